@@ -1,0 +1,1 @@
+"""Pure: token counts, window cuts, prompt assembly and summaries."""

@@ -1,0 +1,91 @@
+"""Token counts for plain text, with no network."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+from turnkeep.text import Count
+
+SAFETY_MARGIN = 1.2
+"""Applied to o200k counts for a model whose tokenizer is unknown."""
+
+_SLICE = 20_000
+# Both vocabularies always split between a letter and a following space or stop, so cutting there is exact.
+_SAFE_CUT = re.compile(r"(?<=[^\W\d_])[ ,.，。]")
+
+
+@cache
+def _encoding(name: str) -> Any:
+    import bpe_openai  # ships the vocabularies that tiktoken would download
+
+    return bpe_openai.get_encoding(name)
+
+
+def _slices(text: str) -> Iterator[str]:
+    """Tokenizers refuse or crash on very long input."""
+    start = 0
+    while len(text) - start > 2 * _SLICE:
+        cut = _SAFE_CUT.search(text, start + _SLICE, start + 2 * _SLICE)
+        end = cut.start() if cut else start + 2 * _SLICE
+        yield text[start:end]
+        start = end
+    yield text[start:]
+
+
+def count_tokens(text: str, encoding: str = "o200k_base") -> int:
+    """The exact count, uncached. Special-token strings count as plain text."""
+    return sum(len(_encoding(encoding).encode_ordinary(piece)) for piece in _slices(text))
+
+
+@lru_cache(maxsize=64)
+def counter_for(model_name: str | None) -> Count:
+    """Exact for OpenAI's o200k and cl100k models; o200k plus `SAFETY_MARGIN` for any other."""
+    from tiktoken.model import encoding_name_for_model
+
+    try:
+        encoding = encoding_name_for_model((model_name or "").removeprefix("openai/")).replace("harmony", "base")
+    except KeyError:
+        encoding = ""
+    if encoding in ("o200k_base", "cl100k_base"):
+        return cached(lambda text: count_tokens(text, encoding))
+    return cached(lambda text: math.ceil(count_tokens(text) * SAFETY_MARGIN))
+
+
+@lru_cache(maxsize=64)
+def cached(count: Count) -> Count:
+    """Remember recent counts by hash, so that no text stays in the cache."""
+    counts: dict[tuple[int, int], int] = {}
+
+    def cached_count(text: str) -> int:
+        key = (hash(text), len(text))
+        if (known := counts.get(key)) is None:
+            if len(counts) >= 4096:
+                counts.clear()
+            known = counts[key] = count(text)
+        return known
+
+    return cached_count
+
+
+def head(text: str, max_tokens: int, count: Count) -> str:
+    """The longest start of a text that fits."""
+    return text[: _fitting_length(text, max_tokens, count, from_end=False)]
+
+
+def tail(text: str, max_tokens: int, count: Count) -> str:
+    """The longest end of a text that fits."""
+    return text[len(text) - _fitting_length(text, max_tokens, count, from_end=True) :]
+
+
+def _fitting_length(text: str, max_tokens: int, count: Count, *, from_end: bool) -> int:
+    low, high = 0, min(len(text), max(max_tokens, 0) * 12)  # prose never averages 12 characters a token
+    middle = high
+    while low < high:
+        if count(text[-middle:] if from_end else text[:middle]) <= max_tokens:
+            low = middle
+        else:
+            high = middle - 1
+        middle = (low + high + 1) // 2
+    return low

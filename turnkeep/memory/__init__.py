@@ -1,0 +1,1 @@
+"""`Memory`, and the services behind it that join the stores to the pure logic."""

@@ -1,0 +1,117 @@
+"""Slow derived work, run after the reply. What is owed is in the database, so a crash only delays it."""
+
+import logging
+import threading
+import time
+from typing import Protocol
+
+from turnkeep.stores.leases import Leases
+
+log = logging.getLogger("turnkeep")
+
+SWEEP_SECONDS = 60.0
+LONGEST_PAUSE_SECONDS = 900.0
+FLUSH_ATTEMPTS = 3
+
+
+class Job(Protocol):
+    name: str
+
+    def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
+        """The owners with work due: among all users, or just `owner`, which is asked every turn and must be cheap.
+
+        Unless `eager`, a job may hold work back to fill a batch.
+        """
+
+    def step(self, owner: int) -> None:
+        """Do one batch, outside any transaction but its own. Raise to have it retried."""
+
+
+class Backlog:
+    """One job, with a daemon thread of its own that starts on first use."""
+
+    def __init__(self, job: Job, leases: Leases) -> None:
+        self._job = job
+        self._leases = leases
+        self._changed = threading.Condition()
+        self._due: set[int | None] = set()
+        self._failures: dict[int | None, tuple[int, float]] = {}
+        self._worker: threading.Thread | None = None
+        self._closed = False
+
+    def wake(self, owner: int | None = None) -> None:
+        with self._changed:
+            self._due.add(owner)
+            self._changed.notify()
+            if self._worker is None:
+                self._due.add(None)  # what earlier processes left
+                self._worker = threading.Thread(target=self._run, name=f"turnkeep-{self._job.name}", daemon=True)
+                self._worker.start()
+
+    def flush(self) -> bool:
+        """Finish all the work in the calling thread. False if some of it keeps failing, and so stays owed."""
+        attempts: dict[int, int] = {}
+        while owners := self._job.waiting(None, eager=True):
+            if not (owners := [owner for owner in owners if attempts.get(owner, 0) < FLUSH_ATTEMPTS]):
+                return False
+            for owner in owners:
+                if not self._step(owner, eager=True):
+                    attempts[owner] = attempts.get(owner, 0) + 1
+            time.sleep(0.1 if attempts else 0)
+        return True
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        if self._worker:
+            self._worker.join(timeout=1)  # a batch that takes longer is dropped, and stays owed
+
+    def _run(self) -> None:
+        next_sweep = time.monotonic() + SWEEP_SECONDS
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._due or self._closed, next_sweep - time.monotonic())
+                if self._closed:
+                    return
+                if time.monotonic() >= next_sweep:
+                    self._due.add(None)
+                    next_sweep = time.monotonic() + SWEEP_SECONDS
+                due, self._due = self._due, set()
+            for asked in due:
+                try:
+                    self._serve(asked)
+                except Exception as error:
+                    self._note_failure(asked, error)
+
+    def _serve(self, asked: int | None) -> None:
+        """One batch for each owner in turn, so that a long import does not starve the others."""
+        for owner in self._job.waiting(asked, eager=False):
+            paused = time.monotonic() < self._failures.get(owner, (0, 0.0))[1]
+            if not self._closed and not paused and self._step(owner, eager=False):
+                self.wake(owner)
+
+    def _step(self, owner: int, *, eager: bool) -> bool:
+        lease = self._leases.lease(f"{self._job.name}:{owner}")
+        if eager:
+            lease.acquire()
+        elif not lease.try_acquire():
+            return False
+        try:
+            if self._job.waiting(owner, eager=eager):  # the last holder may have done it
+                self._job.step(owner)
+        except Exception as error:
+            self._note_failure(owner, error)
+            return False
+        finally:
+            lease.release()
+        self._failures.pop(owner, None)
+        return True
+
+    def _note_failure(self, owner: int | None, error: Exception) -> None:
+        from turnkeep.models.failures import explain
+
+        failures = self._failures.get(owner, (0, 0.0))[0] + 1
+        self._failures[owner] = (failures, time.monotonic() + min(2 ** min(failures, 16), LONGEST_PAUSE_SECONDS))
+        if not self._closed:
+            log.warning("%s failed and will be retried: %s", self._job.name, explain(error))

@@ -1,0 +1,132 @@
+"""Messages as callers give them, checked and turned into LangChain's own."""
+
+import json
+import uuid
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+    message_chunk_to_message,
+)
+
+from turnkeep.errors import UsageError
+from turnkeep.limits import MAX_MESSAGE_CHARACTERS, MAX_TEXT_CHARACTERS, check_length, checked_id
+from turnkeep.text import encodable, map_strings
+
+ROLES: dict[str, type[BaseMessage]] = {
+    "user": HumanMessage,
+    "assistant": AIMessage,
+    "tool": ToolMessage,
+    "system": SystemMessage,
+}
+CREATED_AT = "created_at"
+"""The key in `additional_kwargs` that carries a message's time, as ISO 8601."""
+
+
+def role_of(message: BaseMessage) -> str:
+    for role, kind in ROLES.items():
+        if isinstance(message, kind):
+            return role
+    raise UsageError(f"cannot keep a message of type {message.type!r}: use one of the roles {', '.join(ROLES)}")
+
+
+def text_of(message: BaseMessage) -> str:
+    return message.content if isinstance(message.content, str) else str(message.text)
+
+
+def time_of(message: BaseMessage) -> float | None:
+    """When a message says it was written, in seconds since 1970. A time without an offset is UTC."""
+    given = message.additional_kwargs.get(CREATED_AT)
+    if given is None:
+        return None
+    try:
+        moment = given if isinstance(given, datetime) else datetime.fromisoformat(given)
+    except (TypeError, ValueError):
+        raise UsageError(f"created_at is {given!r:.60}: use ISO 8601, such as 2026-03-01T09:30:00+08:00") from None
+    if not 1 < moment.year < 9999:  # the edges overflow when shown in another time zone
+        raise UsageError(f"created_at is {given!r}, which is not a real time: leave it out")
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def checked_messages(given: Any) -> list[BaseMessage]:
+    """Copies of the caller's messages, each with an id, within the limits and safe to encode."""
+    single = isinstance(given, str | Mapping | BaseMessage) or _is_role_and_content(given)
+    if not single and not isinstance(given, Iterable):
+        raise UsageError(f"messages must be a list of messages, not {type(given).__name__}")
+    checked = []
+    for number, item in enumerate([given] if single else given, start=1):
+        try:
+            checked.append(checked_message(item))
+        except UsageError as error:
+            raise UsageError(f"message {number}: {error}") from None
+    return checked
+
+
+def checked_message(item: Any) -> BaseMessage:
+    message = _converted(item)
+    if isinstance(message, RemoveMessage):
+        return message
+    role_of(message)
+    time_of(message)
+    check_length(text_of(message), MAX_TEXT_CHARACTERS, "its text")
+    fields = {name: value for name, value in message if value}
+    check_length(json.dumps(fields, ensure_ascii=False, default=str, skipkeys=True), MAX_MESSAGE_CHARACTERS, "it")
+    identifier = checked_id(message.id, "its id") if message.id else str(uuid.uuid4())
+    return message.model_copy(update={**map_strings(fields, encodable), "id": identifier})
+
+
+def _is_role_and_content(given: object) -> bool:
+    return isinstance(given, tuple) and len(given) == 2 and given[0] in (*ROLES, "human", "ai")
+
+
+def _converted(item: Any) -> BaseMessage:
+    if isinstance(item, ChatMessage):
+        item = {"role": item.role, "content": item.content, "id": item.id, "name": item.name}
+    if isinstance(item, BaseMessage):
+        return message_chunk_to_message(item)
+    if isinstance(item, Mapping):
+        item = dict(item)
+        if isinstance(item.get("role"), str):
+            item["role"] = item["role"].strip().lower()
+        if item.get("id") is not None:
+            item["id"] = checked_id(item["id"], "its id")
+        if item.get("tool_calls"):
+            item.setdefault("content", "")
+            item = _with_broken_calls_set_aside(item)
+    try:
+        (message,) = convert_to_messages([map_strings(item, encodable)])
+    except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).splitlines()[0][:160]
+        raise UsageError(f"{cause}; a message looks like {{'role': 'user', 'content': 'Hello'}}") from None
+    if isinstance(message, AIMessage) and "invalid_tool_calls" in message.additional_kwargs:
+        message.invalid_tool_calls = message.additional_kwargs.pop("invalid_tool_calls") or []
+    return message
+
+
+def _with_broken_calls_set_aside(item: dict[str, Any]) -> dict[str, Any]:
+    """Models do write arguments that are not JSON; LangChain would refuse the whole message for it."""
+    sound, broken = [], []
+    for call in item["tool_calls"] if isinstance(item["tool_calls"], list) else [item["tool_calls"]]:
+        function = call.get("function") if isinstance(call, dict) else None
+        if isinstance(function, dict) and not _is_json_object(arguments := function.get("arguments")):
+            fields = {"name": function.get("name"), "args": str(arguments or ""), "id": call.get("id")}
+            broken.append({**fields, "error": None, "type": "invalid_tool_call"})
+        else:
+            sound.append(call)
+    return {**item, "tool_calls": sound, "invalid_tool_calls": broken} if broken else item
+
+
+def _is_json_object(arguments: Any) -> bool:
+    try:
+        return isinstance(arguments, dict) or isinstance(json.loads(arguments, strict=False), dict)
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,1 @@
+"""Chat and embedding clients, and the differences between providers."""

@@ -1,0 +1,1 @@
+"""Pure: learning and superseding preferences and facts."""

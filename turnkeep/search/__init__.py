@@ -1,0 +1,1 @@
+"""Pure: segmentation, dates, ranking and packing."""

@@ -1,0 +1,63 @@
+"""Settings from the environment and from a `.env` file in the working directory."""
+
+import codecs
+import io
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from turnkeep.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Settings:
+    api_key: str | None = field(default=None, repr=False)
+    base_url: str | None = None
+    model_name: str | None = None
+    embedding_model: str | None = None
+    database: str = field(default="~/.turnkeep/memory.db", repr=False)  # a URL may hold a password
+    vector_index: str | None = field(default=None, repr=False)
+    max_prompt_tokens: int | None = None
+
+    @classmethod
+    def load(cls) -> "Settings":
+        """The environment wins over `.env`, and is never changed. An empty value counts as unset."""
+        values = {**_read_dotenv(Path(".env")), **os.environ}
+
+        def get(name: str) -> str | None:
+            return (values.get(name) or "").strip() or None
+
+        budget = get("TURNKEEP_MAX_PROMPT_TOKENS")
+        if budget and not budget.isdecimal():
+            raise UsageError(f"TURNKEEP_MAX_PROMPT_TOKENS is {budget!r}: set it to a whole number, such as 8000")
+        return cls(
+            api_key=get("OPENAI_API_KEY"),
+            base_url=get("OPENAI_BASE_URL"),
+            model_name=get("MODEL_NAME"),
+            embedding_model=get("EMBEDDING_MODEL"),
+            database=get("TURNKEEP_DB") or cls.database,
+            vector_index=get("TURNKEEP_VECTOR_INDEX"),
+            max_prompt_tokens=int(budget) if budget else None,
+        )
+
+
+def _read_dotenv(path: Path) -> dict[str, str | None]:
+    from dotenv import dotenv_values
+
+    if not path.is_file():
+        return {}
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {path.resolve()}: {error.strerror}; check its permissions") from error
+    return dotenv_values(stream=io.StringIO(_decode(raw), newline=None))
+
+
+def _decode(raw: bytes) -> str:
+    """Windows editors and shells save UTF-16, UTF-8 with a BOM, or GBK."""
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return raw.decode("utf-16", errors="replace")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("gb18030", errors="replace")

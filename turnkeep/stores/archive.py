@@ -1,0 +1,127 @@
+"""The transcript: every message of every thread, in order. All else can be rebuilt from it."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from langchain_core.messages import BaseMessage
+from pydantic_core import to_jsonable_python
+
+from turnkeep.messages import CREATED_AT, ROLES, role_of, text_of, time_of
+from turnkeep.stores.database import Database, among
+from turnkeep.text import encodable, storable
+
+Status = Literal["standing", "retired", "erased"]
+
+END = 2**62
+"""Beyond every key."""
+
+_PAGE = 500
+_COLUMNS = "thread, message_id, role, name, created_at, text, extra, status, from_turn, redacted"
+
+
+class StoredMessage(NamedTuple):
+    key: int
+    thread: int
+    id: str
+    role: str
+    name: str | None
+    created_at: float
+    text: str
+    extra: str
+    status: Status = "standing"
+    from_turn: int = 0
+    redacted: int = 0
+
+    @classmethod
+    def of(cls, message: BaseMessage, thread: int, *, from_turn: bool = False) -> "StoredMessage":
+        """A row to insert; its key is 0 until then."""
+        text = storable(text_of(message))
+        name = storable(message.name) if message.name else None
+        written = time_of(message)
+        at = time.time() if written is None else written
+        row = cls(0, thread, str(message.id), role_of(message), name, at, text, _extra(message, text))
+        return row._replace(from_turn=int(from_turn))
+
+    def to_message(self, *, dated: bool = False) -> BaseMessage:
+        fields = {"content": self.text, "id": self.id, "name": self.name, **json.loads(self.extra or "{}")}
+        if dated:
+            written = datetime.fromtimestamp(self.created_at, UTC).isoformat()
+            fields["additional_kwargs"] = {**fields.get("additional_kwargs", {}), CREATED_AT: written}
+        return ROLES[self.role](**fields)
+
+
+def _extra(message: BaseMessage, text: str) -> str:
+    fields: dict[str, Any] = dict(message)
+    fields["additional_kwargs"] = {key: item for key, item in message.additional_kwargs.items() if key != CREATED_AT}
+    columns = ("id", "name", "type", "content") if message.content == text else ("id", "name", "type")
+    extra = {name: value for name, value in fields.items() if name not in columns and value not in (None, [], {})}
+    return encodable(json.dumps(extra, ensure_ascii=False, separators=(",", ":"), default=_plain)) if extra else ""
+
+
+def _plain(value: object) -> Any:
+    """A tool's artifact can be any object."""
+    return to_jsonable_python(value, fallback=repr, bytes_mode="base64")
+
+
+class Archive:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def insert(self, rows: Iterable[StoredMessage]) -> list[StoredMessage]:
+        """Append the rows whose ids are new to their thread, and return those with their keys."""
+        sql = f"INSERT INTO messages ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING key"
+        return [row._replace(key=key) for row in rows if (key := self._db.value(sql, *row[1:]))]
+
+    def replace(self, row: StoredMessage) -> None:
+        self._db.query(f"UPDATE messages SET ({_COLUMNS}) = (?,?,?,?,?,?,?,?,?,?) WHERE key = ?", *row[1:], row.key)
+
+    def find(self, thread: int, message_id: str) -> StoredMessage | None:
+        """A message by its id, whatever its status."""
+        return next(iter(self._select("thread = ? AND message_id = ?", thread, message_id)), None)
+
+    def keyed(self, keys: Iterable[int]) -> list[StoredMessage]:
+        return self._select(f"key IN {among(keys)} ORDER BY key")
+
+    def standing(self, thread: int, start: int = 0, end: int = END) -> Iterator[StoredMessage]:
+        """The conversation as it stands, from key `start` to before key `end`, read a page at a time."""
+        return (row for row in self.everything(thread, start, end) if row.status == "standing")
+
+    def everything(self, thread: int, start: int = 0, end: int = END) -> Iterator[StoredMessage]:
+        """Like `standing`, with the retired messages and the stubs of erased ones."""
+        while True:
+            page = self._select(f"thread = ? AND key >= ? AND key < ? ORDER BY key LIMIT {_PAGE}", thread, start, end)
+            yield from page
+            if len(page) < _PAGE:
+                return
+            start = page[-1].key + 1
+
+    def latest(self, thread: int, limit: int, end: int = END) -> list[StoredMessage]:
+        """The last standing messages before key `end`, oldest first."""
+        condition = "thread = ? AND key < ? AND status = 'standing' ORDER BY key DESC LIMIT ?"
+        return self._select(condition, thread, end, limit)[::-1]
+
+    def outline(self, thread: int) -> tuple[int, str]:
+        """How many messages stand in a thread, and how its user began it."""
+        standing = "FROM messages WHERE thread = ? AND status = 'standing'"
+        opening = f"SELECT substr(text, 1, 200) {standing} AND role = 'user' ORDER BY key LIMIT 1"
+        size, text = self._db.query(f"SELECT count(*), ({opening}) {standing}", thread, thread)[0]
+        return size, text or ""
+
+    def delete_thread(self, thread: int) -> None:
+        self._db.query("DELETE FROM turns WHERE reply IN (SELECT key FROM messages WHERE thread = ?)", thread)
+        self._db.query("DELETE FROM messages WHERE thread = ?", thread)
+
+    def record_context(self, reply: int, context: dict[str, Any]) -> None:
+        sql = "INSERT INTO turns VALUES (?, ?) ON CONFLICT DO NOTHING"
+        self._db.query(sql, reply, json.dumps(context, separators=(",", ":")))
+
+    def contexts(self, replies: Sequence[int]) -> dict[int, dict[str, Any]]:
+        rows = self._db.query(f"SELECT reply, context FROM turns WHERE reply IN {among(replies)}")
+        return {reply: json.loads(context) for reply, context in rows}
+
+    def _select(self, condition: str, *values: object) -> list[StoredMessage]:
+        rows = self._db.query(f"SELECT key, {_COLUMNS} FROM messages WHERE {condition}", *values)
+        return [StoredMessage(*row) for row in rows]

@@ -1,0 +1,96 @@
+"""What the stores need from a database. They share one body of SQL, written with `?` placeholders."""
+
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from importlib import resources
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.store.base import BaseStore
+
+from turnkeep.errors import StorageError
+
+Row = tuple[Any, ...]
+
+
+class Database(ABC):
+    """Safe to share between threads. A statement joins the calling thread's open transaction, if it has one."""
+
+    label: str
+    """Names the database in messages; never holds a password."""
+
+    column_types: Mapping[str, str]
+    """Fills `{key}`, `{blob}` and `{vector}` in the migrations."""
+
+    @abstractmethod
+    def query(self, sql: str, *values: object) -> list[Row]:
+        """Run one statement and return its rows, if any."""
+
+    @abstractmethod
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]:
+        """All or nothing. A nested transaction is part of the outer one."""
+
+    @abstractmethod
+    def session(self) -> AbstractContextManager[None]:
+        """Hold one connection without writing, and report its failures as `StorageError`."""
+
+    @abstractmethod
+    def saver(self) -> BaseCheckpointSaver[Any]:
+        """LangGraph's own saver on the connection of the current session or transaction."""
+
+    @abstractmethod
+    def store(self) -> BaseStore:
+        """LangGraph's own store on the connection of the current session or transaction."""
+
+    @abstractmethod
+    def delete_checkpoints(self, thread_id: str, checkpoint_ids: Sequence[str]) -> None:
+        """Delete some of a thread's checkpoints, and whatever only they use."""
+
+    @abstractmethod
+    def purge(self) -> None:
+        """Remove the bytes that deleted rows left behind. Call it outside any transaction."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def value(self, sql: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.query(sql, *values)
+        return rows[0][0] if rows else None
+
+    def migrate(self) -> None:
+        """Apply the missing migrations. Call it in a transaction that excludes other starting processes."""
+        self.query("CREATE TABLE IF NOT EXISTS turnkeep_migrations (version INTEGER PRIMARY KEY)")
+        applied = {version for (version,) in self.query("SELECT version FROM turnkeep_migrations")}
+        folder = resources.files("turnkeep.stores") / "migrations"
+        known = {int(file.name[:4]): file for file in folder.iterdir() if file.name.endswith(".sql")}
+        if applied - known.keys():
+            raise StorageError(
+                f"{self.label} is from a newer turnkeep (format {max(applied)}): upgrade turnkeep"
+            )
+        for version in sorted(known.keys() - applied):
+            for statement in statements(known[version].read_text(encoding="utf-8").format_map(self.column_types)):
+                self.query(statement)
+            self.query("INSERT INTO turnkeep_migrations VALUES (?)", version)
+
+
+def statements(script: str) -> Iterator[str]:
+    """Split a script whose statements each end a line."""
+    pending = ""
+    for line in script.splitlines(keepends=True):
+        pending += line
+        if sqlite3.complete_statement(pending):
+            yield pending
+            pending = ""
+    if pending.strip():
+        yield pending
+
+
+def among(keys: Iterable[int]) -> str:
+    """The right side of `IN` for integer keys, which may be more than a statement can bind."""
+    return f"({','.join(str(int(key)) for key in keys) or 'NULL'})"

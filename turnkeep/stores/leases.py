@@ -1,0 +1,152 @@
+"""Locks that hold across threads, processes and machines, and that no dead or idle holder can keep.
+
+A lease is a row with an expiry, renewed by one daemon thread for as long as its holder is at work.
+"""
+
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from turnkeep.errors import TurnkeepError
+from turnkeep.stores.database import Database
+
+LEASE_SECONDS = 15.0
+IDLE_SECONDS = 2.0
+"""How long a holder may be paused, as in a stream that nobody reads, before a waiter may take over."""
+
+_BEAT_SECONDS = 1.0
+
+
+class Lease:
+    def __init__(self, leases: "Leases", name: str) -> None:
+        self.name = name
+        self.holder = f"{_machine()} {os.getpid()} {uuid.uuid4().hex}"
+        self.idle_since: float | None = None
+        self.renewed_at = 0.0
+        self._leases = leases
+
+    def try_acquire(self) -> bool:
+        self.idle_since = None
+        return self._leases.take(self)
+
+    def acquire(self) -> None:
+        for pause in pauses():
+            if self.try_acquire():
+                return
+            time.sleep(pause)
+
+    def pause(self) -> None:
+        self.idle_since = time.monotonic()
+
+    def resume(self) -> bool:
+        """Go back to work. False if the pause was so long that the lease must be acquired again."""
+        idle_since, self.idle_since = self.idle_since, None
+        return idle_since is None or time.monotonic() - idle_since < IDLE_SECONDS / 2
+
+    def release(self) -> None:
+        self._leases.give_up(self)
+
+
+def pauses() -> Iterator[float]:
+    """How long a waiter sleeps between tries."""
+    pause = 0.002
+    while True:
+        yield pause
+        pause = min(pause * 1.5, 0.1)
+
+
+class Leases:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._held: set[Lease] = set()
+        self._closed = threading.Event()
+        self._starting = threading.Lock()
+        self._heart: threading.Thread | None = None
+
+    def lease(self, name: str) -> Lease:
+        return Lease(self, name)
+
+    def holder(self, name: str) -> str | None:
+        holder: str | None = self._db.value("SELECT holder FROM leases WHERE name = ?", name)
+        return holder
+
+    def take(self, lease: Lease) -> bool:
+        now = time.time()
+        rows = self._db.query("SELECT holder, expires_at FROM leases WHERE name = ?", lease.name)
+        if not rows:
+            sql = "INSERT INTO leases (holder, expires_at, name) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+        elif rows[0][0] == lease.holder or rows[0][1] < now or _has_died(rows[0][0]):
+            sql = """UPDATE leases SET holder = ?, expires_at = ?
+                WHERE name = ? AND holder = ? AND expires_at = ? RETURNING 1"""
+        else:
+            return False
+        if not self._db.query(sql, lease.holder, now + LEASE_SECONDS, lease.name, *(rows[0] if rows else ())):
+            return False
+        if rows and rows[0][0] != lease.holder:
+            self._db.query("DELETE FROM tombstones WHERE lease = ?", lease.name)
+        lease.renewed_at = time.monotonic()
+        self._held.add(lease)
+        with self._starting:
+            if not (self._heart and self._heart.is_alive()):
+                self._heart = threading.Thread(target=self._beat, name="turnkeep-leases", daemon=True)
+                self._heart.start()
+        return True
+
+    def give_up(self, lease: Lease) -> None:
+        self._held.discard(lease)
+        with suppress(TurnkeepError), self._db.transaction():  # if this fails, the lease runs out by itself
+            if self._db.query("DELETE FROM leases WHERE name = ? AND holder = ? RETURNING 1", lease.name, lease.holder):
+                self._db.query("DELETE FROM tombstones WHERE lease = ?", lease.name)
+
+    def leave_tombstones(self, name: str, tombstones: list[str]) -> None:
+        """Leave word for the holder of a lease, if it has one."""
+        sql = "INSERT INTO tombstones SELECT name, ? FROM leases WHERE name = ?"
+        self._db.execute_many(sql, [(tombstone, name) for tombstone in tombstones])
+
+    def tombstones(self, name: str) -> list[str]:
+        return [tombstone for (tombstone,) in self._db.query("SELECT tombstone FROM tombstones WHERE lease = ?", name)]
+
+    def close(self) -> None:
+        self._closed.set()
+        for lease in list(self._held):
+            lease.release()
+
+    def _beat(self) -> None:
+        while not self._closed.wait(_BEAT_SECONDS):
+            for lease in list(self._held):
+                with suppress(TurnkeepError):  # the next beat tries again
+                    self._renew(lease)
+
+    def _renew(self, lease: Lease) -> None:
+        sql = "UPDATE leases SET expires_at = ? WHERE name = ? AND holder = ?"
+        now, idle_since = time.monotonic(), lease.idle_since
+        if idle_since is not None and now - idle_since > IDLE_SECONDS:
+            self._held.discard(lease)
+            self._db.query(sql, 0.0, lease.name, lease.holder)
+        elif now - lease.renewed_at > LEASE_SECONDS / 5:
+            self._db.query(sql, time.time() + LEASE_SECONDS, lease.name, lease.holder)
+            lease.renewed_at = now
+
+
+@cache
+def _machine() -> str:
+    """Equal for two processes only if they see the same process ids."""
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id", encoding="ascii") as boot:
+        return f"{boot.read().strip()}/{os.stat('/proc/self/ns/pid').st_ino}"
+    return f"{socket.gethostname().replace(' ', '_')}/{os.name}"
+
+
+def _has_died(holder: str) -> bool:
+    machine, process, _ = holder.split(" ")
+    if os.name != "posix" or machine != _machine():
+        return False
+    try:
+        os.kill(int(process), 0)  # signal 0 only asks
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False

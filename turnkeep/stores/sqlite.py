@@ -1,0 +1,172 @@
+"""One SQLite file, in WAL mode, shared with LangGraph's saver and store."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.store.sqlite import SqliteStore
+
+from turnkeep.errors import StorageError, UsageError
+from turnkeep.stores.database import Database, Row, statements
+
+APPLICATION_ID = 0x746B6570  # "tkep"
+BUSY_SECONDS = 60.0
+
+_CURES = {
+    sqlite3.SQLITE_FULL: "free some disk space and try again",
+    sqlite3.SQLITE_IOERR: "check that the disk has space and is working",
+    sqlite3.SQLITE_READONLY: "make the file and its folder writable",
+    sqlite3.SQLITE_CANTOPEN: "give the path of a file in a writable folder",
+    sqlite3.SQLITE_NOTADB: "choose another path",
+    sqlite3.SQLITE_CORRUPT: "restore it from a backup",
+    sqlite3.SQLITE_BUSY: "close the program that is holding it",
+}
+
+
+class _Connection(sqlite3.Connection):
+    """Ignores the commits of LangGraph's saver and store, so that their work joins our transactions."""
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        return self.cursor() if sql in ("BEGIN", "COMMIT") else super().execute(sql, parameters)
+
+    def executescript(self, script: str, /) -> sqlite3.Cursor:
+        for statement in statements(script):
+            self.execute(statement).fetchall()
+        return self.cursor()
+
+    def commit(self) -> None:
+        pass
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: str) -> None:
+        self.label = path if path == ":memory:" else _created(Path(path).expanduser().absolute())
+        self.column_types = {"key": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "vector": "BLOB"}
+        self._lock = threading.RLock()
+        self._closed = False
+        with self.session():
+            self._connection = sqlite3.connect(
+                self.label, BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
+            )
+        try:
+            self._set_up()
+        except BaseException:
+            self.close()
+            raise
+
+    def _set_up(self) -> None:
+        owner, tables = self.query("SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id")[0]
+        if owner != APPLICATION_ID and (owner or tables):
+            raise StorageError(f"{self.label} is another program's database: choose another path")
+        self._enter_wal()
+        self.query("PRAGMA synchronous = NORMAL")
+        self.query("PRAGMA journal_size_limit = 4194304")
+        self._saver, self._store = SqliteSaver(self._connection), SqliteStore(self._connection)
+        with self.transaction():
+            if not owner:
+                self.query(f"PRAGMA application_id = {APPLICATION_ID}")
+            self.migrate()
+            self._saver.setup()
+            self._store.setup()
+
+    def _enter_wal(self) -> None:
+        """SQLite does not wait for this lock itself, so simultaneous first starts must retry."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        with self.session():
+            while True:
+                try:
+                    self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
+                    return
+                except sqlite3.OperationalError as error:
+                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise UsageError("this Memory is closed: use it inside its `with` block, or open a new one")
+            try:
+                yield
+            except sqlite3.Error as error:
+                cure = _CURES.get(_code(error), "run `turnkeep doctor`")
+                raise StorageError(f"{self.label}: {error}; {cure}") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.session():
+            if self._connection.in_transaction:
+                yield
+                return
+            try:
+                self._connection.execute("BEGIN IMMEDIATE")
+                yield
+                self._connection.execute("END")
+            finally:
+                self._connection.rollback()
+
+    def query(self, sql: str, *values: object) -> list[Row]:
+        with self.session():
+            return self._connection.execute(sql, values).fetchall()
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self.transaction():
+            self._connection.executemany(sql, rows)
+
+    def saver(self) -> SqliteSaver:
+        return self._saver
+
+    def store(self) -> SqliteStore:
+        return self._store
+
+    def delete_checkpoints(self, thread_id: str, checkpoint_ids: Sequence[str]) -> None:
+        for table in ("checkpoints", "writes"):
+            self.execute_many(
+                f"DELETE FROM {table} WHERE thread_id = ? AND checkpoint_id = ?",
+                [(thread_id, checkpoint_id) for checkpoint_id in checkpoint_ids],
+            )
+
+    def purge(self) -> None:
+        # `secure_delete` is not enough: rebalancing a page leaves stale copies of rows in its free space.
+        self.query("VACUUM")
+        deadline = time.monotonic() + BUSY_SECONDS
+        while self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            if time.monotonic() > deadline:
+                raise StorageError(
+                    f"the rows are erased, but a reader keeps old pages in {self.label}-wal: close it and forget again"
+                )
+            time.sleep(0.02)
+
+    def back_up(self, destination: Path) -> None:
+        """Write a consistent copy while others go on using the file."""
+        with self.session(), closing(sqlite3.connect(_created(destination))) as copy:
+            self._connection.backup(copy)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._connection.close()
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _created(path: Path) -> str:
+    """Make the file, readable by its owner alone, unless it exists."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    except OSError as error:
+        raise StorageError(f"cannot create {path}: {error.strerror}; choose a writable folder") from error
+    if not os.access(path, os.W_OK):
+        raise StorageError(f"{path} is read-only: make it writable, or work on a copy")
+    return str(path)

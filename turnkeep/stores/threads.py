@@ -1,0 +1,109 @@
+"""Users and their threads. An `owner` is a user's integer key."""
+
+import time
+from typing import NamedTuple
+
+from turnkeep.errors import OwnershipError
+from turnkeep.stores.database import Database
+
+
+class StoredThread(NamedTuple):
+    key: int
+    owner: int
+    id: str
+    user_id: str
+    created_at: float
+    updated_at: float
+    window_start: int
+    instructions: int
+    summary: str
+    settled_summary: str
+    settled_before: int
+
+
+_SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
+    summary, settled_summary, settled_before FROM threads t JOIN users u ON u.key = t.owner"""
+
+
+class Threads:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def owner(self, user_id: str) -> int | None:
+        key: int | None = self._db.value("SELECT key FROM users WHERE user_id = ?", user_id)
+        return key
+
+    def lock_user(self, user_id: str) -> int:
+        """Create the user if need be, and hold off their other writers until this transaction ends.
+
+        Every write of a user's data starts with this or `lock_owner`, so one user's keys commit in order.
+        """
+        sql = "UPDATE users SET revision = revision WHERE user_id = ? RETURNING key"
+        while (key := self._db.value(sql, user_id)) is None:
+            self._db.query("INSERT INTO users (user_id) VALUES (?) ON CONFLICT DO NOTHING", user_id)
+        return int(key)
+
+    def lock_owner(self, owner: int) -> int | None:
+        """Like `lock_user`, by key. Returns the user's revision, or None if they were forgotten."""
+        sql = "UPDATE users SET revision = revision WHERE key = ? RETURNING revision"
+        revision: int | None = self._db.value(sql, owner)
+        return revision
+
+    def revision(self, owner: int) -> int | None:
+        revision: int | None = self._db.value("SELECT revision FROM users WHERE key = ?", owner)
+        return revision
+
+    def revise(self, owner: int) -> None:
+        """Tell every cache and all work in flight, in any process, that what they hold of this user is stale."""
+        self._db.query("UPDATE users SET revision = revision + 1 WHERE key = ?", owner)
+
+    def named(self, thread_id: str) -> StoredThread | None:
+        """A thread, whoever owns it."""
+        return next(iter(self._select("WHERE thread_id = ?", thread_id)), None)
+
+    def keyed(self, key: int) -> StoredThread | None:
+        return next(iter(self._select("WHERE t.key = ?", key)), None)
+
+    def find(self, user_id: str, thread_id: str) -> StoredThread | None:
+        thread = self.named(thread_id)
+        if thread and thread.user_id != user_id:
+            raise OwnershipError(f"thread {thread_id!r} belongs to another user: choose another thread_id")
+        return thread
+
+    def claim(self, user_id: str, thread_id: str) -> StoredThread:
+        """The user's thread, begun now if nobody has it yet."""
+        while not (thread := self.find(user_id, thread_id)):
+            with self._db.transaction():
+                sql = """INSERT INTO threads (owner, thread_id, created_at, updated_at) VALUES (?, ?, ?, ?)
+                    ON CONFLICT DO NOTHING"""
+                self._db.query(sql, self.lock_user(user_id), thread_id, now := time.time(), now)
+                self.find(user_id, thread_id)  # if another user won the race, leave no trace of this one
+        return thread
+
+    def of(self, owner: int) -> list[StoredThread]:
+        """Most recently used first."""
+        return self._select("WHERE owner = ? ORDER BY updated_at DESC, t.key DESC", owner)
+
+    def idle_since(self, moment: float, owner: int | None = None) -> list[StoredThread]:
+        if owner is None:
+            return self._select("WHERE updated_at < ?", moment)
+        return self._select("WHERE updated_at < ? AND owner = ?", moment, owner)
+
+    def update(self, thread: StoredThread, **columns: str | float) -> StoredThread:
+        assignments = ", ".join(f"{column} = ?" for column in columns)
+        self._db.query(f"UPDATE threads SET {assignments} WHERE key = ?", *columns.values(), thread.key)
+        return thread._replace(**columns)  # type: ignore[arg-type]
+
+    def was_forgotten(self, key: int) -> bool:
+        return bool(self._db.query("SELECT 1 FROM threads WHERE key = ? AND owner IS NULL", key))
+
+    def forget(self, key: int) -> None:
+        sql = """UPDATE threads SET owner = NULL, thread_id = NULL, summary = '', settled_summary = '',
+            created_at = 0, updated_at = 0 WHERE key = ?"""
+        self._db.query(sql, key)
+
+    def forget_user(self, owner: int) -> None:
+        self._db.query("DELETE FROM users WHERE key = ?", owner)
+
+    def _select(self, condition: str, *values: object) -> list[StoredThread]:
+        return [StoredThread(*row) for row in self._db.query(f"{_SELECT} {condition}", *values)]

@@ -1,0 +1,65 @@
+"""Small text helpers that every layer shares."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+Count = Callable[[str], int]
+"""Counts the tokens of a text."""
+
+FORGOTTEN = "[…]"
+"""Stands where text was forgotten. It has no letters, so it is never indexed and never matches a later erasure."""
+
+_HAN = re.compile("[\u3400-\u9fff]")
+_LATIN_WORD = re.compile("[A-Za-z]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])(?![。！？”’」』）])|\n")
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_BLOCK_TAGS = "recalled|facts|preferences|summary|transcript|messages|system"
+_MARKUP = re.compile(rf"[<＜](?=[|｜]| ?/? ?(?:{_BLOCK_TAGS})\b)", re.IGNORECASE)
+
+
+def is_chinese(text: str) -> bool:
+    """Whether a text is mainly Chinese; a few English terms do not change that."""
+    sample = text[:2000]
+    return len(_HAN.findall(sample)) > len(_LATIN_WORD.findall(sample))
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot carry."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def storable(text: str) -> str:
+    """Replace what a text column cannot hold: lone surrogates and NUL."""
+    return encodable(text).replace("\0", "\ufffd")
+
+
+def printable(text: str) -> str:
+    """Replace control characters, so that stored text cannot drive a terminal."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def quoted(text: str) -> str:
+    """Remembered text as one line of data: it cannot close a block, start a line or spell a special token."""
+    return _MARKUP.sub("‹", printable(" ".join(text.split())))
+
+
+def block(tag: str, lines: list[str]) -> str:
+    """Wrap lines that are already `quoted` in one of the tags that `quoted` defends."""
+    return "\n".join([f"<{tag}>", *lines, f"</{tag}>"]) if lines else ""
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """Apply `change` to every string in JSON-like data, keys included."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {map_strings(key, change): map_strings(item, change) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map_strings(item, change) for item in value)
+    return value
