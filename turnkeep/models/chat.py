@@ -1,0 +1,104 @@
+"""Choosing a chat model from the settings, and asking any chat model for a piece of text."""
+
+import os
+import re
+import sys
+from typing import Any, cast
+from urllib.parse import SplitResult, urlsplit
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableBinding
+from langgraph.constants import TAG_NOSTREAM
+
+from turnkeep.errors import ModelError, UsageError
+from turnkeep.messages import text_of
+from turnkeep.models.secrets import NO_KEY, without_secrets
+from turnkeep.settings import Settings
+
+DEFAULT_MODEL = "gpt-5-mini"
+OLLAMA_PROMPT_TOKENS = 3000
+"""Ollama's window is 4,096 tokens on small machines, reply included, and it drops what does not fit in silence."""
+
+_OPENAI_URL = "https://api.openai.com/v1"
+_OLLAMA_PORT = 11434
+# Some templates open the block in the prompt, so the answer only closes it; an answer that was cut short never does.
+_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A.*?^</think>", re.DOTALL | re.MULTILINE)
+
+
+def configured_model(settings: Settings) -> BaseChatModel | None:
+    """The model that the settings name, or None if they name none."""
+    if not (settings.api_key or settings.base_url or settings.model_name):
+        return None
+    at_openai = _checked_url(settings.base_url or _OPENAI_URL).hostname == "api.openai.com"
+    if at_openai and not settings.api_key:
+        raise UsageError("OPENAI_API_KEY is not set: set it, or point OPENAI_BASE_URL at a server that needs no key")
+    if not at_openai and not settings.model_name:
+        raise UsageError("OPENAI_BASE_URL is set but MODEL_NAME is not: set it to one of that server's models")
+    if settings.api_key and not (settings.api_key.isascii() and settings.api_key.isprintable()):
+        raise UsageError("OPENAI_API_KEY holds characters that no key has, such as curly quotes: copy it again")
+
+    from langchain_openai import ChatOpenAI
+    from pydantic import SecretStr
+
+    # The SDK would take an empty variable for a URL.
+    url = settings.base_url or (_OPENAI_URL if "OPENAI_BASE_URL" in os.environ else None)
+    key = SecretStr(settings.api_key or NO_KEY)
+    return adapted(ChatOpenAI(model=settings.model_name or DEFAULT_MODEL, base_url=url, api_key=key))
+
+
+def default_prompt_tokens(settings: Settings) -> int | None:
+    """The prompt budget that the settings call for, or None to leave it to the policy."""
+    if settings.max_prompt_tokens is not None or not settings.base_url:
+        return settings.max_prompt_tokens
+    url = _checked_url(settings.base_url)
+    host = url.hostname or ""
+    is_ollama = url.port == _OLLAMA_PORT or ("ollama" in host and host != "ollama.com")  # its cloud has full windows
+    return OLLAMA_PROMPT_TOKENS if is_ollama else None
+
+
+def adapted(model: BaseChatModel) -> BaseChatModel:
+    """A `ChatOpenAI` or one of its kin as a copy that suits compatible servers too; any other model as it is."""
+    if "langchain_openai" not in sys.modules:  # then the model is not one, and the import takes a second
+        return model
+    from langchain_openai.chat_models.base import BaseChatOpenAI
+
+    from turnkeep.models.compatible import compatible_copy
+
+    given: Any = model
+    if isinstance(given, RunnableBinding) and isinstance(given.bound, BaseChatOpenAI):
+        return cast(BaseChatModel, given.model_copy(update={"bound": compatible_copy(given.bound)}))
+    return compatible_copy(model) if isinstance(model, BaseChatOpenAI) else model
+
+
+def name_of(model: BaseChatModel) -> str | None:
+    names = (getattr(model, field, None) for field in ("model_name", "model", "model_id"))
+    return next((name for name in names if name and isinstance(name, str)), None)
+
+
+def ask(model: BaseChatModel, messages: list[BaseMessage], *, wants_json: bool = False) -> str:
+    """The model's answer without its thinking, kept out of the user's stream. Providers' errors pass through."""
+    options: dict[str, Any] = {"wants_json": True} if wants_json and _has_json_mode(model, messages) else {}
+    reply = model.invoke(messages, {"tags": [TAG_NOSTREAM]}, **options)
+    answer = _THINKING.sub("", text_of(reply)).strip()
+    if not answer:
+        raise ModelError("the model gave an empty answer: if it keeps doing so, raise its output cap or use another")
+    return answer
+
+
+def _has_json_mode(model: BaseChatModel, messages: list[BaseMessage]) -> bool:
+    """Providers refuse JSON mode unless the prompt has the word in it."""
+    compatible = sys.modules.get("turnkeep.models.compatible")
+    if compatible is None or not isinstance(getattr(model, "bound", model), compatible.Compatible):
+        return False
+    return any("json" in text_of(message).lower() for message in messages)
+
+
+def _checked_url(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
+            return parts
+    except ValueError:
+        pass
+    raise UsageError(f"OPENAI_BASE_URL is {without_secrets(url)!r:.80}: use a URL such as http://localhost:11434/v1")
