@@ -16,7 +16,7 @@ from turnkeep.messages import text_of
 from turnkeep.models.secrets import NO_KEY, without_secrets
 from turnkeep.settings import Settings
 
-DEFAULT_MODEL = "gpt-5-mini"
+DEFAULT_MODEL = "gpt-5.4-mini"
 OLLAMA_PROMPT_TOKENS = 3000
 """Ollama's window is 4,096 tokens on small machines, reply included, and it drops what does not fit in silence."""
 

@@ -25,7 +25,7 @@ _PROMPT_LIMITS = (
     rf"tokens > {_NUMBER} maximum",
 )
 _WINDOWS = (
-    rf"(?:maximum context length|context length is only|maximum model length|model token limit)(?: is| of|:)? {_NUMBER}",
+    rf"(?:maximum (?:context|model) length|context length is only|model token limit)(?: is| of|:)? {_NUMBER}",
     rf"context (?:size|length|window) (?:of |\(){_NUMBER}",
     rf"\bn_ctx\W{{1,4}}{_NUMBER}",
 )
