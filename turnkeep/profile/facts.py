@@ -1,0 +1,58 @@
+"""Facts about a user, and the claims that they are made of."""
+
+import hashlib
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+VITAL, CORE, CONSTRAINT, DETAIL = 4, 3, 2, 1
+"""Weights: when not all facts fit in a prompt, the heavier go first."""
+
+_FILLER = re.compile(r"\b(?:an?|the|my|any|some)\b")
+_PLURAL = re.compile(r"(?<=[a-z]{2})(?:ies|ie|y|oes|(?<=[^s])es|(?<=ss)es|e|(?<=[^s])s|o)\b")
+_NOT_A_WORD = re.compile(r"[^\w+#]+")
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something that the user said about themselves.
+
+    `quote` is from the message that last said it, and `created_at` is that message's time.
+    A fact added by hand has no `thread_id` or `message_id`. `superseded_at` is None while it is current.
+    """
+
+    id: str
+    text: str
+    quote: str
+    thread_id: str | None
+    message_id: str | None
+    created_at: datetime
+    superseded_at: datetime | None
+
+
+class Claim(NamedTuple):
+    """One statement of a fact. Claims that agree in slot, value and negation are repeats.
+
+    A slot holds one value at a time: `home` is a slot, and so is `allergy:peanut`, which is how allergies add up.
+    A negated claim ends only the value that it names. With no slot, only the same words are a repeat.
+    """
+
+    text: str
+    quote: str
+    slot: str = ""
+    value: str = ""
+    negated: bool = False
+    weight: int = DETAIL
+
+
+def normalised(text: str) -> str:
+    """A key that ignores case, width, punctuation, articles and plural endings."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return _NOT_A_WORD.sub("", _PLURAL.sub("", _FILLER.sub("", folded))) or folded
+
+
+def digest(*parts: object) -> str:
+    """Stands for a key in the database, so that no normalised copy of the user's words is stored."""
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,49 @@
+"""Tells what a user says from what they paste, quote or must not have repeated."""
+
+import re
+
+MOST_CHARACTERS = 60_000
+"""Of a longer message only the two ends are read: the middle is a pasted document."""
+
+GAP = "\n"
+
+_FENCED = re.compile(r"(```|~~~|\"\"\"|''').*?(?:\1|\Z)", re.DOTALL)
+_TAGGED = re.compile(r"<([a-z_]{3,20})(?: [^<>\n]{0,200})?>.*?(?:</\1>|\Z)", re.DOTALL)
+_SET_OFF = re.compile(
+    r"^(?: {0,3}>|(?:user|assistant|human|ai|system|customer|agent|[A-B]|用户|助手|客服|客户|[甲乙]) ?[:：]).*",
+    re.MULTILINE | re.IGNORECASE,
+)
+_HANDS_OVER = re.compile(
+    r"""(?: \b(?:translat|proofread|rewrit|rephras|paraphras|summari[sz]|polish|role-?play|pretend|wrote|writes|said
+            |says|reads|texted|replied|grammar|lyrics|transcript|forwarded|excerpt|quote\b|example|the\ following
+            |(?:this|the|an?|my|his|her|their)\ (?:\w+\ )?(?:e-?mail|letter|text|message|essay|draft|story|poem|post
+                |review|article|paragraph|sentence|note|document|passage|script|dialogue)s?\b)
+        | 翻译|译成|润色|改写|修改|校对|总结|概括|扮演|写道|(?<!我)(?<!我来)说(?=[:：])|发来|原文|如下|例句|造句|台词|歌词
+        | 这[段篇封句条] )
+        [^\n:：.!。！]{0,80}[.?？。]?(?:[:：](?!//|\d)|\n)
+    | \b(?:let's\ (?:pretend|role-?play)|pretend\ (?:that|to\ be|I|you|we)|imagine\ (?:that\ )?(?:I|we)\b
+        |suppose\ (?:that\ )?I\b|let's\ say|hypothetically|for\ (?:this|the)\ (?:story|game|role-?play))
+    | 角色扮演|假设我|假装我|假设一下|想象一下""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_SECRET = re.compile(
+    r"""\b(?:pass(?:word|code|phrase|wd)s?|pwd|(?-i:PIN)|pin\ (?:is|code|number)|cvv|ssn|social\ security\ number
+            |(?:api|secret|private|access|ssh|license)[\ _-]?(?:key|token)s?|(?:my|auth|bearer)\ (?:token|key|secret)
+            |(?:seed|recovery)\ phrase|(?:card|account|passport)\ number|(?:door|security|verification|access)\ code)\b
+    | 密码(?!学)|口令|密钥|秘钥|私钥|验证码|助记词|令牌|卡号|身份证号|护照号
+    | (?<![a-z0-9])(?:(?:sk|pk|rk|hf|ghp|gho|xox[a-z]|glpat)[-_][\w-]{8}|(?-i:AKIA|AIza|eyJ)[\w-]{12})
+    | (?<![a-z0-9])(?=[a-z]{0,23}\d)[a-z0-9]{24} | (?<!\d)(?:\d[\ -]?){15} | ://[^\s/:]{1,64}:[^\s/@]{1,64}@""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
+
+
+def own_words(text: str) -> str:
+    """A message without its code, block quotations, and whatever follows a lead-in such as "translate this:"."""
+    text = _SET_OFF.sub(GAP, _TAGGED.sub(GAP, _FENCED.sub(GAP, text)))
+    if len(text) > MOST_CHARACTERS:
+        text = f"{text[: MOST_CHARACTERS // 2]}…{GAP}…{text[-MOST_CHARACTERS // 2 :]}"
+    return text[: lead_in.start()] + "…" if (lead_in := _HANDS_OVER.search(text)) else text
+
+
+def holds_secret(text: str) -> bool:
+    return bool(_SECRET.search(text))

@@ -1,0 +1,45 @@
+"""The messages that the memory model has yet to read: keys only, never text."""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from turnkeep.stores.database import Database, among
+
+
+class Queued(NamedTuple):
+    message: int
+    queued_at: float
+    characters_read: int
+    failures: int
+
+
+class ExtractionQueue:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, owner: int, messages: Iterable[int]) -> None:
+        sql = "INSERT INTO extraction_queue (message, owner, queued_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        self._db.execute_many(sql, [(message, owner, time.time()) for message in messages])
+
+    def owners(self) -> list[int]:
+        return [owner for (owner,) in self._db.query("SELECT DISTINCT owner FROM extraction_queue ORDER BY owner")]
+
+    def front(self, owner: int, limit: int) -> list[Queued]:
+        """The oldest messages first, except that those which failed go behind the rest."""
+        sql = """SELECT message, queued_at, characters_read, failures FROM extraction_queue WHERE owner = ?
+            ORDER BY failures, message LIMIT ?"""
+        return [Queued(*row) for row in self._db.query(sql, owner, limit)]
+
+    def advance(self, message: int, characters_read: int) -> None:
+        sql = "UPDATE extraction_queue SET characters_read = ?, failures = 0 WHERE message = ?"
+        self._db.query(sql, characters_read, message)
+
+    def note_failure(self, messages: Iterable[int]) -> None:
+        self._db.query(f"UPDATE extraction_queue SET failures = failures + 1 WHERE message IN {among(messages)}")
+
+    def remove(self, messages: Iterable[int]) -> None:
+        self._db.query(f"DELETE FROM extraction_queue WHERE message IN {among(messages)}")
+
+    def drop_user(self, owner: int) -> None:
+        self._db.query("DELETE FROM extraction_queue WHERE owner = ?", owner)
