@@ -1,0 +1,35 @@
+"""The backlog's job of embedding passages."""
+
+from turnkeep.models.embeddings import BATCH, Embedder
+from turnkeep.stores.database import Database
+from turnkeep.stores.passages import Passages
+from turnkeep.stores.threads import Threads
+from turnkeep.stores.vectors import VectorIndex
+
+
+class EmbeddingJob:
+    name = "embedding"
+
+    def __init__(self, db: Database, embedder: Embedder, vectors: VectorIndex) -> None:
+        self._db, self._embedder, self._vectors = db, embedder, vectors
+        self._passages, self._threads = Passages(db), Threads(db)
+        self._target = f"{vectors.name} {embedder.space}"
+
+    def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
+        return self._passages.owners_owed(self._target, owner) if self._embedder.usable else []
+
+    def step(self, owner: int) -> None:
+        if not self._embedder.prepare() or not (owed := self._passages.owed(self._target, owner, BATCH)):
+            return
+        excerpts = self._passages.excerpts(owed)
+        keys = sorted(excerpts)
+        vectors = self._embedder.documents([excerpts[key].text for key in keys]) if keys else None
+        with self._db.transaction():
+            if self._threads.lock_owner(owner) is None:
+                return
+            remaining = self._passages.existing(keys)  # some may have been erased while the model worked
+            if vectors is not None and remaining:
+                self._vectors.add(
+                    owner, self._embedder.space, sorted(remaining), vectors[[k in remaining for k in keys]]
+                )
+            self._passages.mark_embedded(self._target, owner, owed[-1])

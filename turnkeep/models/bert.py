@@ -1,0 +1,94 @@
+"""A BERT sentence encoder in NumPy, which spares the install torch and the process a gigabyte."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from safetensors import safe_open
+from tokenizers import Tokenizer
+
+from turnkeep.search.arrays import Floats
+
+_WORDS = "embeddings.word_embeddings.weight"
+_TOKENS_AT_ONCE = 256  # keeps a layer's activations in the processor's cache
+# erf(x / √2) = tanh(x · P(x²)), fitted by least squares, highest power first. NumPy has no erf.
+_ERF = (1.12426906e-06, -3.06511171e-05, -1.24653893e-04, 3.64689289e-02, 7.97827551e-01)
+
+
+class Bert:
+    """Mean-pooled, and cut to the length that the tokenizer's file sets, as in sentence-transformers."""
+
+    def __init__(self, weights_path: str, tokenizer_path: str, *, layers: int, heads: int) -> None:
+        self._layers, self._heads = layers, heads
+        self._tokenizer = Tokenizer.from_file(tokenizer_path).compile()
+        self._file = safe_open(weights_path, "np")
+        self._words = self._file.get_slice(_WORDS)  # four fifths of the file: only the rows in use are read
+        names = set(self._file.keys()) - {_WORDS}
+        self._weights: dict[str, Floats] = {name: self._file.get_tensor(name) for name in names}
+
+    def encode(self, texts: Sequence[str]) -> Floats:
+        tokenized = [list(self._tokenizer.encode(text, padding=None).ids) for text in texts]
+        return np.concatenate([self._forward(group) for group in _groups(tokenized)])
+
+    def _forward(self, texts: list[list[int]]) -> Floats:
+        """The texts lie end to end, with no padding; only attention and pooling tell them apart."""
+        spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, texts)]))]
+        positions = [position for ids in texts for position in range(len(ids))]
+        x: Floats = np.concatenate([self._words[token : token + 1] for ids in texts for token in ids])
+        x += self._weights["embeddings.position_embeddings.weight"][positions]
+        x += self._weights["embeddings.token_type_embeddings.weight"][0]
+        x = self._norm(x, "embeddings")
+        for number in range(self._layers):
+            layer = f"encoder.layer.{number}"
+            q, k, v = (self._dense(x, f"{layer}.attention.self.{part}") for part in ("query", "key", "value"))
+            attended = np.concatenate([self._attend(q[span], k[span], v[span]) for span in spans])
+            x = self._norm(x + self._dense(attended, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
+            widened = _gelu(self._dense(x, f"{layer}.intermediate.dense"))
+            x = self._norm(x + self._dense(widened, f"{layer}.output.dense"), f"{layer}.output")
+        return np.stack([x[span].mean(axis=0) for span in spans])
+
+    def _attend(self, *qkv: Floats) -> Floats:
+        q, k, v = (part.reshape(len(part), self._heads, -1).transpose(1, 0, 2) for part in qkv)
+        weights = k @ (q.transpose(0, 2, 1) * q.shape[-1] ** -0.5)
+        weights -= weights.max(axis=1, keepdims=True)
+        np.exp(weights, out=weights)
+        weights /= weights.sum(axis=1, keepdims=True)
+        mixed: Floats = (weights.transpose(0, 2, 1) @ v).transpose(1, 0, 2).reshape(qkv[0].shape)
+        return mixed
+
+    def _dense(self, x: Floats, name: str) -> Floats:
+        y = x @ self._weights[f"{name}.weight"].T
+        y += self._weights[f"{name}.bias"]
+        return y
+
+    def _norm(self, x: Floats, name: str) -> Floats:
+        x -= x.mean(axis=1, keepdims=True)
+        x /= np.sqrt((x * x).mean(axis=1, keepdims=True) + 1e-12)
+        x *= self._weights[f"{name}.LayerNorm.weight"]
+        x += self._weights[f"{name}.LayerNorm.bias"]
+        return x
+
+
+def _gelu(x: Floats) -> Floats:
+    squared = x * x
+    y = squared * _ERF[0]
+    for coefficient in _ERF[1:-1]:
+        y += coefficient
+        y *= squared
+    y += _ERF[-1]
+    y *= x
+    np.tanh(y, out=y)
+    y += 1
+    y *= x
+    y *= 0.5
+    return y
+
+
+def _groups(texts: list[list[int]]) -> Iterator[list[list[int]]]:
+    group: list[list[int]] = []
+    for ids in texts:
+        if sum(map(len, group)) >= _TOKENS_AT_ONCE:
+            yield group
+            group = []
+        group.append(ids)
+    yield group

@@ -1,0 +1,154 @@
+"""Embedders: what recall needs from an embedding model, whoever serves it."""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+from langchain_core.embeddings import Embeddings
+
+from turnkeep.errors import ModelError, UsageError
+from turnkeep.search.arrays import Floats
+from turnkeep.settings import Settings
+
+log = logging.getLogger("turnkeep")
+
+BATCH = 10
+"""The most texts that DashScope takes in a request."""
+
+QUERY_SECONDS = 3.0
+REQUEST_SECONDS = 60.0
+REST_SECONDS = 30.0
+"""How long queries go without vectors after the model has failed one."""
+
+
+class Embedder(ABC):
+    space: str
+    """Names the model. Vectors are only ever compared within one space."""
+
+    usable = True
+    """False once the model has proved impossible to get."""
+
+    def prepare(self) -> bool:
+        """Wait until the model can embed documents, however long that takes. False if it cannot be had."""
+        return True
+
+    @abstractmethod
+    def documents(self, texts: Sequence[str]) -> Floats:
+        """A unit vector for each of at most `BATCH` passages."""
+
+    @abstractmethod
+    def query(self, text: str) -> Floats | None:
+        """A unit vector, or None if there is none to be had promptly. Never raises."""
+
+
+def default_embedder(settings: Settings) -> Embedder:
+    """The endpoint's `EMBEDDING_MODEL` if one is set, or else the local model."""
+    if not (model := settings.embedding_model):
+        from turnkeep.models.local_embeddings import LocalEmbedder
+
+        return LocalEmbedder()
+    if not (settings.api_key or settings.base_url):
+        raise UsageError(
+            "EMBEDDING_MODEL needs OPENAI_API_KEY or OPENAI_BASE_URL: set one, or unset it to embed locally"
+        )
+
+    def connect() -> Embeddings:
+        from langchain_openai import OpenAIEmbeddings
+
+        options: dict[str, Any] = {"api_key": settings.api_key or "unused", "base_url": settings.base_url}
+        return _portable(OpenAIEmbeddings(model=model, **options))
+
+    return _LangChainEmbedder(f"OpenAIEmbeddings {model}", connect)
+
+
+def embedder_for(embeddings: Embeddings) -> Embedder:
+    if not all(callable(getattr(embeddings, method, None)) for method in ("embed_documents", "embed_query")):
+        raise UsageError(f"embeddings must be a LangChain Embeddings or None, not {type(embeddings).__name__}")
+    return _LangChainEmbedder(_space(embeddings), lambda: _portable(embeddings))
+
+
+def unit_vectors(given: Any, expected: int) -> Floats:
+    try:
+        vectors = np.array(given, np.float32)
+    except (TypeError, ValueError):
+        vectors = np.empty(0, np.float32)
+    if vectors.ndim != 2 or len(vectors) != expected or not vectors.size or not np.isfinite(vectors).all():
+        raise ModelError(f"the embedding model did not return {expected} vectors of numbers: check its name and server")
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return scaled
+
+
+class _LangChainEmbedder(Embedder):
+    def __init__(self, space: str, connect: Callable[[], Embeddings]) -> None:
+        self.space = space
+        self._connect = connect
+        self._connected: Embeddings | None = None
+        self._resting_until = 0.0
+
+    def documents(self, texts: Sequence[str]) -> Floats:
+        return unit_vectors(self._model().embed_documents(list(texts)), len(texts))
+
+    def query(self, text: str) -> Floats | None:
+        if time.monotonic() < self._resting_until:
+            return None
+        try:
+            model = self._model()
+            return unit_vectors([_within(QUERY_SECONDS, lambda: model.embed_query(text))], 1).ravel()
+        except Exception as error:
+            from turnkeep.models.failures import explain
+
+            self._resting_until = time.monotonic() + REST_SECONDS
+            log.warning("recall is using keywords alone for %d seconds: %s", REST_SECONDS, explain(error))
+            return None
+
+    def _model(self) -> Embeddings:
+        if self._connected is None:
+            self._connected = self._connect()
+        return self._connected
+
+
+def _within(seconds: float, call: Callable[[], list[float]]) -> list[float]:
+    """In a daemon thread, since a pool's worker that hangs would also hang the exit."""
+    answer: Future[list[float]] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, name="turnkeep-query", daemon=True).start()
+    try:
+        return answer.result(seconds)
+    except TimeoutError:
+        raise ModelError(f"the embedding model did not answer within {seconds:g} seconds") from None
+
+
+def _space(embeddings: object) -> str:
+    """The class and whatever names its model and size. Not the URL: a model stays the same when its server moves."""
+    fields = ("model", "model_name", "model_id", "model_path", "deployment", "dimensions", "size", "space")
+    values = [getattr(embeddings, field, None) for field in fields if field != "deployment" or _is_azure(embeddings)]
+    names = [str(value) for value in values if value and isinstance(value, str | int)]
+    if wrapped := getattr(embeddings, "underlying_embeddings", None):
+        names.append(_space(wrapped))
+    return " ".join([type(embeddings).__name__, *names])
+
+
+def _is_azure(embeddings: object) -> bool:
+    return hasattr(embeddings, "azure_endpoint")
+
+
+def _portable(embeddings: Any) -> Embeddings:
+    """An OpenAI client that sends text, as only OpenAI itself takes token ids, and that gives up in time."""
+    if hasattr(embeddings, "check_embedding_ctx_length"):
+        changes: dict[str, Any] = {"check_embedding_ctx_length": False}
+        if embeddings.request_timeout is None:
+            changes["model_kwargs"] = {"timeout": REQUEST_SECONDS, **embeddings.model_kwargs}
+        embeddings = embeddings.model_copy(update=changes)
+    portable: Embeddings = embeddings
+    return portable

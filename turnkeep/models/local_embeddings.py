@@ -1,0 +1,85 @@
+"""The default embedder: a multilingual model that runs in this process, downloaded once."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from turnkeep.errors import ModelError
+from turnkeep.models.embeddings import Embedder, unit_vectors
+from turnkeep.search.arrays import Floats
+
+if TYPE_CHECKING:
+    from turnkeep.models.bert import Bert
+
+log = logging.getLogger("turnkeep")
+
+MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"  # pinned, so that stored vectors stay comparable
+
+_FILES = ("model.safetensors", "tokenizer.json")
+_loading = threading.Lock()
+_loaded: dict[tuple[str, ...], "Bert"] = {}  # one copy serves every Memory in the process
+
+
+class LocalEmbedder(Embedder):
+    def __init__(self) -> None:
+        self.space = MODEL
+        self._bert: Bert | None = None
+        self._downloading = threading.Lock()
+
+    def prepare(self) -> bool:
+        with self._downloading:
+            return self._load(download=True) is not None
+
+    def documents(self, texts: Sequence[str]) -> Floats:
+        if not (self.prepare() and self._bert):
+            raise ModelError(f"{MODEL} could not be loaded: check the connection to the Hugging Face Hub")
+        return unit_vectors(self._bert.encode(texts), len(texts))
+
+    def query(self, text: str) -> Floats | None:
+        bert = self._load(download=False)
+        return unit_vectors(bert.encode([text]), 1).ravel() if bert else None
+
+    def _load(self, *, download: bool) -> "Bert | None":
+        if self._bert is None and self.usable:
+            try:
+                if paths := _on_disk() or (download and _downloaded()):
+                    self._bert = _shared(paths)
+            except Exception as error:
+                self._give_up(error)
+        return self._bert
+
+    def _give_up(self, error: Exception) -> None:
+        with _loading:
+            was_usable, self.usable = self.usable, False
+        if was_usable:
+            log.warning(
+                "recall is using keywords alone, as %s could not be loaded (%s): check the connection to the "
+                "Hugging Face Hub, or set HF_ENDPOINT to a mirror or EMBEDDING_MODEL to a hosted model",
+                MODEL,
+                type(error).__name__,
+            )
+
+
+def _on_disk() -> tuple[str, ...]:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = [try_to_load_from_cache(MODEL, name, revision=REVISION) for name in _FILES]
+    paths = tuple(path for path in found if isinstance(path, str))
+    return paths if len(paths) == len(_FILES) else ()
+
+
+def _downloaded() -> tuple[str, ...]:
+    from huggingface_hub import hf_hub_download  # `snapshot_download` has a thread pool, which would hold up the exit
+
+    return tuple(hf_hub_download(MODEL, name, revision=REVISION) for name in _FILES)
+
+
+def _shared(paths: tuple[str, ...]) -> "Bert":
+    from turnkeep.models.bert import Bert
+
+    with _loading:
+        if paths not in _loaded:
+            _loaded[paths] = Bert(*paths, layers=12, heads=12)
+        return _loaded[paths]

@@ -1,0 +1,100 @@
+"""The passages that recall ranks, and how far their embedding has got."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from turnkeep.search.index import SUMMARY, Passage
+from turnkeep.stores.database import Database, among
+
+
+class NewPassage(NamedTuple):
+    thread: int
+    message: int
+    start: int
+    stop: int
+    tokens: int
+    terms: bytes
+    summarised_at: float | None = None
+
+
+class Excerpt(NamedTuple):
+    """A passage with its text."""
+
+    thread: int
+    thread_id: str
+    message: int
+    message_id: str | None
+    start: int
+    stop: int
+    text: str
+    is_last: bool
+
+
+_EMBEDDED = "coalesce((SELECT passage FROM embedded e WHERE e.owner = {} AND target = ?), 0)"
+
+
+class Passages:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def insert(self, owner: int, passages: Iterable[NewPassage]) -> None:
+        sql = f"INSERT INTO passages (owner, {', '.join(NewPassage._fields)}) VALUES (?,?,?,?,?,?,?,?)"
+        self._db.execute_many(sql, [(owner, *passage) for passage in passages])
+
+    def after(self, owner: int, key: int) -> list[Passage]:
+        """Summaries first, then messages in the order of the archive."""
+        sql = f"""SELECT p.key, p.thread, message, start, stop, tokens, terms,
+            coalesce(role, '{SUMMARY}'), name, coalesce(created_at, summarised_at, 0)
+            FROM passages p LEFT JOIN messages m ON m.key = message WHERE owner = ? AND p.key > ?"""
+        return sorted(map(Passage._make, self._db.query(sql, owner, key)), key=lambda row: (row.message, row.key))
+
+    def excerpts(self, keys: Iterable[int]) -> dict[int, Excerpt]:
+        """Those that still exist. One statement, so spans and texts agree; a long message is read only once."""
+        chosen = f"FROM passages WHERE key IN {among(keys)}"
+        sql = f"""SELECT p.key, thread, message, start, stop, thread_id, CASE WHEN message = 0 THEN summary END
+            FROM passages p JOIN threads t ON t.key = thread WHERE p.key IN (SELECT key {chosen})
+            UNION ALL SELECT 0, 0, key, 0, 0, message_id, text FROM messages WHERE key IN (SELECT message {chosen})"""
+        rows = self._db.query(sql)
+        messages = {message: (message_id, text) for key, _, message, _, _, message_id, text in rows if not key}
+        found = {}
+        for key, thread, message, start, stop, thread_id, summary in rows:
+            message_id, whole = messages.get(message, (None, summary or ""))
+            if key and (text := whole[start:stop]).strip():
+                is_last = not whole[stop : stop + 100].strip()
+                found[key] = Excerpt(thread, thread_id, message, message_id, start, stop, text, is_last)
+        return found
+
+    def existing(self, keys: Iterable[int]) -> set[int]:
+        return {key for (key,) in self._db.query(f"SELECT key FROM passages WHERE key IN {among(keys)}")}
+
+    def delete_messages(self, messages: Sequence[int]) -> list[int]:
+        return self._delete(f"message IN {among(messages)}")
+
+    def delete_summary(self, thread: int) -> list[int]:
+        return self._delete("message = 0 AND thread = ?", thread)
+
+    def delete_thread(self, owner: int, thread: int) -> list[int]:
+        return self._delete("owner = ? AND thread = ?", owner, thread)
+
+    def delete_all(self, owner: int) -> None:
+        self._db.query("DELETE FROM passages WHERE owner = ?", owner)
+        self._db.query("DELETE FROM embedded WHERE owner = ?", owner)
+
+    def owners_owed(self, target: str, owner: int | None) -> list[int]:
+        """The users, or the one user, with passages that `target` has yet to embed."""
+        sql = f"SELECT key FROM users u WHERE (SELECT max(p.key) FROM passages p WHERE p.owner = u.key) > {_EMBEDDED}"
+        one = "" if owner is None else f" AND u.key = {int(owner)}"
+        return [key for (key,) in self._db.query(sql.format("u.key") + one, target)]
+
+    def owed(self, target: str, owner: int, limit: int) -> list[int]:
+        sql = f"SELECT key FROM passages WHERE owner = ? AND key > {_EMBEDDED.format('?')} ORDER BY key LIMIT ?"
+        return [key for (key,) in self._db.query(sql, owner, owner, target, limit)]
+
+    def mark_embedded(self, target: str, owner: int, through: int) -> None:
+        sql = (
+            "INSERT INTO embedded VALUES (?, ?, ?) ON CONFLICT (owner, target) DO UPDATE SET passage = excluded.passage"
+        )
+        self._db.query(sql, owner, target, through)
+
+    def _delete(self, condition: str, *values: object) -> list[int]:
+        return [key for (key,) in self._db.query(f"DELETE FROM passages WHERE {condition} RETURNING key", *values)]

@@ -1,0 +1,121 @@
+"""Where vectors are kept. By default: in the database, and searched exactly in memory."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from turnkeep.errors import ModelError
+from turnkeep.search.arrays import Floats, Growing, Ints, best
+from turnkeep.stores.database import Database, among
+
+_PAGE = 5000
+
+
+class Searcher(Protocol):
+    """Searches one user's vectors in one space. Used by one thread at a time, and dropped after an erasure."""
+
+    @property
+    def nbytes(self) -> int:
+        """The memory it holds, which counts towards the cache's bound."""
+
+    def nearest(self, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
+        """The keys and cosines of the closest passages, best first, optionally among the keys `within`.
+
+        Keys of deleted passages are ignored by the caller. If this raises, recall goes on with keywords.
+        """
+
+
+class VectorIndex(Protocol):
+    """`add` and `delete` are called in a database transaction, with the user locked."""
+
+    name: str
+    """Stable. Progress is recorded under it, so that a new index is filled from the start."""
+
+    def add(self, owner: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
+        """Store unit vectors. Raise to have them offered again; the same passage may come twice."""
+
+    def delete(self, owner: int, passages: Sequence[int] | None) -> None:
+        """Delete some of a user's vectors, or all of them, in every space.
+
+        A remote index must not fail here: it records the deletion in the transaction, and replays it until it is done.
+        """
+
+    def searcher(self, owner: int, space: str) -> Searcher:
+        """Does no I/O."""
+
+
+class SqlVectors:
+    name = "sql"
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def encode(self, vector: Floats) -> object:
+        """A value for the `{vector}` column. Half precision moves a cosine by about 0.0001."""
+        return vector.astype("<f2").tobytes()
+
+    def decode(self, values: Sequence[Any]) -> Floats:
+        """A matrix from values of the `{vector}` column. Raises ValueError if their sizes differ."""
+        if len(set(map(len, values))) > 1:
+            raise ValueError("the vectors differ in size")
+        return np.frombuffer(b"".join(values), "<f2").reshape(len(values), -1)
+
+    def add(self, owner: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
+        while not (key := self._db.value("SELECT key FROM spaces WHERE name = ?", space)):
+            self._db.query("INSERT INTO spaces (name) VALUES (?) ON CONFLICT DO NOTHING", space)
+        sql = "INSERT INTO vectors (owner, space, passage, embedding) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        rows = zip(passages, map(self.encode, vectors), strict=True)
+        self._db.execute_many(sql, [(owner, key, *row) for row in rows])
+
+    def delete(self, owner: int, passages: Sequence[int] | None) -> None:
+        if passages is None:
+            self._db.query("DELETE FROM vectors WHERE owner = ?", owner)
+        else:
+            self._db.query(f"DELETE FROM vectors WHERE passage IN {among(passages)}")
+
+    def searcher(self, owner: int, space: str) -> Searcher:
+        return _Matrix(self._db, self, owner, space)
+
+
+class _Matrix:
+    """A copy of the vectors, caught up by key before each search."""
+
+    def __init__(self, db: Database, codec: SqlVectors, owner: int, space: str) -> None:
+        self._db, self._codec, self._owner, self._space = db, codec, owner, space
+        self._last_key = 0
+        self._passages = Growing(np.int64)
+        self._vectors = Growing(np.float32, 0)
+
+    @property
+    def nbytes(self) -> int:
+        return self._passages.nbytes + self._vectors.nbytes
+
+    def nearest(self, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
+        self._catch_up(len(query))
+        passages, cosines = self._passages.values, self._vectors.values @ query
+        if within is not None:
+            wanted = np.isin(passages, within)
+            passages, cosines = passages[wanted], cosines[wanted]
+        top = best(cosines, limit)
+        return passages[top], cosines[top]
+
+    def _catch_up(self, size: int) -> None:
+        source = "FROM vectors WHERE owner = ? AND space = (SELECT key FROM spaces WHERE name = ?) AND key > ?"
+        if not self._last_key:
+            self._vectors = Growing(np.float32, size)
+            self._vectors.reserve(self._db.value(f"SELECT count(*) {source}", self._owner, self._space, 0))
+        sql = f"SELECT key, passage, embedding {source} ORDER BY key LIMIT {_PAGE}"
+        while rows := self._db.query(sql, self._owner, self._space, self._last_key):
+            keys, passages, values = zip(*rows, strict=True)
+            self._vectors.extend(self._decoded(values, size))
+            self._passages.extend(passages)
+            self._last_key = keys[-1]
+            if len(rows) < _PAGE:
+                return
+
+    def _decoded(self, values: Sequence[Any], size: int) -> Floats:
+        try:
+            return self._codec.decode(values).reshape(len(values), size)
+        except ValueError:
+            raise ModelError(f"{self._space} has changed the size of its vectors: rebuild the index") from None
