@@ -23,7 +23,7 @@ OLLAMA_PROMPT_TOKENS = 3000
 _OPENAI_URL = "https://api.openai.com/v1"
 _OLLAMA_PORT = 11434
 # Some templates open the block in the prompt, so the answer only closes it; an answer that was cut short never does.
-_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A.*?^</think>", re.DOTALL | re.MULTILINE)
+_THINKING = re.compile(r"\A(?:\s*<think>.*?(?:</think>|\Z))+|\A.*?^</think>", re.DOTALL | re.MULTILINE)
 
 
 def configured_model(settings: Settings) -> BaseChatModel | None:

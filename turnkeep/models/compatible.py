@@ -16,7 +16,7 @@ from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai.chat_models.base import BaseChatOpenAI
-from pydantic import PrivateAttr, SecretStr
+from pydantic import PrivateAttr
 
 from turnkeep.models.failures import is_overflow, status_of
 from turnkeep.models.secrets import keep_secret, scrub
@@ -25,6 +25,7 @@ REASONING = "reasoning_content"
 TIMEOUT = openai.Timeout(180, connect=10)
 """For a model that was given none: LangChain's default is to wait for ever."""
 
+_NAMES_A_KEY = re.compile("key|token|secret|authorization", re.IGNORECASE)
 _NOT_IN_A_NAME = re.compile(r"[\s<|\\/>]+")
 
 
@@ -104,6 +105,7 @@ class Compatible(BaseChatOpenAI):
 
     def _can_adapt_to(self, error: Exception, known: set[Quirk]) -> bool:
         """Scrub the error, and say whether it shows a quirk that was not `known` when the request was made."""
+        self._keep_keys_secret()
         scrub(error)
         if status_of(error) not in (400, 422) or is_overflow(error):
             return False
@@ -112,6 +114,15 @@ class Compatible(BaseChatOpenAI):
             return False
         self._quirks.add(quirk)
         return True
+
+    def _keep_keys_secret(self) -> None:
+        """The clients hold the key that was last sent, even one that a function supplies."""
+        for client in (self.root_client, self.root_async_client):
+            if isinstance(key := getattr(client, "api_key", None), str):
+                keep_secret(key)
+        for name, value in {**(self.default_headers or {}), **(self.default_query or {})}.items():
+            if _NAMES_A_KEY.search(name):
+                keep_secret(str(value).removeprefix("Bearer "))
 
     # LangChain's four entry points. The async pair is kept native, so that the user's own async client is used.
 
@@ -163,12 +174,11 @@ def compatible_copy(model: BaseChatOpenAI) -> Compatible:
     """The same settings, clients and subclass behaviour, with `Compatible` in front. The original is untouched."""
     if isinstance(model, Compatible):
         return model
-    if isinstance(model.openai_api_key, SecretStr):
-        keep_secret(model.openai_api_key.get_secret_value())
     # Building it anew would run the validators again, which read the environment and open new clients.
     copy = cast(Compatible, model.model_copy(update={"stream_usage": model.stream_usage is not False}))
     object.__setattr__(copy, "__class__", _compatible_class(cast(type, type(model))))
     copy._quirks = set()
+    copy._keep_keys_secret()
     return copy
 
 

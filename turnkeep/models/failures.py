@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from turnkeep.errors import TurnkeepError
-from turnkeep.models.secrets import keep_request_secret, without_secrets
+from turnkeep.models.secrets import without_secrets
 from turnkeep.text import printable
 
 __all__ = ["explain", "is_overflow", "overflow_limit", "status_of", "without_secrets"]
@@ -62,7 +62,6 @@ def status_of(error: BaseException) -> int | None:
 
 def explain(error: BaseException) -> str:
     """One line with the cause and the cure, safe for a terminal or a log."""
-    keep_request_secret(error)
     return _one_line(str(error) if isinstance(error, TurnkeepError) else _cause_and_cure(error))
 
 

@@ -14,7 +14,6 @@ NO_KEY = "no-key"
 """Sent to a server that needs no key, since the OpenAI SDK insists on one."""
 
 _PLACEHOLDERS = {NO_KEY, "ollama", "empty", "none"}
-_KEY_HEADERS = ("authorization", "api-key", "x-api-key")
 _KEY_SHAPES = re.compile(
     r"""
       \b (?: sk- | (?:sk|gsk|hf|lsv2)_(?=\w{20}) | AIza ) [\w*-]{4,}
@@ -54,17 +53,8 @@ def causes(error: BaseException) -> Iterator[BaseException]:
         chain.extend(cause for cause in (link.__cause__, link.__context__) if cause is not None and cause not in chain)
 
 
-def keep_request_secret(error: BaseException) -> None:
-    """The failed request shows which key was sent, even if it came from a function or a custom header."""
-    for link in causes(error):
-        headers = getattr(vars(link).get("request"), "headers", None) or {}
-        for name in _KEY_HEADERS:
-            keep_secret(headers.get(name, "").removeprefix("Bearer "))
-
-
 def scrub(error: BaseException) -> None:
     """Take keys out of an exception and its causes, in place, so that callers can still catch it by its type."""
-    keep_request_secret(error)
     for link in causes(error):
         link.args = map_strings(link.args, without_secrets)
         vars(link).update({name: _scrubbed(value) for name, value in vars(link).items()})
@@ -75,7 +65,7 @@ def _scrubbed(value: Any) -> Any:
     if not kind.__module__.startswith("httpx"):
         return map_strings(value, without_secrets)
     if kind.__name__ == "Request":
-        return kind(value.method, without_secrets(str(value.url)))
+        return kind(value.method, value.url.copy_with(userinfo=b"", query=None))
     if kind.__name__ == "Response":
         try:
             body, request = without_secrets(value.text), _scrubbed(value.request)
