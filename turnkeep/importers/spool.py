@@ -1,0 +1,51 @@
+"""Lists kept in a temporary file, so that a conversation of any length can be checked before it is stored."""
+
+import pickle
+from array import array
+from collections.abc import Iterator
+from tempfile import SpooledTemporaryFile
+from typing import Generic, Self, TypeVar
+
+_IN_MEMORY_BYTES = 4 * 2**20
+
+T = TypeVar("T")
+
+
+class Spool:
+    """The file has no name, so nothing else can write what is unpickled, and a crash leaves nothing behind."""
+
+    def __init__(self) -> None:
+        self.file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self.size = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.file.close()
+
+
+class Spooled(Generic[T]):
+    """One of the lists in a spool. It holds eight bytes an item in memory."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._offsets = array("q")
+
+    def append(self, item: T) -> None:
+        spool = self._spool
+        if spool.file.tell() != spool.size:  # a needless seek would empty the write buffer
+            spool.file.seek(spool.size)
+        self._offsets.append(spool.size)
+        spool.size += spool.file.write(pickle.dumps(item))
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __getitem__(self, index: int) -> T:
+        self._spool.file.seek(self._offsets[index])
+        item: T = pickle.load(self._spool.file)
+        return item
+
+    def __iter__(self) -> Iterator[T]:
+        return (self[index] for index in range(len(self)))

@@ -1,0 +1,93 @@
+"""Stores what an import has read, a whole thread at a time, and keeps count."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+
+from turnkeep.importers.conversation import Conversation, Skipped
+from turnkeep.importers.spool import Spool
+from turnkeep.memory.drafts import Draft
+from turnkeep.memory.parts import Parts
+from turnkeep.memory.placement import Placement
+from turnkeep.stores.archive import StoredMessage
+from turnkeep.stores.threads import StoredThread
+
+NOTHING_TO_KEEP = "conversation with nothing to keep"
+
+_BATCH = 100
+
+
+class Intake:
+    def __init__(self, parts: Parts, user_id: str) -> None:
+        self.parts, self.user_id = parts, user_id
+        self.placement = Placement(parts.threads, parts.archive, user_id)
+        self.formats: dict[str, None] = {}
+        self.threads: set[str] = set()
+        self.added = self.already_there = 0
+        self.skipped: Skipped = Counter()
+
+    def add(self, conversation: Conversation) -> None:
+        self.formats[conversation.format] = None
+        with Spool() as spool:
+            draft = Draft(conversation, spool, self.skipped)
+            if not draft.rows:
+                self.skipped[NOTHING_TO_KEEP] += 1
+            elif conversation.name:
+                self._add_named(conversation.name, draft)
+            else:
+                self._add_nameless(draft)
+
+    def append(self, thread: StoredThread, rows: Iterable[StoredMessage], *, learn: bool) -> tuple[int, float, float]:
+        """In the caller's transaction. Returns how many rows were new, and the first and last of their times."""
+        added, first, last = 0, float("inf"), float("-inf")
+        remaining = (row._replace(thread=thread.key) for row in rows)
+        while batch := list(islice(remaining, _BATCH)):
+            for row in self.parts.journal.append(thread, batch, learn=learn):
+                added, first, last = added + 1, min(first, row.created_at), max(last, row.created_at)
+        return added, first, last
+
+    def count(self, thread_id: str, added: int, given: int) -> None:
+        """Call it once the transaction has ended."""
+        self.added += added
+        self.already_there += given - added
+        if added:
+            self.threads.add(thread_id)
+
+    def _add_named(self, name: str, draft: Draft) -> None:
+        placement = self.placement
+        match = placement.by_ids(name, draft.rows) if draft.has_own_ids else placement.by_opening([name], draft.rows)
+        if match and match.shared == len(draft.rows):
+            self.already_there += match.shared
+            return
+        thread = self._store(match.thread_id if match else placement.free_id(name, plain=True), draft)
+        placement.offer(thread.id, thread.key)
+
+    def _add_nameless(self, draft: Draft) -> None:
+        placement = self.placement
+        if match := placement.by_opening(draft.names(), draft.rows):
+            thread_id = match.thread_id
+        else:
+            # Named after its shortest opening that is new, so that a shorter or a longer copy finds it.
+            for name in draft.names():
+                if not placement.knows(name):
+                    break
+            thread_id = placement.free_id(name, plain=False)
+        if match and match.shared == len(draft.rows):
+            self.already_there += match.shared
+        else:
+            self._store(thread_id, draft)
+        if not match or match.covered:
+            placement.withhold(thread_id)
+
+    def _store(self, thread_id: str, draft: Draft) -> StoredThread:
+        threads = self.parts.threads
+        with self.parts.db.transaction():
+            threads.lock_user(self.user_id)
+            before = threads.find(self.user_id, thread_id)
+            thread = before or threads.claim(self.user_id, thread_id)
+            added, first, last = self.append(thread, draft.dated_rows(), learn=True)
+            if before:
+                first, last = min(first, before.created_at), max(last, before.updated_at)
+            threads.update(thread, created_at=first, updated_at=last)
+        self.count(thread_id, added, len(draft.rows))
+        return thread
