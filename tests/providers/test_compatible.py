@@ -127,12 +127,6 @@ def test_the_output_cap_has_the_name_that_ollama_reads(serve):
     assert "max_completion_tokens" not in provider.requests[0]
 
 
-def test_a_speaker_with_a_space_in_the_name_is_not_refused(serve):
-    provider = serve()
-    adapted(provider.model()).invoke([HumanMessage("hi", name="Mei Li")])
-    assert provider.requests[0]["messages"][0]["name"] == "Mei_Li"
-
-
 @every_way
 def test_a_model_without_a_timeout_gets_one(serve, monkeypatch, call):
     monkeypatch.setattr(compatible, "TIMEOUT", 0.05)

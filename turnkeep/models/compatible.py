@@ -26,7 +26,6 @@ TIMEOUT = openai.Timeout(180, connect=10)
 """For a model that was given none: LangChain's default is to wait for ever."""
 
 _NAMES_A_KEY = re.compile("key|token|secret|authorization", re.IGNORECASE)
-_NOT_IN_A_NAME = re.compile(r"[\s<|\\/>]+")
 
 
 class Quirk(Enum):
@@ -64,9 +63,6 @@ class Compatible(BaseChatOpenAI):
             payload["extra_body"] = {"response_format": {"type": "json_object"}, **(payload.get("extra_body") or {})}
         if Quirk.REFUSES_STREAM_OPTIONS in self._quirks:
             payload.pop("stream_options", None)
-        for sent in payload["messages"]:
-            if "name" in sent:  # an imported "Mei Li" would get every turn of its thread refused
-                sent["name"] = _NOT_IN_A_NAME.sub("_", sent["name"])[:64] or "_"
         if not self._is_openai():
             if "max_completion_tokens" in payload and Quirk.REFUSES_MAX_TOKENS not in self._quirks:
                 payload["max_tokens"] = payload.pop("max_completion_tokens")
