@@ -5,30 +5,35 @@ from itertools import pairwise
 
 import numpy as np
 from safetensors import safe_open
-from tokenizers import Tokenizer
+from sentencepiece import SentencePieceProcessor
 
 from turnkeep.search.arrays import Floats
 
 _WORDS = "embeddings.word_embeddings.weight"
+_START, _END, _UNKNOWN = 0, 2, 3
 _TOKENS_AT_ONCE = 256  # keeps a layer's activations in the processor's cache
 # erf(x / √2) = tanh(x · P(x²)), fitted by least squares, highest power first. NumPy has no erf.
 _ERF = (1.12426906e-06, -3.06511171e-05, -1.24653893e-04, 3.64689289e-02, 7.97827551e-01)
 
 
 class Bert:
-    """Mean-pooled, and cut to the length that the tokenizer's file sets, as in sentence-transformers."""
+    """With XLM-R's vocabulary, and mean-pooled as in sentence-transformers."""
 
-    def __init__(self, weights_path: str, tokenizer_path: str, *, layers: int, heads: int) -> None:
-        self._layers, self._heads = layers, heads
-        self._tokenizer = Tokenizer.from_file(tokenizer_path).compile()
+    def __init__(self, weights_path: str, tokenizer_path: str, *, layers: int, heads: int, max_tokens: int) -> None:
+        self._layers, self._heads, self._max_tokens = layers, heads, max_tokens
+        self._tokenizer = SentencePieceProcessor(model_file=tokenizer_path)  # `tokenizers` takes 300 MB more
         self._file = safe_open(weights_path, "np")
         self._words = self._file.get_slice(_WORDS)  # four fifths of the file: only the rows in use are read
         names = set(self._file.keys()) - {_WORDS}
         self._weights: dict[str, Floats] = {name: self._file.get_tensor(name) for name in names}
 
     def encode(self, texts: Sequence[str]) -> Floats:
-        tokenized = [list(self._tokenizer.encode(text, padding=None).ids) for text in texts]
-        return np.concatenate([self._forward(group) for group in _groups(tokenized)])
+        return np.concatenate([self._forward(group) for group in _groups([self._ids(text) for text in texts])])
+
+    def _ids(self, text: str) -> list[int]:
+        """XLM-R numbers each piece one higher than SentencePiece does, and its special tokens differently."""
+        pieces = self._tokenizer.encode(text)[: self._max_tokens - 2]
+        return [_START, *(piece + 1 if piece else _UNKNOWN for piece in pieces), _END]
 
     def _forward(self, texts: list[list[int]]) -> Floats:
         """The texts lie end to end, with no padding; only attention and pooling tell them apart."""
@@ -57,7 +62,7 @@ class Bert:
         return mixed
 
     def _dense(self, x: Floats, name: str) -> Floats:
-        y = x @ self._weights[f"{name}.weight"].T
+        y = (self._weights[f"{name}.weight"] @ x.T).T  # a quarter faster this way round, on a short query
         y += self._weights[f"{name}.bias"]
         return y
 

@@ -17,7 +17,7 @@ log = logging.getLogger("turnkeep")
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"  # pinned, so that stored vectors stay comparable
 
-_FILES = ("model.safetensors", "tokenizer.json")
+_FILES = ("model.safetensors", "sentencepiece.bpe.model")
 _loading = threading.Lock()
 _loaded: dict[tuple[str, ...], "Bert"] = {}  # one copy serves every Memory in the process
 
@@ -81,5 +81,5 @@ def _shared(paths: tuple[str, ...]) -> "Bert":
 
     with _loading:
         if paths not in _loaded:
-            _loaded[paths] = Bert(*paths, layers=12, heads=12)
+            _loaded[paths] = Bert(*paths, layers=12, heads=12, max_tokens=128)
         return _loaded[paths]
