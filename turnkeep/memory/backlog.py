@@ -5,6 +5,7 @@ import threading
 import time
 from typing import Protocol
 
+from turnkeep.models.failures import explain
 from turnkeep.stores.leases import Leases
 
 log = logging.getLogger("turnkeep")
@@ -109,8 +110,6 @@ class Backlog:
         return True
 
     def _note_failure(self, owner: int | None, error: Exception) -> None:
-        from turnkeep.models.failures import explain
-
         failures = self._failures.get(owner, (0, 0.0))[0] + 1
         self._failures[owner] = (failures, time.monotonic() + min(2 ** min(failures, 16), LONGEST_PAUSE_SECONDS))
         if not self._closed:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -18,8 +18,12 @@ Status = Literal["standing", "retired", "erased"]
 END = 2**62
 """Beyond every key."""
 
-_PAGE = 500
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COLUMNS = "thread, message_id, role, name, created_at, text, extra, status, from_turn, redacted"
+
+
+def moment(seconds: float) -> datetime:
+    return _EPOCH + timedelta(seconds=seconds)  # `fromtimestamp` refuses times before 1970 on Windows
 
 
 class StoredMessage(NamedTuple):
@@ -45,11 +49,22 @@ class StoredMessage(NamedTuple):
         row = cls(0, thread, str(message.id), role_of(message), name, at, text, _extra(message, text))
         return row._replace(from_turn=int(from_turn))
 
+    @property
+    def written(self) -> datetime:
+        return moment(self.created_at)
+
+    def says(self, message: BaseMessage) -> bool:
+        """Whether a message has this row's content and tool calls. Its metadata may differ."""
+        calls = getattr(message, "tool_calls", None)
+        if message.content == self.text and not calls and '"tool_calls"' not in self.extra:
+            return '"content"' not in self.extra or "content" not in json.loads(self.extra)
+        mine, theirs = (json.loads(extra or "{}") for extra in (self.extra, _extra(message, self.text)))
+        return all(mine.get(field) == theirs.get(field) for field in ("content", "tool_calls"))
+
     def to_message(self, *, dated: bool = False) -> BaseMessage:
         fields = {"content": self.text, "id": self.id, "name": self.name, **json.loads(self.extra or "{}")}
         if dated:
-            written = datetime.fromtimestamp(self.created_at, UTC).isoformat()
-            fields["additional_kwargs"] = {**fields.get("additional_kwargs", {}), CREATED_AT: written}
+            fields["additional_kwargs"] = {**fields.get("additional_kwargs", {}), CREATED_AT: self.written.isoformat()}
         return ROLES[self.role](**fields)
 
 
@@ -85,18 +100,18 @@ class Archive:
     def keyed(self, keys: Iterable[int]) -> list[StoredMessage]:
         return self._select(f"key IN {among(keys)} ORDER BY key")
 
-    def standing(self, thread: int, start: int = 0, end: int = END) -> Iterator[StoredMessage]:
+    def standing(self, thread: int, start: int = 0, end: int = END, *, page: int = 500) -> Iterator[StoredMessage]:
         """The conversation as it stands, from key `start` to before key `end`, read a page at a time."""
-        return (row for row in self.everything(thread, start, end) if row.status == "standing")
+        return (row for row in self.everything(thread, start, end, page=page) if row.status == "standing")
 
-    def everything(self, thread: int, start: int = 0, end: int = END) -> Iterator[StoredMessage]:
+    def everything(self, thread: int, start: int = 0, end: int = END, *, page: int = 500) -> Iterator[StoredMessage]:
         """Like `standing`, with the retired messages and the stubs of erased ones."""
         while True:
-            page = self._select(f"thread = ? AND key >= ? AND key < ? ORDER BY key LIMIT {_PAGE}", thread, start, end)
-            yield from page
-            if len(page) < _PAGE:
+            rows = self._select("thread = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?", thread, start, end, page)
+            yield from rows
+            if len(rows) < page:
                 return
-            start = page[-1].key + 1
+            start = rows[-1].key + 1
 
     def latest(self, thread: int, limit: int, end: int = END) -> list[StoredMessage]:
         """The last standing messages before key `end`, oldest first."""

@@ -48,8 +48,8 @@ class Database(ABC):
         """LangGraph's own store on the connection of the current session or transaction."""
 
     @abstractmethod
-    def delete_checkpoints(self, thread_id: str, checkpoint_ids: Sequence[str]) -> None:
-        """Delete some of a thread's checkpoints, and whatever only they use."""
+    def delete_checkpoints(self, thread_id: str, *, before: str) -> None:
+        """Delete a thread's checkpoints with a smaller id, and whatever only they use."""
 
     @abstractmethod
     def purge(self) -> None:
@@ -70,9 +70,7 @@ class Database(ABC):
         folder = resources.files("turnkeep.stores") / "migrations"
         known = {int(file.name[:4]): file for file in folder.iterdir() if file.name.endswith(".sql")}
         if applied - known.keys():
-            raise StorageError(
-                f"{self.label} is from a newer turnkeep (format {max(applied)}): upgrade turnkeep"
-            )
+            raise StorageError(f"{self.label} is from a newer turnkeep (format {max(applied)}): upgrade turnkeep")
         for version in sorted(known.keys() - applied):
             for statement in statements(known[version].read_text(encoding="utf-8").format_map(self.column_types)):
                 self.query(statement)

@@ -1,13 +1,17 @@
 """LangGraph's key-value store, serving sync and async callers."""
 
 import asyncio
+import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from langgraph.store.base import BaseStore, Item, Op, PutOp, Result
 
+from turnkeep.errors import UsageError
+from turnkeep.limits import MAX_QUERY_CHARACTERS, check_length
 from turnkeep.stores.database import Database
+from turnkeep.text import map_strings, storable
 
 Namespace = tuple[str, ...]
 
@@ -35,6 +39,15 @@ def preferences_in(store: BaseStore, namespace: Namespace) -> dict[str, Any]:
     """Values by key, in a stable order, without their `{"data": ...}` wrapper."""
     items = sorted(items_under(store, namespace), key=lambda item: (item.namespace, item.key))
     return {"/".join((*item.namespace[len(namespace) :], item.key)): _unwrapped(item.value) for item in items}
+
+
+def checked_value(value: Any) -> Any:
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"a preference must be a JSON value, such as a string or a list: {error}") from None
+    check_length(text, MAX_QUERY_CHARACTERS, "the preference")
+    return map_strings(json.loads(text), storable)
 
 
 def _unwrapped(value: dict[str, Any]) -> Any:

@@ -49,6 +49,7 @@ class Lease:
         return idle_since is None or time.monotonic() - idle_since < IDLE_SECONDS / 2
 
     def release(self) -> None:
+        self.pause()  # should a cancelled try still succeed, it lapses
         self._leases.give_up(self)
 
 

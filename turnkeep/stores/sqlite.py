@@ -126,12 +126,9 @@ class SqliteDatabase(Database):
     def store(self) -> SqliteStore:
         return self._store
 
-    def delete_checkpoints(self, thread_id: str, checkpoint_ids: Sequence[str]) -> None:
+    def delete_checkpoints(self, thread_id: str, *, before: str) -> None:
         for table in ("checkpoints", "writes"):
-            self.execute_many(
-                f"DELETE FROM {table} WHERE thread_id = ? AND checkpoint_id = ?",
-                [(thread_id, checkpoint_id) for checkpoint_id in checkpoint_ids],
-            )
+            self.query(f"DELETE FROM {table} WHERE thread_id = ? AND checkpoint_id < ?", thread_id, before)
 
     def purge(self) -> None:
         # `secure_delete` is not enough: rebalancing a page leaves stale copies of rows in its free space.

@@ -64,6 +64,13 @@ class Threads:
     def keyed(self, key: int) -> StoredThread | None:
         return next(iter(self._select("WHERE t.key = ?", key)), None)
 
+    def locked(self, key: int) -> StoredThread | None:
+        """A thread as it is once its owner is locked."""
+        self._db.query(
+            "UPDATE users SET revision = revision WHERE key = (SELECT owner FROM threads WHERE key = ?)", key
+        )
+        return self.keyed(key)
+
     def find(self, user_id: str, thread_id: str) -> StoredThread | None:
         thread = self.named(thread_id)
         if thread and thread.user_id != user_id:
@@ -93,6 +100,13 @@ class Threads:
         assignments = ", ".join(f"{column} = ?" for column in columns)
         self._db.query(f"UPDATE threads SET {assignments} WHERE key = ?", *columns.values(), thread.key)
         return thread._replace(**columns)  # type: ignore[arg-type]
+
+    def note_messages(self, thread: StoredThread, earliest: float, latest: float) -> None:
+        """A thread's times are those of its messages, which an import may date far back."""
+        sql = """UPDATE threads SET created_at = CASE WHEN created_at > ? THEN ? ELSE created_at END,
+            updated_at = CASE WHEN updated_at < ? OR has_messages = 0 THEN ? ELSE updated_at END, has_messages = 1
+            WHERE key = ?"""
+        self._db.query(sql, earliest, earliest, latest, latest, thread.key)
 
     def was_forgotten(self, key: int) -> bool:
         return bool(self._db.query("SELECT 1 FROM threads WHERE key = ? AND owner IS NULL", key))

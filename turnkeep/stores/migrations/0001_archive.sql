@@ -12,8 +12,9 @@ CREATE TABLE threads (
     thread_id TEXT UNIQUE,
     created_at DOUBLE PRECISION NOT NULL,
     updated_at DOUBLE PRECISION NOT NULL,
+    has_messages INTEGER NOT NULL DEFAULT 0,  -- from then on, the two times are its messages'
     window_start BIGINT NOT NULL DEFAULT 0,  -- messages with a smaller key have left the window
-    instructions BIGINT NOT NULL DEFAULT 0,  -- the newest system message, which never leaves it
+    instructions BIGINT NOT NULL DEFAULT 0,  -- starts the newest run of system messages, which never leave it
     summary TEXT NOT NULL DEFAULT '',  -- what prompts and recall show
     settled_summary TEXT NOT NULL DEFAULT '',  -- the same, less the extracts that stand in for a failing model
     settled_before BIGINT NOT NULL DEFAULT 0  -- it covers the messages with a smaller key

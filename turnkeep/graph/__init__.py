@@ -1,0 +1,1 @@
+"""The graph: its nodes, its wiring, and the entry point for `langgraph.json`."""

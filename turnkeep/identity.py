@@ -1,0 +1,44 @@
+"""Who a run is for, and which thread it continues."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from turnkeep.errors import UsageError
+from turnkeep.limits import checked_id
+
+_OPTIONS = ("user_id", "policy", "max_prompt_tokens")
+_EXAMPLE = "{'configurable': {'thread_id': ..., 'user_id': ...}}"
+
+
+def run_options(config: RunnableConfig, context: object = None) -> dict[str, Any]:
+    """turnkeep's options from a run's `configurable` and `context`. An authenticated identity overrides both."""
+    configurable = config.get("configurable") or {}
+    if context is None:
+        # The one private name: a checkpointer has no other way to see `context`. A test pins it.
+        context = getattr(configurable.get("__pregel_runtime"), "context", None)
+    options = {name: configurable[name] for name in _OPTIONS if configurable.get(name) is not None}
+    in_context = {name: value for name in _OPTIONS if (value := _field(context, name)) is not None}
+    if identity := getattr(configurable.get("langgraph_auth_user"), "identity", None):
+        return {**options, **in_context, "user_id": identity}
+    if "user_id" in options and str(in_context.get("user_id", options["user_id"])) != str(options["user_id"]):
+        raise UsageError("the run's config and context name different users: give one user_id")
+    return {**options, **in_context}
+
+
+def user_of(options: Mapping[str, Any]) -> str:
+    if "user_id" not in options:
+        raise UsageError(f"user_id is missing, and there is no default user: pass {_EXAMPLE}")
+    return checked_id(options["user_id"], "user_id")
+
+
+def thread_of(config: RunnableConfig) -> str:
+    thread_id = (config.get("configurable") or {}).get("thread_id")
+    if thread_id is None:
+        raise UsageError(f"thread_id is missing: pass {_EXAMPLE}")
+    return checked_id(thread_id, "thread_id")
+
+
+def _field(context: object, name: str) -> Any:
+    return context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)

@@ -1,0 +1,76 @@
+"""The stores and services of one `Memory`, wired together. Private to turnkeep."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.store.base import BaseStore
+
+from turnkeep.memory.backlog import Backlog
+from turnkeep.memory.checkpointer import Checkpointer
+from turnkeep.memory.eraser import Eraser
+from turnkeep.memory.expiry import Expiry
+from turnkeep.memory.journal import Journal
+from turnkeep.memory.learner import Learner
+from turnkeep.memory.recaller import Recaller
+from turnkeep.profile.preferences import zone_of
+from turnkeep.stores.archive import Archive
+from turnkeep.stores.database import Database
+from turnkeep.stores.keyvalue import KeyValueStore
+from turnkeep.stores.leases import Leases
+from turnkeep.stores.threads import Threads
+
+
+class Parts:
+    def __init__(
+        self,
+        db: Database,
+        recaller: Recaller,
+        *,
+        keep_checkpoints: int,
+        thread_ttl: timedelta | None,
+        fact_ttl: timedelta | None,
+        checkpointer: BaseCheckpointSaver[Any] | None,
+        store: BaseStore | None,
+    ) -> None:
+        self.db = db
+        self.threads = Threads(db)
+        self.archive = Archive(db)
+        self.leases = Leases(db)
+        self.store = store or KeyValueStore(db)
+        self.recaller = recaller
+        self.learner = Learner(db, self.store)
+        self.journal = Journal(self)
+        self.eraser = Eraser(self)
+        self.expiry = Expiry(self, thread_ttl, fact_ttl)
+        self.checkpointer = Checkpointer(self, keep_checkpoints, checkpointer)
+        jobs = (self.expiry if thread_ttl or fact_ttl else None, self.learner.job, recaller.job)
+        self.backlogs = [Backlog(job, self.leases) for job in jobs if job]
+
+    def current_owner(self, user_id: str) -> int | None:
+        """A user's key, once whatever of theirs has expired is erased. Every read starts here."""
+        owner = self.threads.owner(user_id)
+        if owner is not None:
+            self.expiry.expire(owner)
+        return owner
+
+    def wake(self, owner: int | None) -> None:
+        """Call it after the transaction that made the work has ended."""
+        for backlog in self.backlogs:
+            backlog.wake(owner)
+
+    def close(self) -> None:
+        for backlog in self.backlogs:
+            backlog.close()
+        self.leases.close()
+        self.db.close()
+
+
+def local_time(now: datetime | None, preferred_zone: object) -> datetime:
+    """In the user's time zone; failing that, in the zone of `now`; failing that, in this machine's."""
+    zone: tzinfo | None = zone_of(preferred_zone) if preferred_zone else None
+    if now is None:
+        return datetime.now(UTC).astimezone(zone)
+    if now.tzinfo is None:
+        return now.replace(tzinfo=zone or UTC)
+    return now.astimezone(zone) if zone else now

@@ -1,0 +1,82 @@
+"""Assemble the prompt and call the model. The budget holds again after each tool round."""
+
+import logging
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from turnkeep.context.budget import LEAST_ROOM, plan_budget
+from turnkeep.context.pairing import turns_of
+from turnkeep.context.prompt import Material, Prompt, assemble
+from turnkeep.memory.journal import READ_TOOL
+from turnkeep.messages import checked_message
+from turnkeep.models.failures import is_overflow, overflow_limit
+from turnkeep.nodes.recall import recollect
+from turnkeep.nodes.state import MemoryState, Recollection, Update
+from turnkeep.nodes.turn import Turn
+
+log = logging.getLogger("turnkeep")
+
+Answer = Callable[[Prompt, Recollection], BaseMessage]
+
+
+def respond(state: MemoryState, turn: Turn, answer: Answer) -> Update:
+    update: Update = {}
+    state = _archived(state, turn)
+    recalled, turns = state.get("recalled"), turns_of(state["messages"])
+    if not recalled or not turns or recalled["question"] != turns[-1][0].id:
+        recalled = update["recalled"] = recollect(state, turn)  # it is not checkpointed, so a resumed run has none
+    material = Material(
+        system_prompt=turn.frame.system_prompt,
+        tool_tokens=turn.tool_tokens,
+        messages=state["messages"],
+        preferences=recalled["preferences"],
+        summary=state.get("summary", ""),
+        recalled=recalled["text"],
+        readable=any(schema.get("function", {}).get("name") == READ_TOOL for schema in turn.frame.tool_schemas),
+    )
+    prompt = assemble(material, turn.budget, turn.count)
+    try:
+        reply = answer(prompt, recalled)
+    except Exception as error:
+        if not is_overflow(error):
+            raise
+        prompt = _shrunk(material, prompt, turn, overflow_limit(error))
+        reply = answer(prompt, recalled)
+    shown = next(message.id for message in prompt.messages[1:])
+    sent = {"budget": turn.budget.total, "parts": prompt.parts, "id": shown}
+    sent |= recalled["sources"] if prompt.parts["recalled"] else {}
+    return {**update, "messages": [_with_own_id(reply, state, turn)], "sent": sent}
+
+
+def _archived(state: MemoryState, turn: Turn) -> MemoryState:
+    """Tool results are archived before the model sees them, so that it can read back what is shortened."""
+    mark, messages = state.get("archive_mark"), state["messages"]
+    is_current = mark and messages and mark["id"] == messages[-1].id and turn.cause == "turn"
+    if is_current or not (window := turn.archive(state)):
+        return state
+    return {**state, "messages": [*window.messages], "summary": window.thread.summary}  # type: ignore[list-item]
+
+
+def _shrunk(material: Material, refused: Prompt, turn: Turn, limit: int | None) -> Prompt:
+    """The provider's tokenizer is unknown, so aim well under its limit."""
+    least = max(turn.fixed_tokens + 2 * LEAST_ROOM, 64)
+    target = max(limit * 3 // 4 if limit and limit < refused.tokens else refused.tokens // 2, least)
+    if limit and limit * 3 // 4 > least:
+        turn.setup.provider_limit = limit * 3 // 4
+    log.warning("the model refused %d tokens, so trying %d: lower max_prompt_tokens", refused.tokens, target)
+    budget = plan_budget(replace(turn.policy, max_prompt_tokens=target), turn.fixed_tokens)
+    return assemble(material, budget, turn.count)
+
+
+def _with_own_id(reply: BaseMessage, state: MemoryState, turn: Turn) -> BaseMessage:
+    """A cache or a provider may use an id twice, which would overwrite the earlier reply."""
+    reply, mark = checked_message(reply), state.get("archive_mark")
+    taken = any(message.id == reply.id for message in state["messages"])
+    if taken or (mark and turn.setup.parts.archive.find(mark["thread"], str(reply.id))):
+        reply.id = str(uuid.uuid4())
+    if isinstance(reply, AIMessage):
+        reply.tool_calls = [{**call, "id": call["id"] or f"call_{uuid.uuid4().hex[:16]}"} for call in reply.tool_calls]
+    return reply

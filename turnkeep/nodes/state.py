@@ -1,0 +1,36 @@
+"""A graph's state. Checkpoints hold the window, the summary and a mark; the archive holds the rest."""
+
+from typing import Annotated, Any, NotRequired
+
+from langchain_core.messages import AnyMessage
+from langgraph.channels import UntrackedValue
+from langgraph.graph import add_messages
+from typing_extensions import TypedDict
+
+from turnkeep.memory.window import Mark
+
+Update = dict[str, Any]
+
+
+class Recollection(TypedDict):
+    """What recall found for the live question."""
+
+    question: str | None  # its id
+    preferences: str
+    text: str
+    quotes: list[tuple[str, str]]  # time and text, best first
+    sources: dict[str, Any]  # references to what `text` shows
+
+
+class Conversation(TypedDict):
+    messages: Annotated[list[AnyMessage], add_messages]
+    summary: NotRequired[str]
+
+
+class MemoryState(Conversation):
+    """The state that turnkeep's nodes need. Subclass it to add keys of your own."""
+
+    archive_mark: NotRequired[Mark]
+    # Never checkpointed: they would copy other threads' text into this one.
+    recalled: NotRequired[Annotated[Recollection, UntrackedValue]]
+    sent: NotRequired[Annotated[dict[str, Any], UntrackedValue]]

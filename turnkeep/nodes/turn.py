@@ -1,0 +1,112 @@
+"""What the nodes of one graph share, and what holds for one run of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Overwrite
+
+from turnkeep.context.budget import Budget, plan_budget
+from turnkeep.context.prompt import fixed_size
+from turnkeep.context.sizes import schemas_size
+from turnkeep.context.tokens import cached, counter_for
+from turnkeep.errors import UsageError
+from turnkeep.identity import run_options, thread_of, user_of
+from turnkeep.memory.core import Memory
+from turnkeep.memory.summarizer import Summarizer
+from turnkeep.memory.window import MARK, Cause, Window, reconcile
+from turnkeep.models.chat import adapted, ask, name_of
+from turnkeep.nodes.state import MemoryState, Update
+from turnkeep.policy import Policy, policy_for_run
+from turnkeep.stores.keyvalue import Namespace
+from turnkeep.text import Count
+
+Namespaces = Sequence[Namespace] | Callable[[str], Sequence[Namespace]]
+
+COMPACTING = "__turnkeep_compact"
+
+
+class Setup:
+    def __init__(self, memory: Memory, policy: Policy, memory_model: BaseChatModel | None, namespaces: Namespaces):
+        if not isinstance(memory, Memory):
+            raise UsageError(f"memory must be a turnkeep.Memory, not {type(memory).__name__}")
+        if not isinstance(policy, Policy):
+            raise UsageError("policy must be a turnkeep.Policy, such as Policy() or Policy.window(5)")
+        self.parts = memory.parts
+        self.policy = policy
+        self.namespaces = namespaces
+        self.provider_limit: int | None = None
+        """Set once a provider has refused a request and named a smaller window."""
+        self.use_memory_model(memory_model)
+
+    def use_memory_model(self, model: BaseChatModel | None) -> None:
+        self.memory_model = model = model and adapted(model)
+        self.summarizer = Summarizer(self.parts, partial(ask, model) if model else None)
+        if model and self.policy.learn:
+            request_tokens = self.policy.max_memory_prompt_tokens or self.policy.max_prompt_tokens
+            self.parts.learner.attach(partial(ask, model, wants_json=True), counter(self.policy, model), request_tokens)
+
+
+def counter(policy: Policy, model: BaseChatModel | None) -> Count:
+    return cached(policy.token_counter) if policy.token_counter else counter_for(model and name_of(model))
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What every request of a turn carries besides the conversation."""
+
+    model: BaseChatModel | None
+    system_prompt: str
+    tool_schemas: Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Turn:
+    setup: Setup
+    frame: Frame
+    user_id: str
+    thread_id: str
+    policy: Policy
+    count: Count
+    tool_tokens: int
+    fixed_tokens: int
+    budget: Budget
+    cause: Cause
+    compacting: bool
+
+    @classmethod
+    def of(cls, setup: Setup, frame: Frame, config: RunnableConfig) -> Self:
+        options = run_options(config)
+        user_id, thread_id, policy = user_of(options), thread_of(config), policy_for_run(setup.policy, options)
+        if setup.provider_limit and setup.provider_limit < policy.max_prompt_tokens:
+            policy = replace(policy, max_prompt_tokens=setup.provider_limit)
+        count = counter(policy, frame.model)
+        tool_tokens = schemas_size(frame.tool_schemas, count)
+        fixed = fixed_size(frame.system_prompt, tool_tokens, count)
+        # LangGraph copies a checkpoint id into the metadata only when the caller chose that checkpoint.
+        cause: Cause = "branch" if config.get("metadata", {}).get("checkpoint_id") else "turn"
+        compacting = bool(config["configurable"].get(COMPACTING))
+        budget = plan_budget(policy, fixed)
+        return cls(setup, frame, user_id, thread_id, policy, count, tool_tokens, fixed, budget, cause, compacting)
+
+    def archive(self, state: MemoryState, thread_key: int | None = None) -> Window | None:
+        """Archive the state's new messages and return the window; None if the thread was forgotten meanwhile."""
+        mark, learn = state.get("archive_mark"), self.policy.learn
+        if thread_key is None:
+            thread_key = mark["thread"] if mark else self.setup.parts.threads.claim(self.user_id, self.thread_id).key
+        extract = learn and self.setup.memory_model is not None
+        messages = state["messages"]
+        return reconcile(self.setup.parts, thread_key, messages, mark, cause=self.cause, learn=learn, extract=extract)
+
+
+def update_to(window: Window, state: MemoryState) -> Update:
+    """The update that makes a state hold this window."""
+    update: Update = {MARK: window.mark}
+    if window.messages != state["messages"]:
+        update["messages"] = Overwrite(window.messages)  # unlike a list, it is not streamed as if it were a reply
+    if window.thread.summary != state.get("summary"):
+        update["summary"] = window.thread.summary
+    return update

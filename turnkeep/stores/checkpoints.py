@@ -1,0 +1,177 @@
+"""A checkpointer that serves sync and async callers and keeps only a thread's recent checkpoints."""
+
+import asyncio
+import builtins
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+
+from turnkeep.errors import UsageError
+from turnkeep.stores.database import Database
+
+_ROOT_IDS = "SELECT checkpoint_id FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = '' ORDER BY 1 DESC"
+
+
+def thread_config(thread_id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread_id}}
+
+
+class Checkpoints(BaseCheckpointSaver[Any]):
+    """Wraps the database's own saver, or a `foreign` one, whose retention is then its own affair."""
+
+    def __init__(self, db: Database, keep: int, foreign: BaseCheckpointSaver[Any] | None = None) -> None:
+        self._db = db
+        self._keep = keep
+        self._foreign = foreign
+        with db.session():
+            saver = self._saver()
+        super().__init__(serde=saver.serde)
+        self._next_version = saver.get_next_version
+
+    def _saver(self) -> BaseCheckpointSaver[Any]:
+        return self._foreign or self._db.saver()
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        return self._next_version(current, channel)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        with self._db.session():
+            return self._saver().get_tuple(config)
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        with self._db.session():  # read it all now: a half-read iterator would hold the connection
+            return iter([*self._saver().list(config, filter=filter, before=before, limit=limit)])
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        with self._db.transaction():
+            saved = self._saver().put(config, checkpoint, metadata, new_versions)
+            # A delta channel is rebuilt from its ancestors, so they must stay.
+            if not self._foreign and not metadata.get("counters_since_delta_snapshot"):
+                self._keep_last(str(config["configurable"]["thread_id"]), self._keep)
+            return saved
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        with self._db.transaction():
+            self._saver().put_writes(config, writes, task_id, task_path)
+
+    def delete_thread(self, thread_id: str) -> None:
+        self.clear(thread_id)
+
+    def clear(self, thread_id: str) -> None:
+        with self._db.transaction():
+            self._saver().delete_thread(thread_id)
+
+    def rewrite(self, thread_id: str, change: Callable[[CheckpointTuple], CheckpointTuple | None]) -> None:
+        """Change or drop a thread's checkpoints, through the interface that every saver has."""
+        with self._db.transaction():
+            saved = [*self._saver().list(thread_config(thread_id))]
+            changed = [each for each in map(change, saved) if each]
+            if changed != saved:
+                self.clear(thread_id)
+                self.restore(thread_id, changed)
+
+    def restore(self, thread_id: str, checkpoints: Iterable[CheckpointTuple]) -> None:
+        """Write checkpoints that were read from any thread of any saver."""
+        with self._db.transaction():
+            for each in sorted(checkpoints, key=lambda each: each.checkpoint["id"]):
+                parent = each.parent_config["configurable"]["checkpoint_id"] if each.parent_config else None
+                place = {"checkpoint_ns": each.config["configurable"].get("checkpoint_ns", ""), "checkpoint_id": parent}
+                config: RunnableConfig = {"configurable": {"thread_id": thread_id, **place}}
+                config = self._saver().put(config, each.checkpoint, each.metadata, each.checkpoint["channel_versions"])
+                by_task = defaultdict(builtins.list)
+                for task_id, channel, value in each.pending_writes or ():
+                    by_task[task_id].append((channel, value))
+                for task_id, writes in by_task.items():
+                    self._saver().put_writes(config, writes, task_id)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        self.restore(str(target_thread_id), self.list(thread_config(str(source_thread_id))))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        doomed = {str(run_id) for run_id in run_ids}
+        for thread_id in self._threads_of_runs(doomed):
+            self.rewrite(thread_id, lambda each: None if each.metadata.get("run_id") in doomed else each)
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        if strategy not in ("keep_latest", "delete", "delete_all"):
+            raise UsageError(f"strategy must be 'keep_latest' or 'delete', not {strategy!r}")
+        for thread_id in map(str, thread_ids):
+            with self._db.transaction():
+                saved = [*self._saver().list(thread_config(thread_id))] if strategy == "keep_latest" else []
+                in_order = sorted(saved, key=lambda each: each.checkpoint["id"])
+                latest = {each.config["configurable"]["checkpoint_ns"]: each for each in in_order}
+                self.clear(thread_id)
+                self.restore(thread_id, latest.values())
+
+    def _threads_of_runs(self, run_ids: Iterable[str]) -> set[str]:
+        found = (each for run_id in run_ids for each in self.list(None, filter={"run_id": run_id}))
+        return {each.config["configurable"]["thread_id"] for each in found}
+
+    def _keep_last(self, thread_id: str, keep: int) -> None:
+        """Ids sort by time, so the subgraphs' checkpoints from before the oldest kept one go too."""
+        if oldest := self._db.value(f"{_ROOT_IDS} LIMIT 1 OFFSET ?", thread_id, keep - 1):
+            self._db.delete_checkpoints(thread_id, before=oldest)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        for each in await asyncio.to_thread(self.list, config, filter=filter, before=before, limit=limit):
+            yield each
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await asyncio.to_thread(self.delete_for_runs, run_ids)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)

@@ -1,0 +1,42 @@
+"""Tools that let a model look further into its memory. They read only the run's own user."""
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, tool
+
+from turnkeep.context.budget import plan_budget
+from turnkeep.context.tokens import count_tokens, head
+from turnkeep.identity import run_options, thread_of, user_of
+from turnkeep.limits import check_count
+from turnkeep.memory.core import Memory
+from turnkeep.memory.journal import READ_TOOL, SEARCH_TOOL
+from turnkeep.policy import Policy, policy_for_run
+
+__all__ = ["search_memory"]
+
+
+def search_memory(memory: Memory, *, max_tokens: int = 1000) -> BaseTool:
+    """A tool that searches the past conversations of the run's user."""
+    check_count(max_tokens, "max_tokens", least=1)
+
+    @tool(SEARCH_TOOL, description="Search your past conversations with this user, by topic, name or date.")
+    def search(query: str, config: RunnableConfig) -> str:
+        return memory.recall(user_of(run_options(config)), query, max_tokens=max_tokens).text or "Nothing was found."
+
+    return search
+
+
+def read_message(memory: Memory, policy: Policy) -> BaseTool:
+    @tool(READ_TOOL, description="Read on in a shortened message.")
+    def read(id: str, offset: int, config: RunnableConfig) -> str:
+        options = run_options(config)
+        thread = memory.parts.threads.find(user_of(options), thread_of(config))
+        row = thread and memory.parts.archive.find(thread.key, id)
+        if not row or row.status != "standing":
+            return "This thread has no message with that id."
+        start = max(offset, 0)
+        room = plan_budget(policy_for_run(policy, options), 0).window // 4
+        text = head(row.text[start:], room, count_tokens)
+        end = start + len(text)
+        return f"{text}\n[continues at offset={end}]" if end < len(row.text) else f"{text}\n[end of message]"
+
+    return read
