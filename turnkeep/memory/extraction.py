@@ -2,15 +2,17 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from turnkeep.context.tokens import head
+from turnkeep.models.failures import status_of
 from turnkeep.profile import proposals, rules
 from turnkeep.profile.own_words import own_words
 from turnkeep.profile.proposals import Proposal
+from turnkeep.profile.support import Terms
 from turnkeep.stores.archive import Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import ExtractionQueue, Queued
@@ -52,7 +54,7 @@ class _Piece(NamedTuple):
 class Extraction:
     name = "extraction"
 
-    def __init__(self, db: Database, facts: Facts, terms: Callable[[str], Iterable[str]]) -> None:
+    def __init__(self, db: Database, facts: Facts, terms: Terms) -> None:
         self.queue = ExtractionQueue(db)
         self._db = db
         self._facts = facts
@@ -178,6 +180,6 @@ def _is_outage(error: BaseException | None) -> bool:
     """Whether any request would have failed, so that no message should be given up for it."""
     if error is None:
         return False
-    status = getattr(error, "status_code", None)
+    status = status_of(error)
     unreachable = any(word in kind.__name__ for kind in type(error).__mro__ for word in ("Connect", "Timeout"))
-    return unreachable or (isinstance(status, int) and status not in (400, 413, 422)) or _is_outage(error.__cause__)
+    return unreachable or (status not in (None, 400, 413, 422)) or _is_outage(error.__cause__)

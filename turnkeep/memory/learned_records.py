@@ -23,6 +23,7 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
         "slot": str,
         "value": str,
         "negated": int,
+        "adds": int,
         "weight": int,
         "replaces": (str, type(None)),
     },
@@ -107,4 +108,4 @@ def _checked(record: Record) -> Record:
 def _in_range(name: str, value: Any) -> bool:
     if name == "stated_at":
         return bool(_FIRST_SECOND <= value <= _LAST_SECOND)
-    return name not in ("negated", "weight") or 0 <= value <= (1 if name == "negated" else 100)
+    return name not in ("negated", "adds", "weight") or 0 <= value <= (100 if name == "weight" else 1)

@@ -36,7 +36,8 @@ class Claim(NamedTuple):
     """One statement of a fact. Claims that agree in slot, value and negation are repeats.
 
     A slot holds one value at a time: `home` is a slot, and so is `allergy:peanut`, which is how allergies add up.
-    A negated claim ends only the value that it names. With no slot, only the same words are a repeat.
+    A claim that `adds` stands beside the slot's other values, as a second dog does. A negated claim ends the value
+    that it names, or all if it names none. With no slot, only the same words are a repeat.
     """
 
     text: str
@@ -45,6 +46,7 @@ class Claim(NamedTuple):
     value: str = ""
     negated: bool = False
     weight: int = DETAIL
+    adds: bool = False
 
 
 def normalised(text: str) -> str:

@@ -1,10 +1,34 @@
-"""What a message plainly states about its writer, found without a model."""
+"""What a message plainly states about its writer, found without a model. In doubt, nothing is learned."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnkeep.profile.facts import CORE, VITAL, Claim, normalised
-from turnkeep.profile.preferences import Choice
+from turnkeep.profile.clauses import Clause, clauses
+from turnkeep.profile.facts import Claim
+from turnkeep.profile.grammar import Grammar, Rule, compiled
+from turnkeep.profile.own_words import CUT, holds_secret, own_words
+from turnkeep.profile.preferences import Choice, zone_of
+from turnkeep.text import FORGOTTEN
+
+LONGEST_MESSAGE = 2400
+"""A longer one is taken for a pasted document, and only the sentences at its two ends are read."""
+LONGEST_CLAUSE = 300
+
+_ENDS = 400
+_LONGEST_INTEREST = 30
+_JOKE = re.compile(r"\b(?:just kidding|only joking|jk)\b|开玩笑|骗你的|逗你", re.IGNORECASE)
+_STANDING = re.compile(
+    r"\b(?:from (?:now|here) on|always|going forward|in (?:the )?future|by default|at all times|any ?more|stop)\b"
+    r"|以后|今后|往后|从现在|从今|一律|一直|始终|总是|默认|[别要]再",
+    re.IGNORECASE,
+)
+_ONE_OFF = re.compile(
+    r"\b(?:this (?:time|once|one|question)|for (?:now|this)|just once|today)\b|这次|这[一道个]?[题回]|这个问题|暂时|今天",
+    re.IGNORECASE,
+)
+_PLEASANTRY = re.compile(r"(?:hi|hey|hello|ok|okay|please|thanks|thank you|[你您]好|谢谢你?|好的|对了)", re.IGNORECASE)
+_PHRASE = re.compile(r"\S+ (?<!ing )\S|\S+ \S+ \S+ |.*的|[\u3400-\u9fff]{6}|.*一起|.*(?:聊天|[人友])$")
 
 
 class Reading(NamedTuple):
@@ -12,19 +36,122 @@ class Reading(NamedTuple):
     choices: list[Choice]
 
 
-def read(text: str) -> Reading:
+def read(message: str) -> Reading:
+    text = _ends(own_words(message))
     reading = Reading([], [])
-    for clause in (part.strip() for part in re.split(r"[.,!。，！\n]", text[:4000])):
-        if found := re.fullmatch(r"(?:I live in |I moved to |我住在|我搬到)(\w+?)了?", clause):
-            reading.claims.append(Claim(clause, clause, "home", normalised(found[1]), weight=CORE))
-        elif found := re.fullmatch(r"I'm allergic to (\w+)|我?对(\w+)过敏", clause):
-            reading.claims.append(Claim(clause, clause, f"allergy:{normalised(found[1] or found[2])}", weight=VITAL))
-        elif found := re.fullmatch(r"(?:以后叫我|[Cc]all me )(\w+)", clause):
-            reading.choices.append(Choice("nickname", found[1], clause, clause))
-    return reading
+    if _JOKE.search(text):
+        return reading
+    unless_one_off: list[Choice] = []
+    more_is_said = False
+    before = ""
+    for clause in clauses(text):
+        usable = not clause.unreal and len(clause.text) <= LONGEST_CLAUSE and FORGOTTEN not in clause.text
+        if usable and (request := _request(clause)):
+            choice, standing = request
+            (reading.choices if standing else unless_one_off).append(choice)
+            continue
+        whole = clause.grammar.completed(clause.text, before) if usable and not clause.asked else None
+        found = list(_statements(whole, clause.text, clause.grammar)) if whole else []
+        reading.claims.extend(claim for claim, _ in found)
+        reading.choices.extend(interest for _, interest in found if interest)
+        more_is_said = more_is_said or not (found or _PLEASANTRY.fullmatch(clause.text))
+        still_user = whole and (found or whole == clause.text) and clause.grammar.about_user(whole)
+        before = whole if whole and still_user else ""
+    # "Answer in French" beside a question is about that question. On its own, it is about what comes next.
+    choices = reading.choices + ([] if more_is_said else unless_one_off)
+    return Reading(
+        [claim for claim in dict.fromkeys(reading.claims) if _keepable(claim.text, claim.quote, message)],
+        [choice for choice in dict.fromkeys(choices) if _keepable(choice.text, choice.quote, message)],
+    )
 
 
 def claim_of(text: str, quote: str) -> Claim:
     """A fact from elsewhere, in the slot that the rules would give it, so that it merges and supersedes like theirs."""
     claims = read(text).claims
     return claims[0]._replace(text=text, quote=quote) if len(claims) == 1 else Claim(text, quote)
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= LONGEST_MESSAGE else text[:_ENDS] + CUT + text[-_ENDS:]
+
+
+def _keepable(text: str, quote: str, message: str) -> bool:
+    return quote in message and not holds_secret(text)
+
+
+def _request(clause: Clause) -> tuple[Choice, bool] | None:
+    """The preference that a clause asks for, and whether it is plainly meant to last."""
+    for request in clause.grammar.requests:
+        if found := compiled(request.pattern).fullmatch(clause.text.replace("’", "'")):
+            value = clause.text[slice(*found.span("value"))]
+            if request.name == "timezone" and not zone_of(value):
+                continue
+            lasting = bool(_STANDING.search(clause.sentence))
+            idiom = request.name == "nickname" and value.islower() and f"{value}, but" in clause.sentence
+            if idiom or (_ONE_OFF.search(clause.sentence) and not lasting):
+                return None
+            choice = Choice(request.name, value, clause.text, clause.text, withdrawn=bool(found.groupdict().get("no")))
+            return choice, request.standing or lasting
+    return None
+
+
+def _statements(text: str, quote: str, grammar: Grammar) -> Iterator[tuple[Claim, Choice | None]]:
+    """The claims in a clause, each with the interest that it implies. `text` is `quote` with its subject."""
+    plain = text.replace("’", "'")
+    matches = ((rule, found) for rule in grammar.rules if (found := compiled(rule.pattern).fullmatch(plain)))
+    if not (first := next(matches, None)) or compiled(grammar.doubtful).search(plain):
+        return
+    rule, found = first
+    groups = found.groupdict(default="")
+    added = len(text) - len(quote)
+    slot = f"{rule.slot}:{grammar.same(groups['kind'])}" if groups.get("kind") else rule.slot
+    value = grammar.same(groups["value"]) if groups.get("value") else ""
+    claim = Claim(text, quote, slot, value, rule.negated or bool(groups.get("no")), rule.weight, rule.adds)
+    if groups.get("items"):
+        for item, item_text, (start, end) in _listed(text, found.span("items"), rule, grammar):
+            # Being interested in something and liking it are one fact.
+            slot = f"{claim.slot.replace('interest', 'like')}:{grammar.same(item)}"
+            one = claim._replace(text=item_text, quote=text[max(start, added) : end], slot=slot)
+            yield one, _interest(one, item, rule, grammar)
+    elif groups.get("rest"):
+        head = compiled(r"(?:,? and|[和跟、,])? ?$").sub("", text[: found.start("rest")])
+        yield claim._replace(text=head, quote=head[added:]), None
+        rest = text[found.start("rest") :]
+        if whole := grammar.completed(rest, head):
+            yield from _statements(whole, rest, grammar)
+    else:
+        yield claim, None
+
+
+def _listed(text: str, span: tuple[int, int], rule: Rule, grammar: Grammar) -> list[tuple[str, str, tuple[int, int]]]:
+    """Each item of a list, the clause with that item alone, and the item's share of the clause.
+
+    The shares do not overlap, so that forgetting one item spares the others.
+    """
+    start, end = span
+    gaps = compiled(grammar.separator).finditer(text, start, end)
+    cuts = [start, *(edge for gap in gaps for edge in gap.span()), end]
+    spans = list(zip(cuts[::2], cuts[1::2], strict=True))
+    items = [text[first:last] for first, last in spans]
+    named = rule.slot in ("allergy", "interest", "speaks")
+    if rule.slot == "prefer" or not all(_is_item(item, named=named) for item in items):
+        return [(text[start:end], text, (0, len(text)))]
+    return [
+        (item, text[:start] + item + text[end:], (0 if first == start else first, len(text) if last == end else last))
+        for item, (first, last) in zip(items, spans, strict=True)
+    ]
+
+
+def _is_item(text: str, *, named: bool) -> bool:
+    """Whether it can stand alone: "hybrid and electric cars" is not a list of two things."""
+    if named:
+        return 0 < len(text.split()) <= 3 and not compiled(r"(?:avoid|can\S*|need|must|carry|get|not)\b").match(text)
+    return bool(text) and not _PHRASE.match(text)
+
+
+def _interest(claim: Claim, item: str, rule: Rule, grammar: Grammar) -> Choice | None:
+    if rule.slot not in ("interest", "like") or len(item) > _LONGEST_INTEREST:
+        return None
+    if rule.slot == "interest" or claim.negated or compiled(grammar.hobby).fullmatch(item):
+        return Choice("interests", item, claim.text, claim.quote, withdrawn=claim.negated)
+    return None

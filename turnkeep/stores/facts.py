@@ -13,13 +13,15 @@ ID_CHARACTERS = 10
 
 _MOST_TERMS = 48
 _FACTS_PER_TERM = 24
-_COLUMNS = "owner, fact_id, message, stated_at, text, quote, slot, value, negated, weight, replaces"
+_COLUMNS = "owner, fact_id, message, stated_at, text, quote, slot, value, negated, adds, weight, replaces"
 _CURRENT = "latest = 1 AND superseded_at IS NULL"
 _LATER = "s.owner = statements.owner AND (s.stated_at, s.key) > (statements.stated_at, statements.key)"
+_RIVAL = """s.slot = statements.slot AND (s.value = statements.value
+    OR s.negated + s.adds + statements.negated + statements.adds = 0
+    OR (s.negated = 1 AND s.value = '') OR (statements.negated = 1 AND statements.value = ''))"""
 _SUPERSEDED_AT = f"""(SELECT min(stated_at) FROM (
     SELECT stated_at FROM (
-        SELECT s.stated_at FROM statements s WHERE {_LATER} AND s.slot = statements.slot
-        AND (s.value = statements.value OR s.negated + statements.negated = 0) ORDER BY s.stated_at LIMIT 1
+        SELECT s.stated_at FROM statements s WHERE {_LATER} AND {_RIVAL} ORDER BY s.stated_at LIMIT 1
     ) AS rival
     UNION ALL SELECT s.stated_at FROM statements s WHERE {_LATER} AND s.replaces = statements.fact_id
 ) AS endings)"""
@@ -36,6 +38,7 @@ class Statement(NamedTuple):
     slot: str
     value: str
     negated: int
+    adds: int
     weight: int
     replaces: str | None = None
     superseded_at: float | None = None
@@ -43,13 +46,14 @@ class Statement(NamedTuple):
     @classmethod
     def of(cls, claim: Claim, owner: int, message: int | None, stated_at: float) -> "Statement":
         """A row to record; it has no key or fact id until then."""
-        keys = digest(claim.slot or normalised(claim.text)), digest(claim.value), int(claim.negated)
-        return cls(0, owner, "", message, stated_at, claim.text, claim.quote, *keys, claim.weight)
+        keys = digest(claim.slot or normalised(claim.text)), claim.value and digest(claim.value)
+        kind = int(claim.negated), int(claim.adds), claim.weight
+        return cls(0, owner, "", message, stated_at, claim.text, claim.quote, *keys, *kind)
 
     def replacing(self, old: "Statement", *, slotless: bool) -> "Statement":
         """As a correction. With no slot of its own it takes over one like `home`, where the next move will end it."""
         row = self._replace(replaces=old.fact_id, weight=max(self.weight, old.weight))
-        return row._replace(slot=old.slot, value=self.slot) if slotless and old.value != digest("") else row
+        return row._replace(slot=old.slot, value=self.slot) if slotless and old.value and not old.adds else row
 
 
 class Facts:
@@ -65,7 +69,7 @@ class Facts:
         known: str | None = self._db.value(same, row.owner, row.slot, row.value, row.negated)
         fact_id = known or self._free_id(row, origin)
         row = row._replace(fact_id=fact_id, replaces=None if row.replaces == fact_id else row.replaces)
-        self._db.query(f"INSERT INTO statements ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?)", *row[1:-1])
+        self._db.query(f"INSERT INTO statements ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", *row[1:-1])
         self._index(row)
         if known:
             self._elect(row.owner, fact_id)

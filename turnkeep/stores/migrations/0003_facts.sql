@@ -8,8 +8,9 @@ CREATE TABLE statements (
     text TEXT NOT NULL,
     quote TEXT NOT NULL,
     slot TEXT NOT NULL,  -- a digest, like value
-    value TEXT NOT NULL,
+    value TEXT NOT NULL,  -- empty when the slot says it all
     negated INTEGER NOT NULL,
+    adds INTEGER NOT NULL,
     weight INTEGER NOT NULL,
     replaces TEXT,  -- the fact_id that it corrects, whatever its slot
     latest INTEGER NOT NULL DEFAULT 1,

@@ -1,0 +1,64 @@
+"""The shape of a language's rules. Patterns are compiled on first use."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from turnkeep.profile.facts import DETAIL
+
+
+class Rule(NamedTuple):
+    """A pattern for a whole clause. The first rule that matches decides.
+
+    Its named groups: `value`; `kind`, which is added to the slot; `items`, a list with a slot for each;
+    `no`, a negation; and `rest`, an ending that is read as a clause of its own.
+    """
+
+    slot: str
+    pattern: str
+    weight: int = DETAIL
+    negated: bool = False
+    adds: bool = False
+
+
+class Request(NamedTuple):
+    """A pattern for a clause that sets a preference to its `value` group, or with a `no` group withdraws it."""
+
+    name: str
+    pattern: str
+    standing: bool = True
+    """False if the same words could be meant for one answer only."""
+
+
+class Grammar(NamedTuple):
+    rules: Sequence[Rule]
+    requests: Sequence[Request]
+    boundary: str
+    """Between two clauses."""
+    opener: str
+    """Words that begin a clause and add nothing."""
+    unreal: str
+    """After this, the rest of a sentence is supposed, reported or asked."""
+    doubtful: str
+    """A clause with this in it states nothing lasting."""
+    separator: str
+    """Between the items of a list."""
+    hobby: str
+    """Something liked that is also an interest."""
+    same: Callable[[str], str]
+    """Gives one spelling for the ways to name a value."""
+    completed: Callable[[str, str], str | None]
+    """A clause with its subject, given the user's clause before it, if any. None if it has no such reading."""
+    about_user: Callable[[str], bool]
+    """Whether a clause leaves the user as the subject of the next."""
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+def one_of(words: str) -> str:
+    """A pattern for any of the words, in which `_` stands for a space."""
+    return f"(?:{'|'.join(sorted(words.split(), key=len, reverse=True)).replace('_', ' ')})"
