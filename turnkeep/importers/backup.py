@@ -46,7 +46,8 @@ class MessageRecord(BaseModel):
     type: Literal["message"] = "message"
     thread_id: Id
     id: Id
-    role: Literal["user", "assistant", "tool", "system"]
+    role: Literal["user", "assistant", "tool", "system", ""]
+    """Empty once erased, when the time is 0 too."""
     name: Text | None
     created_at: Seconds
     text: Text
@@ -139,9 +140,12 @@ def _checked(kind: type[R], record: dict[str, Any]) -> R:
 
 def _check_extra(message: MessageRecord) -> None:
     """A row that cannot become a message again would break its thread for good."""
+    if message.status == "erased":
+        return
+    if not message.role:
+        raise UsageError("this message has no role")
     try:
-        if message.status != "erased":
-            ROLES[message.role](**{"content": message.text, **message.extra})
+        ROLES[message.role](**{"content": message.text, **message.extra})
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         fault = _fault(error) if isinstance(error, ValidationError) else error
         raise UsageError(f"this message has a wrong extra: {fault}") from None

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from turnkeep.importers.conversation import Conversation, Skipped
 from turnkeep.importers.spool import Spool, Spooled
-from turnkeep.memory.placement import Rows, gist
+from turnkeep.memory.placement import MADE_UP, Rows, gist
 from turnkeep.messages import time_of
 from turnkeep.stores.archive import StoredMessage
 
@@ -39,14 +39,14 @@ class Draft:
             if message.id and message.id not in seen:
                 seen[message.id] = hash(identity)
             else:
-                row, self.has_own_ids = row._replace(id=chain.hexdigest()), False
+                row, self.has_own_ids = row._replace(id=MADE_UP + chain.hexdigest()), False
             self.rows.append(row)
             self._first_time = self._first_time or written
         self._first_time = conversation.started_at or self._first_time or time.time()
 
     def names(self) -> Iterator[str]:
         """A name for each opening of the conversation, shortest first."""
-        return (f"import-{opening:016x}" for opening in self._hashes)
+        return (f"{MADE_UP}{opening:016x}" for opening in self._hashes)
 
     def dated_rows(self) -> Iterator[StoredMessage]:
         """A message without a time takes that of the one before it."""

@@ -24,8 +24,6 @@ _SQLITE = b"SQLite format 3\0"
 
 def export_user(parts: Parts, user_id: str, out: TextIO) -> None:
     user_id = checked_id(user_id, "user_id")
-    if (owner := parts.threads.owner(user_id)) is not None:
-        parts.eraser.expire(owner)
     _write(out, {"type": HEADER, "version": VERSION})
     count = 0
     for record in _records(parts, user_id):
@@ -75,7 +73,7 @@ def _write(out: TextIO, record: dict[str, Any]) -> None:
 
 
 def _records(parts: Parts, user_id: str) -> Iterator[BaseModel]:
-    if (owner := parts.threads.owner(user_id)) is not None:
+    if (owner := parts.current_owner(user_id)) is not None:
         for thread in sorted(parts.threads.of(owner), key=lambda thread: thread.key):
             yield from _thread(parts, thread)
         yield from (LearnedRecord(data=data) for data in parts.learner.dump(owner))

@@ -42,8 +42,7 @@ def import_file(parts: Parts, user_id: str, path: Path, *, progress: Progress | 
     lease = parts.leases.lease(f"import:{hashlib.sha256(user_id.encode()).hexdigest()}")
     lease.acquire()
     try:
-        if (owner := parts.threads.owner(user_id)) is not None:
-            parts.eraser.expire(owner)
+        parts.current_owner(user_id)  # an expired thread must not count as already there
         intake = Intake(parts, user_id)
         try:
             _read(intake, Path(path).expanduser(), progress or (lambda done, total: None))
@@ -54,6 +53,8 @@ def import_file(parts: Parts, user_id: str, path: Path, *, progress: Progress | 
             raise StorageError(f"cannot import {path}: {error.strerror}; {cure}. {_outcome(intake)}") from error
     finally:
         lease.release()
+    if (owner := parts.threads.owner(user_id)) is not None:
+        parts.wake(owner)
     formats = ", ".join(intake.formats) or "empty"
     return ImportReport(formats, len(intake.threads), intake.added, intake.already_there, dict(+intake.skipped))
 

@@ -37,14 +37,13 @@ class Intake:
             else:
                 self._add_nameless(draft)
 
-    def append(self, thread: StoredThread, rows: Iterable[StoredMessage], *, learn: bool) -> tuple[int, float, float]:
-        """In the caller's transaction. Returns how many rows were new, and the first and last of their times."""
-        added, first, last = 0, float("inf"), float("-inf")
+    def append(self, thread: StoredThread, rows: Iterable[StoredMessage], *, learn: bool) -> int:
+        """In the caller's transaction. Returns how many rows were new."""
+        added = 0
         remaining = (row._replace(thread=thread.key) for row in rows)
         while batch := list(islice(remaining, _BATCH)):
-            for row in self.parts.journal.append(thread, batch, learn=learn):
-                added, first, last = added + 1, min(first, row.created_at), max(last, row.created_at)
-        return added, first, last
+            added += len(self.parts.journal.append(thread, batch, learn=learn))
+        return added
 
     def count(self, thread_id: str, added: int, given: int) -> None:
         """Call it once the transaction has ended."""
@@ -80,14 +79,9 @@ class Intake:
             placement.withhold(thread_id)
 
     def _store(self, thread_id: str, draft: Draft) -> StoredThread:
-        threads = self.parts.threads
         with self.parts.db.transaction():
-            threads.lock_user(self.user_id)
-            before = threads.find(self.user_id, thread_id)
-            thread = before or threads.claim(self.user_id, thread_id)
-            added, first, last = self.append(thread, draft.dated_rows(), learn=True)
-            if before:
-                first, last = min(first, before.created_at), max(last, before.updated_at)
-            threads.update(thread, created_at=first, updated_at=last)
+            self.parts.threads.lock_user(self.user_id)
+            thread = self.parts.threads.claim(self.user_id, thread_id)
+            added = self.append(thread, draft.dated_rows(), learn=True)
         self.count(thread_id, added, len(draft.rows))
         return thread

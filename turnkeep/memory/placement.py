@@ -19,6 +19,9 @@ from turnkeep.stores.threads import Threads
 
 Rows = Spooled[StoredMessage]
 
+MADE_UP = "import-"
+"""Starts the ids that are hashes, of threads and of messages."""
+
 _SUFFIX = re.compile(r"~[0-9a-f]{8}$")
 
 
@@ -95,17 +98,18 @@ class Placement:
             if stored := self._archive.find(key, row.id):
                 shared += 1
                 alike = alike and _alike(stored, row)
-                simultaneous = simultaneous or stored.created_at == row.created_at
+                simultaneous = simultaneous or stored.created_at == row.created_at != 0
         return shared if simultaneous or (shared and alike) else None
 
     def _compared(self, thread_id: str, key: int, rows: Rows) -> Match | None:
         shared = 0
         for stored in self._archive.everything(key):
-            if stored.from_turn:  # the user went on chatting in it
-                continue
-            if shared == len(rows):
+            expected = rows[shared] if shared < len(rows) else None
+            if stored.from_turn or (stored.status == "retired" and not (expected and expected.id == stored.id)):
+                continue  # the user went on chatting in the thread, or edited it
+            if not expected:
                 return Match(shared, False, thread_id)
-            if not _alike(stored, rows[shared]):
+            if not _alike(stored, expected):
                 return None
             shared += 1
         return Match(shared, True, thread_id) if shared else None
@@ -116,6 +120,6 @@ def _family(thread_id: str) -> str:
 
 
 def _alike(first: StoredMessage, second: StoredMessage) -> bool:
-    """Where text was forgotten, the id alone must tell."""
-    forgotten = any(row.status == "erased" or row.redacted for row in (first, second))
-    return first.id == second.id and (forgotten or first.text == second.text or gist(first.text) == gist(second.text))
+    """Where an id is a hash of the text, or text was forgotten, the id alone tells."""
+    id_tells = first.id.startswith(MADE_UP) or any(row.status == "erased" or row.redacted for row in (first, second))
+    return first.id == second.id and (id_tells or first.text == second.text or gist(first.text) == gist(second.text))

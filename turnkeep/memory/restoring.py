@@ -48,9 +48,9 @@ def _store(intake: Intake, thread_id: str, record: ThreadRecord, rows: Rows) -> 
         parts.threads.lock_user(intake.user_id)
         before = parts.threads.find(intake.user_id, thread_id)
         thread = before or parts.threads.claim(intake.user_id, thread_id)
-        added, _, _ = intake.append(thread, rows, learn=False)
+        added = intake.append(thread, rows, learn=False)
         if before:
-            parts.threads.update(thread, updated_at=max(before.updated_at, record.updated_at))
+            parts.threads.update(thread, created_at=min(before.created_at, record.created_at))  # not an erased row's 0
             return added
         instructions = parts.archive.find(thread.key, record.instructions) if record.instructions else None
         thread = parts.threads.update(

@@ -1,0 +1,167 @@
+import json
+import os
+import stat
+from datetime import timedelta
+
+import pytest
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+
+from tests.transfer.samples import chat, exported, lines, texts_of, threads_of
+from turnkeep import Memory, Policy, build_graph
+from turnkeep.errors import StorageError, UsageError
+from turnkeep.memory.importing import import_file
+
+
+def say(memory, text, user="mei", thread="live"):
+    graph = build_graph(
+        FakeListChatModel(responses=["Noted."]), memory, policy=Policy(max_prompt_tokens=1000), memory_model=None
+    )
+    return graph.invoke({"messages": [("user", text)]}, {"configurable": {"thread_id": thread, "user_id": user}})
+
+
+@pytest.fixture
+def backup(memory, tmp_path):
+    """The export of a user who has one of everything."""
+    picture = [{"type": "text", "text": "a line\u2028break"}, {"type": "image", "url": "a.png"}]
+    call = {"name": "f", "args": {"n": 1}, "id": "1"}
+    rich = [SystemMessage("Be brief"), HumanMessage(picture), AIMessage("", tool_calls=[call])]
+    memory.add("mei", "rich", [*rich, ToolMessage("ok", tool_call_id="1", id="result", artifact=[1.5])])
+    memory.add(
+        "mei", "facts", chat("我住在苏州", "好", "以后叫我老周", "好", "the code is 775533", created_at="2024-01-01")
+    )
+    memory.add("mei", "facts", chat("我搬到成都了"))
+    for number in range(6):
+        say(memory, f"Chapter {number} is about the harbour. " * 25)
+    memory.forget("mei", text="775533")
+    memory.forget("mei", message_id="result")
+    with memory.parts.db.transaction():
+        thread = memory.parts.threads.named("facts")
+        reply = list(memory.parts.archive.standing(thread.key))[1]
+        memory.parts.journal.amend(thread, [reply._replace(text="好的")], learn=True)
+    memory.store.put((*memory.namespace("mei", "notes"), "2024"), "trip", {"city": "Oslo"})
+    memory.add("mei2", "theirs", chat("private"))
+    memory.store.put(memory.namespace("mei2", "prefs"), "nickname", {"data": "private"})
+    exported(memory, tmp_path / "backup")
+    return tmp_path / "backup"
+
+
+@pytest.fixture
+def other():
+    with Memory(":memory:", embeddings=None) as other:
+        yield other
+
+
+def records_in(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def test_an_export_holds_all_of_one_user_and_nothing_else(backup):
+    records = records_in(backup)
+    assert (records[0], records[-1]) == (
+        {"type": "turnkeep-export", "version": 1},
+        {"type": "end", "records": len(records) - 2},
+    )
+    assert {record["type"] for record in records[1:-1]} == {"thread", "message", "learned", "item"}
+    assert {record.get("status") for record in records} == {None, "standing", "retired", "erased"}
+    assert any(record.get("redacted") for record in records)
+    assert any(record.get("window_after") and record["summary"] for record in records)
+    assert [word for word in ("private", "775533") if word in str(records)] == []
+    assert os.name != "posix" or stat.S_IMODE(backup.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("user", ["mei", "bo@example.com"])
+def test_restoring_gives_an_equal_export_and_twice_changes_nothing(backup, other, tmp_path, user):
+    other.add("someone", "earlier", chat("so that the keys differ"))
+    first, second = (import_file(other.parts, user, backup) for _ in range(2))
+    assert (first.format, first.threads, first.skipped) == ("turnkeep", 3, {})
+    assert (second.added, second.already_there, second.skipped) == (0, first.added, {})
+    assert exported(other, tmp_path / "again", user) == backup.read_text(encoding="utf-8")
+
+
+def test_a_copy_for_another_user_of_the_same_database_differs_only_in_thread_ids(memory, backup, tmp_path):
+    import_file(memory.parts, "bo", backup)
+    assert import_file(memory.parts, "bo", backup).added == 0
+    copy = exported(memory, tmp_path / "copy", "bo")
+    for theirs, mine in zip(threads_of(memory, "bo"), threads_of(memory), strict=True):
+        assert theirs.id != mine.id
+        copy = copy.replace(theirs.id, mine.id)
+    assert copy == backup.read_text(encoding="utf-8") == exported(memory, tmp_path / "after")
+
+
+def test_a_restored_thread_goes_on_where_it_was(memory, backup, other):
+    import_file(other.parts, "mei", backup)
+    assert other.recall("mei", "harbour", max_tokens=500).text == memory.recall("mei", "harbour", max_tokens=500).text
+    here, there = ([message.content for message in say(each, "And then?")["messages"]] for each in (memory, other))
+    assert there == here
+    assert 2 < len(there) < len(other.history("mei", "live"))
+
+
+def test_restoring_leaves_newer_data_as_it_is(memory, backup, tmp_path):
+    for number in range(3):
+        say(memory, f"Appendix {number} is about the lighthouse. " * 25)
+    say(memory, "以后叫我小周。我搬到杭州了")
+    memory.forget("mei", text="Chapter 5")
+    newer = exported(memory, tmp_path / "newer")
+    report = import_file(memory.parts, "mei", backup)
+    assert (report.added, report.skipped) == (0, {"preference or item that is different here": 1})
+    assert exported(memory, tmp_path / "after") == newer
+
+
+def test_a_later_export_adds_what_came_since(memory, backup, other, tmp_path):
+    import_file(other.parts, "mei", backup)
+    say(memory, "One more thing")
+    exported(memory, backup)
+    assert import_file(other.parts, "mei", backup).added == 2
+    assert texts_of(other) == texts_of(memory)
+
+
+def test_a_damaged_or_newer_export_restores_nothing(backup, other):
+    header, thread, message, *rest = records = records_in(backup)
+    damaged = {
+        "from a newer turnkeep .version 2": [{**header, "version": 2}, {"type": "novel"}],
+        "stops before its end record": records[:-1],
+        r"had \d+ records but \d+ are here": [header, thread, *rest],
+        "line 3.*wrong created_at": [header, thread, {**message, "created_at": "soon"}, *rest],
+        "line 3.*wrong extra": [header, thread, {**message, "extra": {"content": 5}}, *rest],
+        "before its thread": [header, message, thread, *rest],
+        "one export at a time": records * 2,
+    }
+    for cause, changed in damaged.items():
+        backup.write_text(lines(changed), encoding="utf-8")
+        with pytest.raises(UsageError, match=f"{cause}.*Nothing was imported"):
+            import_file(other.parts, "mei", backup)
+    assert other.parts.threads.owner("mei") is None
+
+
+def test_expired_threads_are_not_exported(tmp_path):
+    with Memory(":memory:", embeddings=None, thread_ttl=timedelta(days=30)) as memory:
+        memory.add("mei", "old", chat("stale", created_at="2020-01-01"))
+        memory.add("mei", "new", chat("fresh"))
+        text = exported(memory, tmp_path / "out")
+    assert "fresh" in text
+    assert "stale" not in text
+
+
+def test_an_export_never_replaces_a_database(tmp_path):
+    Memory(tmp_path / "other.db", embeddings=None).close()
+    with Memory(tmp_path / "memory.db", embeddings=None) as memory:
+        memory.add("mei", "t", chat("hello"))
+        (tmp_path / "link").symlink_to(tmp_path / "memory.db")
+        for name in ("memory.db", "memory.db-wal", "link", "other.db"):
+            with pytest.raises(UsageError, match="is a database"):
+                exported(memory, tmp_path / name)
+        assert texts_of(memory) == [["hello"]]
+
+
+def test_a_failed_export_leaves_the_earlier_file(memory, tmp_path, monkeypatch):
+    def fail(owner):
+        raise OSError(28, "No space left on device")
+
+    memory.add("mei", "t", chat("hello"))
+    (folder := tmp_path / "exports").mkdir()
+    earlier = exported(memory, folder / "out")
+    monkeypatch.setattr(memory.parts.learner, "dump", fail)
+    with pytest.raises(StorageError, match="No space left"):
+        exported(memory, folder / "out")
+    assert [file.read_text(encoding="utf-8") for file in folder.iterdir()] == [earlier]

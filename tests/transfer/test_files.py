@@ -1,0 +1,200 @@
+"""Files as they are really saved, and files that are broken."""
+
+import contextlib
+import gzip
+import io
+import json
+import random
+import tracemalloc
+import zipfile
+from collections import Counter
+
+import pytest
+
+from tests.transfer.samples import FORMATS, chat, chatgpt, claude, dumped, lines, texts_of
+from turnkeep.errors import StorageError, UsageError
+from turnkeep.importers import files, jsonstream, spool
+from turnkeep.importers.detect import conversations_in
+from turnkeep.memory.importing import import_file
+
+TEXTS = ["我住在苏州，对花生过敏。", "Noted"]
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content if isinstance(content, str) else dumped(content))
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("name", ["chatgpt", "langchain-js", "openai lines"])
+def test_every_way_of_saving_gives_the_same(memory, load, name):
+    text = FORMATS[name](*TEXTS)
+    copies = [text.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "gbk")]
+    copies += [text.replace("\n", end) for end in ("\r\n", "\r", "\n \n\n")]
+    copies += [gzip.compress(text.encode()), zipped({"chats/mine.JSON": text, "__MACOSX/._mine.json": "x"})]
+    for number, copy in enumerate(copies):
+        load(copy, f"user{number}")
+        assert texts_of(memory, f"user{number}") == [TEXTS]
+
+
+def test_gbk_is_noticed_after_megabytes_of_ascii(memory, load):
+    load((" " * 3_000_000 + dumped(chat(*TEXTS))).encode("gbk"))
+    assert texts_of(memory) == [TEXTS]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Herr Müller wohnt in Köln", "cp1252"),
+        ("Привет", "cp1251"),
+        ("こんにちは、元気ですか", "shift_jis"),
+        ("안녕하세요 저는 서울에 살고 있습니다", "euc_kr"),
+        ("我住在台北，對花生過敏，請記住這件事", "big5"),
+    ],
+)
+def test_other_code_pages_are_refused_rather_than_misread(load, text, encoding):
+    with pytest.raises(UsageError, match=r"byte \d+ .* save it as UTF-8"):
+        load(dumped(chat(text)).encode(encoding))
+
+
+def test_one_bad_byte_does_not_turn_utf8_into_gbk(load):
+    content = dumped(chat("été, déjà, XX")).encode()
+    with pytest.raises(UsageError, match=f"byte {content.index(b'XX')} is not valid UTF-8"):
+        load(content.replace(b"XX", b"\xe9l"))
+
+
+@pytest.mark.parametrize("write", [chatgpt, claude])
+def test_a_zip_is_read_in_all_its_parts_with_progress(memory, load, write):
+    members = {f"export/conversations-00{number}.json": [write(f"c{number}", f"text {number}")] for number in (1, 0)}
+    steps = []
+    load(
+        zipped({**members, "shared_conversations.json": [1], "users.json": [1]}), progress=lambda *at: steps.append(at)
+    )
+    assert texts_of(memory) == [["text 0"], ["text 1"]]
+    total = sum(len(dumped(member)) for member in members.values())
+    assert steps == sorted(steps)
+    assert steps[0] == (total // 2, total)
+    assert steps[-1] == (total, total)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [zipped({f"conversations-00{number}.json": "[]" + " " * 6000 for number in (0, 1)}), gzip.compress(b" " * 12_000)],
+    ids=["zip", "gzip"],
+)
+def test_the_size_limit_counts_unpacked_bytes(load, monkeypatch, content):
+    monkeypatch.setattr(files, "MAX_BYTES", 10_000)
+    with pytest.raises(UsageError, match="over 10,000 bytes"):
+        load(content)
+
+
+def test_one_value_has_a_limit(load, monkeypatch):
+    monkeypatch.setattr(jsonstream, "MAX_VALUE_CHARACTERS", 300_000)
+    with pytest.raises(UsageError, match=r"line 1, column 30: one value has over 300,000"):
+        load(chat("x" * 2_000_000))
+
+
+DEEP_CALL = {"id": "1", "function": {"name": "f", "arguments": '{"a":' * 5000 + "1" + "}" * 5000}}
+BROKEN = {
+    "": "the file is empty",
+    "name,text\n": "line 1, column 1: expected a message or a conversation in JSON but found 'name,text'",
+    '{"name": "x"}': r"line 1, column 1: expected a ChatGPT.*\['name'\]",
+    '[\n{"role": "user", "content": "a"}\n{"role"': "line 3, column 1: expected ','",
+    '[\n{"role": "user", "content": "a': "line 2, column 31: the file ends in the middle",
+    '{"role": "user", "content": "a\nb"}': "line 1, column 31: a raw line break",
+    '{"role": "user", "content": "C:\\x"}': r"line 1, column 32: invalid \\escape",
+    lines([*chat("a"), {"role": "user"}]): "line 2, column 1: this message has no content",
+    lines(chat("a", created_at="soon")): "line 1, column 1: cannot read the time 'soon'",
+    "[" * 100_000: "line 1, column 3: expected a message",
+    '{"role": "user", "content": ' + "[" * 100_000: "line 1, column 29: it is nested more than 200",
+    '{"role": "user", "content": ' + "[" * 201 + "]" * 201 + "}": "nested more than 200",
+    dumped([{"role": "assistant", "tool_calls": [DEEP_CALL]}]): "nested more than 200",
+    zipped({"conversations.json": [chatgpt("c", "a")]})[:-30]: "cannot be unpacked",
+    zipped({"notes.txt": "x"}): "no conversations.json",
+    gzip.compress(dumped(chat("a")).encode())[:-9]: "cannot be unpacked",
+}
+
+
+@pytest.mark.parametrize("content", BROKEN, ids=range(len(BROKEN)))
+def test_a_broken_file_is_named_with_the_place_and_the_cause(memory, load, content):
+    with pytest.raises(UsageError, match=f"file0.*{BROKEN[content]}.*Nothing was imported") as error:
+        load(content)
+    assert "\n" not in str(error.value)
+    assert memory.parts.threads.owner("mei") is None
+
+
+def test_a_missing_file_and_a_folder(memory, tmp_path):
+    for path, cause in {tmp_path / "none.json": "No such file", tmp_path: "is a folder"}.items():
+        with pytest.raises(UsageError, match=cause):
+            import_file(memory.parts, "mei", path)
+
+
+def test_a_cut_file_keeps_whole_threads_and_is_resumed(memory, load):
+    whole = dumped([chatgpt("c1", "a", "b"), chatgpt("c2", "c", "d")], indent=1)
+    with pytest.raises(UsageError, match=r"line \d+.*ends in the middle.*threads: 1; messages: 2"):
+        load(whole[:-150])
+    assert texts_of(memory) == [["a", "b"]]
+    assert load(whole).added == 2
+
+
+def test_a_failure_while_storing_leaves_no_half_thread(memory, load, monkeypatch):
+    append, calls = memory.parts.journal.append, Counter()
+
+    def fail_the_second(*given, **options):
+        calls["append"] += 1
+        if calls["append"] == 2:
+            raise StorageError("the disk is full")
+        return append(*given, **options)
+
+    monkeypatch.setattr(memory.parts.journal, "append", fail_the_second)
+    with pytest.raises(StorageError, match="Nothing was imported"):
+        load(chat(*["ok"] * 150))
+    assert texts_of(memory) == []
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_value_of_the_wrong_kind_anywhere_is_never_a_crash(memory, load, name):
+    chance = random.Random(name)
+    for _ in range(40):
+        data = (
+            [json.loads(line) for line in text.splitlines()]
+            if (text := FORMATS[name]("a", "b"))[1] == '"'
+            else json.loads(text)
+        )
+        inner = data
+        while True:
+            key = chance.choice(list(inner) if isinstance(inner, dict) else range(len(inner)))
+            if not (inner[key] and isinstance(inner[key], dict | list)) or chance.random() < 0.2:
+                break
+            inner = inner[key]
+        inner[key] = chance.choice([None, True, -1, 1e999, "", "x", [], [1], [[]], {}, {"a": []}])
+        with contextlib.suppress(UsageError):
+            load(data)
+    assert all(memory.history("mei", thread.id) for thread in memory.threads("mei"))
+
+
+@pytest.mark.parametrize("chunk", [1, 2, 7, 33])
+def test_where_a_read_ends_changes_neither_values_nor_places(monkeypatch, chunk):
+    monkeypatch.setattr(jsonstream, "_CHUNK", chunk)
+    values = [-12.5e-7, 10**40, 'é\\"😀' * 9, None, {"a": [True, float("-inf")]}, 7]
+    stream = jsonstream.JsonStream(io.StringIO(json.dumps(values, indent=2) + "\n  oops"), lambda: None)
+    assert [stream.value() for _ in stream.items()] == values
+    with pytest.raises(UsageError, match="line 14, column 3"):
+        stream.value()
+
+
+@pytest.mark.parametrize("name", ["chatgpt", "langchain-js", "openai"])
+def test_one_long_conversation_is_never_held_whole(monkeypatch, name):
+    monkeypatch.setattr(spool, "_IN_MEMORY_BYTES", 1000)
+    text = io.StringIO(FORMATS[name](*["word " * 8000] * 150))
+    tracemalloc.start()
+    try:
+        conversations = conversations_in(jsonstream.JsonStream(text, lambda: None), "mei", Counter())
+        size = sum(len(message.content) for conversation in conversations for message in conversation.messages)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert size == 6_000_000
+    assert peak < size / 2

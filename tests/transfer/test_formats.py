@@ -1,0 +1,170 @@
+import json
+
+import pytest
+
+from tests.transfer.samples import (
+    FORMATS,
+    MARCH_15,
+    chat,
+    chatgpt,
+    claude,
+    langchain,
+    lines,
+    node,
+    rows_of,
+    texts_of,
+    threads_of,
+)
+from turnkeep.errors import UsageError
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_is_detected_recalled_and_learned_from(memory, load, name):
+    report = load(FORMATS[name]("我对花生过敏", "记住了"))
+    assert (report.format, report.threads, report.added, report.skipped) == (name.split()[0], 1, 2, {})
+    assert [(row.role, row.text) for row in rows_of(memory)[0]] == [("user", "我对花生过敏"), ("assistant", "记住了")]
+    assert "花生" in memory.recall("mei", "花生", max_tokens=200).text
+    assert any("花生" in fact.text for fact in memory.facts("mei"))
+
+
+def test_chatgpt_gives_the_current_branch_as_the_user_saw_it(memory, load):
+    picture, speech = (
+        {"content_type": "image_asset_pointer"},
+        {"content_type": "audio_transcription", "text": "Name it"},
+    )
+    mapping = {
+        "answer": node("result", "assistant", "A fern.\ue200cite\ue202turn0search1\ue201", at=None),
+        "root": node(None, "system", ""),
+        "draft": node("root", "user", "an earlier wording", at=MARCH_15 + 999),
+        "question": node("root", "user", picture, speech, kind="multimodal_text"),
+        "thought": node("question", "assistant", kind="thoughts"),
+        "search": node("thought", "assistant", "search('fern')", recipient="browser"),
+        "result": node("search", "tool", "ten links"),
+    }
+    report = load({"mapping": mapping, "current_node": "answer", "id": "c1"})
+    assert [(row.id, row.text, row.created_at) for row in rows_of(memory)[0]] == [
+        ("question", "Name it", MARCH_15),
+        ("answer", "A fern.", MARCH_15),
+    ]
+    assert report.skipped == {
+        "message on another branch": 1,
+        "hidden message": 1,
+        "attachment or image": 1,
+        "reasoning or built-in tool step": 3,
+    }
+
+
+def test_chatgpt_without_a_current_node_gives_the_newest_branch(memory, load):
+    mapping = {"q": node("gone", "user", "q"), "b": node("q", "assistant", "new", at=MARCH_15 + 9)}
+    load({"mapping": {**mapping, "a": node("q", "assistant", "old")}})
+    assert texts_of(memory) == [["q", "new"]]
+
+
+def test_a_loop_in_the_tree_ends(memory, load):
+    load({"mapping": {"a": node("b", "user", "q"), "b": node("a", "assistant", "a")}, "current_node": "b"})
+    assert texts_of(memory) == [["q", "a"]]
+
+
+def test_claude_gives_the_current_branch_without_thinking(memory, load):
+    conversation = claude("c1", "question", "first try", "unused", "second try")
+    question, first, _, second = conversation["chat_messages"]
+    question.update(content=[], text="question", attachments=[{"extracted_content": "I am a pirate"}])
+    second["content"].insert(0, {"type": "thinking", "thinking": "hmm"})
+    first["parent_message_uuid"] = second["parent_message_uuid"] = "m0"
+    report = load([{**conversation, "chat_messages": [question, second, first], "current_leaf_message_uuid": "m3"}])
+    assert texts_of(memory) == [["question", "second try"]]
+    assert sum(report.skipped.values()) == 3
+
+
+@pytest.mark.parametrize("conversation", [chatgpt("c1", "a", "b", "c"), claude("c1", "a", "b", "c")])
+def test_a_thread_is_dated_by_its_messages(memory, load, conversation):
+    load([conversation])
+    (thread,) = threads_of(memory)
+    assert (thread.id, thread.created_at, thread.updated_at) == ("c1", MARCH_15, MARCH_15 + 120)
+
+
+def test_tool_calls_and_results_survive_even_with_a_reused_id_or_broken_arguments(memory, load):
+    def exchange(arguments, result):
+        call = {"id": "call_1", "type": "function", "function": {"name": "weather", "arguments": arguments}}
+        return [
+            {"role": "assistant", "content": None, "tool_calls": [call], "reasoning_content": "look it up"},
+            {"role": "tool", "tool_call_id": "call_1", "name": "weather", "content": result},
+        ]
+
+    load([[*chat("Weather?"), *exchange('{"city": "苏州"}', "rain"), *exchange('{"city', "")]])
+    _, call, result, broken, empty = (row.to_message() for row in rows_of(memory)[0])
+    assert call.tool_calls == [{"name": "weather", "args": {"city": "苏州"}, "id": "call_1", "type": "tool_call"}]
+    assert call.additional_kwargs == {"reasoning_content": "look it up"}
+    assert (result.tool_call_id, result.name, result.content) == ("call_1", "weather", "rain")
+    assert broken.invalid_tool_calls[0]["args"] == '{"city'
+    assert (empty.tool_call_id, empty.content) == ("call_1", "")
+
+
+def test_an_old_function_call_becomes_a_tool_call_with_its_result(memory, load):
+    asked = {"role": "assistant", "content": None, "function_call": {"name": "add", "arguments": '{"a": 1}'}}
+    load([*chat("Add"), asked, {"role": "function", "name": "add", "content": "2"}])
+    _, call, result = (row.to_message() for row in rows_of(memory)[0])
+    assert call.tool_calls[0]["id"] == result.tool_call_id
+
+
+def test_what_langchain_writes_is_read_back_equal(memory, load):
+    from langchain_core.load import dumpd
+    from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, messages_to_dict
+
+    usage = {"input_tokens": 3, "output_tokens": 2, "total_tokens": 5}
+    messages = [
+        SystemMessage("Be brief", id="s"),
+        HumanMessage([{"type": "text", "text": "See"}, {"type": "image", "url": "a.png"}], id="h", name="Mei"),
+        AIMessage("", id="a", tool_calls=[{"name": "f", "args": {}, "id": "1"}], usage_metadata=usage),
+        ToolMessage("no", id="t", tool_call_id="1", status="error", artifact={"rows": [1]}),
+    ]
+    for user, written in {"mei": messages_to_dict(messages), "bo": dumpd(messages)}.items():
+        assert load(written, user).format == "langchain"
+        assert [row.to_message() for row in rows_of(memory, user)[0]] == messages
+
+
+def test_lines_of_several_threads_are_sorted_into_them(memory, load):
+    first, second = chat("a1", "a2", thread_id="a"), chat("b1", "b2", session_id=7)
+    load(lines([first[0], second[0], first[1], second[1]]))
+    assert [thread.id for thread in threads_of(memory)] == ["a", "7"]
+    assert texts_of(memory) == [["a1", "a2"], ["b1", "b2"]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {
+            "left": {},
+            "mei": {"s1": {"messages": langchain("one")}, "s2": {"context": {}, "messages": langchain("two")}},
+            "bo": {"s1": {"messages": langchain("secret")}},
+        },
+        [*chat("one", user_id="mei", chat_id=1), *chat("secret", user_id="bo"), *chat("two", user_id="mei", chat_id=2)],
+        [
+            {"user_id": user, "messages": chat(text)}
+            for user, text in [("bo", "secret"), ("mei", "one"), ("mei", "two")]
+        ],
+    ],
+)
+def test_a_file_of_several_users_gives_each_only_their_own(memory, load, content):
+    with pytest.raises(UsageError, match=r"chats of 2 users \(.*'bo'.*Nothing was imported"):
+        load(content, "stranger")
+    assert load(content).skipped == {"message of another user": 1}
+    load(content, "bo")
+    assert (texts_of(memory), texts_of(memory, "bo")) == ([["one"], ["two"]], [["secret"]])
+
+
+def test_roles_and_keys_in_any_case_and_what_is_skipped(memory, load):
+    roles = [" User", "ASSISTANT", "Human", "AI", "Developer", "narrator"]
+    report = load([*({"Role": role, "Content": "x"} for role in roles), *chat("")])
+    assert [row.role for row in rows_of(memory)[0]] == ["user", "assistant", "user", "assistant", "system"]
+    assert report.skipped == {"message with the unknown role 'narrator'": 1, "empty message": 1}
+
+
+def test_what_python_and_javascript_really_write_is_read(memory, load):
+    load(json.dumps(chat("cut \ud83d", "\udc00 and \0", score=float("nan"), big=10**30)))
+    assert texts_of(memory) == [["cut \ufffd", "\ufffd and \ufffd"]]
+
+
+@pytest.mark.parametrize("content", ["[]", "{}"])
+def test_a_history_with_no_messages_yet_leaves_no_trace(memory, load, content):
+    assert (load(content).format, memory.parts.threads.owner("mei")) == ("empty", None)
