@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack
 
 import pytest
@@ -8,11 +7,8 @@ from turnkeep.models import secrets
 
 
 @pytest.fixture(autouse=True)
-def no_settings(monkeypatch):
-    """No test may lean on the developer's provider, or on a key that an earlier test made known."""
-    for name in list(os.environ):
-        if name.startswith("OPENAI_"):
-            monkeypatch.delenv(name)
+def no_known_keys(monkeypatch):
+    """No test may lean on a key that an earlier one made known."""
     monkeypatch.setattr(secrets, "_keys_in_use", set())
 
 

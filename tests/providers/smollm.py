@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,12 @@ REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def smollm_gguf():
+    """In its own process: huggingface_hub reads its settings once, and here an offline test may have come first."""
+    done = subprocess.run([sys.executable, __file__], stdout=subprocess.PIPE, text=True, check=True)
+    return Path(done.stdout.splitlines()[-1])
+
+
+def _converted_once():
     from huggingface_hub import cached_assets_path, snapshot_download
 
     target = cached_assets_path("turnkeep", "tests") / "SmolLM2-135M-Instruct-Q8_0.gguf"
@@ -64,3 +72,7 @@ def _tensors(path):
     for name, tensor in deserialize(path.read_bytes()):
         halves = np.frombuffer(tensor["data"], np.uint16).reshape(tensor["shape"])
         yield name, (halves.astype(np.uint32) << 16).view(np.float32)
+
+
+if __name__ == "__main__":
+    print(_converted_once())

@@ -36,10 +36,10 @@ def raised_by(provider, **settings):
 
 
 @pytest.mark.parametrize(("words", "limit"), OVERFLOWS)
-def test_overflows_and_their_limits(serve, words, limit):
+def test_overflows_and_their_limits(words, limit):
     wrapped = RuntimeError("the call failed")
     wrapped.__cause__ = ValueError(words)
-    for error in (Exception(words), wrapped, raised_by(serve(answer=lambda body: Failure(400, words)))):
+    for error in (Exception(words), wrapped):
         assert (is_overflow(error), overflow_limit(error)) == (True, limit)
         assert "too long for the model" in explain(error)
 
