@@ -108,6 +108,8 @@ class Policy:
         return _changed(cls(**{**_WINDOW_ONLY, **values}), overrides)  # type: ignore[return-value]
 
 
+DEFAULT_POLICY = Policy()
+
 _FIELDS = tuple(field.name for field in fields(Policy))
 
 

@@ -27,11 +27,10 @@ from turnkeep.nodes.state import MemoryState, Recollection, Update
 from turnkeep.nodes.summarize import summarize
 from turnkeep.nodes.trim import trim
 from turnkeep.nodes.turn import Frame, Namespaces, Setup, Turn, counter
-from turnkeep.policy import Policy
+from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.tools import read_message
 
 Tools = Sequence[BaseTool | Callable[..., Any]]
-DEFAULT_POLICY = Policy()
 
 
 class MemoryNodes:

@@ -15,13 +15,13 @@ from typing_extensions import TypedDict
 from turnkeep.context.pairing import turns_of
 from turnkeep.context.prompt import DEFAULT_SYSTEM_PROMPT
 from turnkeep.graph.compiled import MemoryGraph
-from turnkeep.graph.nodes import DEFAULT_POLICY, MemoryNodes, Tools
+from turnkeep.graph.nodes import MemoryNodes, Tools
 from turnkeep.memory.core import Memory
 from turnkeep.nodes.state import Conversation, MemoryState, Update
 from turnkeep.nodes.summarize import has_unsummarized
 from turnkeep.nodes.threads import in_thread
 from turnkeep.nodes.turn import COMPACTING, Namespaces
-from turnkeep.policy import Policy
+from turnkeep.policy import DEFAULT_POLICY, Policy
 
 _TRIES_AT_VALID_ARGUMENTS = 3
 

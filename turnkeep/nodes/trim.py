@@ -7,11 +7,11 @@ from turnkeep.nodes.state import MemoryState, Update
 from turnkeep.nodes.turn import Turn, update_to
 
 
-def trim(state: MemoryState, turn: Turn) -> Update:
+def trim(state: MemoryState, turn: Turn, *, begin: bool = True) -> Update:
     parts = turn.setup.parts
     parts.current_owner(turn.user_id)
     with parts.db.transaction():
-        window = turn.archive(state, parts.threads.claim(turn.user_id, turn.thread_id).key)
+        window = turn.archive(state, begin=begin)
         if window is None:
             return {}
         if turn.compacting:

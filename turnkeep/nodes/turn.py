@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from types import EllipsisType
 from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
@@ -30,7 +31,10 @@ COMPACTING = "__turnkeep_compact"
 
 
 class Setup:
-    def __init__(self, memory: Memory, policy: Policy, memory_model: BaseChatModel | None, namespaces: Namespaces):
+    def __init__(
+        self, memory: Memory, policy: Policy, memory_model: BaseChatModel | EllipsisType | None, namespaces: Namespaces
+    ) -> None:
+        """`...` stands for a memory model that is not known until the first request."""
         if not isinstance(memory, Memory):
             raise UsageError(f"memory must be a turnkeep.Memory, not {type(memory).__name__}")
         if not isinstance(policy, Policy):
@@ -40,7 +44,8 @@ class Setup:
         self.namespaces = namespaces
         self.provider_limit: int | None = None
         """Set once a provider has refused a request and named a smaller window."""
-        self.use_memory_model(memory_model)
+        self.wants_a_model = memory_model is not None
+        self.use_memory_model(None if memory_model is ... else memory_model)
 
     def use_memory_model(self, model: BaseChatModel | None) -> None:
         self.memory_model = model = model and adapted(model)
@@ -92,14 +97,21 @@ class Turn:
         budget = plan_budget(policy, fixed)
         return cls(setup, frame, user_id, thread_id, policy, count, tool_tokens, fixed, budget, cause, compacting)
 
-    def archive(self, state: MemoryState, thread_key: int | None = None) -> Window | None:
-        """Archive the state's new messages and return the window; None if the thread was forgotten meanwhile."""
+    def archive(self, state: MemoryState, *, begin: bool = False) -> Window | None:
+        """Archive the state's new messages and return the window; None if the thread was forgotten meanwhile.
+
+        Only the step that may `begin` a turn can make the thread anew.
+        """
         mark, learn = state.get("archive_mark"), self.policy.learn
-        if thread_key is None:
-            thread_key = mark["thread"] if mark else self.setup.parts.threads.claim(self.user_id, self.thread_id).key
-        extract = learn and self.setup.memory_model is not None
+        threads = self.setup.parts.threads
+        thread = (threads.claim if begin or not mark else threads.find)(self.user_id, self.thread_id)
+        if not thread or (
+            mark and not begin and mark["thread"] != thread.key and threads.was_forgotten(mark["thread"])
+        ):
+            return None
+        extract = learn and self.setup.wants_a_model
         messages = state["messages"]
-        return reconcile(self.setup.parts, thread_key, messages, mark, cause=self.cause, learn=learn, extract=extract)
+        return reconcile(self.setup.parts, thread.key, messages, mark, cause=self.cause, learn=learn, extract=extract)
 
 
 def update_to(window: Window, state: MemoryState) -> Update:

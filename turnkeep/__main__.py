@@ -1,0 +1,3 @@
+from turnkeep.cli import main
+
+raise SystemExit(main())

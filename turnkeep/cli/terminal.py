@@ -1,0 +1,72 @@
+"""Reading from and writing to a terminal or a pipe."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from turnkeep.text import printable
+
+Read = Callable[[str], str | None]
+"""Shows a prompt and returns a line, or None at the end of input."""
+
+
+def show(text: str = "", *, end: str = "\n") -> None:
+    print(printable(text), end=end, flush=True)
+
+
+def show_json(value: Any) -> None:
+    text = json.dumps(value, ensure_ascii=False, indent=2, default=_plain)
+    if printable(text) != text or (sys.stdout.encoding or "").lower() != "utf-8":
+        text = json.dumps(value, indent=2, default=_plain)  # escaped, so that it reads back the same
+    print(text)
+
+
+def note(text: str) -> None:
+    """For the person watching. It goes to standard error, so that pipes carry only replies."""
+    dim = sys.stderr.isatty() and "NO_COLOR" not in os.environ
+    print(f"\x1b[2m{printable(text)}\x1b[0m" if dim else printable(text), file=sys.stderr, flush=True)
+
+
+def one_line(text: str, most: int = 100) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def minute(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def line_reader() -> Read:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return _read_piped
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.patch_stdout import patch_stdout
+
+    session: PromptSession[str] = PromptSession()  # its history stays in memory, where forgetting need not reach
+
+    def read(prompt: str) -> str | None:
+        try:
+            with patch_stdout(raw=True):
+                return session.prompt(prompt)
+        except EOFError:
+            return None
+
+    return read
+
+
+def _read_piped(prompt: str) -> str | None:
+    if sys.stdin.isatty() or "?" in prompt:
+        print(prompt, end="" if sys.stdin.isatty() else "\n", file=sys.stderr, flush=True)
+    if not (line := sys.stdin.buffer.readline()):
+        return None
+    try:
+        return line.decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        return line.decode("gb18030", errors="replace").rstrip("\r\n")
+
+
+def _plain(value: object) -> str:
+    return value.isoformat() if isinstance(value, datetime) else str(value)
