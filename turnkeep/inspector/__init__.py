@@ -1,0 +1,1 @@
+"""The local page that `turnkeep ui` opens. Its HTTP routes are private."""

@@ -1,0 +1,65 @@
+// The shell: signing in, the sidebar, and which view the address names.
+
+import { addressHasSecret, call, signIn } from "./api.js";
+import { closeDialogs, drawer } from "./dialogs.js";
+import { el, empty, failure, fill, iconButton, loading } from "./dom.js";
+import { newThreadHref, place, threadHref } from "./links.js";
+import { memoryView } from "./memory.js";
+import { searchView } from "./search.js";
+import { Sidebar } from "./sidebar.js";
+import { threadView } from "./thread.js";
+
+const VIEWS = new Map(Object.entries({ thread: threadView, memory: memoryView, search: searchView }));
+
+const sidebar = new Sidebar();
+const main = el("main", { tabindex: -1 });
+
+function header(title, ...rest) {
+  const menu = iconButton("menu", "Menu", () => drawer(sidebar.element, "left"));
+  menu.classList.add("menu");
+  return el("header.bar", menu, title, rest);
+}
+
+function draw() {
+  let here = place();
+  if (!VIEWS.has(here.view) || (here.view === "thread" && !here.id)) {
+    history.replaceState(null, "", sidebar.latest ? threadHref(sidebar.latest) : newThreadHref());
+    here = place();
+  }
+  closeDialogs();
+  sidebar.mark(here);
+  fill(main, VIEWS.get(here.view)(here, header));
+  const typing = matchMedia("(pointer: fine)").matches && main.querySelector("[data-first]");
+  setTimeout(() => main.contains(document.activeElement) || (typing || main).focus()); // once a drawer has closed
+}
+
+function onKey(event) {
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.closest("input, textarea, dialog")) return;
+  event.preventDefault();
+  location.hash = "#/search";
+  main.querySelector("[type=search]")?.focus();
+}
+
+async function start() {
+  fill(document.body, loading());
+  try {
+    await signIn();
+    sidebar.show(await call("threads"));
+  } catch (error) {
+    const advice = el("p", "Open the address that ", el("code", "turnkeep ui"), " printed. It changes at each launch.");
+    const locked = error.status === 401 && empty("This page needs its token", advice);
+    fill(document.body, el("main.gate", el("img", { src: "/icon.svg", alt: "" }), locked || failure(error, start)));
+    return;
+  }
+  fill(document.body, el("div.shell", sidebar.element, main), el("div.toast", { role: "status" }));
+  addEventListener("hashchange", () => addressHasSecret() || draw());
+  addEventListener("keydown", onKey);
+  addEventListener("changed", async ({ detail }) => {
+    await sidebar.refresh();
+    if (detail.view) draw();
+  });
+  draw();
+}
+
+addEventListener("hashchange", () => addressHasSecret() && location.reload());
+start();
