@@ -18,7 +18,7 @@ from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import ExtractionQueue, Queued
 from turnkeep.stores.facts import Facts, Statement
 from turnkeep.stores.threads import Threads
-from turnkeep.text import Count, quoted
+from turnkeep.text import FORGOTTEN, Count, quoted
 
 log = logging.getLogger("turnkeep")
 
@@ -132,6 +132,8 @@ class Extraction:
     def _record(self, owner: int, proposal: Proposal, row: StoredMessage, known: list[Statement], number: int) -> None:
         if proposal.quote not in row.text or not (thread := self._threads.keyed(row.thread)):
             return
+        if any(choice.name != "interests" for choice in rules.read(proposal.quote).choices):
+            return  # a preference, which as a fact would outlive its next change
         old = None if proposal.replaces is None else known[proposal.replaces]
         if old and (old.message == row.key or old.stated_at > row.created_at):
             old = None
@@ -159,7 +161,7 @@ def _pieces(batch: list[Queued], rows: dict[int, StoredMessage], model: _Model) 
     for entry in batch:
         row = rows.get(entry.message)
         rest = own_words(row.text)[entry.characters_read :] if row and row.status == "standing" else ""
-        if not row or not rest.strip():
+        if not row or not rest.replace(FORGOTTEN, "").strip():
             empty.append(entry.message)
         elif len(rest) < room * 12 and (tokens := cost(rest)) <= room:
             pieces.append(_Piece(row, rest, None))

@@ -15,6 +15,7 @@ from turnkeep.memory.backlog import Job
 from turnkeep.memory.extraction import Ask, Extraction
 from turnkeep.profile import rules
 from turnkeep.profile.facts import CORE, Fact
+from turnkeep.profile.support import surviving_quote
 from turnkeep.search.terms import terms
 from turnkeep.stores.archive import Archive, StoredMessage
 from turnkeep.stores.database import Database
@@ -56,8 +57,9 @@ class Learner:
         for row in spoken:
             claims, choices = rules.read(row.text)
             for number, claim in enumerate(claims):
-                origin = thread.user_id, thread.id, row.id, number
-                self._facts.record(Statement.of(claim, thread.owner, row.key, row.created_at), origin)
+                statement = Statement.of(claim, thread.owner, row.key, row.created_at)
+                if not claim.if_known or self._facts.id_of(statement._replace(negated=0)):
+                    self._facts.record(statement, (thread.user_id, thread.id, row.id, number))
             for choice in choices:
                 self._preferences.choose(thread.user_id, choice, thread.owner, row.key, row.created_at)
         if extract and spoken:
@@ -135,20 +137,21 @@ class Learner:
             cited = {row.message for row in rows} | {change.message for change in changes}
             redacted = self._redacted([key for key in cited if key is not None])
 
-            def lost(row: Statement | Change) -> bool:
-                # The forgotten text may be longer than the quotation: a whole sentence, say.
-                swallowed = row.quote not in redacted.get(row.message, row.quote) and not matches(row.quote)
-                return swallowed or matches(row.text)
+            def quote_left(row: Statement | Change) -> str | None:
+                message = redacted.get(row.message, row.quote)
+                if matches(row.text) or (isinstance(row, Change) and _holds(row.value, matches)):
+                    return None
+                if not matches(row.quote):  # the forgotten text may be longer than the quotation: a sentence, say
+                    return row.quote if row.quote in message else None
+                left = surviving_quote(row.text, row.quote, message, terms)
+                return FORGOTTEN if left and matches(left) else left
 
-            self._facts.remove(owner, [row for row in rows if lost(row)])
-            gone = [change for change in changes if lost(change) or _holds(change.value, matches)]
-            self._preferences.remove(user_id, gone)
+            quotes = {row.key: quote_left(row) for row in rows}
+            self._facts.remove(owner, [row for row in rows if quotes[row.key] is None])
             for row in rows:
-                if matches(row.quote):
-                    self._facts.requote(row, FORGOTTEN)
-            for change in changes:
-                if matches(change.quote):
-                    self._preferences.requote(change, FORGOTTEN)
+                if (quote := quotes[row.key]) and quote != row.quote:
+                    self._facts.requote(row, quote)
+            self._preferences.remove(user_id, [change for change in changes if quote_left(change) != change.quote])
 
     def drop_user(self, owner: int) -> None:
         with self._db.transaction():

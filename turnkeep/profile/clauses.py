@@ -4,14 +4,19 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnkeep.profile import chinese, english
+from turnkeep.profile.chinese.syntax import GRAMMAR as CHINESE
+from turnkeep.profile.english.syntax import GRAMMAR as ENGLISH
 from turnkeep.profile.grammar import Grammar, compiled
 
 LONGEST_SENTENCE = 600
 
-_QUOTATION = re.compile(r"\"[^\"]{1,2000}\"|“[^”]{1,2000}”|「[^」]{1,2000}」|《[^》]{1,80}》|`[^`]{1,400}`|(?<!\w)['‘][^\n]{1,400}?['’](?!\w)")
+_QUOTATION = re.compile(
+    r"\"[^\"]{1,2000}\"|“[^”]{1,2000}”|「[^」]{1,2000}」|《[^》]{1,80}》|`[^`]{1,400}`"
+    r"|(?<!\w)['‘][^\n]{1,400}?['’](?!\w)"
+)
 _SENTENCE = re.compile(
-    r"(?:[^.!?。！？\n]|\.(?=[^\s.\u3400-\u9fff])|(?<=\b(?:Mr|Ms|Dr|St))\.|(?<=\bMrs)\.|(?<=\.[A-Z])\.(?= [a-z]))+([.!?。！？]*)"
+    r"(?:[^.!?。！？\n]|\.(?=[^\s.\u3400-\u9fff])|(?<=\b(?:Mr|Ms|Dr|St))\.|(?<=\bMrs)\."
+    r"|(?<=\.[A-Z])\.(?= [a-z]))+([.!?。！？]*)"
 )
 _HAN = re.compile("[\u3400-\u9fff]")
 _OPENS_IN_ENGLISH = re.compile(r"(?:I|my|please|call|from)\b[ ']", re.IGNORECASE)
@@ -40,7 +45,7 @@ def clauses(text: str) -> Iterator[Clause]:
 
 def _divided(sentence: str, masked: str, *, asked: bool) -> Iterator[Clause]:
     in_chinese = _HAN.search(masked) and not _OPENS_IN_ENGLISH.match(masked.lstrip())
-    grammar = chinese.GRAMMAR if in_chinese else english.GRAMMAR
+    grammar = CHINESE if in_chinese else ENGLISH
     cuts = [0, *(edge for cut in compiled(grammar.boundary).finditer(masked) for edge in cut.span()), len(masked)]
     doubted = bool(_TAG_QUESTION.search(masked[-12:])) and (asked or bool(in_chinese))
     unreal = False

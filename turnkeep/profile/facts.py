@@ -10,8 +10,15 @@ from typing import NamedTuple
 VITAL, CORE, CONSTRAINT, DETAIL = 4, 3, 2, 1
 """Weights: when not all facts fit in a prompt, the heavier go first."""
 
+WEIGHTS = {
+    **dict.fromkeys(("allergy", "health", "diet", "regimen"), VITAL),
+    **dict.fromkeys(("name", "surname", "home", "address", "origin", "age", "birth", "birthday", "native"), CORE),
+    **dict.fromkeys(("job", "employer", "workplace", "field", "studies", "status", "has"), CORE),
+    **dict.fromkeys(("use", "prefer", "only", "feeling"), CONSTRAINT),
+}
+
 _FILLER = re.compile(r"\b(?:an?|the|my|any|some)\b")
-_PLURAL = re.compile(r"(?<=[a-z]{2})(?:ies|ie|y|oes|(?<=[^s])es|(?<=ss)es|e|(?<=[^s])s|o)\b")
+_ENDING = re.compile(r"(?<=[a-z]{2})(?:ies?|y|oes|os?|es?|(?<!s)s)$")
 _NOT_A_WORD = re.compile(r"[^\w+#]+")
 
 
@@ -47,12 +54,21 @@ class Claim(NamedTuple):
     negated: bool = False
     weight: int = DETAIL
     adds: bool = False
+    if_known: bool = False
+    """To be kept only if the opposite was stated before."""
+    named: str = ""
+    """The value or item in the user's own spelling."""
 
 
 def normalised(text: str) -> str:
-    """A key that ignores case, width, punctuation, articles and plural endings."""
+    """A key that ignores case, width, punctuation and articles."""
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return _NOT_A_WORD.sub("", _PLURAL.sub("", _FILLER.sub("", folded))) or folded
+    return _NOT_A_WORD.sub("", _FILLER.sub("", folded)) or folded
+
+
+def singular(key: str) -> str:
+    """One key for a noun and its plural. It need not be a word."""
+    return _ENDING.sub("", key)
 
 
 def digest(*parts: object) -> str:

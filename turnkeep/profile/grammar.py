@@ -1,34 +1,38 @@
 """The shape of a language's rules. Patterns are compiled on first use."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
-
-from turnkeep.profile.facts import DETAIL
+from typing import NamedTuple, TypeVar
 
 
 class Rule(NamedTuple):
     """A pattern for a whole clause. The first rule that matches decides.
 
-    Its named groups: `value`; `kind`, which is added to the slot; `items`, a list with a slot for each;
-    `no`, a negation; and `rest`, an ending that is read as a clause of its own.
+    Its named groups: `value` or `called`; `kind`, which is added to the slot; `items`, a list with a slot for each;
+    `over`, what the value is preferred to; `no`, a negation; and `rest`, an ending that is read as a clause of its own.
     """
 
     slot: str
+    cues: str
+    """The pattern is tried, and so compiled, only for a clause with one of these in it. `_` stands for a space."""
     pattern: str
-    weight: int = DETAIL
     negated: bool = False
-    adds: bool = False
+    if_known: bool = False
+    """Its negation is kept only where it ends a fact: "I left Acme" says little unless they worked there."""
 
 
 class Request(NamedTuple):
     """A pattern for a clause that sets a preference to its `value` group, or with a `no` group withdraws it."""
 
     name: str
+    cues: str
     pattern: str
     standing: bool = True
     """False if the same words could be meant for one answer only."""
+
+
+AnyRule = TypeVar("AnyRule", Rule, Request)
 
 
 class Grammar(NamedTuple):
@@ -52,11 +56,26 @@ class Grammar(NamedTuple):
     """A clause with its subject, given the user's clause before it, if any. None if it has no such reading."""
     about_user: Callable[[str], bool]
     """Whether a clause leaves the user as the subject of the next."""
+    resumes: str
+    """A clause that may borrow its subject from one that stated no fact."""
 
 
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE)
+
+
+def matches(rules: Sequence[AnyRule], clause: str) -> Iterator[tuple[AnyRule, re.Match[str]]]:
+    plain = clause.replace("’", "'")
+    lowered = plain.lower()
+    for rule in rules:
+        if _cues(rule.cues)(lowered) and (found := compiled(rule.pattern).fullmatch(plain)):
+            yield rule, found
+
+
+@cache
+def _cues(cues: str) -> Callable[[str], object]:
+    return re.compile(one_of(cues)).search
 
 
 def one_of(words: str) -> str:

@@ -10,6 +10,7 @@ MOST_CHARACTERS = 60_000
 CUT = f"{FORGOTTEN}\n{FORGOTTEN}"
 """Marks a cut, so that the clauses on both sides of it are passed over."""
 
+_OMITTED = f"\n{FORGOTTEN}\n"
 _FENCED = re.compile(r"(```|~~~|\"\"\"|''').*?(?:\1|\Z)", re.DOTALL)
 _TAGGED = re.compile(r"<([a-z_]{3,20})(?: [^<>\n]{0,200})?>.*?(?:</\1>|\Z)", re.DOTALL)
 _SET_OFF = re.compile(
@@ -20,12 +21,15 @@ _HANDS_OVER = re.compile(
     r"""(?: \b(?:translat|proofread|rewrit|rephras|paraphras|summari[sz]|polish|wrote|writes|said|says|reads|texted
             |replied|grammar|lyrics|transcript|forwarded|excerpt|quote\b|example|e-?mail|letter|text\b|message|essay
             |draft|story|poem|post\b|review|article|paragraph|sentence|document|passage|script|dialogue|bio\b|sent\b)
-        | 翻译|译成|润色|改写|修改|校对|总结|概括|写道|(?<![我来话])说(?=[:：])|发来|原文|例句|造句|台词|歌词|这[段篇封句条] )
+        | 翻译|译成|润色|改写|修改|校对|总结|概括|写道|(?<![我来话])说(?=[:：])
+        | 发来|原文|例句|造句|台词|歌词|这[段篇封句条] )
         [^\n:：.!。！]{0,80}[:：](?![/\d])
-    | \b(?:translate|proofread|rewrite|rephrase|summari[sz]e|correct|fix|edit)\ (?:this|these|the\ following)\b[^\n]{0,60}\n
+    | \b(?:translate|proofread|rewrite|rephrase|summari[sz]e|correct|fix|edit)\ (?:this|these|the\ following)
+        \b[^\n]{0,60}\n
     | \b(?:translate|proofread)\ (?:this|these|the\ following)\b
     | (?:翻译|润色|改写|校对|总结|修改)一?下?(?:下面|以下|这[段篇封句])
-    | \b(?:role-?play|let's\ (?:pretend|say)|(?:pretend|imagine|suppose)\ (?:that\ )?(?:I|we)\b|hypothetically)
+    | \b(?:role-?play(?:ing)?\ (?:as|with)|let's\ (?:pretend|say|role)|hypothetically
+        |(?:pretend|imagine|suppose)\ (?:that\ )?(?:I|we)\b)
     | 角色扮演|假设我|假装我|假设一下|想象一下""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -42,7 +46,7 @@ _SECRET = re.compile(
 
 def own_words(text: str) -> str:
     """A message without its code, block quotations, and whatever follows a lead-in such as "translate this:"."""
-    text = _SET_OFF.sub("\n", _TAGGED.sub("\n", _FENCED.sub("\n", text)))
+    text = _SET_OFF.sub(_OMITTED, _TAGGED.sub(_OMITTED, _FENCED.sub(_OMITTED, text)))
     if len(text) > MOST_CHARACTERS:
         text = f"{text[: MOST_CHARACTERS // 2]}{CUT}{text[-MOST_CHARACTERS // 2 :]}"
     return text[: lead_in.start()] + CUT if (lead_in := _HANDS_OVER.search(text)) else text

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from turnkeep.profile.clauses import Clause, clauses
-from turnkeep.profile.facts import Claim
-from turnkeep.profile.grammar import Grammar, Rule, compiled
+from turnkeep.profile.facts import CONSTRAINT, DETAIL, WEIGHTS, Claim, singular
+from turnkeep.profile.grammar import Grammar, Rule, compiled, matches
 from turnkeep.profile.own_words import CUT, holds_secret, own_words
 from turnkeep.profile.preferences import Choice, zone_of
 from turnkeep.text import FORGOTTEN
@@ -24,7 +25,8 @@ _STANDING = re.compile(
     re.IGNORECASE,
 )
 _ONE_OFF = re.compile(
-    r"\b(?:this (?:time|once|one|question)|for (?:now|this)|just once|today)\b|这次|这[一道个]?[题回]|这个问题|暂时|今天",
+    r"\b(?:this (?:time|once|one|question)|for (?:now|this)|just once|today)\b|这次|这[一道个]?[题回]|这个问题"
+    r"|暂时|今天",
     re.IGNORECASE,
 )
 _PLEASANTRY = re.compile(r"(?:hi|hey|hello|ok|okay|please|thanks|thank you|[你您]好|谢谢你?|好的|对了)", re.IGNORECASE)
@@ -43,20 +45,22 @@ def read(message: str) -> Reading:
         return reading
     unless_one_off: list[Choice] = []
     more_is_said = False
-    before = ""
+    before, before_stated = "", False
     for clause in clauses(text):
         usable = not clause.unreal and len(clause.text) <= LONGEST_CLAUSE and FORGOTTEN not in clause.text
         if usable and (request := _request(clause)):
             choice, standing = request
             (reading.choices if standing else unless_one_off).append(choice)
             continue
-        whole = clause.grammar.completed(clause.text, before) if usable and not clause.asked else None
+        lends_subject = before_stated or compiled(clause.grammar.resumes).match(clause.text)
+        whole = clause.grammar.completed(clause.text, before if lends_subject else "")
+        whole = whole if usable and not clause.asked else None
         found = list(_statements(whole, clause.text, clause.grammar)) if whole else []
         reading.claims.extend(claim for claim, _ in found)
         reading.choices.extend(interest for _, interest in found if interest)
         more_is_said = more_is_said or not (found or _PLEASANTRY.fullmatch(clause.text))
         still_user = whole and (found or whole == clause.text) and clause.grammar.about_user(whole)
-        before = whole if whole and still_user else ""
+        before, before_stated = whole if whole and still_user else "", bool(found)
     # "Answer in French" beside a question is about that question. On its own, it is about what comes next.
     choices = reading.choices + ([] if more_is_said else unless_one_off)
     return Reading(
@@ -81,37 +85,39 @@ def _keepable(text: str, quote: str, message: str) -> bool:
 
 def _request(clause: Clause) -> tuple[Choice, bool] | None:
     """The preference that a clause asks for, and whether it is plainly meant to last."""
-    for request in clause.grammar.requests:
-        if found := compiled(request.pattern).fullmatch(clause.text.replace("’", "'")):
-            value = clause.text[slice(*found.span("value"))]
-            if request.name == "timezone" and not zone_of(value):
-                continue
-            lasting = bool(_STANDING.search(clause.sentence))
-            idiom = request.name == "nickname" and value.islower() and f"{value}, but" in clause.sentence
-            if idiom or (_ONE_OFF.search(clause.sentence) and not lasting):
-                return None
-            choice = Choice(request.name, value, clause.text, clause.text, withdrawn=bool(found.groupdict().get("no")))
-            return choice, request.standing or lasting
+    for request, found in matches(clause.grammar.requests, clause.text):
+        value = clause.text[slice(*found.span("value"))]
+        if request.name == "timezone" and not zone_of(value):
+            continue
+        lasting = bool(_STANDING.search(clause.sentence))
+        idiom = request.name == "nickname" and value.islower() and f"{value}, but" in clause.sentence
+        if idiom or (_ONE_OFF.search(clause.sentence) and not lasting):
+            return None
+        choice = Choice(request.name, value, clause.text, clause.text, withdrawn=bool(found.groupdict().get("no")))
+        return choice, request.standing or lasting
     return None
 
 
 def _statements(text: str, quote: str, grammar: Grammar) -> Iterator[tuple[Claim, Choice | None]]:
     """The claims in a clause, each with the interest that it implies. `text` is `quote` with its subject."""
-    plain = text.replace("’", "'")
-    matches = ((rule, found) for rule in grammar.rules if (found := compiled(rule.pattern).fullmatch(plain)))
-    if not (first := next(matches, None)) or compiled(grammar.doubtful).search(plain):
+    if not (first := next(matches(grammar.rules, text), None)) or compiled(grammar.doubtful).search(text):
         return
     rule, found = first
     groups = found.groupdict(default="")
     added = len(text) - len(quote)
     slot = f"{rule.slot}:{grammar.same(groups['kind'])}" if groups.get("kind") else rule.slot
-    value = grammar.same(groups["value"]) if groups.get("value") else ""
-    claim = Claim(text, quote, slot, value, rule.negated or bool(groups.get("no")), rule.weight, rule.adds)
+    named = groups.get("value") or groups.get("called", "")
+    value = named and grammar.same(named)
+    if groups.get("over"):
+        slot = ":".join([slot, *sorted([value, grammar.same(groups["over"])])])
+    negated = rule.negated or bool(groups.get("no"))
+    weight = WEIGHTS.get(rule.slot, CONSTRAINT if negated else DETAIL)
+    claim = Claim(text, quote, slot, value, negated, weight, rule.slot == "has", rule.if_known and negated, named)
     if groups.get("items"):
         for item, item_text, (start, end) in _listed(text, found.span("items"), rule, grammar):
             # Being interested in something and liking it are one fact.
-            slot = f"{claim.slot.replace('interest', 'like')}:{grammar.same(item)}"
-            one = claim._replace(text=item_text, quote=text[max(start, added) : end], slot=slot)
+            slot = f"{claim.slot.replace('interest', 'like')}:{singular(grammar.same(item))}"
+            one = claim._replace(text=item_text, quote=text[max(start, added) : end].strip(), slot=slot, named=item)
             yield one, _interest(one, item, rule, grammar)
     elif groups.get("rest"):
         head = compiled(r"(?:,? and|[和跟、,])? ?$").sub("", text[: found.start("rest")])
@@ -134,12 +140,10 @@ def _listed(text: str, span: tuple[int, int], rule: Rule, grammar: Grammar) -> l
     spans = list(zip(cuts[::2], cuts[1::2], strict=True))
     items = [text[first:last] for first, last in spans]
     named = rule.slot in ("allergy", "interest", "speaks")
-    if rule.slot == "prefer" or not all(_is_item(item, named=named) for item in items):
+    if rule.slot in ("prefer", "only") or not all(_is_item(item, named=named) for item in items):
         return [(text[start:end], text, (0, len(text)))]
-    return [
-        (item, text[:start] + item + text[end:], (0 if first == start else first, len(text) if last == end else last))
-        for item, (first, last) in zip(items, spans, strict=True)
-    ]
+    shares = pairwise([0, *(last for _, last in spans[:-1]), len(text)])
+    return [(item, text[:start] + item + text[end:], share) for item, share in zip(items, shares, strict=True)]
 
 
 def _is_item(text: str, *, named: bool) -> bool:
@@ -153,5 +157,5 @@ def _interest(claim: Claim, item: str, rule: Rule, grammar: Grammar) -> Choice |
     if rule.slot not in ("interest", "like") or len(item) > _LONGEST_INTEREST:
         return None
     if rule.slot == "interest" or claim.negated or compiled(grammar.hobby).fullmatch(item):
-        return Choice("interests", item, claim.text, claim.quote, withdrawn=claim.negated)
+        return Choice("interests", item.removeprefix("to "), claim.text, claim.quote, withdrawn=claim.negated)
     return None

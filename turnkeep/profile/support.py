@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable
+from difflib import SequenceMatcher
 
-from turnkeep.profile import chinese_words, english_words
+from turnkeep.profile.chinese import words as chinese
 from turnkeep.profile.clauses import Clause, clauses
+from turnkeep.profile.english import words as english
 from turnkeep.profile.grammar import compiled
 from turnkeep.profile.own_words import holds_secret
 from turnkeep.text import FORGOTTEN
@@ -13,26 +15,31 @@ Terms = Callable[[str], Iterable[str]]
 
 _CONTEXT = 700
 _HAN = re.compile("[\u3400-\u9fff]")
-_FRAME = "user person currently now longer anymore no not never 用户 现在 目前 已经 一名 一个 一只 不再 没有 为我的了是在对也很都"
+_FRAME = "user person currently now longer anymore no not never 用户现在目前已经一名个只不再没有为我的了是对也很都"
 _RESTATEMENTS = {
     # What a fact may say, though the user did not: when they said one of these.
     "lives resides based home city 居住 生活 家": r"\b(?:liv|mov|relocat|settl|based|home|resid)|[住搬居家]",
-    "works job employed occupation profession 工作 职业 任职 上班": rf"\b(?:work|job|join|hired|{english_words.JOB})|[职班]|工作|{chinese_words.JOB}",
+    "works job employed occupation profession 工作 职业 任职 上班": (
+        rf"\b(?:work|job|join|hired|{english.JOB})|[职班]|工作|{chinese.JOB}"
+    ),
     "name named called 名字 姓名 叫": r"\b(?:name|call|I'?m\b|I am\b|this is)|[叫名姓]|我是",
-    "likes loves enjoys prefers hobby favorite 喜欢 爱好": r"\b(?:lik|lov|enjoy|prefer|fan\b|into\b|ador|hobb|favo)|[喜爱迷]",
-    "dislikes hates avoids 讨厌 喜欢": r"\b(?:hat|dislik|can't stand|avoid|(?:don't|do not) (?:like|enjoy))|讨厌|受不了",
+    "likes loves enjoys prefers favorite 喜欢爱好": r"\b(?:lik|lov|enjoy|prefer|fan\b|into\b|hobb|favo)|[喜爱迷]",
+    "dislikes hates avoids 讨厌喜欢": r"\b(?:hat|dislik|can't stand|avoid|(?:don't|do not) (?:like|enjoy))|讨厌|受不了",
     "allergic allergy": r"\ballerg",
-    "owns pet 养 宠物": rf"\b(?:{english_words.PET}|own|bought|have)|{chinese_words.PET}",
+    "owns pet 养 宠物": rf"\b(?:{english.PET}|own|bought|have)|{chinese.PET}",
     "years old age 年龄 岁": r"\b(?:I'?m|I am|turned) \d|岁",
 }
-_NEGATION = r"\b(?:not|no|never|cannot|dont|quit|stopped|dislikes?|hates?|avoids?|used to|gave up)\b|n['’]t\b|不(?![过错少仅])|没|戒|讨厌"
+_NEGATION = (
+    r"\b(?:not|no|never|cannot|dont|quit|stopped|dislikes?|hates?|avoids?|used to|gave up)\b|n['’]t\b"
+    r"|不(?![过错少仅])|没|戒|讨厌"
+)
 _WISH = r"\b(?:wish|would(?! say)|I['’]d|hop(?:e|ing)|wan(?:t|na)|might|maybe|if I)\b|(?<![思理感])想|希望|也许|可能"
-_COMPANY = rf"\b(?:{english_words.KIN}|{english_words.PET})"
+_COMPANY = rf"\b(?:{english.KIN}|{english.PET})"
 _SELF = r"(?:I|im|we)\b|我"
 _OTHER = (
-    rf"(?:he|she|they|you|(?:(?:my|our|a|his|her) )(?:\w+ )?(?P<who>{english_words.KIN}|{english_words.PET}|friend"
+    rf"(?:he|she|they|you|(?:(?:my|our|a|his|her) )(?:\w+ )?(?P<who>{english.KIN}|{english.PET}|friend"
     r"|colleague|coworker|boss|neighbou?r|roommate|uncle|aunt|cousin|parent|grand\w+)s?)\b"
-    rf"|(?:我的?|我家)?[表堂好]?(?P<whom>{chinese_words.KIN}|{chinese_words.OTHER_PERSON})"
+    rf"|(?:我的?|我家)?[表堂好]?(?P<whom>{chinese.KIN}|{chinese.OTHER_PERSON})"
 )
 
 
@@ -62,6 +69,16 @@ def worded_from(text: str, quote: str, message: str, terms: Terms) -> bool:
         if compiled(cue).search(quote.replace("’", "'")):
             claimed -= content(restatement, terms) - said
     return bool(claimed) and claimed <= said | elsewhere and 2 * len(claimed & said) >= len(claimed)
+
+
+def surviving_quote(text: str, quote: str, redacted: str, terms: Terms) -> str | None:
+    """What is left of a quotation that forgetting cut into. None if the fact rested on the words that went."""
+    if not content(text, terms) & content(quote, terms) <= content(redacted, terms):
+        return None
+    edges = [edge for piece in redacted.split(FORGOTTEN)[:100] for edge in (piece[-_CONTEXT:], piece[:_CONTEXT])]
+    shared = [SequenceMatcher(None, quote, edge, autojunk=False).find_longest_match() for edge in edges]
+    pieces = [quote[start : start + size].strip() for start, _, size in reversed(shared)]
+    return max(pieces, key=lambda piece: len(content(piece, terms) & content(text, terms))) or None
 
 
 def content(text: str, terms: Terms) -> set[str]:

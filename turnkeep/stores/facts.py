@@ -65,8 +65,7 @@ class Facts:
 
     def record(self, row: Statement, origin: object) -> str:
         """Add a statement and return its fact's id. A new fact keeps the row's id, or takes one from `origin`."""
-        same = "SELECT fact_id FROM statements WHERE owner = ? AND slot = ? AND value = ? AND negated = ? LIMIT 1"
-        known: str | None = self._db.value(same, row.owner, row.slot, row.value, row.negated)
+        known = self.id_of(row)
         fact_id = known or self._free_id(row, origin)
         row = row._replace(fact_id=fact_id, replaces=None if row.replaces == fact_id else row.replaces)
         self._db.query(f"INSERT INTO statements ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", *row[1:-1])
@@ -77,6 +76,12 @@ class Facts:
         self._settle(row.owner, "slot = ? AND superseded_at > ?", row.slot, row.stated_at)
         if row.replaces:
             self._settle(row.owner, "fact_id = ?", row.replaces)
+        return fact_id
+
+    def id_of(self, row: Statement) -> str | None:
+        """The fact that a statement repeats, if any."""
+        same = "SELECT fact_id FROM statements WHERE owner = ? AND slot = ? AND value = ? AND negated = ? LIMIT 1"
+        fact_id: str | None = self._db.value(same, row.owner, row.slot, row.value, row.negated)
         return fact_id
 
     def link(self, row: Statement, replaces: str) -> None:

@@ -81,9 +81,6 @@ class Preferences:
         row = change._replace(value=storable(json.dumps(change.value, ensure_ascii=False, default=str)))
         self._db.query(f"INSERT INTO preference_changes ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?)", *row[1:])
 
-    def requote(self, change: Change, quote: str) -> None:
-        self._db.query("UPDATE preference_changes SET quote = ? WHERE key = ?", quote, change.key)
-
     def drop_user(self, owner: int) -> None:
         self._db.query("DELETE FROM preference_changes WHERE owner = ?", owner)
 
