@@ -154,7 +154,7 @@ def test_a_file_of_several_users_gives_each_only_their_own(memory, load, content
 
 
 def test_roles_and_keys_in_any_case_and_what_is_skipped(memory, load):
-    roles = [" User", "ASSISTANT", "Human", "AI", "Developer", "narrator"]
+    roles = [" User:", "ASSISTANT", "Ｈuman", "AI", "Developer", "narrator"]
     report = load([*({"Role": role, "Content": "x"} for role in roles), *chat("")])
     assert [row.role for row in rows_of(memory)[0]] == ["user", "assistant", "user", "assistant", "system"]
     assert report.skipped == {"message with the unknown role 'narrator'": 1, "empty message": 1}

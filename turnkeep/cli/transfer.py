@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turnkeep.errors import UsageError
+from turnkeep.errors import StorageError, UsageError
 from turnkeep.text import printable
 
 if TYPE_CHECKING:
@@ -44,7 +44,13 @@ def run_export(args: argparse.Namespace, memory: "Memory") -> None:
         return
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-    export_user(parts, args.user, sys.stdout)
+    try:
+        export_user(parts, args.user, sys.stdout)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise StorageError(f"cannot write the export: {error.strerror}; send it somewhere with room") from error
 
 
 def _described(report: "ImportReport") -> str:

@@ -1,5 +1,6 @@
 """What every reader yields, and how it says that a file is broken."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -74,8 +75,8 @@ def id_in(record: dict[str, Any], *keys: str) -> str | None:
 
 
 def folded(value: object) -> str:
-    """A role or a kind, whatever its letter case."""
-    return value.strip().lower() if isinstance(value, str) else ""
+    """A role or a kind, however it was typed."""
+    return unicodedata.normalize("NFKC", value).strip().rstrip(".:").lower() if isinstance(value, str) else ""
 
 
 def unknown_role(role: str) -> str:

@@ -31,13 +31,16 @@ class Spooled(Generic[T]):
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._offsets = array("q")
+        self.size = 0
 
     def append(self, item: T) -> None:
         spool = self._spool
         if spool.file.tell() != spool.size:  # a needless seek would empty the write buffer
             spool.file.seek(spool.size)
         self._offsets.append(spool.size)
-        spool.size += spool.file.write(pickle.dumps(item))
+        written = spool.file.write(pickle.dumps(item))
+        spool.size += written
+        self.size += written
 
     def __len__(self) -> int:
         return len(self._offsets)

@@ -46,6 +46,7 @@ def import_file(parts: Parts, user_id: str, path: Path, *, progress: Progress | 
         intake = Intake(parts, user_id)
         try:
             _read(intake, Path(path).expanduser(), progress or (lambda done, total: None))
+            intake.finish_indexing()
         except TurnkeepError as error:
             raise type(error)(f"{error}. {_outcome(intake)}") from None
         except OSError as error:

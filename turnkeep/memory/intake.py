@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
 
 from turnkeep.importers.conversation import Conversation, Skipped
 from turnkeep.importers.spool import Spool
 from turnkeep.memory.drafts import Draft
+from turnkeep.memory.late_indexing import LateIndexing, batches
 from turnkeep.memory.parts import Parts
 from turnkeep.memory.placement import Placement
 from turnkeep.stores.archive import StoredMessage
@@ -14,7 +14,7 @@ from turnkeep.stores.threads import StoredThread
 
 NOTHING_TO_KEEP = "conversation with nothing to keep"
 
-_BATCH = 100
+_LONG_THREAD_BYTES = 2**20
 
 
 class Intake:
@@ -25,6 +25,7 @@ class Intake:
         self.threads: set[str] = set()
         self.added = self.already_there = 0
         self.skipped: Skipped = Counter()
+        self._late = LateIndexing(parts)
 
     def add(self, conversation: Conversation) -> None:
         self.formats[conversation.format] = None
@@ -37,13 +38,12 @@ class Intake:
             else:
                 self._add_nameless(draft)
 
-    def append(self, thread: StoredThread, rows: Iterable[StoredMessage], *, learn: bool) -> int:
-        """In the caller's transaction. Returns how many rows were new."""
-        added = 0
-        remaining = (row._replace(thread=thread.key) for row in rows)
-        while batch := list(islice(remaining, _BATCH)):
-            added += len(self.parts.journal.append(thread, batch, learn=learn))
-        return added
+    def append(self, thread: StoredThread, rows: Iterable[StoredMessage], size: int, *, learn: bool) -> int:
+        """In the caller's transaction. `size` is the rows' in bytes. Returns how many of them were new."""
+        placed = (row._replace(thread=thread.key) for row in rows)
+        if size > _LONG_THREAD_BYTES:
+            return self._late.append(thread, placed, learn=learn)
+        return sum(len(self.parts.journal.append(thread, batch, learn=learn)) for batch in batches(placed))
 
     def count(self, thread_id: str, added: int, given: int) -> None:
         """Call it once the transaction has ended."""
@@ -51,6 +51,12 @@ class Intake:
         self.already_there += given - added
         if added:
             self.threads.add(thread_id)
+
+    def finish_indexing(self) -> None:
+        """Also whatever an interrupted import left."""
+        owner = self.parts.threads.owner(self.user_id)
+        while owner is not None and self._late.waiting(owner, eager=True):
+            self._late.step(owner)
 
     def _add_named(self, name: str, draft: Draft) -> None:
         placement = self.placement
@@ -82,6 +88,7 @@ class Intake:
         with self.parts.db.transaction():
             self.parts.threads.lock_user(self.user_id)
             thread = self.parts.threads.claim(self.user_id, thread_id)
-            added = self.append(thread, draft.dated_rows(), learn=True)
+            added = self.append(thread, draft.dated_rows(), draft.rows.size, learn=True)
         self.count(thread_id, added, len(draft.rows))
+        self.finish_indexing()
         return thread

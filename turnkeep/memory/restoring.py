@@ -48,7 +48,7 @@ def _store(intake: Intake, thread_id: str, record: ThreadRecord, rows: Rows) -> 
         parts.threads.lock_user(intake.user_id)
         before = parts.threads.find(intake.user_id, thread_id)
         thread = before or parts.threads.claim(intake.user_id, thread_id)
-        added = intake.append(thread, rows, learn=False)
+        added = intake.append(thread, rows, rows.size, learn=False)
         if before:
             parts.threads.update(thread, created_at=min(before.created_at, record.created_at))  # not an erased row's 0
             return added
