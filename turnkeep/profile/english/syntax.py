@@ -71,7 +71,7 @@ GRAMMAR = Grammar(
     requests.REQUESTS,
     boundary=(
         r"\s*(?:;|—|–|\s--?\s|:\s)\s*"
-        rf"|(?:,? (?:and|but|so|because|since|as|though|although|plus|yet),?|,) (?={_NEW_CLAUSE})"
+        rf"|(?:,? (?:and|but|so|because|since|as(?= I)|though|although|plus|yet),?|,) (?={_NEW_CLAUSE})"
         rf"|(?:,? (?:and|but)|,) (?={_VERB})|(?:, (?:and |but |so )?| so )(?={_OTHER_CLAUSE}\b)"
         rf"|(?:,(?: and)?| and) (?={_STATE})"
     ),
