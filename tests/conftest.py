@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.backends.servers import fresh_postgres
 from turnkeep import Memory
 
 SETTINGS = ("OPENAI_", "TURNKEEP_", "MODEL_NAME", "EMBEDDING_MODEL", "LANGSMITH_", "LANGCHAIN_")
@@ -29,8 +30,16 @@ def path(tmp_path):
 
 
 @pytest.fixture
-def url(path):
-    return path
+def postgres():
+    """For what only PostgreSQL does. Mark the test `services`."""
+    with fresh_postgres() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.services)])
+def url(request):
+    """An empty database of each kind in turn."""
+    return request.getfixturevalue("postgres" if request.param == "postgres" else "path")
 
 
 @pytest.fixture

@@ -36,6 +36,9 @@ class Checkpointer(Checkpoints):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         self._admit(config)
+        if LEASE_HOLDER in config["configurable"]:
+            # An erasure that began before this run took its lease leaves it no tombstone, so wait for that to end.
+            self._parts.threads.lock_owner_of(thread_of(config))
         return super().get_tuple(config)
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
@@ -99,8 +102,7 @@ class Checkpointer(Checkpoints):
     def _redactions(self, config: RunnableConfig) -> Sequence[Redaction] | None:
         """What to cut from a write, or None to drop it."""
         parts, thread_id = self._parts, thread_of(config)
-        if thread := parts.threads.named(thread_id):
-            parts.threads.lock_owner(thread.owner)  # so that this write is wholly before or after an erasure
+        parts.threads.lock_owner_of(thread_id)  # so that this write is wholly before or after an erasure
         holder = config["configurable"].get(LEASE_HOLDER)
         if holder and parts.leases.holder(turn_lease(thread_id)) != holder:
             return None

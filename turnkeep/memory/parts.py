@@ -13,12 +13,21 @@ from turnkeep.memory.expiry import Expiry
 from turnkeep.memory.journal import Journal
 from turnkeep.memory.learner import Learner
 from turnkeep.memory.recaller import Recaller
+from turnkeep.memory.vector_upkeep import MilvusRecaller
 from turnkeep.profile.preferences import zone_of
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import KeyValueStore
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.threads import Threads
+
+
+class _Eraser(Eraser):
+    def purge(self) -> None:
+        """A script that forgets and exits must not leave the vectors to a backlog that never runs."""
+        if upkeep := self._parts.vector_upkeep:
+            upkeep.try_now()
+        super().purge()
 
 
 class Parts:
@@ -39,12 +48,13 @@ class Parts:
         self.leases = Leases(db)
         self.store = store or KeyValueStore(db)
         self.recaller = recaller
+        self.vector_upkeep = recaller.upkeep if isinstance(recaller, MilvusRecaller) else None
         self.learner = Learner(db, self.store)
         self.journal = Journal(self)
-        self.eraser = Eraser(self)
+        self.eraser = _Eraser(self)
         self.expiry = Expiry(self, thread_ttl, fact_ttl)
         self.checkpointer = Checkpointer(self, keep_checkpoints, checkpointer)
-        jobs = (self.expiry if thread_ttl or fact_ttl else None, self.learner.job, recaller.job)
+        jobs = (self.expiry if thread_ttl or fact_ttl else None, self.learner.job, self.vector_upkeep, recaller.job)
         self.backlogs = [Backlog(job, self.leases) for job in jobs if job]
 
     def current_owner(self, user_id: str) -> int | None:
@@ -62,6 +72,8 @@ class Parts:
     def close(self) -> None:
         for backlog in self.backlogs:
             backlog.close()
+        if self.vector_upkeep:
+            self.vector_upkeep.close()
         self.leases.close()
         self.db.close()
 

@@ -4,6 +4,7 @@ import asyncio
 import builtins
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -17,6 +18,7 @@ from langgraph.checkpoint.base import (
 
 from turnkeep.errors import UsageError
 from turnkeep.stores.database import Database
+from turnkeep.stores.threads import Threads
 
 _ROOT_IDS = "SELECT checkpoint_id FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = '' ORDER BY 1 DESC"
 
@@ -65,11 +67,15 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
+        # Savers that store only the changed values count on an earlier checkpoint, which may be gone by now.
+        held = {name: at for name, at in checkpoint["channel_versions"].items() if name in checkpoint["channel_values"]}
+        thread_id = str(config["configurable"]["thread_id"])
         with self._db.transaction():
-            saved = self._saver().put(config, checkpoint, metadata, new_versions)
+            self._db.lock(thread_id)  # or an overlapping write's retention could delete a value that this one shares
+            saved = self._saver().put(config, checkpoint, metadata, {**held, **new_versions})
             # A delta channel is rebuilt from its ancestors, so they must stay.
             if not self._foreign and not metadata.get("counters_since_delta_snapshot"):
-                self._keep_last(str(config["configurable"]["thread_id"]), self._keep)
+                self._keep_last(thread_id, self._keep)
             return saved
 
     def put_writes(
@@ -82,12 +88,12 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         self.clear(thread_id)
 
     def clear(self, thread_id: str) -> None:
-        with self._db.transaction():
+        with self._between_erasures(thread_id):
             self._saver().delete_thread(thread_id)
 
     def rewrite(self, thread_id: str, change: Callable[[CheckpointTuple], CheckpointTuple | None]) -> None:
         """Change or drop a thread's checkpoints, through the interface that every saver has."""
-        with self._db.transaction():
+        with self._between_erasures(thread_id):
             saved = [*self._saver().list(thread_config(thread_id))]
             changed = [each for each in map(change, saved) if each]
             if changed != saved:
@@ -109,7 +115,8 @@ class Checkpoints(BaseCheckpointSaver[Any]):
                     self._saver().put_writes(config, writes, task_id)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        self.restore(str(target_thread_id), self.list(thread_config(str(source_thread_id))))
+        with self._between_erasures(str(source_thread_id)):
+            self.restore(str(target_thread_id), self.list(thread_config(str(source_thread_id))))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         doomed = {str(run_id) for run_id in run_ids}
@@ -120,12 +127,19 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         if strategy not in ("keep_latest", "delete", "delete_all"):
             raise UsageError(f"strategy must be 'keep_latest' or 'delete', not {strategy!r}")
         for thread_id in map(str, thread_ids):
-            with self._db.transaction():
+            with self._between_erasures(thread_id):
                 saved = [*self._saver().list(thread_config(thread_id))] if strategy == "keep_latest" else []
                 in_order = sorted(saved, key=lambda each: each.checkpoint["id"])
                 latest = {each.config["configurable"]["checkpoint_ns"]: each for each in in_order}
                 self.clear(thread_id)
                 self.restore(thread_id, latest.values())
+
+    @contextmanager
+    def _between_erasures(self, thread_id: str) -> Iterator[None]:
+        """A transaction that cannot read a checkpoint before an erasure and write it back after."""
+        with self._db.transaction():
+            Threads(self._db).lock_owner_of(thread_id)
+            yield
 
     def _threads_of_runs(self, run_ids: Iterable[str]) -> set[str]:
         found = (each for run_id in run_ids for each in self.list(None, filter={"run_id": run_id}))

@@ -1,10 +1,12 @@
 """What the stores need from a database. They share one body of SQL, written with `?` placeholders."""
 
 import sqlite3
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from importlib import resources
+from importlib.resources.abc import Traversable
 from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -23,6 +25,9 @@ class Database(ABC):
 
     column_types: Mapping[str, str]
     """Fills `{key}`, `{blob}` and `{vector}` in the migrations."""
+
+    keeping_rows = ""
+    """Ends a SELECT whose rows nobody may delete until the transaction is over."""
 
     @abstractmethod
     def query(self, sql: str, *values: object) -> list[Row]:
@@ -58,6 +63,13 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def lock(self, name: str) -> None:  # noqa: B027 - SQLite has one writer at a time
+        """Hold off other transactions that lock this name, until this one ends."""
+
+    def clock(self) -> float:
+        """Seconds since 1970, by a clock that all the database's users share."""
+        return time.time()
+
     def value(self, sql: str, *values: object) -> Any:
         """The first column of the first row, or None."""
         rows = self.query(sql, *values)
@@ -66,15 +78,18 @@ class Database(ABC):
     def migrate(self) -> None:
         """Apply the missing migrations. Call it in a transaction that excludes other starting processes."""
         self.query("CREATE TABLE IF NOT EXISTS turnkeep_migrations (version INTEGER PRIMARY KEY)")
+        for version, file in self.missing_migrations():
+            for statement in statements(file.read_text(encoding="utf-8").format_map(self.column_types)):
+                self.query(statement)
+            self.query("INSERT INTO turnkeep_migrations VALUES (?)", version)
+
+    def missing_migrations(self) -> list[tuple[int, Traversable]]:
         applied = {version for (version,) in self.query("SELECT version FROM turnkeep_migrations")}
         folder = resources.files("turnkeep.stores") / "migrations"
         known = {int(file.name[:4]): file for file in folder.iterdir() if file.name.endswith(".sql")}
         if applied - known.keys():
             raise StorageError(f"{self.label} is from a newer turnkeep (format {max(applied)}): upgrade turnkeep")
-        for version in sorted(known.keys() - applied):
-            for statement in statements(known[version].read_text(encoding="utf-8").format_map(self.column_types)):
-                self.query(statement)
-            self.query("INSERT INTO turnkeep_migrations VALUES (?)", version)
+        return [(version, known[version]) for version in sorted(known.keys() - applied)]
 
 
 def statements(script: str) -> Iterator[str]:

@@ -5,12 +5,14 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from langgraph.store.base import BaseStore, Item, Op, PutOp, Result
 
 from turnkeep.errors import UsageError
 from turnkeep.limits import MAX_QUERY_CHARACTERS, check_length
 from turnkeep.stores.database import Database
+from turnkeep.stores.threads import Threads
 from turnkeep.text import map_strings, storable
 
 Namespace = tuple[str, ...]
@@ -25,14 +27,14 @@ def user_namespace(user_id: str, *kind: str) -> Namespace:
 
 
 def items_under(store: BaseStore, prefix: Namespace) -> Iterator[Item]:
-    """All items at or below a namespace. Stores page their results, and some match a prefix loosely."""
-    offset = 0
-    while True:
-        page = store.search(prefix, limit=_PAGE, offset=offset, refresh_ttl=False)
-        yield from (item for item in page if item.namespace[: len(prefix)] == prefix)
-        if len(page) < _PAGE:
-            return
-        offset += _PAGE
+    """All items at or below a namespace. Some stores match a prefix loosely.
+
+    They come from one search, because stores order by time alone, and so pages of items written together overlap.
+    """
+    limit = _PAGE
+    while len(items := store.search(prefix, limit=limit, refresh_ttl=False)) >= limit:
+        limit *= 4
+    return (item for item in items if item.namespace[: len(prefix)] == prefix)
 
 
 def preferences_in(store: BaseStore, namespace: Namespace) -> dict[str, Any]:
@@ -59,12 +61,19 @@ class KeyValueStore(BaseStore):
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._threads = Threads(db)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         ops = list(ops)
-        writes = any(isinstance(op, PutOp) for op in ops)
+        writes = {op.namespace[:2] for op in ops if isinstance(op, PutOp)}
         with self._db.transaction() if writes else self._db.session():
+            for namespace in sorted(writes):  # a write comes wholly before or after an erasure
+                if len(namespace) == 2 and namespace[0] == "users" and (owner := self._owner(namespace[1])):
+                    self._threads.lock_owner(owner)
             return self._db.store().batch(ops)
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await asyncio.to_thread(self.batch, ops)
+
+    def _owner(self, label: str) -> int | None:
+        return self._threads.owner(storable(unquote(label)))

@@ -77,7 +77,7 @@ class Leases:
         return holder
 
     def take(self, lease: Lease) -> bool:
-        now = time.time()
+        now = self._db.clock()
         rows = self._db.query("SELECT holder, expires_at FROM leases WHERE name = ?", lease.name)
         if not rows:
             sql = "INSERT INTO leases (holder, expires_at, name) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
@@ -106,7 +106,7 @@ class Leases:
 
     def leave_tombstones(self, name: str, tombstones: list[str]) -> None:
         """Leave word for the holder of a lease, if it has one."""
-        sql = "INSERT INTO tombstones SELECT name, ? FROM leases WHERE name = ?"
+        sql = f"INSERT INTO tombstones SELECT name, ? FROM leases WHERE name = ? {self._db.keeping_rows}"
         self._db.execute_many(sql, [(tombstone, name) for tombstone in tombstones])
 
     def tombstones(self, name: str) -> list[str]:
@@ -130,7 +130,7 @@ class Leases:
             self._held.discard(lease)
             self._db.query(sql, 0.0, lease.name, lease.holder)
         elif now - lease.renewed_at > LEASE_SECONDS / 5:
-            self._db.query(sql, time.time() + LEASE_SECONDS, lease.name, lease.holder)
+            self._db.query(sql, self._db.clock() + LEASE_SECONDS, lease.name, lease.holder)
             lease.renewed_at = now
 
 

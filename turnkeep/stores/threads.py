@@ -49,6 +49,11 @@ class Threads:
         revision: int | None = self._db.value(sql, owner)
         return revision
 
+    def lock_owner_of(self, thread_id: str) -> None:
+        """Like `lock_user`, for whoever owns a thread, if anyone does."""
+        sql = "UPDATE users SET revision = revision WHERE key = (SELECT owner FROM threads WHERE thread_id = ?)"
+        self._db.query(sql, thread_id)
+
     def revision(self, owner: int) -> int | None:
         revision: int | None = self._db.value("SELECT revision FROM users WHERE key = ?", owner)
         return revision
