@@ -21,6 +21,7 @@ log = logging.getLogger("turnkeep")
 
 MAX_BODY_BYTES = 1_000_000
 
+_MOST_BODIES_DISCARDED = 32
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -63,6 +64,8 @@ class Handler(BaseHTTPRequestHandler):
             answer = self._answer()
         except _Refusal as refusal:
             self.send_error(refusal.status, str(refusal))
+            if refusal.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+                self._discard_body()
         except UsageError as error:
             self.send_error(HTTPStatus.BAD_REQUEST, explain(error))
         except Exception as error:
@@ -106,6 +109,13 @@ class Handler(BaseHTTPRequestHandler):
             return self.rfile.read(int(length))
         except OSError:
             raise _Refusal(HTTPStatus.REQUEST_TIMEOUT, "the request did not arrive whole: send it again") from None
+
+    def _discard_body(self) -> None:
+        """A browser reads no answer until it has sent everything."""
+        self.connection.settimeout(1)
+        for _ in range(_MOST_BODIES_DISCARDED):
+            if not self.rfile.read(MAX_BODY_BYTES):
+                return
 
     def _stream(self, events: Iterator[object]) -> None:
         """One JSON event a line. The events are run to their end even if the page has gone, so no reply is lost."""

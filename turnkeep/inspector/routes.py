@@ -12,7 +12,7 @@ from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.inspector import preferences, transcript
 from turnkeep.inspector.erasures import describe_erasure
 from turnkeep.inspector.transcript import Json
-from turnkeep.inspector.turns import describe_hit, explain_turn
+from turnkeep.inspector.turns import describe_hits, explain_turn
 from turnkeep.limits import checked_id
 from turnkeep.memory.core import Memory
 from turnkeep.memory.views import describe_thread
@@ -103,7 +103,7 @@ class Routes:
         facts = [
             fact for fact in self.memory.facts(self.user_id) if all(word in fact.text.casefold() for word in words)
         ]
-        return {"hits": [describe_hit(self.memory.parts, hit) for hit in hits], "facts": facts if words else []}
+        return {"hits": describe_hits(self.memory.parts, hits), "facts": facts if words else []}
 
     @route
     def profile(self) -> Json:

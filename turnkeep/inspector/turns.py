@@ -1,5 +1,7 @@
 """Why a reply said what it did: what was sent for it, resolved from references as the archive stands now."""
 
+from collections.abc import Sequence
+
 from turnkeep.context.quotes import only_quotes
 from turnkeep.inspector.transcript import Json
 from turnkeep.memory.parts import Parts
@@ -21,12 +23,13 @@ def explain_turn(parts: Parts, thread: StoredThread, context: TurnContext) -> Js
         "parts": context.parts,
         "question": shown[asked].text[:_QUESTION_CHARACTERS] if shown else "",
         "window": {"size": asked, "first": shown[0].id} if asked else None,
-        "hits": [describe_hit(parts, hit) for hit in context.hits],
+        "hits": describe_hits(parts, context.hits),
         "facts": context.facts,
         "only_quotes": only_quotes(reply.extra),
     }
 
 
-def describe_hit(parts: Parts, hit: Hit) -> Json:
-    thread = parts.threads.named(hit.thread_id)
-    return {**vars(hit), "title": describe_thread(parts, thread).title if thread else ""}
+def describe_hits(parts: Parts, hits: Sequence[Hit]) -> list[Json]:
+    threads = (parts.threads.named(thread_id) for thread_id in {hit.thread_id for hit in hits})
+    titles = {thread.id: describe_thread(parts, thread).title for thread in threads if thread}
+    return [{**vars(hit), "title": titles.get(hit.thread_id, "")} for hit in hits]

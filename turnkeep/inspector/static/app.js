@@ -34,7 +34,9 @@ function draw() {
 }
 
 function onKey(event) {
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.closest("input, textarea, dialog")) return;
+  const held = event.ctrlKey || event.metaKey;
+  const asked = held ? event.key === "k" : event.key === "/" && !event.target.closest("input, textarea");
+  if (!asked || event.target.closest("dialog")) return;
   event.preventDefault();
   location.hash = "#/search";
   main.querySelector("[type=search]")?.focus();
@@ -54,9 +56,10 @@ async function start() {
   fill(document.body, el("div.shell", sidebar.element, main), el("div.toast", { role: "status" }));
   addEventListener("hashchange", () => addressHasSecret() || draw());
   addEventListener("keydown", onKey);
+  addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && draw());
   addEventListener("changed", async ({ detail }) => {
     await sidebar.refresh();
-    if (detail.view) draw();
+    if (detail.view) (main.firstChild.reload ?? draw)(); // a view that can reload in place keeps its scroll
   });
   draw();
 }

@@ -4,7 +4,8 @@ import { el, time } from "./dom.js";
 import { sourceLink, threadHref } from "./links.js";
 import { speaker } from "./message.js";
 
-export function hitList(hits) {
+/** `hrefOf` lets a turn's panel keep itself open across its links. */
+export function hitList(hits, hrefOf = threadHref) {
   const best = Math.max(...hits.map((hit) => hit.score));
   const card = (hit) => {
     const share = el("i");
@@ -16,7 +17,7 @@ export function hitList(hits) {
       "li",
       el("header", el("strong.text", speaker(hit)), time(hit.created_at), score),
       el("p.text", hit.text),
-      el("footer", sourceLink(threadHref(hit.thread_id, where), hit.title || hit.thread_id)),
+      el("footer", sourceLink(hrefOf(hit.thread_id, where), hit.title || hit.thread_id)),
     );
   };
   return el("ol.cards.hits", hits.map(card));

@@ -8,8 +8,10 @@ import { editPreference, preferenceList } from "./preferences.js";
 
 export function memoryView(_, header) {
   const column = el("div.column");
-  load(column, async () => sections(await call("profile")));
-  return el("div.page", header(el("div.title", el("h1", "Memory"))), el("div.scroller", column));
+  const reload = () => load(column, async () => sections(await call("profile")));
+  reload();
+  const page = el("div.page", header(el("div.title", el("h1", "Memory"))), el("div.scroller", column));
+  return Object.assign(page, { reload });
 }
 
 function section(title, size, hint, action, content) {

@@ -47,7 +47,7 @@ class ThreadView {
     const mark = /^\d{1,9}-\d{1,9}$/.test(here.mark) ? here.mark.split("-").map(Number) : undefined;
     try {
       const page = await call("thread", { thread_id: this.id, around, mark: mark?.[0] });
-      this.#show(page, around, mark);
+      this.#show(page, around, mark, message && turn);
       const found = this.transcript.find(message);
       if (message && !found) toast("That message is no longer in the thread.");
       found?.classList.add("target");
@@ -58,7 +58,7 @@ class ThreadView {
     }
   }
 
-  #show(page, target, mark) {
+  #show(page, target, mark, reply) {
     const { title, size, summary } = page.thread ?? {};
     const details = size > 0 && el("small", counted(size, "message"), " · ", el("code.text", this.id));
     fill(this.#title, el("h1.text", size ? title || this.id : "New thread"), details);
@@ -71,7 +71,7 @@ class ThreadView {
     else this.transcript.showInstead(welcome());
     const replies = this.transcript.items.map((item) => item.message).filter((each) => each.explained);
     const from = this.transcript.find(target)?.message.key;
-    this.#choose((from ? replies.find(({ key }) => key >= from) : replies.at(-1))?.id);
+    this.#choose(reply ?? (from ? replies.find(({ key }) => key >= from) : replies.at(-1))?.id);
   }
 
   #choose(messageId, { asked = false } = {}) {

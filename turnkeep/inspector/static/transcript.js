@@ -8,7 +8,7 @@ const MOST_HELD = 250;
 const ZONES = {
   summarized: ["Summarized", "reaches the model through the summary and recall"],
   archived: ["Out of the window", "kept, but not in a summary"],
-  window: ["In the window", "sent word for word"],
+  window: ["In the window", "the model reads these directly"],
   added: ["Added or imported", "stays in the window as far as it fits"],
 };
 

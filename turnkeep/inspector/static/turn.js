@@ -25,7 +25,7 @@ export class TurnPanel {
     this.#body.scrollTop = 0;
     load(this.#body, async () => {
       const turn = messageId && (await call("turn", { thread_id: this.threadId, message_id: messageId }));
-      if (turn) return explanation(this.threadId, turn);
+      if (turn) return explanation(this.threadId, messageId, turn);
       return empty("No reply chosen", el("p", "Each reply made with turnkeep records what the model was sent. It shows here."));
     });
   }
@@ -33,11 +33,12 @@ export class TurnPanel {
 
 const section = (title, aside, ...content) => el("section", el("h3", title, el("span", aside)), content);
 
-function explanation(threadId, { budget, parts, question, window, hits, facts, only_quotes }) {
+function explanation(threadId, replyId, { budget, parts, question, window, hits, facts, only_quotes }) {
+  const hrefOf = (id, where) => threadHref(id, { ...where, turn: id === threadId ? replyId : null });
   const used = Object.values(parts).reduce((sum, size) => sum + size, 0);
   const notes = {
-    window: window && sourceLink(threadHref(threadId, { message: window.first }), counted(window.size, "message")),
-    summary: parts.summary > 0 && sourceLink(threadHref(threadId, { summary: 1 }), "as it is now"),
+    window: window && sourceLink(hrefOf(threadId, { message: window.first }), counted(window.size, "message")),
+    summary: parts.summary > 0 && sourceLink(hrefOf(threadId, { summary: 1 }), "as it is now"),
   };
   const fact = (each) =>
     el("li", el("p.text", each.text), el("footer", statedLink(each, each.created_at), each.superseded_at && "since replaced"));
@@ -46,7 +47,7 @@ function explanation(threadId, { budget, parts, question, window, hits, facts, o
     Boolean(question) && el("blockquote.text", question),
     only_quotes && el("p.notice", "No model is set, so this reply quotes memory. A model would have been sent this."),
     section("Prompt", [el("strong", number(used)), ` of ${number(budget)} tokens`], bar(parts, budget), legend(parts, notes)),
-    section("Recalled passages", hits.length ? "best first" : "", hits.length ? hitList(hits) : el("p.hint", none)),
+    section("Recalled passages", hits.length ? "best first" : "", hits.length ? hitList(hits, hrefOf) : el("p.hint", none)),
     facts.length > 0 && section("Facts shown", "", el("ul.cards", facts.map(fact))),
   ];
 }

@@ -1,0 +1,209 @@
+import json
+import threading
+
+import pytest
+from langchain_core.messages import ToolMessage
+
+from tests.fakes import StrictModel, calling, say, script, texts
+from tests.inspector.client import numbered
+from tests.providers.server import Failure, Provider
+from turnkeep import Policy
+from turnkeep.inspector.erasures import MOST_LISTED
+from turnkeep.inspector.transcript import PAGE, SHOWN_CHARACTERS
+
+SHORT_WINDOW = Policy(max_turns=1, keep_turns=1)
+
+
+def field(name, items):
+    return [item[name] for item in items]
+
+
+def test_only_the_reply_is_streamed_in_pieces(launch):
+    summarizer = StrictModel(reply=lambda _: "A summary.")
+    client = launch(StrictModel(reply=lambda _: "one two three"), memory_model=summarizer, policy=Policy.summary())
+    client.chat("first")
+    *pieces, last = client.chat("second")
+    assert (field("text", pieces), last) == (["one ", "two ", "three"], {"done": True})
+    assert client.call("thread", thread_id="t1")["thread"]["summary"] == "A summary."
+
+
+def test_without_a_model_the_reply_quotes_memory(client):
+    client.chat("我对花生过敏")
+    reply, _ = client.chat("我对什么过敏？", thread="t2")
+    assert "我对花生过敏" in reply["text"]
+    assert client.call("turn", thread_id="t2", message_id=reply["id"])["only_quotes"]
+
+
+def test_a_providers_failure_is_explained_and_a_retry_asks_once(launch, memory):
+    with Provider() as provider:
+        provider.script = [Failure(401)]
+        client = launch(provider.model())
+        assert "check OPENAI_API_KEY" in client.chat("hello")[-1]["error"]
+        assert client.chat("hello")[-1] == {"done": True}
+    assert texts(memory.history("mei", "t1")) == ["hello", "Noted, thank you."]
+
+
+def test_a_reply_is_kept_when_the_page_goes_away(launch, memory):
+    gone, words = threading.Event(), "word " * 300
+    client = launch(StrictModel(reply=lambda _: gone.wait(20) and words))
+    with client.open("POST", "/api/chat", json.dumps({"thread_id": "t1", "text": "hello"})):
+        while not memory.history("mei", "t1"):
+            gone.wait(0.005)
+    gone.set()
+    client.chat("again")  # it waits for the thread
+    assert texts(memory.history("mei", "t1")) == ["hello", words, "again", words]
+
+
+def test_another_users_data_is_out_of_reach(client, memory):
+    memory.add("other", "theirs", [{"id": "m", "role": "user", "content": "I live in Oslo"}])
+    fact = memory.facts("other")[0]
+    for route, arguments in {
+        "thread": {},
+        "page": {"side": "later", "key": 0},
+        "message": {"message_id": "m"},
+        "turn": {"message_id": "m"},
+        "chat": {"text": "hello"},
+        "forget": {"dry_run": False},
+    }.items():
+        assert "another user" in client.post(route, thread_id="theirs", **arguments).error
+    assert client.post("save_fact", text="I live in Rome", replaces=fact.id).status == 400
+    assert client.call("forget", fact_id=fact.id, dry_run=False)["description"] == "nothing"
+    assert client.call("search", query="Oslo") == {"hits": [], "facts": []}
+    assert client.call("threads")["threads"] == client.call("profile")["facts"] == []
+    assert memory.facts("other") == [fact]
+
+
+def test_threads_are_listed_newest_first_up_to_a_limit(client, memory):
+    for name in "abc":
+        memory.add("mei", name, [("user", f"about {name}")])
+    two, three = client.call("threads", limit=2), client.call("threads", limit=3)
+    assert (field("title", two["threads"]), two["more"], three["more"]) == (["about c", "about b"], True, False)
+
+
+@pytest.mark.parametrize("size", [1, PAGE, PAGE + 1, 3 * PAGE])
+def test_paging_both_ways_gives_each_message_once(client, memory, size):
+    memory.add("mei", "t1", numbered(size))
+    page = client.call("thread", thread_id="t1", around=f"m{size // 3}")
+    held = page["messages"]
+    for side, edge in (("earlier", 0), ("later", -1)):
+        more = page[side]
+        while more:
+            extra = client.call("page", thread_id="t1", side=side, key=held[edge]["key"])
+            assert 0 < len(extra["messages"]) <= PAGE
+            held, more = (held + extra["messages"] if edge else extra["messages"] + held), extra[side]
+    assert field("id", held) == field("id", numbered(size))
+
+
+def test_a_deep_link_reads_a_page_of_rows_and_no_more(client, memory, monkeypatch):
+    memory.add("mei", "t1", numbered(1000))
+    query, sizes = memory.parts.db.query, []
+    monkeypatch.setattr(memory.parts.db, "query", lambda *sql: sizes.append(len(rows := query(*sql))) or rows)
+    assert "m400" in field("id", client.messages(around="m400"))
+    assert PAGE < sum(sizes) < 2 * PAGE
+
+
+def test_a_link_to_a_forgotten_message_opens_the_threads_end(client, memory):
+    memory.add("mei", "t1", numbered(3))
+    memory.forget("mei", message_id="m1")
+    assert field("id", client.messages(around="m1")) == ["m0", "m2"]
+    assert client.post("message", thread_id="t1", message_id="m1").status == 400
+    assert client.call("thread", thread_id="never") == {"thread": None}
+
+
+@pytest.mark.parametrize(("policy", "left"), [(SHORT_WINDOW, "summarized"), (Policy.window(1), "archived")])
+def test_each_message_says_how_it_reaches_the_model(launch, memory, policy, left):
+    client = launch(StrictModel(), policy=policy)
+    memory.add("mei", "t1", [("system", "Answer in French.")])
+    for text in ("The kiln fires at noon.", "The glaze is blue.", "The shelf is full."):
+        client.chat(text)
+    memory.add("mei", "t1", [("user", "One more thing.")])
+    assert field("zone", client.messages()) == ["window", left, left, *["window"] * 4, "added"]
+
+
+def test_a_long_message_is_sent_in_part_from_where_the_link_points(client, memory):
+    text = "sand " * 4000 + "pearl" + " sand" * 4000
+    memory.add("mei", "t1", [{"id": "m", "role": "user", "content": text}])
+    (head,), (middle,) = client.messages(), client.messages(around="m", mark=text.index("pearl"))
+    assert (head["text"], head["length"]) == (text[:SHOWN_CHARACTERS], len(text))
+    assert middle["start"] + middle["text"].index("pearl") == text.index("pearl")
+    assert client.call("message", thread_id="t1", message_id="m")["text"] == text
+
+
+def test_tool_calls_are_shown_and_images_only_named(client, memory):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    asked = {"role": "user", "content": [{"type": "text", "text": "Where?"}, image]}
+    memory.add("mei", "t1", [asked, calling("locate", {"city": "成都"}), ToolMessage("found", tool_call_id="call_0")])
+    question, call, result = client.messages()
+    assert question["attachments"] == ["image_url"] and "base64" not in str(question)
+    assert (call["calls"], result["role"]) == ([{"name": "locate", "arguments": '{"city": "成都"}'}], "tool")
+
+
+def test_a_turn_shows_what_was_sent_until_its_source_is_forgotten(launch, memory):
+    model = StrictModel(reply=script("Hello.", "Under the mat."))
+    client = launch(model)
+    memory.add("mei", "house", [{"id": "m", "role": "user", "content": "The spare key is under the green doormat."}])
+    client.chat("Good morning.")
+    client.chat("Where is the spare key?")
+    first, *_, reply = client.messages()
+    turn = client.call("turn", thread_id="t1", message_id=reply["id"])
+    assert turn["parts"] == memory.context("mei", "t1").parts
+    assert (turn["question"], turn["window"]) == ("Where is the spare key?", {"size": 2, "first": first["id"]})
+    (hit,) = turn["hits"]
+    assert (hit["thread_id"], hit["message_id"]) == ("house", "m") and hit["text"] in model.prompt
+    assert client.call("turn", thread_id="t1", message_id=first["id"]) is None
+
+    client.call("forget", thread_id="house", dry_run=False)
+    assert b"doormat" not in client.post("turn", thread_id="t1", message_id=reply["id"]).body
+
+
+def test_a_preference_lists_the_messages_that_set_it(client, memory):
+    say(client.graph, "Please reply in English from now on.")
+    say(client.graph, "以后请用中文回答", thread="t2")
+    (language,) = client.call("profile")["preferences"]
+    assert [(each["thread_id"], each["current"]) for each in language["history"]] == [("t2", True), ("t1", False)]
+    client.call("remove_preference", key="language")
+    (language,) = client.call("profile")["preferences"]
+    assert (language["text"], field("current", language["history"]), memory.preferences("mei")) == (
+        None,
+        [False] * 2,
+        {},
+    )
+
+
+@pytest.mark.parametrize(
+    "value", ["中文", "12", "", " x", ["a", "b"], ["a\nb"], ["a", ""], [], [1], False, 2**63 + 1, {"size": [1.5]}]
+)
+def test_saving_a_preference_unedited_leaves_it_as_it_was(client, memory, value):
+    memory.set_preference("mei", "thing", value)
+    (shown,) = client.call("profile")["preferences"]
+    client.call("save_preference", key="thing", text=shown["text"], form=shown["form"])
+    assert repr(memory.preferences("mei")) == repr({"thing": value})
+
+
+def test_a_bad_preference_is_refused(client, memory):
+    assert "not a time zone" in client.post("save_preference", key="timezone", text="Mars").error
+    for text in ("{", "NaN", " "):
+        assert client.post("save_preference", key="size", text=text, form="json").status == 400
+    assert memory.preferences("mei") == {}
+
+
+def test_a_corrected_fact_becomes_history(client):
+    old = client.call("save_fact", text="I keep bees")["id"]
+    client.call("save_fact", text="I keep hens", replaces=old)
+    facts = client.call("profile")["facts"]
+    assert [(fact["text"], bool(fact["superseded_at"])) for fact in facts] == [
+        ("I keep hens", False),
+        ("I keep bees", True),
+    ]
+    assert field("text", client.call("search", query="KEEP")["facts"]) == ["I keep hens"]
+
+
+def test_a_preview_changes_nothing_and_matches_the_erasure(client, memory):
+    text = "and so on " * 100 + "the code is 4417."
+    memory.add("mei", "t1", [("user", text)] * (MOST_LISTED + 1))
+    preview = client.call("forget", text="4417", dry_run=True)
+    assert (preview["counts"]["messages"], len(preview["messages"])) == (MOST_LISTED + 1, MOST_LISTED)
+    assert "4417" in preview["messages"][0]["before"] and "[…]" in preview["messages"][0]["after"]
+    assert set(texts(memory.history("mei", "t1"))) == {text}
+    assert client.call("forget", text="4417", dry_run=False) == preview
+    assert "4417" not in str(client.messages())
