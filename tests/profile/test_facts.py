@@ -43,6 +43,7 @@ def test_a_move_leaves_dated_history(memory):
         (["我住在苏州", "我住在金色家园"], [0, 1]),
         (["I have a dog named Max", "I have a dog named Rex", "I have a cat"], [0, 1, 2]),
         (["I have a dog named Max", "I have a dog named Rex", "My dog Max died"], [1, 2]),
+        (["I have a beagle", "I have a poodle", "I've got a beagle"], [1, 2]),
         (["I have a dog named Max", "I don't have a dog any more"], [1]),
         (["I work at Acme", "I quit my job", "I started a new job at Globex"], [2]),
         (["I work at Acme", "I left Acme"], [1]),

@@ -38,6 +38,7 @@ WHOLE = [
     "I love fish and chips",
     "I dislike red and green curtains",
     "I never wear wool",
+    "I prefer organic and vegan soap",
     "I prefer aisle seats",
     "I have a real fear of wasps",
     "我在云杉书局上班",
@@ -80,6 +81,7 @@ PARTS = {
     "我有两只猫和一条狗": ["我有两只猫", "我有一条狗"],
 }
 NOTHING = """
+    I love Paris, she said | I'm a teacher in this scenario | 我住在苏州的朋友来了 | 我在跟客户做测试
     Am I allergic to peanuts? | I live in Paris? | I'm vegan, right? | Did I tell you I live in Paris?
     我对花生过敏吗 | 我住在哪里？ | 我叫什么名字 | 我是不是对花生过敏 | I wish I had a dog | I want to live in Tokyo
     我想搬到成都 | I'm moving to Paris next year | 我明年搬到上海 | If I get the job, I live in Paris

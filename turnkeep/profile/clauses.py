@@ -23,6 +23,7 @@ _OPENS_IN_ENGLISH = re.compile(r"(?:I|my|please|call|from)\b[ ']", re.IGNORECASE
 _BULLET = re.compile(r"[\s*•(（-]*")
 _TRAILER = re.compile(r"[\s,，~～\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]*(?:[)(]-?[:;])?")
 _TAG_QUESTION = re.compile(r"(?:\b(?:right|correct|am I|aren't I|don't I)|[对是][吧吗]|对不对|是不是)$", re.IGNORECASE)
+_ATTRIBUTED = re.compile(r"(?:, (?:\w+ (?:said|says)|(?:said|says) [\w ]+)|，[他她]说道?)$")
 
 
 class Clause(NamedTuple):
@@ -48,7 +49,7 @@ def _divided(sentence: str, masked: str, *, asked: bool) -> Iterator[Clause]:
     grammar = CHINESE if in_chinese else ENGLISH
     cuts = [0, *(edge for cut in compiled(grammar.boundary).finditer(masked) for edge in cut.span()), len(masked)]
     doubted = bool(_TAG_QUESTION.search(masked[-12:])) and (asked or bool(in_chinese))
-    unreal = False
+    unreal = bool(_ATTRIBUTED.search(masked[-40:]))
     for start, end in zip(cuts[::2], cuts[1::2], strict=True):
         last = end == len(masked)
         start += _length(_BULLET, masked[start:end])

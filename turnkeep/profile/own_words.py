@@ -30,7 +30,7 @@ _HANDS_OVER = re.compile(
     | (?:翻译|润色|改写|校对|总结|修改)一?下?(?:下面|以下|这[段篇封句])
     | \b(?:role-?play(?:ing)?\ (?:as|with)|let's\ (?:pretend|say|role)|hypothetically
         |(?:pretend|imagine|suppose)\ (?:that\ )?(?:I|we)\b)
-    | 角色扮演|假设我|假装我|假设一下|想象一下""",
+    | (?m:^(?:dear\ |尊敬的)) | 角色扮演|假设我|假装我|假设一下|想象一下""",
     re.IGNORECASE | re.VERBOSE,
 )
 _SECRET = re.compile(

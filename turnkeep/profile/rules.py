@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from turnkeep.profile.clauses import Clause, clauses
-from turnkeep.profile.facts import CONSTRAINT, DETAIL, WEIGHTS, Claim, singular
+from turnkeep.profile.facts import CONSTRAINT, DETAIL, WEIGHTS, Claim, normalised, singular
 from turnkeep.profile.grammar import Grammar, Rule, compiled, matches
 from turnkeep.profile.own_words import CUT, holds_secret, own_words
 from turnkeep.profile.preferences import Choice, zone_of
@@ -111,8 +111,11 @@ def _statements(text: str, quote: str, grammar: Grammar) -> Iterator[tuple[Claim
     if groups.get("over"):
         slot = ":".join([slot, *sorted([value, grammar.same(groups["over"])])])
     negated = rule.negated or bool(groups.get("no"))
+    adds = rule.slot == "has"
+    if adds and not (value or negated):  # a beagle and a poodle are two dogs
+        value = normalised(groups["kind"])
     weight = WEIGHTS.get(rule.slot, CONSTRAINT if negated else DETAIL)
-    claim = Claim(text, quote, slot, value, negated, weight, rule.slot == "has", rule.if_known and negated, named)
+    claim = Claim(text, quote, slot, value, negated, weight, adds, rule.if_known and negated, named)
     if groups.get("items"):
         for item, item_text, (start, end) in _listed(text, found.span("items"), rule, grammar):
             # Being interested in something and liking it are one fact.

@@ -73,7 +73,8 @@ class Facts:
         if known:
             self._elect(row.owner, fact_id)
         self._settle(row.owner, "slot = ? AND superseded_at IS NULL", row.slot)
-        self._settle(row.owner, "slot = ? AND superseded_at > ?", row.slot, row.stated_at)
+        ended_later = "slot = ? AND superseded_at > ? AND stated_at <= ?"
+        self._settle(row.owner, ended_later, row.slot, row.stated_at, row.stated_at)
         if row.replaces:
             self._settle(row.owner, "fact_id = ?", row.replaces)
         return fact_id

@@ -19,6 +19,7 @@ from turnkeep.profile.chinese.phrases import (
     SELF,
     STAY,
     THINGS,
+    VAGUE,
     WE,
 )
 from turnkeep.profile.grammar import Rule
@@ -83,6 +84,7 @@ RULES = (
         rf"(?:{SELF}在(?=.*(?:大学|学院|中学|[北清浙复交]\w))(?P<value>\w{{2,14}}?)(?:读书|上学|念书"
         rf"|读[研博]\w{{0,2}}|读大[一二三四])){END}",
     ),
+    Rule("job", "搞 开 卖", rf"{SELF}是(?P<value>[搞开卖](?!玩笑|错|不|{VAGUE})\w{{1,6}})的"),
     Rule("major", "专业 学", rf"(?:{MY}专业是|我学的是|我是学(?=.*的$))(?P<value>\w{{2,12}}?)(?:专业)?{END}"),
     Rule(
         "allergy",

@@ -37,7 +37,7 @@ REQUESTS = (
     Request(
         "timezone",
         "时区 这边 这里",
-        rf"(?:我(?:所在|这边|这里)?的?时区{ADV}[是为在]|{_PLEASE}把?(?:我的)?时区(?:设置?|改)[为成]"
+        rf"(?:(?:我(?:所在|这边|这里)?的?)?时区{ADV}[是为在]|{_PLEASE}把?(?:我的)?时区(?:设置?|改)[为成]"
         rf"|我(?:这边|这里){ADV}是(?=.*(?:时间|区|utc|gmt))){_ZONE}{_THANKS}",
     ),
     Request("timezone", "时间 区 utc gmt", rf"{SELF}(?:在|用的是|用)(?=.*(?:时间|区|utc|gmt)){_ZONE}{_THANKS}"),
@@ -51,7 +51,7 @@ REQUESTS = (
     Request(
         "language",
         "文 语 话 english chinese",
-        rf"{_PLEASE}(?:{_TALK}(?:时|的时候)?)?{_PLEASE}(?P<no>别|不要)?再?(?:[跟和对]我)?(?:用|使用|说|讲|换成"
+        rf"{_PLEASE}(?:的?{_TALK}(?:时|的时候)?)?{_PLEASE}(?P<no>别|不要)?再?(?:[跟和对]我)?(?:用|使用|说|讲|换成"
         rf"|切换[到成]) ?(?P<value>{words.LANGUAGE}) ?(?:{_TALK})?{_THANKS}",
         standing=False,
     ),

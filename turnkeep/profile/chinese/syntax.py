@@ -29,6 +29,8 @@ def _same(value: str) -> str:
 def _completed(clause: str, before: str) -> str | None:
     if clause.startswith("我"):
         return clause
+    if before.endswith("换工作了") and clause.startswith("去了"):
+        return f"我换工作{clause}"
     if compiled(rf"{NUMBER}[只条个]").match(clause) and compiled("[养有]").search(before):
         return f"我有{clause}"
     if before and compiled(rf"(?:{words.REGION}|{words.CITY})+人").fullmatch(clause):
@@ -42,7 +44,7 @@ def _completed(clause: str, before: str) -> str | None:
 
 def _about_user(clause: str) -> bool:
     others = (
-        rf"{words.OTHER_PERSON}|{words.KIN}|{words.PET}(?!毛|过敏)|[想要]|打算|计划|准备|希望|觉得|以为"
+        rf"{words.OTHER_PERSON}|{words.KIN}|[养有家的].*{words.PET}|[想要]|打算|计划|准备|希望|觉得|以为"
         r"|[看听读见到]了|[一这那][部本款家首]"
     )
     return bool(compiled(rf"我(?:{_PREDICATE}|的(?:名字|生日|老家))").match(clause)) and not compiled(others).search(
@@ -58,8 +60,8 @@ GRAMMAR = Grammar(
         r"|(?<=[\u3400-\u9fff])\s+(?=[\u3400-\u9fff])|(?<=\w)(?=而且|但是|并且|所以)|(?<=我叫..)(?=我)"
         r"|(?<=我叫...)(?=我)"
     ),
-    opener=one_of("""但是? 不过 而且 并且 另外 还有(?=我) 所以 因为 其实 对了 然后 顺便说一?下 (?:请你?)?记[住一]下?
-        别忘了 告诉你 以后 今后 往后 从现在(?:开始|起) 从今(?:以后|往后|天起|天开始)
+    opener=one_of("""接下来 但是? 不过 而且 并且 另外 还有(?=我) 所以 因为 其实 对了 然后 顺便说一?下
+        (?:请你?)?记[住一]下? 别忘了 告诉你 以后 今后 往后 从现在(?:开始|起) 从今(?:以后|往后|天起|天开始)
         (?:现在|目前|最近|如今|平时|上个?月|上周|今年)(?=我) 嗯 哦""")
     + r"\s*",
     unreal=(
@@ -74,5 +76,5 @@ GRAMMAR = Grammar(
     same=_same,
     completed=_completed,
     about_user=_about_user,
-    resumes=r"现在|目前|如今|刚|已经|平时|后来|今年|住在|搬到|对.*过敏|[也还]很?喜欢|[很最]?(?:喜欢|不吃)",
+    resumes=r"去了|现在|目前|如今|刚|已经|平时|后来|今年|住在|搬到|对.*过敏|[也还]很?喜欢|[很最]?(?:喜欢|不吃)",
 )

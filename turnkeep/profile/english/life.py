@@ -32,7 +32,8 @@ RULES = (
     Rule("name", "name", rf"my (?:full |first |real )?name(?: is|'s) {ADV}(?P<no>not )?{NAME}{TAIL}"),
     Rule("name", "called name", rf"(?:{AM}called|{DID}changed my name to) {NAME}{TAIL}"),
     Rule("surname", "name", rf"my (?:last name|surname|family name) is {NAME}{TAIL}"),
-    Rule("home", "live reside", rf"(?:I|we) {ADV}(?P<no>{DONT})?(?:live|reside) in {PLACE}"),
+    Rule("home", "live reside", rf"(?:I|we) {ADV}(?P<no>{DONT})?(?:live|reside) (?:in|near|outside(?: of)?) {PLACE}"),
+    Rule("address", "address", r"my (?:home )?address is (?P<value>\d+\w? .{3,80})"),
     Rule(
         "home",
         "living based located settled",
@@ -101,6 +102,7 @@ RULES = (
         "work employ",
         rf"(?:{SELF}(?P<no>{DONT})?work|{AM}(?:working|employed)|{HAVE}been working) (?:remotely )?(?:at|for) {FIRM}",
     ),
+    Rule("employer", "joined", rf"{DID}(?:left|quit) {CAPITAL} and joined (?={CAPITAL}){FIRM}"),
     Rule(
         "employer",
         "job work position role start hired joined employer",
@@ -129,6 +131,13 @@ RULES = (
         rf"|{AM}(?:retired|unemployed|between jobs)){TAIL}",
         negated=True,
     ),
+    Rule(
+        "job",
+        "teach run own",
+        rf"{SELF}(?P<value>teach (?:{words.SUBJECT}|{words.LANGUAGE})|(?:run|own) an? "
+        rf"(?:\w+ ){{0,2}}{words.BUSINESS}){TAIL}",
+    ),
+    Rule("workplace", "work", rf"{SELF}work (?P<value>from home|remotely){END}"),
     Rule("workplace", "work", rf"{SELF}work in (?={CAPITAL})(?!IT\b|HR\b){PLACE}"),
     Rule("field", "work", rf"{SELF}work in (?!this|that|it\b)(?P<value>{WORD}(?: {WORD}){{0,3}}?){TAIL}"),
     Rule(
@@ -138,7 +147,9 @@ RULES = (
         rf"|in|with|at night|a lot){THING}{TAIL}",
     ),
     Rule(
-        "allergy", "allerg intoleran", rf"(?:{AM}(?P<no>{NOT})?|{HAVE}become )(?:allergic|intolerant) to {THINGS}{END}"
+        "allergy",
+        "allerg intoleran",
+        rf"(?:{AM}(?P<no>{NOT})?|{HAVE}become )(?:allergic|intolerant) to (?:both )?{THINGS}{END}",
     ),
     Rule(
         "allergy",
@@ -218,5 +229,10 @@ RULES = (
         "died passed",
         rf"my (?P<kind>{words.PET})(?:,? {NAME},?)? {ADV}(?:died|passed away|has died){TAIL}",
         negated=True,
+    ),
+    Rule(
+        "has",
+        "is_a",
+        rf"my (?P<kind>dog|puppy|cat|kitten) is an? (?:\w+ )?(?P<value>{words.PET}|tabby|siamese|ragdoll|rescue)",
     ),
 )

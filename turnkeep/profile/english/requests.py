@@ -10,7 +10,8 @@ from turnkeep.profile.grammar import Request, one_of
 
 _PLEASE = (
     r"(?:(?:please|pls|just|always|only|you (?:can|may|should)|(?:can|could|would|will) you|feel free to"
-    r"|I(?:'d like| would like| want| need| prefer|'d prefer) (?:you to|that you|if you|you)|remember to"
+    r"|I(?:'d like| would like| want| need| prefer|'d prefer|'d rather) (?:you to|that you|if you|you)"
+    r"|remember to"
     r"|make sure (?:to|you)|let's|try to) )*"
 )
 _THANKS = (
@@ -89,7 +90,8 @@ REQUESTS = (
         "style",
         "be_ keep answer reply respond speak write use no_ avoid skip",
         rf"{_PLEASE}(?P<value>(?:be|keep (?:it|things)|answer|reply|respond|speak|write) {_MANNER}"
-        rf"|(?:(?:don'?t|do not) use|use|no|avoid|skip the) {_DEVICE}|use an? {_MANNER} (?:tone|style))"
+        rf"|(?:(?:don'?t|do not) use|use|no|avoid|skip the) {_DEVICE}"
+        rf"|(?:use|(?:answer|reply|respond|write) in) an? {_MANNER} (?:tone|style))"
         rf"(?: with me| in your {_ANSWERS})?{_THANKS}",
         standing=False,
     ),

@@ -17,7 +17,7 @@ _VERB = (
 _STATE = (
     r"(?:an? (?:[\w-]+ ){0,3}?"
     + words.JOB
-    + r"\b|\d\d years old|from (?-i:[A-Z])|(?:living|based) in|allergic|vegan\b|vegetarian\b|married\b)"
+    + r"\b|\d\d years old|from (?-i:[A-Z])|(?:living|based) in|allergic|(?:vegan|vegetarian|married)(?:$|,| and))"
 )
 _NEW_CLAUSE = (
     r"(?:(?:now|then|also|actually|please|just|from now on|these days) )?(?:I\b|im\b|my\b|we\b|let's\b|you can\b"
@@ -75,11 +75,12 @@ GRAMMAR = Grammar(
         rf"|(?:,? (?:and|but)|,) (?={_VERB})|(?:, (?:and |but |so )?| so )(?={_OTHER_CLAUSE}\b)"
         rf"|(?:,(?: and)?| and) (?={_STATE})"
     ),
-    opener=one_of("""hi hey hello oh ok okay well yes yeah yep no so and but also plus now btw by_the_way fyi
-        actually anyway honestly personally unfortunately sadly these_days nowadays currently since because as(?=_I)
-        lately just_so_you_know for_context for_the_record
-        (?:please_)?(?:remember|note|keep_in_mind|don't_forget)(?:_that)?(?!_to) (?:it_)?turns_out(?:_that)?
-        you_should_know(?:_that)? from_(?:now|here)_on going_forward in_(?:the_)?future last_(?:week|month) recently""")
+    opener=one_of("""I_(?:should|forgot_to)_(?:mention|say|add|tell_you)(?:_that)? hi hey hello oh ok okay well yes
+        yeah yep no so and but also plus now btw by_the_way fyi actually anyway honestly personally unfortunately
+        sadly these_days nowadays currently since because as(?=_I) lately just_so_you_know for_context
+        for_the_record (?:please_)?(?:remember|note|keep_in_mind|don't_forget)(?:_that)?(?!_to)
+        (?:it_)?turns_out(?:_that)? you_should_know(?:_that)? from_(?:now|here)_on going_forward in_(?:the_)?future
+        last_(?:week|month) recently""")
     + r"\b[,!]? ",
     unreal=(
         r"^(?:if|unless|when(?:ever)?|once|say|suppose|supposing|assum\w+|imagine|maybe|perhaps|what if|someday"
@@ -92,7 +93,8 @@ GRAMMAR = Grammar(
         r"|not true)\b"
     ),
     doubtful=(
-        r"\b(?:I wish|maybe|probably|might|in my dreams?|in (?:the|this|my) (?:game|story|novel)|tomorrow|tonight"
+        r"\b(?:I wish|maybe|probably|might|in my dreams?|in (?:the|this|my) (?:game|story|novel|scenario|example)"
+        r"|from now on|tomorrow|tonight"
         r"|for now|this time|next (?:week|month|year)|when I was|as a (?:kid|child)|yeah right|or (?:not|am I))\b"
         r"|^(?!.*\b(?:turned|moved|started|adopted|quit|got)\b).*\btoday\b"
     ),

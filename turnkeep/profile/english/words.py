@@ -48,11 +48,14 @@ NOT_A_NAME = one_of("""a (?-i:an) the not no so too very just also still now her
     tonight tomorrow next this that it its your my his her on in at by to for from of off out up over with when
     whenever if once after before as and or but about around anytime any sometime some whatever what anything
     something nothing names asap maybe please first instead right ok okay fine good great well sorry sure ready done
-    new home late busy tired happy sad glad sick lost stuck bored hungry confused crazy mad stupid dumb silly naive
-    lazy old weird picky paranoid old-fashioned cynical s[kc]eptical biased wrong hard short common spelled spelt
-    missing unknown irrelevant important secret private \\w+day (?-i:[a-z]{4,}(?:ed|ly)|(?!xiao)[a-z]{3,}ing)""")
+    new home late busy tired happy sad glad curious nosy cautious sick lost stuck bored hungry confused crazy mad
+    stupid dumb silly naive lazy old weird picky paranoid old-fashioned cynical s[kc]eptical biased wrong hard short
+    common spelled spelt missing unknown irrelevant important secret private \\w+day
+    (?-i:[a-z]{4,}(?:ed|ly)|(?!xiao)[a-z]{3,}ing)""")
 NOT_A_PLACE = one_of("""a an my your his her their our this that these those another one it here there fear hope
     denial pain peace sin poverty luxury harmony constant reality hell bed town step page section line version plan
     python java javascript typescript rust go linux windows mac macos android ios iphone ubuntu postgres(?:ql)?
     mysql aws azure react vue vim neovim emacs vs vscode excel slack gmail chrome firefox docker kubernetes github
     gitlab notion management marketing sales engineering jeans sweatpants hr it night nights home work""")
+SUBJECT = one_of("maths? science physics chemistry biology history geography art music piano yoga kindergarten")
+BUSINESS = one_of("business company startup shop store bakery restaurant caf[eé] bar farm agency studio salon clinic")
