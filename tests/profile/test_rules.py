@@ -81,6 +81,7 @@ PARTS = {
     "我有两只猫和一条狗": ["我有两只猫", "我有一条狗"],
 }
 NOTHING = """
+    I love the dark sky in the picture | I love working on it | I'm keen on two projects | 我很喜欢电影里的配乐
     I love Paris, she said | I'm a teacher in this scenario | 我住在苏州的朋友来了 | 我在跟客户做测试
     Am I allergic to peanuts? | I live in Paris? | I'm vegan, right? | Did I tell you I live in Paris?
     我对花生过敏吗 | 我住在哪里？ | 我叫什么名字 | 我是不是对花生过敏 | I wish I had a dog | I want to live in Tokyo

@@ -30,6 +30,7 @@ _ONE_OFF = re.compile(
     re.IGNORECASE,
 )
 _PLEASANTRY = re.compile(r"(?:hi|hey|hello|ok|okay|please|thanks|thank you|[你您]好|谢谢你?|好的|对了)", re.IGNORECASE)
+_REASON = re.compile(r"(?:,| (?:so|but|because|due|since|as they|-) ).*")
 _PHRASE = re.compile(r"\S+ (?<!ing )\S|\S+ \S+ \S+ |.*的|[\u3400-\u9fff]{6}|.*一起|.*(?:聊天|[人友])$")
 
 
@@ -143,10 +144,11 @@ def _listed(text: str, span: tuple[int, int], rule: Rule, grammar: Grammar) -> l
     spans = list(zip(cuts[::2], cuts[1::2], strict=True))
     items = [text[first:last] for first, last in spans]
     named = rule.slot in ("allergy", "interest", "speaks")
-    if rule.slot in ("prefer", "only") or not all(_is_item(item, named=named) for item in items):
+    if len(items) == 1 or rule.slot in ("prefer", "only") or not all(_is_item(item, named=named) for item in items):
         return [(text[start:end], text, (0, len(text)))]
     shares = pairwise([0, *(last for _, last in spans[:-1]), len(text)])
-    return [(item, text[:start] + item + text[end:], share) for item, share in zip(items, shares, strict=True)]
+    ending = _REASON.sub("", text[end:])
+    return [(item, text[:start] + item + ending, share) for item, share in zip(items, shares, strict=True)]
 
 
 def _is_item(text: str, *, named: bool) -> bool:

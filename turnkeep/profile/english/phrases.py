@@ -37,19 +37,19 @@ ROLE = (
     rf"(?P<value>(?:(?!(?:of|to|for|with|not|like)\b)[\w/+#-]+ ){{0,3}}?{words.JOB})"
 )
 AT_FIRM = rf"(?: (?P<rest>(?:at|for) (?:an? |the |{CAPITAL}).*|(?:living in|based in|from) {CAPITAL}.*)|{TAIL})"
-POINTER = one_of("""up$ not_to_say it its it's that this these those them you your yours u him her his their how
-    what when where why which who whatever both either neither all_(?:of|the|th\\w+) everything one ones option
+POINTER = one_of("""two three up$ not_to_say it its it's that this these those them you your yours u him her his their
+    how what when where why which who whatever both either neither all_(?:of|the|th\\w+) everything one ones option
     number version \\w+'s_(?:idea|plan|point|suggestion) such so there here to_say to_think to_admit to_ask
     to_be_(?:a_bother|that) to_bother to_break to_interrupt to_hear to_see to_know myself if I to$ also not$
     anything$ any$ much$ more$ \\w$ our we me about""")
 GENERAL = (
     r"(?:(?-i:[A-Z])|(?:smell|scent|taste|sound|look|feel|texture|use) of|outdoors|ocean|sea|beach|mountains"
-    r"|dark|colou?r \w)"
+    r"|dark$|colou?r \w)"
 )
 THINGS = (
     rf"(?!{POINTER}(?![\w-])|the (?!{GENERAL}))"
     r"(?P<items>(?:(?! (?:you|your|this|these|those|here|him|her)\b| (?:to|in|of|at|with|about) that\b"
-    r"|(?<! on)(?<! in)(?<! with) (?:it|them|that|one)(?:$|,| with| too| so| a lot)).)+?)"
+    r"|(?<!s on)(?<! in)(?<! with) (?:it|them|that|one)(?:$|,| with| too| so| a lot)).)+?)"
 )
 THING = THINGS.replace("<items>", "<value>")
 COMPANION = (
