@@ -48,7 +48,7 @@ GENERAL = (
 )
 THINGS = (
     rf"(?!{POINTER}(?![\w-])|the (?!{GENERAL}))"
-    r"(?P<items>(?:(?! (?:you|your|this|these|those|here|him|her)\b| (?:to|in|of|at|with|about) that\b"
+    r"(?P<items>(?:(?! (?:you|your|this|these|those|here|him|her|them around)\b| (?:to|in|of|at|with|about) that\b"
     r"|(?<!s on)(?<! in)(?<! with) (?:it|them|that|one)(?:$|,| with| too| so| a lot)).)+?)"
 )
 THING = THINGS.replace("<items>", "<value>")
