@@ -64,6 +64,7 @@ WHOLE = [
     "我在学日语",
 ]
 PARTS = {
+    "I'm into rowing and it keeps me fit": ["I'm into rowing"],
     "I'm into puzzle games - like Tetris": ["I'm into puzzle games"],
     "I'm a welder and it's hard work": ["I'm a welder"],
     "Hi, I'm Sam, a nurse from Leeds.": ["I'm Sam", "I'm a nurse", "I'm from Leeds"],
@@ -83,7 +84,7 @@ PARTS = {
     "我有两只猫和一条狗": ["我有两只猫", "我有一条狗"],
 }
 NOTHING = """
-    I love having them around | 我住在的地方很安静
+    I love having them around | I love the color and shine | 我住在的地方很安静
     I love the dark sky in the picture | I love working on it | I'm keen on two projects | 我很喜欢电影里的配乐
     I love Paris, she said | I'm a teacher in this scenario | 我住在苏州的朋友来了 | 我在跟客户做测试
     Am I allergic to peanuts? | I live in Paris? | I'm vegan, right? | Did I tell you I live in Paris?

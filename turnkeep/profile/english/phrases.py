@@ -44,11 +44,11 @@ POINTER = one_of("""two three up$ not_to_say it its it's that this these those t
     anything$ any$ much$ more$ \\w$ our we me about""")
 GENERAL = (
     r"(?:(?-i:[A-Z])|(?:smell|scent|taste|sound|look|feel|texture|use) of|outdoors|ocean|sea|beach|mountains"
-    r"|dark$|colou?r \w)"
+    r"|dark$|colou?r (?!and|of)\w)"
 )
 THINGS = (
-    rf"(?!{POINTER}(?![\w-])|the (?!{GENERAL}))"
-    r"(?P<items>(?:(?! (?:you|your|this|these|those|here|him|her|them around)\b| (?:to|in|of|at|with|about) that\b"
+    rf"(?!{POINTER}(?![\w-])|\w+ing them\b|the (?!{GENERAL}))"
+    r"(?P<items>(?:(?! (?:you|your|this|these|those|here|him|her)\b| (?:to|in|of|at|with|about) that\b"
     r"|(?<!s on)(?<! in)(?<! with) (?:it|them|that|one)(?:$|,| with| too| so| a lot)).)+?)"
 )
 THING = THINGS.replace("<items>", "<value>")
