@@ -15,6 +15,12 @@ from turnkeep.inspector.routes import ROUTES
 from turnkeep.inspector.server import Inspector, serve
 
 
+@pytest.fixture
+def url(path):
+    """One back end is enough here: the routes are tested on each."""
+    return path
+
+
 def test_it_listens_on_loopback_with_a_token_of_its_own(launch):
     first, second = launch(), launch()
     assert first.server.socket.getsockname()[0] == "127.0.0.1"
@@ -140,27 +146,38 @@ def test_a_port_that_cannot_be_used_is_named(client, memory):
 
 
 LAUNCHER = """
-import signal, webbrowser
+import select, signal, sys, webbrowser
+from langchain_core.language_models import FakeListChatModel
 from turnkeep import Memory, build_graph
 from turnkeep.inspector.server import serve
+
+class Waiting(FakeListChatModel):
+    def _stream(self, *arguments, **options):
+        print("asked", flush=True)
+        select.select([sys.stdin], [], [], 20)
+        yield from super()._stream(*arguments, **options)
+
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 webbrowser.open = lambda url: print(url, flush=True)
 with Memory(":memory:", embeddings=None) as memory:
-    serve(memory, build_graph(None, memory), "mei")
+    serve(memory, build_graph(Waiting(responses=["kept"]), memory, memory_model=None), "mei")
+    print([message.text for message in memory.history("mei", "t1")])
 """
 
 
-def test_serve_prints_its_address_opens_a_browser_and_stops_on_ctrl_c():
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", LAUNCHER], **pipes) as process:
+def test_serve_prints_its_address_opens_a_browser_and_keeps_the_reply_under_way_at_ctrl_c():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", LAUNCHER], text=True, **pipes) as process:
         try:
             origin, token = process.stdout.readline().strip().split("/#token=")
             assert process.stdout.readline().startswith(f"{origin}/#ticket=")
-            request = urllib.request.Request(f"{origin}/api/threads", b"{}", {"Authorization": f"Bearer {token}"})
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-                assert json.load(response)["user"] == "mei"
+            body = b'{"thread_id": "t1", "text": "hello"}'
+            request = urllib.request.Request(f"{origin}/api/chat", body, {"Authorization": f"Bearer {token}"})
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
+            assert process.stdout.readline() == "asked\n"
             process.send_signal(signal.SIGINT)
-            assert process.wait(20) == 0
-            assert "Traceback" not in process.stderr.read()
+            assert any(line.startswith("Waiting for a reply") for line in process.stderr)
+            assert process.communicate("\n", 20) == ("['hello', 'kept']\n", "")
+            assert process.returncode == 0
         finally:
             process.kill()

@@ -16,6 +16,12 @@ pytestmark = pytest.mark.browser
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>zebra</b>'
 
 
+@pytest.fixture
+def url(path):
+    """One back end is enough here: the routes are tested on each."""
+    return path
+
+
 def box(page):
     return page.get_by_role("textbox", name="Message")
 
@@ -155,6 +161,15 @@ def test_stored_markup_stays_text_everywhere(launch, memory, visit, expect):
     page.locator(".hits li", has_text=f"User · {MARKUP}").get_by_role("link").click()
     shown_as_text(".target")
     assert page.title() == "turnkeep"
+
+
+def test_markdown_is_styled_and_keeps_every_character(client, memory, visit, expect):
+    text = "## Plan\n**加粗** and `x`, 2 ** 3, [a](b)\n```py\ny = a**b**c\n```\n```one``` then\n```\nnever closed"
+    memory.add("mei", "t1", [("assistant", text)])
+    reply = stored(visit(client))
+    expect(reply.locator("strong")).to_have_text(["## Plan", "**加粗**"])
+    expect(reply.locator(".fence")).to_contain_text(["y = a**b**c", "never closed"])
+    assert (reply.text_content(), reply.locator("a").count()) == (text, 0)
 
 
 def test_a_source_deep_in_ten_thousand_messages_is_reached_and_the_page_stays_small(client, memory, visit, expect):

@@ -1,7 +1,8 @@
 """What the page can ask for. No route takes a user: it is fixed at launch."""
 
+import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from langchain_core.messages import AIMessage
@@ -48,6 +49,8 @@ class Routes:
     memory: Memory
     graph: MemoryGraph
     user_id: str
+    answering: set[threading.Thread] = field(default_factory=set)
+    """The server's threads that are running a turn."""
 
     @route
     def threads(self, limit: Place = 100) -> Json:
@@ -138,9 +141,13 @@ class Routes:
     def _reply(self, thread_id: str, text: str) -> Iterator[Json]:
         ids = {"user_id": self.user_id, "thread_id": thread_id}
         chunks = self.graph.stream({"messages": [("user", text)]}, {"configurable": ids}, stream_mode="messages")
-        for message, origin in chunks:
-            if isinstance(message, AIMessage) and origin.get("langgraph_node") == "respond" and message.text:
-                yield {"id": message.id, "text": str(message.text)}
+        self.answering.add(threading.current_thread())
+        try:
+            for message, origin in chunks:
+                if isinstance(message, AIMessage) and origin.get("langgraph_node") == "respond" and message.text:
+                    yield {"id": message.id, "text": str(message.text)}
+        finally:
+            self.answering.discard(threading.current_thread())
 
     def _thread(self, thread_id: str) -> StoredThread | None:
         self.memory.parts.current_owner(self.user_id)

@@ -29,6 +29,9 @@ def serve(memory: Memory, graph: MemoryGraph, user_id: str, *, port: int = 0, op
         if open_browser:  # in a thread, since some browsers hold the call until they quit
             threading.Thread(target=webbrowser.open, args=(inspector.access.single_use_url(),), daemon=True).start()
         inspector.serve_forever()
+    for turn in list(inspector.routes.answering):  # Python would wait for the model anyway, so keep its reply
+        print("Waiting for a reply to finish, so that it is stored.", file=sys.stderr, flush=True)
+        turn.join()
 
 
 class Inspector(ThreadingTCPServer):
@@ -39,7 +42,7 @@ class Inspector(ThreadingTCPServer):
     request_queue_size = 64
 
     def __init__(self, memory: Memory, graph: MemoryGraph, user_id: str, port: int = 0) -> None:
-        routes = Routes(memory, graph, checked_id(user_id, "user_id"))
+        self.routes = Routes(memory, graph, checked_id(user_id, "user_id"))
         if isinstance(port, bool) or not isinstance(port, int) or not 0 <= port <= 65535:
             raise UsageError(f"the port must be a number from 1 to 65535, or 0 for any free one, not {port!r}")
         try:
@@ -47,7 +50,7 @@ class Inspector(ThreadingTCPServer):
         except OSError as error:
             raise UsageError(f"cannot listen on port {port}: {error.strerror}; choose another port") from None
         self.access = Access(self.server_address[1])
-        self.RequestHandlerClass = partial(Handler, self.access, routes)
+        self.RequestHandlerClass = partial(Handler, self.access, self.routes)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """The stock traceback could quote a request."""

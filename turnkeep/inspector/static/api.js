@@ -21,7 +21,10 @@ export async function signIn() {
   if (addressHasSecret()) history.replaceState(null, "", "/");
   if (given.has("ticket")) {
     token = given.get("ticket");
-    await call("token").then((answer) => given.set("token", answer.token), () => {});
+    await call("token").then(
+      (answer) => given.set("token", answer.token),
+      () => {},
+    );
   }
   token = stored("token", given.get("token") ?? undefined) ?? "";
 }
@@ -46,7 +49,7 @@ export const call = async (route, body = {}) => (await post(route, body)).json()
 /** Calls `onEvent` for each event, and resolves only if the server says that it finished. */
 export async function stream(route, body, onEvent) {
   const reader = (await post(route, body)).body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
+  for (let rest = ""; ;) {
     const { value, done } = await reader.read().catch(unreachable);
     if (done) unreachable();
     const lines = (rest + value).split("\n");

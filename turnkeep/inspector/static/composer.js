@@ -37,5 +37,9 @@ export function composer(threadId, send) {
   });
   input.value = drafts.get(threadId) ?? "";
   requestAnimationFrame(resize);
-  return { element, restore: (text) => set(drafts.get(threadId) || text), withdraw: (text) => input.value === text && set("") };
+  return {
+    element,
+    restore: (text) => set(drafts.get(threadId) || text),
+    withdraw: (text) => input.value === text && set(""),
+  };
 }

@@ -11,7 +11,13 @@ export function hitList(hits, hrefOf = threadHref) {
     const share = el("i");
     share.style.width = `${best > 0 ? Math.max((100 * hit.score) / best, 0) : 0}%`;
     const title = "Scores compare only within one recall";
-    const score = el("span.score", { title }, el("span.unseen", "Score "), el("span.meter", share), hit.score.toFixed(2));
+    const score = el(
+      "span.score",
+      { title },
+      el("span.unseen", "Score "),
+      el("span.meter", share),
+      hit.score.toFixed(2),
+    );
     const where = hit.kind === "summary" ? { summary: 1 } : { message: hit.message_id, mark: hit.span.join("-") };
     return el(
       "li",

@@ -16,7 +16,12 @@ export function memoryView(_, header) {
 
 function section(title, size, hint, action, content) {
   const heading = el("h2", title, size > 0 && el("span", number(size)));
-  return el("section", { "aria-label": title }, el("div.heading", el("div", heading, el("p.hint", hint)), action), content);
+  return el(
+    "section",
+    { "aria-label": title },
+    el("div.heading", el("div", heading, el("p.hint", hint)), action),
+    content,
+  );
 }
 
 function sections({ preferences, facts }) {
@@ -38,7 +43,8 @@ function sections({ preferences, facts }) {
       button([icon("plus"), "Add fact"], () => editFact()),
       current.length ? factList(current) : none("I am allergic to peanuts"),
     ),
-    earlier.length > 0 && section("Earlier facts", earlier.length, "Replaced by something newer.", null, factList(earlier)),
+    earlier.length > 0 &&
+      section("Earlier facts", earlier.length, "Replaced by something newer.", null, factList(earlier)),
     section(
       "Forget",
       0,
@@ -47,7 +53,11 @@ function sections({ preferences, facts }) {
       el(
         "div.buttons",
         button("Forget a word or phrase…", askWhatToForget),
-        button("Forget everything…", () => forget("Forget everything about this user?", { everything: true }), "plain.grave"),
+        button(
+          "Forget everything…",
+          () => forget("Forget everything about this user?", { everything: true }),
+          "plain.grave",
+        ),
       ),
     ),
   ];

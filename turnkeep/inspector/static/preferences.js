@@ -70,7 +70,8 @@ function row(preference) {
       "div.content",
       text == null ? el("p.hint", "Not set now") : el(form === "json" ? "p.text.json" : "p.text", shown),
       text != null && el("footer", source ? statedLink(source, source.when) : "Set directly"),
-      history.length > 0 && el("details", el("summary", `History (${history.length})`), el("ul.history", history.map(change))),
+      history.length > 0 &&
+        el("details", el("summary", `History (${history.length})`), el("ul.history", history.map(change))),
     ),
     text != null && [
       iconButton("edit", "Edit this preference", () => editPreference(preference)),

@@ -10,7 +10,11 @@ let query = "";
 
 export function searchView(_, header) {
   const results = el("div.results");
-  const attributes = { type: "search", placeholder: "A word, a question, or “last week”", "aria-label": "Search memory" };
+  const attributes = {
+    type: "search",
+    placeholder: "A word, a question, or “last week”",
+    "aria-label": "Search memory",
+  };
   const input = el("input", { ...attributes, autocomplete: "off", "data-first": true });
   let timer;
 
@@ -31,11 +35,16 @@ export function searchView(_, header) {
   search();
   const onsubmit = (event) => (event.preventDefault(), search());
   const form = el("form.search", { role: "search", onsubmit }, icon("search"), input);
-  return el("div.page", header(el("div.title", el("h1", "Search"))), el("div.scroller", el("div.column", form, results)));
+  return el(
+    "div.page",
+    header(el("div.title", el("h1", "Search"))),
+    el("div.scroller", el("div.column", form, results)),
+  );
 }
 
 async function found(text) {
-  if (!text) return empty("Search every thread", el("p", "Passages are found and scored by the same recall that a turn uses."));
+  if (!text)
+    return empty("Search every thread", el("p", "Passages are found and scored by the same recall that a turn uses."));
   const { hits, facts } = await call("search", { query: text });
   if (!hits.length && !facts.length) return empty("Nothing found", el("p", "Try other words, or fewer."));
   const counts = [facts.length && counted(facts.length, "fact"), hits.length && counted(hits.length, "passage")];

@@ -42,13 +42,23 @@ export class Sidebar {
     this.latest = threads[0]?.id;
     this.#user.textContent = this.#user.title = user;
     const link = ({ id, title, at, size }) =>
-      el("a", { href: threadHref(id) }, el("span.text", title || id), el("small", time(at), ` · ${counted(size, "message")}`));
+      el(
+        "a",
+        { href: threadHref(id) },
+        el("span.text", title || id),
+        el("small", time(at), ` · ${counted(size, "message")}`),
+      );
     const showMore = async () => {
       this.#limit += PAGE;
       await this.refresh();
       this.#list.children[threads.length]?.focus();
     };
-    fill(this.#list, threads.map(link), more && button("Show more", showMore), !threads.length && el("p.hint", "None yet."));
+    fill(
+      this.#list,
+      threads.map(link),
+      more && button("Show more", showMore),
+      !threads.length && el("p.hint", "None yet."),
+    );
     this.mark(place());
   }
 
@@ -56,7 +66,10 @@ export class Sidebar {
     try {
       this.show(await call("threads", { limit: this.#limit }));
     } catch (error) {
-      fill(this.#list, failure(error, () => this.refresh()));
+      fill(
+        this.#list,
+        failure(error, () => this.refresh()),
+      );
     }
   }
 

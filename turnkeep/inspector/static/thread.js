@@ -6,6 +6,7 @@ import { formDialog, toast } from "./dialogs.js";
 import { button, counted, el, empty, failure, fill, icon, iconButton, loading } from "./dom.js";
 import { forget } from "./forget.js";
 import { changed, place, threadHref } from "./links.js";
+import { withMarkdown } from "./markdown.js";
 import { liveElement } from "./message.js";
 import { Transcript } from "./transcript.js";
 import { TurnPanel } from "./turn.js";
@@ -107,7 +108,8 @@ class ThreadView {
     let streaming, error;
     await stream("chat", { thread_id: this.id, text }, ({ id, text: piece }) => {
       const following = transcript.isAtEnd;
-      reply.lastChild.append(streaming && streaming !== id ? `\n\n${piece}` : piece);
+      const gap = streaming && streaming !== id ? "\n\n" : ""; // a new message, after a round of tools
+      fill(reply.lastChild, withMarkdown(reply.lastChild.textContent + gap + piece));
       streaming = id;
       if (following) transcript.toEnd();
     }).catch((thrown) => (error = thrown));
@@ -160,5 +162,8 @@ class ThreadView {
 const welcome = () =>
   empty(
     "Start a conversation",
-    el("p", "Say something about yourself, in English or 中文. Then ask about it in another thread and see what is recalled."),
+    el(
+      "p",
+      "Say something about yourself, in English or 中文. Then ask about it in another thread and see what is recalled.",
+    ),
   );

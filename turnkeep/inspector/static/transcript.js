@@ -49,7 +49,10 @@ export class Transcript {
   show({ messages = [], earlier = false, later = false }, target, mark) {
     this.#reading = null;
     this.#more = { earlier, later };
-    fill(this.#list, messages.map((message) => messageElement(message, this.actions, message.id === target && mark)));
+    fill(
+      this.#list,
+      messages.map((message) => messageElement(message, this.actions, message.id === target && mark)),
+    );
     this.#decorate();
     const found = this.find(target);
     if (!found) return this.toEnd();
@@ -97,7 +100,11 @@ export class Transcript {
     const page = await call("page", { thread_id: this.threadId, side, key }).catch((error) => ({ error }));
     if (this.#reading !== reading) return;
     this.#reading = null;
-    if (page.error) return fill(this.#edges[side], failure(page.error, () => this.#read(side)));
+    if (page.error)
+      return fill(
+        this.#edges[side],
+        failure(page.error, () => this.#read(side)),
+      );
     this.keepingPlace(() => {
       this.#list[earlier ? "prepend" : "append"](...page.messages.map((each) => messageElement(each, this.actions)));
       this.#more[side] = page[side];

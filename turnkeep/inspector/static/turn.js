@@ -26,7 +26,10 @@ export class TurnPanel {
     load(this.#body, async () => {
       const turn = messageId && (await call("turn", { thread_id: this.threadId, message_id: messageId }));
       if (turn) return explanation(this.threadId, messageId, turn);
-      return empty("No reply chosen", el("p", "Each reply made with turnkeep records what the model was sent. It shows here."));
+      return empty(
+        "No reply chosen",
+        el("p", "Each reply made with turnkeep records what the model was sent. It shows here."),
+      );
     });
   }
 }
@@ -41,13 +44,27 @@ function explanation(threadId, replyId, { budget, parts, question, window, hits,
     summary: parts.summary > 0 && sourceLink(hrefOf(threadId, { summary: 1 }), "as it is now"),
   };
   const fact = (each) =>
-    el("li", el("p.text", each.text), el("footer", statedLink(each, each.created_at), each.superseded_at && "since replaced"));
-  const none = parts.recalled && !facts.length ? "What was recalled has since been forgotten." : "No passage was recalled.";
+    el(
+      "li",
+      el("p.text", each.text),
+      el("footer", statedLink(each, each.created_at), each.superseded_at && "since replaced"),
+    );
+  const none =
+    parts.recalled && !facts.length ? "What was recalled has since been forgotten." : "No passage was recalled.";
   return [
     Boolean(question) && el("blockquote.text", question),
     only_quotes && el("p.notice", "No model is set, so this reply quotes memory. A model would have been sent this."),
-    section("Prompt", [el("strong", number(used)), ` of ${number(budget)} tokens`], bar(parts, budget), legend(parts, notes)),
-    section("Recalled passages", hits.length ? "best first" : "", hits.length ? hitList(hits, hrefOf) : el("p.hint", none)),
+    section(
+      "Prompt",
+      [el("strong", number(used)), ` of ${number(budget)} tokens`],
+      bar(parts, budget),
+      legend(parts, notes),
+    ),
+    section(
+      "Recalled passages",
+      hits.length ? "best first" : "",
+      hits.length ? hitList(hits, hrefOf) : el("p.hint", none),
+    ),
     facts.length > 0 && section("Facts shown", "", el("ul.cards", facts.map(fact))),
   ];
 }
