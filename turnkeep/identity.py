@@ -9,6 +9,7 @@ from turnkeep.errors import UsageError
 from turnkeep.limits import checked_id
 
 _OPTIONS = ("user_id", "policy", "max_prompt_tokens")
+_UNSET = (None, "")  # LangGraph's server fills in an empty user_id
 _EXAMPLE = "{'configurable': {'thread_id': ..., 'user_id': ...}}"
 
 
@@ -18,8 +19,8 @@ def run_options(config: RunnableConfig, context: object = None) -> dict[str, Any
     if context is None:
         # The one private name: a checkpointer has no other way to see `context`. A test pins it.
         context = getattr(configurable.get("__pregel_runtime"), "context", None)
-    options = {name: configurable[name] for name in _OPTIONS if configurable.get(name) is not None}
-    in_context = {name: value for name in _OPTIONS if (value := _field(context, name)) is not None}
+    options = {name: configurable[name] for name in _OPTIONS if configurable.get(name) not in _UNSET}
+    in_context = {name: value for name in _OPTIONS if (value := _field(context, name)) not in _UNSET}
     if identity := getattr(configurable.get("langgraph_auth_user"), "identity", None):
         return {**options, **in_context, "user_id": identity}
     if "user_id" in options and str(in_context.get("user_id", options["user_id"])) != str(options["user_id"]):

@@ -3,10 +3,14 @@
 import codecs
 import io
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from turnkeep.errors import UsageError
+
+# A Windows `set`, or a full-width equals sign from a Chinese keyboard.
+_AS_TYPED = re.compile(r"^[ \t]*(?:set +)?(\w+) *[=＝]", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,10 @@ class Settings:
         values = {**_read_dotenv(Path(".env")), **os.environ}
 
         def get(name: str) -> str | None:
-            return (values.get(name) or "").strip() or None
+            value = (values.get(name) or "").strip().strip("“”‘’")
+            if re.search("[\0-\x1f]", value):
+                raise UsageError(f"{name} has a control character: in .env, put a Windows path in single quotes")
+            return value or None
 
         budget = get("TURNKEEP_MAX_PROMPT_TOKENS")
         if budget and not budget.isdecimal():
@@ -50,7 +57,8 @@ def _read_dotenv(path: Path) -> dict[str, str | None]:
         raw = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path.resolve()}: {error.strerror}; check its permissions") from error
-    return dotenv_values(stream=io.StringIO(_decode(raw), newline=None))
+    values = dotenv_values(stream=io.StringIO(_AS_TYPED.sub(r"\1=", _decode(raw)), newline=None))
+    return {name.upper(): value for name, value in values.items()}
 
 
 def _decode(raw: bytes) -> str:

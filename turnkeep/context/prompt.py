@@ -109,8 +109,17 @@ def _as_past(message: BaseMessage, material: Material, budget: Budget, count: Co
 
 
 def _fitted_turn(turn: list[BaseMessage], room: int, material: Material, count: Count) -> list[BaseMessage]:
-    """Shorten the largest messages to one length; where even that cannot fit, leave out the oldest tool rounds."""
     (question,), *rounds = split_before(turn, AIMessage)
+    if len(rounds) > 1 and (newest := size_of(rounds[-1], count)) <= (room - 2 * _LEAST_EXCERPT) // 2:
+        # The model has read the older results already, and has yet to read this one.
+        return [*_fitted_rounds(question, rounds[:-1], room - newest, material, count), *rounds[-1]]
+    return _fitted_rounds(question, rounds, room, material, count)
+
+
+def _fitted_rounds(
+    question: BaseMessage, rounds: list[list[BaseMessage]], room: int, material: Material, count: Count
+) -> list[BaseMessage]:
+    """Shorten the largest messages to one length; where even that cannot fit, leave out the oldest tool rounds."""
     floor = min(message_size(question, count), _LEAST_EXCERPT) + count(OMITTED_ROUNDS)
     first = len(rounds)
     while first and (floor := floor + _least_size(rounds[first - 1], count)) <= room:

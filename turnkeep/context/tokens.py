@@ -50,7 +50,13 @@ def counter_for(model_name: str | None) -> Count:
         encoding = ""
     if encoding in ("o200k_base", "cl100k_base"):
         return cached(lambda text: count_tokens(text, encoding))
-    return cached(lambda text: math.ceil(count_tokens(text) * SAFETY_MARGIN))
+    return cached(_estimate)
+
+
+def _estimate(text: str) -> int:
+    """Many tokenizers spend a token on each digit, where o200k takes three at a time."""
+    tokens, digits = count_tokens(text), sum(map(text.count, "0123456789"))
+    return max(math.ceil(tokens * SAFETY_MARGIN), tokens + digits * 2 // 3)
 
 
 @lru_cache(maxsize=64)

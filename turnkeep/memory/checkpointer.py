@@ -83,6 +83,15 @@ class Checkpointer(Checkpoints):
             self._parts.eraser.forget(thread.user_id, Target(thread_keys=[thread.key]))
         self.clear(str(thread_id))
 
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """The copy has the same owner and transcript, so that it is guarded and can be forgotten."""
+        parts = self._parts
+        with parts.db.transaction():
+            if source := parts.threads.named(str(source_thread_id)):
+                parts.threads.lock_owner(source.owner)
+                parts.journal.copy(source, parts.threads.claim(source.user_id, str(target_thread_id)))
+            super().copy_thread(source_thread_id, target_thread_id)
+
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         threads = self._threads_of_runs(map(str, run_ids))
         super().delete_for_runs(run_ids)

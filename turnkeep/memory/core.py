@@ -87,7 +87,8 @@ class Memory:
     def store(self) -> BaseStore:
         return self.parts.store
 
-    def namespace(self, user_id: str, kind: str) -> Namespace:
+    @staticmethod
+    def namespace(user_id: str, kind: str) -> Namespace:
         """The store namespace of a user's items of one kind, such as "prefs". Any user id is safe here."""
         return user_namespace(checked_id(user_id, "user_id"), checked_id(kind, "kind"))
 

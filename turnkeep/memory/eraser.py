@@ -43,9 +43,6 @@ class Eraser:
     def purge(self) -> None:
         self._parts.db.purge()
 
-    def expire(self, owner: int) -> None:
-        self._parts.expiry.expire(owner)
-
     def preview(self, user_id: str, target: Target) -> Erasure:
         """The real erasure, rolled back. The store may not share the transaction, so a copy stands in for it."""
         store = InMemoryStore()

@@ -26,6 +26,11 @@ def is_original(row: StoredMessage) -> bool:
     return row.status == "standing" and row.role != "system" and not repeats
 
 
+def retired_version(row: StoredMessage) -> StoredMessage:
+    """The row out of the way, leaving its id free."""
+    return row._replace(id=f"{row.id}{VERSION_MARK}{uuid.uuid4().hex[:8]}", status="retired")
+
+
 def said_in(rows: Iterable[StoredMessage]) -> Iterable[Said]:
     return (Said(row.key, row.role, f"{row.written:%Y-%m-%d}", row.text) for row in rows if is_original(row))
 
@@ -49,6 +54,17 @@ class Journal:
             self._derive(thread, added, learn=learn, extract=extract)
         return added
 
+    def copy(self, source: StoredThread, target: StoredThread) -> None:
+        rows = list(self._parts.archive.standing(source.key))
+        added = self.append(target, [row._replace(thread=target.key) for row in rows], learn=False)
+        keys = {row.id: row.key for row in added}
+
+        def moved(key: int) -> int:
+            return next((keys.get(row.id, 0) for row in rows if row.key >= key), 0) if key else 0
+
+        target = self._parts.threads.update(target, window_start=moved(source.window_start))
+        self.set_summary(target, source.summary, settled=source.settled_summary, before=moved(source.settled_before))
+
     def instructions(self, thread: StoredThread) -> list[StoredMessage]:
         """The thread's newest run of system messages, where it lies before the window."""
         if not 0 < thread.instructions < thread.window_start:
@@ -63,9 +79,7 @@ class Journal:
         for old in parts.archive.keyed(keys):
             new = new_versions[old.key]
             if (old.text, old.extra) != (new.text, new.extra):  # an edit loses nothing either
-                parts.archive.insert(
-                    [old._replace(id=f"{old.id}{VERSION_MARK}{uuid.uuid4().hex[:8]}", status="retired")]
-                )
+                parts.archive.insert([retired_version(old)])
             parts.archive.replace(new)
         parts.recaller.drop_messages(thread.owner, keys)
         parts.learner.unlearn(thread.user_id, thread.owner, keys)

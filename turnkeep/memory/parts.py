@@ -11,6 +11,7 @@ from turnkeep.memory.checkpointer import Checkpointer
 from turnkeep.memory.eraser import Eraser
 from turnkeep.memory.expiry import Expiry
 from turnkeep.memory.journal import Journal
+from turnkeep.memory.late_indexing import LateIndexing
 from turnkeep.memory.learner import Learner
 from turnkeep.memory.recaller import Recaller
 from turnkeep.memory.vector_upkeep import MilvusRecaller
@@ -54,7 +55,8 @@ class Parts:
         self.eraser = _Eraser(self)
         self.expiry = Expiry(self, thread_ttl, fact_ttl)
         self.checkpointer = Checkpointer(self, keep_checkpoints, checkpointer)
-        jobs = (self.expiry if thread_ttl or fact_ttl else None, self.learner.job, self.vector_upkeep, recaller.job)
+        expiry = self.expiry if thread_ttl or fact_ttl else None
+        jobs = (expiry, LateIndexing(self), self.learner.job, self.vector_upkeep, recaller.job)
         self.backlogs = [Backlog(job, self.leases) for job in jobs if job]
 
     def current_owner(self, user_id: str) -> int | None:

@@ -21,7 +21,7 @@ SECONDS_PER_TURN = 30.0
 """A long import is summarised over several turns rather than holding one up."""
 
 _LEAST_PIECE = 32
-_SLOW_FAILURE_SECONDS = 5.0
+_SLOW_FAILURE_SECONDS = 3.0
 
 
 class Summarizer:

@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from typing_extensions import TypedDict
 
 from turnkeep.context.redaction import Redaction
+from turnkeep.memory.journal import retired_version
 from turnkeep.messages import checked_message, text_of
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.threads import StoredThread
@@ -91,6 +92,10 @@ def reconcile(
                 new.append(checked_message(message))
             elif version := _new_version(row, message, may_return=cause == "branch" or position >= marked):
                 amended.append(version)
+        if messages and cause == "turn" and (passed_over := _passed_over(messages[-1], rows)):
+            amended.append(retired_version(passed_over))
+            del rows[passed_over.id]
+            new.append(checked_message(messages[-1]))
         if amended:
             parts.journal.amend(thread, amended, learn=learn)
             rows |= {row.id: row for row in amended}
@@ -157,6 +162,14 @@ def _new_version(row: StoredMessage, message: BaseMessage, *, may_return: bool) 
         edited = StoredMessage.of(checked_message(message), row.thread)
         return edited._replace(key=row.key, created_at=row.created_at, from_turn=row.from_turn)
     return row._replace(status="standing") if row.status == "retired" else None
+
+
+def _passed_over(question: BaseMessage, rows: dict[str, StoredMessage]) -> StoredMessage | None:
+    """A waiting run's question, which an overlapping run found in a checkpoint and archived ahead of its turn."""
+    if not (row := rows.get(str(question.id))) or row.role != "user" or not row.from_turn:
+        return None
+    following = min((other for other in rows.values() if other.key > row.key), default=None)
+    return row if following and following.role == "user" else None
 
 
 def _is_resent(new: Sequence[BaseMessage], rows: Sequence[StoredMessage]) -> bool:

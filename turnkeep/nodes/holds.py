@@ -11,6 +11,7 @@ from turnkeep.nodes.state import Update
 from turnkeep.stores.leases import Lease, Leases
 
 _ABANDONED_SECONDS = 600
+_LINGER_SECONDS = 1.0
 
 
 @dataclass
@@ -60,5 +61,12 @@ class Holds:
         return self._holds.get(thread_id) or self.begin(thread_id)
 
     def end(self, thread_id: str) -> None:
-        if hold := self._holds.pop(thread_id, None):
+        if not (hold := self._holds.pop(thread_id, None)):
+            return
+        if self._leases.tombstones(hold.lease.name):  # they must outlast the checkpoints still being written
+            hold.lease.pause()
+            timer = threading.Timer(_LINGER_SECONDS, hold.lease.release)
+            timer.daemon = True
+            timer.start()
+        else:
             hold.lease.release()

@@ -16,6 +16,7 @@ from turnkeep.models.failures import is_overflow, overflow_limit
 from turnkeep.nodes.recall import recollect
 from turnkeep.nodes.state import MemoryState, Recollection, Update
 from turnkeep.nodes.turn import Turn
+from turnkeep.policy import Policy
 
 log = logging.getLogger("turnkeep")
 
@@ -43,9 +44,14 @@ def respond(state: MemoryState, turn: Turn, answer: Answer) -> Update:
     except Exception as error:
         if not is_overflow(error):
             raise
-        prompt = _shrunk(material, prompt, turn, overflow_limit(error))
+        refused, limit = prompt.tokens, overflow_limit(error)
+        # The provider's tokenizer is unknown, so aim well under its limit.
+        target = limit * 3 // 4 if limit and limit < refused else refused // 2
+        log.warning("the model refused %d tokens, so trying %d: lower max_prompt_tokens", refused, target)
+        prompt = assemble(material, plan_budget(_within(turn, target), turn.fixed_tokens), turn.count)
         reply = answer(prompt, recalled)
-    shown = next(message.id for message in prompt.messages[1:])
+        turn.setup.provider_limit = _within(turn, min(limit or refused, refused) * 3 // 4).max_prompt_tokens
+    shown = prompt.messages[1].id
     sent = {"budget": turn.budget.total, "parts": prompt.parts, "id": shown}
     sent |= recalled["sources"] if prompt.parts["recalled"] else {}
     return {**update, "messages": [_with_own_id(reply, state, turn)], "sent": sent}
@@ -60,15 +66,8 @@ def _archived(state: MemoryState, turn: Turn) -> MemoryState:
     return {**state, "messages": [*window.messages], "summary": window.thread.summary}  # type: ignore[list-item]
 
 
-def _shrunk(material: Material, refused: Prompt, turn: Turn, limit: int | None) -> Prompt:
-    """The provider's tokenizer is unknown, so aim well under its limit."""
-    least = max(turn.fixed_tokens + 2 * LEAST_ROOM, 64)
-    target = max(limit * 3 // 4 if limit and limit < refused.tokens else refused.tokens // 2, least)
-    if limit and limit * 3 // 4 > least:
-        turn.setup.provider_limit = limit * 3 // 4
-    log.warning("the model refused %d tokens, so trying %d: lower max_prompt_tokens", refused.tokens, target)
-    budget = plan_budget(replace(turn.policy, max_prompt_tokens=target), turn.fixed_tokens)
-    return assemble(material, budget, turn.count)
+def _within(turn: Turn, tokens: int) -> Policy:
+    return replace(turn.policy, max_prompt_tokens=max(tokens, turn.fixed_tokens + 2 * LEAST_ROOM, 64))
 
 
 def _with_own_id(reply: BaseMessage, state: MemoryState, turn: Turn) -> BaseMessage:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from types import EllipsisType
 from typing import Any, Self
 
@@ -19,9 +19,10 @@ from turnkeep.identity import run_options, thread_of, user_of
 from turnkeep.memory.core import Memory
 from turnkeep.memory.summarizer import Summarizer
 from turnkeep.memory.window import MARK, Cause, Window, reconcile
-from turnkeep.models.chat import adapted, ask, name_of
+from turnkeep.models.chat import adapted, ask, default_prompt_tokens, name_of
 from turnkeep.nodes.state import MemoryState, Update
-from turnkeep.policy import Policy, policy_for_run
+from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
+from turnkeep.settings import Settings
 from turnkeep.stores.keyvalue import Namespace
 from turnkeep.text import Count
 
@@ -43,7 +44,7 @@ class Setup:
         self.policy = policy
         self.namespaces = namespaces
         self.provider_limit: int | None = None
-        """Set once a provider has refused a request and named a smaller window."""
+        """Set once a provider has refused a request as too long and taken a shorter one."""
         self.wants_a_model = memory_model is not None
         self.use_memory_model(None if memory_model is ... else memory_model)
 
@@ -53,6 +54,12 @@ class Setup:
         if model and self.policy.learn:
             request_tokens = self.policy.max_memory_prompt_tokens or self.policy.max_prompt_tokens
             self.parts.learner.attach(partial(ask, model, wants_json=True), counter(self.policy, model), request_tokens)
+
+
+@cache
+def _budget_for(base_url: str | None) -> int | None:
+    """Ollama drops what does not fit without an error, so the default budget must not pass its window."""
+    return default_prompt_tokens(Settings(base_url=base_url))
 
 
 def counter(policy: Policy, model: BaseChatModel | None) -> Count:
@@ -86,6 +93,8 @@ class Turn:
     def of(cls, setup: Setup, frame: Frame, config: RunnableConfig) -> Self:
         options = run_options(config)
         user_id, thread_id, policy = user_of(options), thread_of(config), policy_for_run(setup.policy, options)
+        if policy is DEFAULT_POLICY and (suited := _budget_for(getattr(frame.model, "openai_api_base", None))):
+            policy = replace(policy, max_prompt_tokens=suited)
         if setup.provider_limit and setup.provider_limit < policy.max_prompt_tokens:
             policy = replace(policy, max_prompt_tokens=setup.provider_limit)
         count = counter(policy, frame.model)

@@ -1,0 +1,114 @@
+"""Kill a chatting process at random points, and check the file after each kill.
+
+Run: python benchmarks/crashes.py [--kills 100]
+"""
+
+import argparse
+import itertools
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from random import Random
+
+from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+
+from turnkeep import Memory, Policy, build_graph
+from turnkeep.context.tokens import count_tokens
+
+CONFIG = {"configurable": {"thread_id": "t", "user_id": "u"}}
+
+
+class Model(BaseChatModel):
+    """Calls the tool for every third question, and serves as the memory model too."""
+
+    @property
+    def _llm_type(self):
+        return "scripted"
+
+    def bind_tools(self, tools, **options):
+        return self
+
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        last = messages[-1].text.split()[-1]
+        if not last.startswith("q"):
+            reply = AIMessage('{"facts": []}')
+        elif messages[-1].type == "human" and last.endswith(("0", "3", "6")):
+            reply = AIMessage("", tool_calls=[{"name": "repeat", "args": {"word": last}, "id": last}])
+        else:
+            reply = AIMessage(f"re {last}")
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def repeat(word: str) -> str:
+    """Repeat a word."""
+    return word
+
+
+def opened(url):
+    memory = Memory(url, embeddings=DeterministicFakeEmbedding(size=8))
+    return memory, build_graph(Model(), memory, tools=[repeat], policy=Policy(max_prompt_tokens=700))
+
+
+def ask(graph, name):
+    return graph.invoke({"messages": f"I like the number {name}"}, CONFIG)
+
+
+def chat_until_killed(url, run):
+    count_tokens("load the vocabulary before the clock starts")
+    print("starting", flush=True)
+    _, graph = opened(url)
+    for turn in itertools.count():
+        ask(graph, name := f"q{run}-{turn}")
+        print(name, flush=True)
+
+
+def crash_and_check(url, kills, seed):
+    random, returned, tally = Random(seed), [], Counter()
+    for run in range(kills):
+        child = subprocess.Popen(
+            [sys.executable, __file__, "--child", url, str(run)], stdout=subprocess.PIPE, text=True
+        )
+        assert child.stdout.readline() == "starting\n"
+        early = run % 5 == 0  # while the file is being made or opened
+        names = [] if early else [child.stdout.readline()]
+        time.sleep(random.uniform(0, 0.05 if early else 0.4))
+        child.kill()
+        names = [line.strip() for line in (*names, *child.stdout) if line.endswith("\n")]
+        child.wait()
+        returned += names
+        tally.update({"kills": 1, "turns returned": len(names)})
+
+        memory, graph = opened(url)
+        with memory:
+            if "://" not in url:
+                assert memory.parts.db.value("PRAGMA integrity_check") == "ok"
+            tally["turns cut short"] += any(message.text[:3] != "re " for message in memory.history("u", "t")[-1:])
+            state = ask(graph, interrupted := f"q{run}-{len(names)}")["messages"]  # as its user would send it again
+            history = memory.history("u", "t")
+            said = Counter(message.text for message in history)
+            for name in returned:
+                assert said[f"I like the number {name}"] == said[f"re {name}"] == 1, f"{name} is lost or doubled"
+            assert said[f"I like the number {interrupted}"] == said[f"re {interrupted}"] > 0
+            assert [message.id for message in state] == [message.id for message in history[-len(state) :]]
+            assert memory.flush()
+            passages, vectors = (
+                memory.parts.db.value(f"SELECT count(*) FROM {name}") for name in ("passages", "vectors")
+            )
+            assert passages == vectors and not memory.parts.db.query("SELECT 1 FROM extraction_queue")
+    return tally
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.child:
+        chat_until_killed(*args.child)
+    with tempfile.TemporaryDirectory() as folder:
+        print(dict(crash_and_check(f"{folder}/memory.db", args.kills, seed=1)), "and every check held")

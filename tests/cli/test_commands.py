@@ -1,0 +1,103 @@
+import io
+import json
+import sys
+
+import pytest
+from langchain_core.embeddings import DeterministicFakeEmbedding
+
+from tests.fakes import bytes_of, texts
+from tests.providers.server import KEY, Failure, Provider
+from turnkeep import Memory
+from turnkeep.cli import doctor, main
+from turnkeep.memory import opening
+from turnkeep.models.embeddings import embedder_for
+
+
+@pytest.fixture
+def run(path, capsys, monkeypatch):
+    for module in (opening, doctor):
+        monkeypatch.setattr(module, "default_embedder", lambda _: embedder_for(DeterministicFakeEmbedding(size=8)))
+    with Memory(path, embeddings=None) as memory:
+        said = [("user", "I live in Oslo. The walrus is \x1b[31mred."), ("assistant", "Noted")]
+        memory.add("mei", "t1", said)
+
+    def run(command, *flags, typed=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed.encode())))
+        user = [] if command in ("doctor", "backup") else ["--user", "mei"]
+        status = main([command, "--db", path, *user, *flags])
+        out, errors = capsys.readouterr()
+        assert "\x1b" not in out + errors
+        return status, json.loads(out) if "--json" in flags else out, errors
+
+    return run
+
+
+def test_listings_as_text_and_as_json(run):
+    assert "2 messages  I live in Oslo." in run("threads")[1]
+    assert run("threads", "--json")[1][0]["message_count"] == 2
+    assert "    Noted" in run("history", "t1")[1]
+    assert [each["role"] for each in run("history", "--json")[1]] == ["user", "assistant"]
+    assert "\x1b[31m" in run("history", "--thread", "t1", "--json")[1][0]["content"]
+    best = run("search", "walrus", "--json")[1][0]
+    assert f"{best['score']:.2f}" in run("search", "walrus")[1].splitlines()[0] and "walrus" in best["text"]
+
+
+def test_a_fact_is_corrected_and_a_preference_set(run):
+    (oslo,) = run("facts", "--json")[1]
+    assert [
+        each["text"] for each in run("facts", "--add", "I live in Lima", "--replaces", oslo["id"], "--json")[1]
+    ] == ["I live in Lima"]
+    assert "I live in Oslo  (until " in run("facts", "--history")[1]
+    run("prefs", "--set", "nickname", "老周")
+    assert run("prefs", "--set", "interests", '["go"]', "--json")[1] == {"interests": ["go"], "nickname": "老周"}
+    assert run("prefs", "--unset", "interests")[1] == "nickname: 老周\n"
+
+
+def test_forget_shows_what_will_go_and_asks(run, path):
+    status, out, errors = run("forget", "Oslo")
+    assert status == 1 and "I live in […]" in out and "Erase 1 message, 1 fact" in errors and b"Oslo" in bytes_of(path)
+    assert run("forget", "Oslo", typed="y\n")[0] == 0 and b"Oslo" not in bytes_of(path)
+    assert "Erased 2 messages, 1 thread." in run("forget", "--everything", "--yes")[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "cure"),
+    [
+        (["history", "nope"], "turnkeep threads"),
+        (["forget"], "exactly one of"),
+        (["facts", "--replaces", "x"], "--add"),
+        (["prefs", "--set", "timezone", "Mars"], "Asia/Shanghai"),
+        (["threads", "--db", "typo.db"], "check --db"),
+        (["backup", "memory.db"], "new file"),
+    ],
+)
+def test_an_error_is_one_line_with_a_cure(run, command, cure):
+    status, out, errors = run(*command)
+    assert (status, out, errors.count("\n")) == (1, "", 1) and cure in errors
+
+
+def test_backup_copies_a_file_that_is_in_use(run, path):
+    with Memory(path, embeddings=None) as memory:
+        memory.add("mei", "t2", [("user", "still in the WAL")])
+        assert run("backup", "copy.db")[0] == 0
+    with Memory("copy.db", embeddings=None) as copy:
+        assert texts(copy.history("mei", "t2")) == ["still in the WAL"]
+
+
+def test_doctor_finds_and_mends_a_broken_index(run, path):
+    assert run("doctor")[0] == 0
+    with Memory(path, embeddings=None) as memory:
+        memory.parts.db.query("DELETE FROM passages")
+    status, out, _ = run("doctor")
+    assert status == 1 and "2 messages are not indexed" in out
+    assert run("doctor", "--rebuild")[0] == 0 and "walrus" in run("search", "walrus")[1]
+
+
+def test_doctor_calls_the_endpoint(run, monkeypatch):
+    with Provider() as provider:
+        for name, value in {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": KEY, "MODEL_NAME": "m"}.items():
+            monkeypatch.setenv(name, value)
+        assert "m answers" in run("doctor")[1]
+        provider.script = [Failure(401)]
+        status, out, _ = run("doctor")
+    assert status == 1 and "FAILED  model" in out and KEY not in out

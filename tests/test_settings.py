@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import pytest
+
+from turnkeep import UsageError
+from turnkeep.settings import Settings
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+@pytest.mark.parametrize("line", ["MODEL_NAME=通义", "export MODEL_NAME = '通义'", "set model_name＝“通义”"])
+def test_dotenv_is_read_as_people_save_it(encoding, line):
+    Path(".env").write_bytes(f"{line}\r\n# 注释\r\n\r\nOPENAI_API_KEY=\r\n".encode(encoding))
+    settings = Settings.load()
+    assert (settings.model_name, settings.api_key) == ("通义", None)
+
+
+def test_the_environment_wins(monkeypatch):
+    Path(".env").write_text("MODEL_NAME=file\nOPENAI_API_KEY=secret")
+    monkeypatch.setenv("MODEL_NAME", "environment")
+    assert Settings.load().model_name == "environment" and "secret" not in repr(Settings.load())
+
+
+def test_a_windows_path_that_dotenv_would_mangle_is_refused(monkeypatch):
+    monkeypatch.delenv("TURNKEEP_DB")
+    Path(".env").write_text(r'TURNKEEP_DB="C:\new\table.db"')
+    with pytest.raises(UsageError, match="single quotes"):
+        Settings.load()
