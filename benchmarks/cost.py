@@ -32,6 +32,7 @@ from turnkeep.context.tokens import count_tokens
 LIMIT, CHARACTERS, BLOCK = 4000, 300, 50
 CONFIG = {"configurable": {"thread_id": "t", "user_id": "u"}}
 ENGLISH = re.findall(r"\b[a-z]{1,12}\b", " ".join(topics.values()))  # words at their natural frequencies
+THINGS = sorted({word for word in ENGLISH if word.endswith("tions")})
 CHINESE = re.findall(
     "..",
     "我们今天明年公司项目会议预算火车成都朋友喜欢觉得需要计划周末天气学习工作电影音乐旅行孩子医院时间问题因为所以已经可能",
@@ -40,7 +41,8 @@ CHINESE = re.findall(
 
 def message(random, chinese):
     vocabulary, space, stop = (CHINESE, "", "。") if chinese else (ENGLISH, " ", ". ")
-    text = ""
+    fact = f"I {random.choice(['like', 'hate', 'love'])} {' '.join(random.choices(THINGS, k=2))}. "
+    text = fact if not chinese and random.random() < 0.1 else ""
     while len(text) < CHARACTERS:
         text += space.join(random.choices(vocabulary, k=random.randint(6, 16))).capitalize() + stop
     return text[:CHARACTERS]

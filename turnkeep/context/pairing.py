@@ -15,10 +15,10 @@ _CALL_BLOCKS = ("tool_use", "tool_call", "invalid_tool_call", "function_call")
 _REFUSED_IN_NAMES = re.compile(r"[\s<|\\/>]")
 
 
-def split_before(messages: Sequence[BaseMessage], kind: type[BaseMessage]) -> list[list[BaseMessage]]:
+def split_before(messages: Sequence[BaseMessage], kind: str) -> list[list[BaseMessage]]:
     groups: list[list[BaseMessage]] = []
     for message in messages:
-        if not groups or isinstance(message, kind):
+        if not groups or message.type == kind:
             groups.append([])
         groups[-1].append(message)
     return groups
@@ -26,12 +26,7 @@ def split_before(messages: Sequence[BaseMessage], kind: type[BaseMessage]) -> li
 
 def turns_of(messages: Sequence[BaseMessage]) -> list[list[BaseMessage]]:
     """A turn is a user's message and all that follows it, up to their next."""
-    return split_before(messages, HumanMessage)
-
-
-def is_answered(turn: Sequence[BaseMessage]) -> bool:
-    last = turn[-1]
-    return isinstance(last, AIMessage) and not last.tool_calls and not last.invalid_tool_calls
+    return split_before(messages, "human")
 
 
 def well_formed(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -39,7 +34,7 @@ def well_formed(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     repaired: list[BaseMessage] = []
     used_ids: set[str] = set()
     for position, message in enumerate(messages):
-        if isinstance(message, HumanMessage):
+        if message.type == "human":
             repaired.append(_sendable(message))
         elif isinstance(message, AIMessage):
             if message.tool_calls or message.invalid_tool_calls:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from turnkeep.context.budget import LEAST_ROOM, Budget
 from turnkeep.context.excerpts import excerpt, shortened
@@ -109,7 +109,7 @@ def _as_past(message: BaseMessage, material: Material, budget: Budget, count: Co
 
 
 def _fitted_turn(turn: list[BaseMessage], room: int, material: Material, count: Count) -> list[BaseMessage]:
-    (question,), *rounds = split_before(turn, AIMessage)
+    (question,), *rounds = split_before(turn, "ai")
     if len(rounds) > 1 and (newest := size_of(rounds[-1], count)) <= (room - 2 * _LEAST_EXCERPT) // 2:
         # The model has read the older results already, and has yet to read this one.
         return [*_fitted_rounds(question, rounds[:-1], room - newest, material, count), *rounds[-1]]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage
 
 from turnkeep.text import Count
 
@@ -33,12 +33,12 @@ def message_size(message: BaseMessage, count: Count) -> int:
         size += count(message.name) + 1
     if reasoning := message.additional_kwargs.get(REASONING):
         size += count(str(reasoning))
-    if isinstance(message, ToolMessage):
-        size += count(message.tool_call_id)
-    elif isinstance(message, AIMessage):
-        for call in (*message.tool_calls, *message.invalid_tool_calls):
-            function = {"name": call["name"], "arguments": as_json(call["args"])}
-            size += count(as_json({"id": call["id"], "type": "function", "function": function}))
+    fields = message.__dict__  # this runs for every message, and `isinstance` on a pydantic class is slow
+    if "tool_call_id" in fields:
+        size += count(fields["tool_call_id"])
+    for call in (*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ())):
+        function = {"name": call["name"], "arguments": as_json(call["args"])}
+        size += count(as_json({"id": call["id"], "type": "function", "function": function}))
     return size + MESSAGE_FRAMING
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.messages import BaseMessage
 
 from turnkeep.context.budget import Budget
 from turnkeep.context.pairing import turns_of
@@ -31,13 +31,13 @@ def shown_size(size: int, budget: Budget) -> int:
 
 def instructions_in(messages: Sequence[BaseMessage]) -> str:
     """A thread's own system messages, which join the one system message of a request."""
-    texts = (text_of(message).strip() for message in messages if isinstance(message, SystemMessage))
+    texts = (text_of(message).strip() for message in messages if message.type == "system")
     return "\n\n".join(dict.fromkeys(filter(None, texts)))
 
 
 def first_kept(messages: Sequence[BaseMessage], policy: Policy, budget: Budget, count: Count) -> BaseMessage | None:
     """The message that the window should start at, or None while it is within its limits."""
-    turns = turns_of([message for message in messages if not isinstance(message, SystemMessage)])
+    turns = turns_of([message for message in messages if message.type != "system"])
     if len(turns) < 2:
         return None
     *past, live = turns

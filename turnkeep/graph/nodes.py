@@ -1,7 +1,6 @@
 """turnkeep's nodes, bound to a model and a memory, ready for any `StateGraph`."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from types import EllipsisType
 from typing import Any
 
@@ -80,8 +79,9 @@ class MemoryNodes:
             if self._model:
                 return self._model.invoke(prompt.messages)
             with_notice, self._owes_notice = self._owes_notice, False
-            quotes = [(datetime.fromisoformat(when), text) for when, text in recalled["quotes"]]
-            return quoting_reply(text_of(turns_of(state["messages"])[-1][0]), quotes, with_notice=with_notice)
+            return quoting_reply(
+                text_of(turns_of(state["messages"])[-1][0]), recalled["quotes"], with_notice=with_notice
+            )
 
         return respond(state, self._turn(config), answer)
 

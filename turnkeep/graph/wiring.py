@@ -1,27 +1,27 @@
 """START → trim → (summarize) → recall → respond ⇄ (tools) → remember → END"""
 
-from collections.abc import Callable
-from functools import partial
 from types import EllipsisType
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
 from typing_extensions import TypedDict
 
 from turnkeep.context.pairing import turns_of
 from turnkeep.context.prompt import DEFAULT_SYSTEM_PROMPT
 from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.graph.nodes import MemoryNodes, Tools
+from turnkeep.identity import run_options
 from turnkeep.memory.core import Memory
-from turnkeep.nodes.state import Conversation, MemoryState, Update
+from turnkeep.nodes.state import Conversation, MemoryState
 from turnkeep.nodes.summarize import has_unsummarized
-from turnkeep.nodes.threads import in_thread
+from turnkeep.nodes.threads import InOwnThread
 from turnkeep.nodes.turn import COMPACTING, Namespaces
-from turnkeep.policy import DEFAULT_POLICY, Policy
+from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
 
 _TRIES_AT_VALID_ARGUMENTS = 3
 
@@ -59,18 +59,22 @@ def build_graph(
         namespaces=namespaces,
     )
 
-    def after_trim(state: MemoryState, config: RunnableConfig) -> str:
-        return "summarize" if has_unsummarized(state, nodes._turn(config)) else _after_summary(state, config)
+    def trim(state: MemoryState, config: RunnableConfig) -> Command[str]:
+        """Chooses the next step itself, which costs less than a conditional edge."""
+        update = nodes.trim(state, config)
+        is_owed = has_unsummarized(
+            update.get("archive_mark"), memory.parts, policy_for_run(policy, run_options(config))
+        )
+        return Command(update=update, goto="summarize" if is_owed else _after_summary(state, config))
 
     graph = StateGraph(MemoryState, RunContext, input_schema=MessagesState, output_schema=Conversation)
-    graph.add_node("trim", nodes.trim)
-    graph.add_node("summarize", _waiting_on_a_model(nodes.summarize))
+    graph.add_node("trim", trim, destinations=("summarize", "recall", END))
+    graph.add_node("summarize", InOwnThread(nodes.summarize))
     graph.add_node("recall", nodes.recall)
-    graph.add_node("respond", _waiting_on_a_model(nodes.respond))
+    graph.add_node("respond", InOwnThread(nodes.respond))
     graph.add_node("remember", nodes.remember)
 
     graph.add_edge(START, "trim")
-    graph.add_conditional_edges("trim", after_trim, ["summarize", "recall", END])
     graph.add_conditional_edges("summarize", _after_summary, ["recall", END])
     graph.add_edge("recall", "respond")
     if tools:
@@ -93,10 +97,3 @@ def _after_reply(state: MemoryState) -> str:
         return "tools"
     failed_tries = sum(bool(reply.invalid_tool_calls) for reply in replies)
     return "respond" if replies[-1].invalid_tool_calls and failed_tries < _TRIES_AT_VALID_ARGUMENTS else "remember"
-
-
-def _waiting_on_a_model(node: Callable[[MemoryState, RunnableConfig], Update]) -> RunnableLambda[MemoryState, Update]:
-    async def in_own_thread(state: MemoryState, config: RunnableConfig) -> Update:
-        return await in_thread(partial(node, state, config))
-
-    return RunnableLambda(node, in_own_thread, name=node.__name__)

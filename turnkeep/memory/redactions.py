@@ -38,7 +38,7 @@ def redaction_for(
             everywhere += [fact.text, *(quote for _, quote in sources if quote != FORGOTTEN)]
         elif not sources or any(key not in doomed_keys for key, _ in sources):
             continue
-        wordings = [fact.text, *(value for value in [claim_of(fact.text, fact.text).value] if len(value) > 1)]
+        wordings = [fact.text, *(value for value in [claim_of(fact.text, fact.text).named] if len(value) > 1)]
         first_said |= dict.fromkeys(Needles(wordings).texts, min((key for key, _ in sources), default=0))
 
     spared = Needles(everywhere)

@@ -1,5 +1,6 @@
 """A graph's state. Checkpoints hold the window, the summary and a mark; the archive holds the rest."""
 
+from datetime import datetime
 from typing import Annotated, Any, NotRequired
 
 from langchain_core.messages import AnyMessage
@@ -18,7 +19,7 @@ class Recollection(TypedDict):
     question: str | None  # its id
     preferences: str
     text: str
-    quotes: list[tuple[str, str]]  # time and text, best first
+    quotes: list[tuple[datetime, str]]  # best first
     sources: dict[str, Any]  # references to what `text` shows
 
 

@@ -1,19 +1,21 @@
 """Fold what was cut into the thread's summary."""
 
+from turnkeep.memory.parts import Parts
+from turnkeep.memory.window import Mark
 from turnkeep.nodes.state import MemoryState, Update
 from turnkeep.nodes.turn import Turn, counter
+from turnkeep.policy import Policy
 
 
-def has_unsummarized(state: MemoryState, turn: Turn) -> bool:
-    mark = state.get("archive_mark")
-    thread = turn.setup.parts.threads.keyed(mark["thread"]) if mark and turn.policy.summarize else None
+def has_unsummarized(mark: Mark | None, parts: Parts, policy: Policy) -> bool:
+    thread = parts.threads.keyed(mark["thread"]) if mark and policy.summarize else None
     return thread is not None and thread.settled_before < thread.window_start
 
 
 def summarize(state: MemoryState, turn: Turn) -> Update:
-    if not has_unsummarized(state, turn):
-        return {}
     setup, policy = turn.setup, turn.policy
+    if not has_unsummarized(state.get("archive_mark"), setup.parts, policy):
+        return {}
     summary = setup.summarizer.fold(
         state["archive_mark"]["thread"],
         max_tokens=turn.budget.summary,

@@ -8,6 +8,8 @@ CREATE TABLE passages (
     stop INTEGER NOT NULL,
     tokens INTEGER NOT NULL,
     terms {blob} NOT NULL,  -- 32-bit hashes, little-endian
+    traits INTEGER NOT NULL,  -- bits, named in search/traits.py
+    digest BIGINT NOT NULL,  -- 32 bits, to tell repeats
     summarised_at DOUBLE PRECISION
 );
 CREATE INDEX passages_by_owner ON passages (owner, key);
