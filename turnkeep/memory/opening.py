@@ -23,7 +23,7 @@ def is_postgres(url: str) -> bool:
     return bool(re.match(r"\s*postgres(ql)?(\+\w+)?://", url, re.IGNORECASE))
 
 
-def open_database(url: str | os.PathLike[str]) -> Database:
+def open_database(url: str | os.PathLike[str], *, migrating: bool = False) -> Database:
     if not isinstance(url, str | os.PathLike) or not (url := os.fspath(url)).strip() or "\0" in url:
         raise UsageError("the database must be a file's path, ':memory:' or a postgresql:// URL")
     if is_postgres(url):
@@ -31,12 +31,20 @@ def open_database(url: str | os.PathLike[str]) -> Database:
             from turnkeep.stores.postgres import PostgresDatabase
         except ImportError as error:
             raise missing_extra("PostgreSQL", "postgres") from error
-        return PostgresDatabase(url.strip())
+        return PostgresDatabase(url.strip(), migrating=migrating)
     if re.search(r"(^|\s)(host|dbname|password)\s*=", url):  # or it would become a file's name, password and all
         raise UsageError("give PostgreSQL's settings as a URL: postgresql://user:password@host:5432/database")
     if scheme := re.match(r"\s*([a-z][a-z0-9+:]+)://", url, re.IGNORECASE):
         raise UsageError(f"{scheme[1]}:// is not supported: give a file's path, ':memory:' or a postgresql:// URL")
     return SqliteDatabase(url)
+
+
+def vectors_in(db: Database) -> DatabaseVectors:
+    if isinstance(db, SqliteDatabase):
+        return DatabaseVectors(db)
+    from turnkeep.stores.postgres import PgVectors
+
+    return PgVectors(db)
 
 
 def open_recaller(
@@ -48,8 +56,4 @@ def open_recaller(
     if vector_index:  # even with no embedder, so that forgetting reaches it
         index = MilvusVectors(db, Milvus(vector_index), embedder.space if embedder else None)
         return MilvusRecaller(db, embedder, index)
-    if isinstance(db, SqliteDatabase):
-        return Recaller(db, embedder, DatabaseVectors(db))
-    from turnkeep.stores.postgres import PgVectors
-
-    return Recaller(db, embedder, PgVectors(db))
+    return Recaller(db, embedder, vectors_in(db))

@@ -16,7 +16,7 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 
-from turnkeep.errors import UsageError
+from turnkeep.errors import StorageError, UsageError
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import Threads
 
@@ -25,6 +25,14 @@ _ROOT_IDS = "SELECT checkpoint_id FROM checkpoints WHERE thread_id = ? AND check
 
 def thread_config(thread_id: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id}}
+
+
+def _of_the_thread_asked(config: RunnableConfig | None, saved: CheckpointTuple) -> CheckpointTuple:
+    """By default MySQL ignores case and accents, and so would hand over another user's thread."""
+    asked = (config or {}).get("configurable", {}).get("thread_id")
+    if asked is not None and str(asked) != str(saved.config["configurable"]["thread_id"]):
+        raise StorageError(f"the checkpointer takes thread {asked!r} for another: give its database a binary collation")
+    return saved
 
 
 class Checkpoints(BaseCheckpointSaver[Any]):
@@ -47,7 +55,8 @@ class Checkpoints(BaseCheckpointSaver[Any]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._db.session():
-            return self._saver().get_tuple(config)
+            saved = self._saver().get_tuple(config)
+        return saved and _of_the_thread_asked(config, saved)
 
     def list(
         self,
@@ -58,7 +67,8 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         with self._db.session():  # read it all now: a half-read iterator would hold the connection
-            return iter([*self._saver().list(config, filter=filter, before=before, limit=limit)])
+            found = self._saver().list(config, filter=filter, before=before, limit=limit)
+            return iter([_of_the_thread_asked(config, saved) for saved in found])
 
     def put(
         self,

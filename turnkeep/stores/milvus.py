@@ -3,8 +3,6 @@
 The database stays the source of truth. It records the deletions that Milvus is owed, and can fill it again.
 """
 
-import logging
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -21,12 +19,8 @@ from turnkeep.stores.passages import Passages
 from turnkeep.stores.threads import Threads
 from turnkeep.stores.vectors import Searcher
 
-log = logging.getLogger("turnkeep")
-
 SEARCH_SECONDS = 3.0
 WRITE_SECONDS = 10.0
-REST_SECONDS = 30.0
-"""How long searches stay away after a failure."""
 
 _MOST_HITS = 16_384
 _DELETIONS = 1000
@@ -41,7 +35,6 @@ class MilvusVectors:
         self._collection = self._collections.name_for(space) if space else None
         self._target = f"{self.name} {space}"
         self._checked = self._exists = False
-        self._resting_until = 0.0
 
     def add(self, owner: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
         if not self._checked:  # a transaction is open, so this is no time to wait for a server that may be down
@@ -66,11 +59,10 @@ class MilvusVectors:
 
     def nearest(self, owner: int, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
         hits: Any = []
-        if limit and (within is None or len(within)) and time.monotonic() >= self._resting_until:
-            try:
-                hits = self._search(_filter(owner, within), query, min(limit, _MOST_HITS))
-            except StorageError as error:
-                log.warning("recall is using keywords alone for %d seconds: %s", REST_SECONDS, error)
+        with self._client() as client:
+            if (self._exists or self._find(client)) and limit and (within is None or len(within)):
+                condition, limit = _filter(owner, within), min(limit, _MOST_HITS)
+                hits = client.search(self._collection, [query.tolist()], condition, limit, timeout=SEARCH_SECONDS)[0]
         keys, cosines = [hit["passage"] for hit in hits], [hit["distance"] for hit in hits]
         return np.array(keys, np.int64), np.array(cosines, np.float32)
 
@@ -90,16 +82,9 @@ class MilvusVectors:
                 if not self._find(client):
                     self._db.query("DELETE FROM embedded WHERE target = ?", self._target)
             self._checked = True
-        self._resting_until = 0.0
 
     def close(self) -> None:
         self._milvus.close()
-
-    def _search(self, condition: str, query: Floats, limit: int) -> Any:
-        with self._client() as client:
-            if not (self._exists or self._find(client)):
-                return []
-            return client.search(self._collection, [query.tolist()], condition, limit, timeout=SEARCH_SECONDS)[0]
 
     def _deliver(self, client: Any, collection: str, deletions: list[Deletion]) -> None:
         client.load_collection(collection, timeout=WRITE_SECONDS)
@@ -117,7 +102,7 @@ class MilvusVectors:
             if not client.list_indexes(self._collection, timeout=SEARCH_SECONDS):
                 index = client.prepare_index_params()
                 index.add_index("vector", "FLAT", metric_type="COSINE")  # exact, as only one user's rows are compared
-                client.create_index(self._collection, index, timeout=WRITE_SECONDS)
+                client.create_index(self._collection, index, sync=False, timeout=WRITE_SECONDS)
             client.load_collection(self._collection, timeout=WRITE_SECONDS)
         self._exists = found
         return found
@@ -140,7 +125,6 @@ class MilvusVectors:
                 yield client
         except StorageError:
             self._checked = False
-            self._resting_until = time.monotonic() + REST_SECONDS
             raise
 
 

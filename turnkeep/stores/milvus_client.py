@@ -1,5 +1,6 @@
 """A connection to Milvus that is made on first use, and again after any failure."""
 
+import logging
 import os
 import sys
 import threading
@@ -17,6 +18,7 @@ CONNECT_SECONDS = 3.0
 
 _FORMS = "vector_index must be http://host:19530, https://user:password@host/database, or a path that ends in .db"
 
+_QUIET = logging.NullHandler()  # or Lite prints a traceback of each failure that we explain
 _lite_users: Counter[str] = Counter()  # the process runs one server a file, for all who open it
 _lite_lock = threading.Lock()
 
@@ -68,6 +70,7 @@ class Milvus:
             if self._client is None:
                 if self._is_lite:
                     Path(self.label).mkdir(0o700, parents=True, exist_ok=True)
+                    logging.getLogger("milvus_lite").addHandler(_QUIET)
                 options = {"token": ":".join(self._secrets), "timeout": CONNECT_SECONDS, "dedicated": True}
                 self._client = pymilvus().MilvusClient(self.label, **options)
             return self._client

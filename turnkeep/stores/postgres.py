@@ -79,7 +79,7 @@ class PgVectors(DatabaseVectors):
 class PostgresDatabase(Database):
     keeping_rows = "FOR KEY SHARE"
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, migrating: bool = False) -> None:
         self._url = PostgresUrl.read(url)
         self.label = self._url.label
         self._held = threading.local()
@@ -91,6 +91,8 @@ class PostgresDatabase(Database):
             with self._holding(connection):
                 if not self._is_set_up():
                     self._set_up()
+                if not migrating and self.value("SELECT to_regclass('unfinished_move') IS NOT NULL"):
+                    raise StorageError(f"{self.label} holds part of a copy: run `turnkeep migrate` again to finish it")
 
     def _is_set_up(self) -> bool:
         """Only reads, so a role that may not create tables can use those that another made."""
