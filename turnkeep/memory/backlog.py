@@ -11,6 +11,8 @@ from turnkeep.stores.leases import Leases
 log = logging.getLogger("turnkeep")
 
 SWEEP_SECONDS = 60.0
+SWEEP_SHARE = 0.01
+"""Looking through a million users takes seconds, so a worker spends at most this share of its time on it."""
 LONGEST_PAUSE_SECONDS = 900.0
 FLUSH_ATTEMPTS = 3
 
@@ -39,6 +41,7 @@ class Backlog:
         self._failures: dict[int | None, tuple[int, float]] = {}
         self._worker: threading.Thread | None = None
         self._closed = False
+        self._next_sweep = 0.0
 
     def wake(self, owner: int | None = None) -> None:
         with self._changed:
@@ -69,15 +72,15 @@ class Backlog:
             self._worker.join(timeout=1)  # a batch that takes longer is dropped, and stays owed
 
     def _run(self) -> None:
-        next_sweep = time.monotonic() + SWEEP_SECONDS
+        self._next_sweep = time.monotonic() + SWEEP_SECONDS
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._due or self._closed, next_sweep - time.monotonic())
+                self._changed.wait_for(lambda: self._due or self._closed, self._next_sweep - time.monotonic())
                 if self._closed:
                     return
-                if time.monotonic() >= next_sweep:
+                if time.monotonic() >= self._next_sweep:
                     self._due.add(None)
-                    next_sweep = time.monotonic() + SWEEP_SECONDS
+                    self._next_sweep = time.monotonic() + SWEEP_SECONDS
                 due, self._due = self._due, set()
             for asked in due:
                 try:
@@ -87,7 +90,10 @@ class Backlog:
 
     def _serve(self, asked: int | None) -> None:
         """One batch for each owner in turn, so that a long import does not starve the others."""
-        for owner in self._job.waiting(asked, eager=False):
+        began, owners = time.monotonic(), self._job.waiting(asked, eager=False)
+        if asked is None:
+            self._next_sweep = max(self._next_sweep, began + (time.monotonic() - began) / SWEEP_SHARE)
+        for owner in owners:
             paused = time.monotonic() < self._failures.get(owner, (0, 0.0))[1]
             if not self._closed and not paused and self._step(owner, eager=False):
                 self.wake(owner)

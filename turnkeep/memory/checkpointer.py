@@ -86,9 +86,8 @@ class Checkpointer(Checkpoints):
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """The copy has the same owner and transcript, so that it is guarded and can be forgotten."""
         parts = self._parts
-        with parts.db.transaction():
+        with self._between_erasures(str(source_thread_id)):
             if source := parts.threads.named(str(source_thread_id)):
-                parts.threads.lock_owner(source.owner)
                 parts.journal.copy(source, parts.threads.claim(source.user_id, str(target_thread_id)))
             super().copy_thread(source_thread_id, target_thread_id)
 
