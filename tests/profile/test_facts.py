@@ -165,9 +165,8 @@ def test_a_repeat_renews_a_fact(memory):
     tell(memory, "I'm vegan", "I live in Oslo", created_at="2020-01-01")
     tell(memory, "I'm a vegan")
     cutoff = datetime(2021, 1, 1, tzinfo=UTC).timestamp()
-    oslo, vegan = memory.facts("mei")
+    oslo, _ = memory.facts("mei")
     assert memory.parts.learner.expired(cutoff) == [("mei", oslo.id)]
-    assert prompt(memory, not_before=cutoff)[1] == [vegan.id]
 
 
 def test_the_block_is_dated_by_the_message_in_the_users_zone(memory):

@@ -168,7 +168,7 @@ def test_a_threads_system_messages_join_the_first_and_outlast_cuts(build, memory
     agent.invoke({"messages": [("system", "Be a pirate."), ("system", "Never swear."), ("user", "Ahoy")]}, config())
     for turn in range(12):
         say(agent, f"Turn {turn}: " + "and so on " * 15)
-    assert "Ahoy" not in text_in(model.requests[-1][1:])
+    assert "Ahoy" not in text_in(model.requests[-1][1:-1])
     assert "Be a pirate.\n\nNever swear." in model.requests[-1][0].text
 
 

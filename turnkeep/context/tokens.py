@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from turnkeep.text import Count
@@ -14,6 +14,9 @@ SAFETY_MARGIN = 1.2
 _SLICE = 20_000
 # Both vocabularies always split between a letter and a following space or stop, so cutting there is exact.
 _SAFE_CUT = re.compile(r"(?<=[^\W\d_])[ ,.，。]")
+# And they always split after a line break, unless a space or a slash follows.
+_LINE_START = re.compile(r"(?<=\n)(?=[^\s/])")
+_MOST_LINES = 200
 
 
 @cache
@@ -49,17 +52,23 @@ def counter_for(model_name: str | None) -> Count:
     except KeyError:
         encoding = ""
     if encoding in ("o200k_base", "cl100k_base"):
-        return cached(lambda text: count_tokens(text, encoding))
+        return _exact(encoding)
     return cached(_estimate)
+
+
+@cache
+def _exact(encoding: str) -> Count:
+    """A prompt is mostly lines that were counted before, so a text is counted by the line."""
+    of_line = cached(partial(count_tokens, encoding=encoding))
+    return cached(lambda text: sum(map(of_line, _LINE_START.split(text, _MOST_LINES))))
 
 
 def _estimate(text: str) -> int:
     """Many tokenizers spend a token on each digit, where o200k takes three at a time."""
-    tokens, digits = count_tokens(text), sum(map(text.count, "0123456789"))
+    tokens, digits = _exact("o200k_base")(text), sum(map(text.count, "0123456789"))
     return max(math.ceil(tokens * SAFETY_MARGIN), tokens + digits * 2 // 3)
 
 
-@lru_cache(maxsize=64)
 def cached(count: Count) -> Count:
     """Remember recent counts by hash, so that no text stays in the cache."""
     counts: dict[tuple[int, int], int] = {}
@@ -67,7 +76,7 @@ def cached(count: Count) -> Count:
     def cached_count(text: str) -> int:
         key = (hash(text), len(text))
         if (known := counts.get(key)) is None:
-            if len(counts) >= 4096:
+            if len(counts) >= 16384:
                 counts.clear()
             known = counts[key] = count(text)
         return known

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 
 from turnkeep.context.tokens import head
-from turnkeep.models.failures import status_of
+from turnkeep.models.failures import is_overflow, status_of
 from turnkeep.profile import proposals, rules
 from turnkeep.profile.own_words import own_words
 from turnkeep.profile.proposals import Proposal
@@ -34,7 +34,6 @@ MOST_FAILURES = 7
 _FRAMING_TOKENS = 16
 _KNOWN_FACTS = 30
 _SMALLEST_ROOM = 24
-_EVER = -1e18
 
 
 class _Model(NamedTuple):
@@ -110,8 +109,8 @@ class Extraction:
     def _known(self, owner: int, pieces: list[_Piece], model: _Model) -> list[Statement]:
         """The facts that these messages might replace, as far as there is room."""
         said = [piece.text for piece in pieces]
-        bearing = self._facts.bearing_on(owner, " ".join(said), _KNOWN_FACTS // 2, _EVER)
-        known = list(dict.fromkeys(bearing + self._facts.foremost(owner, _KNOWN_FACTS, _EVER)))[:_KNOWN_FACTS]
+        bearing = self._facts.bearing_on(owner, " ".join(said), _KNOWN_FACTS // 2)
+        known = list(dict.fromkeys(bearing + self._facts.foremost(owner, _KNOWN_FACTS)))[:_KNOWN_FACTS]
         budget = model.room + _size(proposals.request([""], [""]), model.count)
         while known and _size(proposals.request([row.text for row in known], said), model.count) > budget:
             known = known[: len(known) * 3 // 4]
@@ -123,6 +122,8 @@ class Extraction:
             reply = model.ask(proposals.request([row.text for row in known], said))
             return proposals.accepted(reply, said, len(known), self._terms)
         except Exception as error:
+            if is_overflow(error) and model.room >= 8 * _SMALLEST_ROOM:
+                self._model = model._replace(room=model.room // 2)
             if failures + 1 < MOST_FAILURES or _is_outage(error):
                 self.queue.note_failure(piece.row.key for piece in pieces)
                 raise

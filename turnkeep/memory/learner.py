@@ -3,7 +3,8 @@
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime, tzinfo
+from datetime import tzinfo
+from itertools import islice
 from typing import Any
 
 from langgraph.store.base import BaseStore
@@ -17,7 +18,7 @@ from turnkeep.profile import rules
 from turnkeep.profile.facts import CORE, Fact
 from turnkeep.profile.support import surviving_quote
 from turnkeep.search.terms import terms
-from turnkeep.stores.archive import Archive, StoredMessage
+from turnkeep.stores.archive import Archive, StoredMessage, moment
 from turnkeep.stores.database import Database
 from turnkeep.stores.facts import Facts, Statement
 from turnkeep.stores.preferences import Change, Preferences, PreferenceSource
@@ -26,7 +27,6 @@ from turnkeep.text import FORGOTTEN, Count, block, map_strings, quoted, storable
 
 MAX_FACT_CHARACTERS = 1000
 
-_EVER = -1e18
 _SHORTEST_LINE_TOKENS = 10
 _QUESTION_CHARACTERS = 1000
 
@@ -65,24 +65,31 @@ class Learner:
         if extract and spoken:
             self._extraction.queue.add(thread.owner, [row.key for row in spoken])
 
-    def facts(self, owner: int, *, history: bool = False, not_before: float | None = None) -> list[Fact]:
-        return self._facts.listed(owner, history=history, not_before=_EVER if not_before is None else not_before)
+    def facts(self, owner: int, *, history: bool = False) -> list[Fact]:
+        return self._facts.listed(owner, history=history)
 
     def prompt_block(
-        self, owner: int, question: str, *, max_tokens: int, count: Count, zone: tzinfo, not_before: float | None = None
+        self, owner: int, question: str, *, max_tokens: int, count: Count, zone: tzinfo, visible: str = ""
     ) -> tuple[str, list[str]]:
-        """The facts for a prompt, oldest first, and their ids."""
-        since = _EVER if not_before is None else not_before
+        """The facts for a prompt, oldest first, and their ids. One whose words are `visible` there is left out."""
+
+        def lines(rows: list[Statement]) -> dict[Statement, str]:
+            return {row: _line(row, zone) for row in rows if row.message is None or row.quote not in visible}
+
         most = max(max_tokens, 0) // _SHORTEST_LINE_TOKENS + 1
-        foremost = self._facts.foremost(owner, most, since)
-        shown = _fitting(foremost, max_tokens, count, zone)
-        if len(shown) < len(foremost) or len(foremost) == most:
+        candidates = self._facts.foremost(owner, most)
+        shown = _fitting(foremost := lines(candidates), max_tokens, count)
+        if len(shown) < len(foremost) or len(candidates) == most:
             ends = f"{question[:_QUESTION_CHARACTERS]} {question[_QUESTION_CHARACTERS:][-_QUESTION_CHARACTERS:]}"
+            bearing = lines(self._facts.bearing_on(owner, ends, most))
             # A request for a recipe shares no word with an allergy, so chance matches must leave room for it.
-            bearing = _fitting(self._facts.bearing_on(owner, ends, most, since), max_tokens, count, zone)
-            bearing = _fitting(bearing, max_tokens // 2, count, zone) or bearing[:1]
-            shown = _fitting(list(dict.fromkeys(bearing + foremost)), max_tokens, count, zone)
-        return _block(shown, zone), [row.fact_id for row in sorted(shown, key=_in_time)]
+            bearing = _fitting(bearing, max_tokens // 2, count) or dict(
+                islice(_fitting(bearing, max_tokens, count).items(), 1)
+            )
+            shown = _fitting(bearing | foremost, max_tokens, count)
+        while shown and count(_block(shown)) > max_tokens:  # counts do not always add up
+            shown.popitem()
+        return _block(shown), [row.fact_id for row in sorted(shown, key=_in_time)]
 
     def add(self, user_id: str, text: str, *, replaces: str | None = None) -> Fact:
         """Add a fact by hand. The fact that it `replaces` becomes history."""
@@ -99,7 +106,7 @@ class Learner:
                 row = row.replacing(old[-1], slotless=not claim.slot)
                 row = row._replace(stated_at=max(row.stated_at, old[-1].stated_at))
             fact_id = self._facts.record(row, uuid.uuid4().hex)
-            return self._facts.listed(owner, history=True, not_before=_EVER, fact_id=fact_id)[0]
+            return self._facts.listed(owner, history=True, fact_id=fact_id)[0]
 
     def sources(self, owner: int, fact_id: str) -> list[tuple[int, str]]:
         """The key of each message that stated a fact, with the quotation."""
@@ -184,21 +191,19 @@ def _in_time(row: Statement) -> tuple[float, int]:
 
 
 def _line(row: Statement, zone: tzinfo) -> str:
-    return f"{datetime.fromtimestamp(row.stated_at, zone).date()} {quoted(row.text)}"
+    return f"{moment(row.stated_at).astimezone(zone).date()} {quoted(row.text)}"
 
 
-def _block(rows: list[Statement], zone: tzinfo) -> str:
-    return block("facts", [_line(row, zone) for row in sorted(rows, key=_in_time)])
+def _block(lines: dict[Statement, str]) -> str:
+    return block("facts", [lines[row] for row in sorted(lines, key=_in_time)])
 
 
-def _fitting(rows: list[Statement], max_tokens: int, count: Count, zone: tzinfo) -> list[Statement]:
+def _fitting(lines: dict[Statement, str], max_tokens: int, count: Count) -> dict[Statement, str]:
     """As many as fit, by preference in the order given."""
-    taken: list[Statement] = []
-    room = max_tokens - count(block("facts", [""])) if rows else 0
-    for row in rows:
-        if (cost := count(f"{_line(row, zone)}\n")) <= room:
-            taken.append(row)
+    taken = {}
+    room = max_tokens - count(block("facts", [""])) if lines else 0
+    for row, line in lines.items():
+        if (cost := count(f"{line}\n")) <= room:
+            taken[row] = line
             room -= cost
-    while taken and count(_block(taken, zone)) > max_tokens:  # counts do not always add up
-        taken.pop()
     return taken

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import EllipsisType
 from typing import Any, Self
 
@@ -62,8 +62,11 @@ def _budget_for(base_url: str | None) -> int | None:
     return default_prompt_tokens(Settings(base_url=base_url))
 
 
+_cached_counter = lru_cache(maxsize=16)(cached)
+
+
 def counter(policy: Policy, model: BaseChatModel | None) -> Count:
-    return cached(policy.token_counter) if policy.token_counter else counter_for(model and name_of(model))
+    return _cached_counter(policy.token_counter) if policy.token_counter else counter_for(model and name_of(model))
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
 from itertools import count
 from typing import NamedTuple
 
 from turnkeep.profile.facts import Claim, Fact, digest, normalised
+from turnkeep.stores.archive import moment
 from turnkeep.stores.database import Database, among
 
 ID_CHARACTERS = 10
@@ -128,24 +128,24 @@ class Facts:
     def made_in(self, messages: Iterable[int]) -> list[Statement]:
         return self._select(f"message IN {among(messages)} ORDER BY key")
 
-    def listed(self, owner: int, *, history: bool, not_before: float, fact_id: str | None = None) -> list[Fact]:
+    def listed(self, owner: int, *, history: bool, fact_id: str | None = None) -> list[Fact]:
         """Oldest first."""
         sql = f"""SELECT fact_id, s.text, quote, thread_id, message_id, stated_at, superseded_at FROM statements s
             LEFT JOIN messages m ON m.key = s.message LEFT JOIN threads t ON t.key = m.thread
-            WHERE s.owner = ? AND {"latest = 1" if history else _CURRENT} AND stated_at >= ?
+            WHERE s.owner = ? AND {"latest = 1" if history else _CURRENT}
             {"AND fact_id = ?" if fact_id else ""} ORDER BY stated_at, s.key"""
-        rows = self._db.query(sql, owner, not_before, *([fact_id] if fact_id else []))
+        rows = self._db.query(sql, owner, *([fact_id] if fact_id else []))
         return [
             Fact(fact, text, quote, thread, message, moment(at), None if ended is None else moment(ended))
             for fact, text, quote, thread, message, at, ended in rows
         ]
 
-    def foremost(self, owner: int, limit: int, not_before: float) -> list[Statement]:
+    def foremost(self, owner: int, limit: int) -> list[Statement]:
         """Current facts: the weightiest first, then the most recent."""
         order = "ORDER BY weight DESC, stated_at DESC, key DESC LIMIT ?"
-        return self._select(f"owner = ? AND {_CURRENT} AND stated_at >= ? {order}", owner, not_before, limit)
+        return self._select(f"owner = ? AND {_CURRENT} {order}", owner, limit)
 
-    def bearing_on(self, owner: int, text: str, limit: int, not_before: float) -> list[Statement]:
+    def bearing_on(self, owner: int, text: str, limit: int) -> list[Statement]:
         """Current facts that share terms with a text, best first. A rare term counts for more."""
         if not (terms := list(dict.fromkeys(self._terms(text)))):
             return []
@@ -160,7 +160,7 @@ class Facts:
         if not (best := sorted(scores, key=lambda fact_id: -scores[fact_id])[: 4 * limit]):
             return []
         rows = self._select(f"owner = ? AND latest = 1 AND fact_id IN ({','.join('?' * len(best))})", owner, *best)
-        rows = [row for row in rows if row.superseded_at is None and row.stated_at >= not_before]
+        rows = [row for row in rows if row.superseded_at is None]
         return sorted(rows, key=lambda row: (scores[row.fact_id], row.weight, row.stated_at), reverse=True)[:limit]
 
     def stated_before(self, before: float, owner: int | None) -> list[tuple[str, str]]:
@@ -192,7 +192,3 @@ class Facts:
     def _select(self, condition: str, *values: object) -> list[Statement]:
         rows = self._db.query(f"SELECT key, {_COLUMNS}, superseded_at FROM statements WHERE {condition}", *values)
         return [Statement(*row) for row in rows]
-
-
-def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)

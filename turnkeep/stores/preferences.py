@@ -9,8 +9,8 @@ from langgraph.store.base import BaseStore
 
 from turnkeep.profile.facts import digest
 from turnkeep.profile.preferences import Choice, joined, parts_of
+from turnkeep.stores.archive import moment
 from turnkeep.stores.database import Database, among
-from turnkeep.stores.facts import moment
 from turnkeep.stores.keyvalue import user_namespace
 from turnkeep.text import storable
 

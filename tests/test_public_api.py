@@ -1,0 +1,63 @@
+"""The public surface, as released. Lines may be added to the snapshot; none may change or go."""
+
+import argparse
+import dataclasses
+import inspect
+import warnings
+from pathlib import Path
+
+import turnkeep
+from turnkeep.cli.arguments import parser
+from turnkeep.graph.compiled import MemoryGraph
+from turnkeep.memory.erasure import ErasedMessage, Erasure
+from turnkeep.memory.importing import ImportReport
+from turnkeep.memory.views import Thread, TurnContext
+from turnkeep.middleware import MemoryMiddleware
+from turnkeep.profile.facts import Fact
+from turnkeep.search.results import Hit, Recall
+
+SNAPSHOT = Path(__file__).with_name("public_api.txt")
+
+
+def signature(name, function):
+    """Names, kinds and plain defaults: annotations are free to change."""
+    parameters = [
+        each.replace(annotation=each.empty, default=each.default if is_plain(each.default) else ...)
+        for each in inspect.signature(function).parameters.values()
+    ]
+    return f"{name}{inspect.Signature(parameters)}".replace("Ellipsis", "...")
+
+
+def is_plain(default):
+    return default is inspect.Parameter.empty or len(repr(default)) < 12
+
+
+def python_surface():
+    with warnings.catch_warnings(action="ignore"):
+        from turnkeep.history import ChatHistory
+    for name in turnkeep.__all__:
+        thing = getattr(turnkeep, name)
+        if name.endswith(("Error", "State")):
+            yield f"{name}: {', '.join(base.__name__ for base in thing.__bases__)}"
+            continue
+        yield signature(name, thing)
+        for member in vars(thing) if inspect.isclass(thing) else ():
+            value = getattr(thing, member)
+            if not member.startswith("_") and (callable(value) or isinstance(value, property)):
+                yield signature(f"{name}.{member}", value) if callable(value) else f"{name}.{member}"
+    yield from (signature(kind.__name__, kind) for kind in (MemoryMiddleware, ChatHistory))
+    yield from (signature(f"graph.{name}", getattr(MemoryGraph, name)) for name in ("compact", "for_server"))
+    for kind in (Recall, Hit, Fact, Thread, TurnContext, Erasure, ErasedMessage, ImportReport):
+        yield f"{kind.__name__}: {', '.join(field.name for field in dataclasses.fields(kind))}"
+
+
+def command_surface():
+    # argparse has no public way to list what a parser takes.
+    (commands,) = [action for action in parser()._actions if isinstance(action, argparse._SubParsersAction)]
+    for name, command in commands.choices.items():
+        flags = ["|".join(action.option_strings) or action.dest.upper() for action in command._actions[1:]]
+        yield f"turnkeep {name} {' '.join(flags)}"
+
+
+def test_the_public_surface_is_as_released():
+    assert [*python_surface(), *command_surface()] == SNAPSHOT.read_text().splitlines()
