@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from random import Random
 
 import pytest
 
@@ -40,6 +41,12 @@ def server(tmp_path_factory):
         process.kill()
 
 
+class Varied(Topics):
+    def embed_query(self, text):
+        random = Random(text)
+        return [value + random.random() for value in super().embed_query(text)]
+
+
 def held(memory, address):
     """The keys of the passages that Milvus has vectors of."""
     with closing(Milvus(address)) as milvus, milvus.client() as client:
@@ -66,6 +73,21 @@ def test_vectors_go_to_milvus_and_users_are_filtered_before_the_search(url, lite
         assert "dog" not in memory.recall("mei", "puppy", max_tokens=500, thread_id=f"mei: {TRAIN}").text
         assert memory.flush() and not model.embedded
         assert held(memory, lite) == passages(memory) and not memory.parts.db.query("SELECT 1 FROM vectors")
+
+
+def test_a_long_history_is_ranked_as_it_is_without_milvus(path, lite):
+    said = [
+        ("user", f"{SAID[number % 3]} {SAID[number % 7 % 3] * (number % 5 == 0)} {number}") for number in range(600)
+    ]
+    scores = []
+    for url, index in ((":memory:", None), (path, lite)):
+        with Memory(url, embeddings=Varied(), vector_index=index) as memory:
+            memory.add(
+                "mei", "t1", [{"role": role, "content": text, "created_at": "2025-01-01"} for role, text in said]
+            )
+            assert memory.flush()
+            scores.append({hit.text: hit.score for hit in memory.recall("mei", "puppy", max_tokens=100).hits})
+    assert scores[0] and scores[1] == pytest.approx(scores[0], abs=0.02)
 
 
 def test_forgetting_has_reached_milvus_when_it_returns(url, lite):

@@ -66,6 +66,14 @@ class MilvusVectors:
         keys, cosines = [hit["passage"] for hit in hits], [hit["distance"] for hit in hits]
         return np.array(keys, np.int64), np.array(cosines, np.float32)
 
+    def mean(self, owner: int, passages: Ints) -> Floats | None:
+        with self._client() as client:
+            if not (self._exists or self._find(client)):
+                return None
+            rows = client.query(self._collection, _filter(owner, passages), ["vector"], timeout=SEARCH_SECONDS)
+        vectors = np.array([row["vector"] for row in rows], np.float32)
+        return vectors.mean(axis=0) if len(rows) == len(passages) else None
+
     def needs_upkeep(self) -> bool:
         return bool((self._collection and not self._checked) or self._collections.deletions(1))
 
@@ -129,10 +137,19 @@ class MilvusVectors:
 
 
 class _Search:
-    nbytes = 0
-
     def __init__(self, index: MilvusVectors, owner: int) -> None:
         self._index, self._owner = index, owner
+        self._means: dict[bytes, Floats] = {}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(len(asked) + mean.nbytes for asked, mean in self._means.items())
+
+    def mean(self, passages: Ints, size: int) -> Floats | None:
+        if (asked := passages.tobytes()) not in self._means:
+            mean = self._index.mean(self._owner, passages)
+            self._means = {} if mean is None else {asked: mean}
+        return self._means.get(asked)
 
     def nearest(self, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
         return self._index.nearest(self._owner, query, limit, within)
