@@ -20,6 +20,7 @@ from turnkeep.search.terms import terms
 
 BUDGET_SHARES = (0.125, 0.25, 0.5, 1, 2)
 METHODS = ("Last N", "BM25", "Vector top-k", "Hybrid (RRF)", "turnkeep, keywords", "turnkeep")
+IN_GRAPH = "as in the graph: "
 
 
 class Baselines:
@@ -77,6 +78,10 @@ def measure(data, budgets, url, embeddings):
             for question in user["questions"]:
                 query, now = question["query"], datetime.fromisoformat(question["asked_at"])
                 evidence, rankings = [texts[key] for key in question["evidence"]], baselines.rankings(query)
+                for method, memory in zip(METHODS[-2:], (keywords, default), strict=True):
+                    owner, budget = memory.parts.threads.owner(user_id), data["max_tokens"]
+                    text = memory.parts.recaller.recall(owner, query, max_tokens=budget, now=now, selective=True).text
+                    results[IN_GRAPH + method, budget].append((number % 2, "", evidence_shown(evidence, text)))
                 for budget in budgets:
                     recalled = {method: baselines.packed(order, budget) for method, order in rankings.items()}
                     for method, memory in zip(METHODS[-2:], (keywords, default), strict=True):
@@ -104,7 +109,7 @@ def report(sets, results):
             rows = results[name][method, data["max_tokens"]]
             kinds = ", ".join(f"{kind} {mean(rows, kind=kind):.2f}" for kind in sorted({row[1] for row in rows}))
             print(f"\n{name}, {method}: fitted users {mean(rows, half=0):.3f}, the others {mean(rows, half=1):.3f}")
-            print(f"  by kind: {kinds}")
+            print(f"  {IN_GRAPH}{mean(results[name][IN_GRAPH + method, data['max_tokens']]):.3f}\n  by kind: {kinds}")
 
 
 def plot(results, path):

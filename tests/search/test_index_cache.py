@@ -3,12 +3,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.search.shelf import Shelf, Topics
 from turnkeep.memory import index_cache
-from turnkeep.search import postings
+from turnkeep.search import index, postings
 from turnkeep.stores.passages import Passages
 
 
 def test_scores_do_not_depend_on_the_caches_history(db, monkeypatch):
     monkeypatch.setattr(postings, "_TAIL", 16)
+    monkeypatch.setattr(index, "_AT_ONCE", 20)
+    monkeypatch.setattr(index, "_SAMPLE", 16)
     chance, writer, reader, rows = random.Random(1), Shelf(db, Topics()), Shelf(db, Topics()), []
     words = ["dog", "train", "doctor", "tulip", "花生", "garden", "Oslo", "piano.", "yesterday", "you?"]
 

@@ -170,7 +170,7 @@ def test_another_users_text_changes_no_score(db):
     assert shelf.found("tulips", thread=theirs[0].thread) == []
 
 
-@pytest.mark.parametrize("query", ["那它呢？", "and how old is it?", "why?"])
+@pytest.mark.parametrize("query", ["那它呢？", "and how old is it?", "why?", "how much", "And her?"])
 def test_a_short_follow_up_is_searched_with_its_context(shelf, query):
     shelf.scatter("乌龟 tortoise Herbert hatched in 1990", "My bicycle is red")
     context = ["Tell me about my tortoise 乌龟", "Gladly."]
@@ -202,6 +202,12 @@ def test_small_talk_recalls_nothing_and_embeds_nothing(db, query):
     shelf.say(query, "My dog is great, thanks", "你好，我的狗很好")
     shelf.flush()
     assert shelf.found(query, selective=True, context=["my dog"]) == embeddings.queries == []
+
+
+@pytest.mark.parametrize("query", ["Can I ask you something?", "Tell me something", "我想问个问题"])
+def test_a_preamble_is_not_an_overview(shelf, query):
+    shelf.say("Help me repot a fern")
+    assert shelf.found(query, selective=True) == []
 
 
 def test_weak_matches_do_not_fill_the_budget(shelf):
