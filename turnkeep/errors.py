@@ -21,5 +21,10 @@ class ModelError(TurnkeepError):
     """A model could not be loaded, or gave an unusable answer."""
 
 
+class Superseded(TurnkeepError):
+    def __init__(self) -> None:
+        super().__init__("another turn took this thread while this one was paused: send the message again")
+
+
 def missing_extra(feature: str, extra: str) -> UsageError:
     return UsageError(f"{feature} needs the '{extra}' extra: in turnkeep's checkout, run pip install '.[{extra}]'")

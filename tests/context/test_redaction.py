@@ -1,7 +1,8 @@
 import pytest
 from langchain_core.messages import AIMessage
 
-from turnkeep.context.redaction import Needles, Redaction
+from turnkeep.context.needles import Needles
+from turnkeep.context.redaction import Redaction
 
 
 @pytest.mark.parametrize(
@@ -15,6 +16,8 @@ from turnkeep.context.redaction import Needles, Redaction
         ("I'm ill", "I’m ill today", "[…] today"),
         ("花生", '{"food": "\\u82b1\\u751f"}', '{"food": "[…]"}'),
         ("a.*b%", "a.*b% but not axxb", "[…] but not axxb"),
+        ("13812345678", "call 138 1234 5678 now", "call […] now"),
+        ("在用iPhone", "我 在用  iPhone 15", "我 […] 15"),
         ("哈哈", "哈哈哈！", "[…]！"),
     ],
 )

@@ -23,6 +23,8 @@ def test_an_unknown_model_gets_a_margin_and_a_token_for_each_digit():
     prose = "the harbour at dawn " * 50
     assert counter_for("qwen-plus")(prose) >= 1.2 * count_tokens(prose)
     assert counter_for("qwen-plus")("314159265" * 10) >= 90
+    chinese = "窗外的梧桐叶落了一地，" * 20
+    assert counter_for("qwen-plus")(chinese) < count_tokens(chinese, "cl100k_base") <= counter_for(None)(chinese)
 
 
 def test_an_excerpt_fits_and_is_marked():

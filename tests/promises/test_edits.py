@@ -106,3 +106,18 @@ def test_only_recent_checkpoints_are_kept(build, url):
             say(agent, f"m{number}")
         assert len(list(agent.get_state_history(config()))) == 3
         assert len(agent.get_state(config()).values["messages"]) == 12
+
+
+def test_switching_between_branches_that_were_cut_restores_each_whole(build, url):
+    with Memory(url, embeddings=None, keep_checkpoints=200) as memory:
+        agent, tips = build(StrictModel(), memory, max_turns=2), {}
+        say(agent, "root")
+        root = agent.get_state(config())
+        for branch in "ab":
+            agent.invoke({"messages": f"{branch}0"}, as_mei(root))
+            for number in range(1, 6):
+                say(agent, f"{branch}{number}")
+            tips[branch] = agent.get_state(config())
+        for branch in "ab":
+            agent.invoke({"messages": f"{branch}6"}, as_mei(tips[branch]))
+            assert texts(memory.history("mei", "t1"))[::2] == ["root", *(f"{branch}{number}" for number in range(7))]

@@ -223,3 +223,35 @@ def test_tool_schemas_that_cannot_fit_are_refused(build, memory):
     verbose = tool("verbose", description="Does a thing. " * 200)(lambda: "")
     with pytest.raises(UsageError, match="raise the budget"):
         say(build(StrictModel(), memory, tools=[verbose], max_prompt_tokens=300), "hi")
+
+
+def test_a_failed_input_of_several_messages_is_kept_once(build, memory):
+    agent = build(StrictModel(reply=script(TimeoutError())), memory)
+    given = {"messages": [("system", "Be brief."), ("user", "one"), ("assistant", "1"), ("user", "two")]}
+    with pytest.raises(TimeoutError):
+        agent.invoke(given, config())
+    agent.invoke(given, config())
+    assert texts(memory.history("mei", "t1")) == ["Be brief.", "one", "1", "two", "ok"]
+
+
+def test_a_refused_message_does_not_jam_its_thread(build, memory, monkeypatch):
+    for module in ("turnkeep.messages", "turnkeep.memory.window"):
+        monkeypatch.setattr(f"{module}.MAX_TEXT_CHARACTERS", 1000)
+    dump = tool("dump", description="Dump it all.")(lambda: "x " * 1000)
+    agent = build(StrictModel(reply=script(calling("dump", {}))), memory, tools=[dump])
+    say(agent, "Go")
+    with pytest.raises(UsageError, match="the limit is"):
+        say(agent, "y " * 1000)
+    say(agent, "hi")
+    first, _, result, *rest = texts(memory.history("mei", "t1"))
+    assert [first, *rest] == ["Go", "ok", "hi", "ok"] and result.endswith("[shortened] ")
+
+
+def test_extraction_keeps_to_the_budget_and_the_model_of_the_users_own_turn(build, memory):
+    own, other = (StrictModel(reply=lambda _: '{"facts": []}', limit=1000) for _ in range(2))
+    agent = build(StrictModel(), memory, memory_model=own, summarize=False)
+    build(StrictModel(), memory, memory_model=other)
+    for number in range(6):
+        say(agent, f"I rode {number} miles. " + "It was a long way round. " * 60, max_prompt_tokens=1000)
+    memory.flush()
+    assert len(own.requests) > 2 and not own.refusals and not other.requests

@@ -12,7 +12,7 @@ from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 
 from tests.fakes import StrictModel, bytes_of, calling, config, say, script, texts
-from turnkeep import Memory, Policy, UsageError
+from turnkeep import Memory, Policy, UsageError, search_memory
 
 
 def parrot(messages):
@@ -234,3 +234,54 @@ def test_an_unclear_target_erases_nothing(memory, target):
     with pytest.raises(UsageError):
         memory.forget("mei", **target)
     assert texts(memory.history("mei", "t1")) == ["a … b"]
+
+
+def test_a_text_of_several_sentences_goes_from_extracts_too(build, memory, url):
+    text = "I live in Lisbon. My locker code is 884213."
+    agent = build(StrictModel(reply=parrot), memory, max_turns=0)
+    for each in (text, "Tea is lovely.", "Bye"):
+        say(agent, each)
+    memory.forget("mei", text=text)
+    assert "884213" not in everything_in(memory, url) and "Tea is lovely." in memory.threads("mei")[0].summary
+
+
+@pytest.mark.parametrize("by", ["thread_id", "message_id"])
+def test_chance_likenesses_and_the_users_own_repeats_survive(build, memory, by):
+    answer = "Quicksort is a comparison sort; it takes 1500 or 215000 steps. The capital of France is Paris. "
+    agent = build(StrictModel(reply=script("Paris, lovely.", answer + "You live in Paris.")), memory)
+    agent.invoke(
+        {"messages": {"id": "m", "role": "user", "content": "I live in Paris. Rent is 1500. I am a nurse."}}, config()
+    )
+    say(agent, "I am a nurse. Explain quicksort.", "t2")
+    memory.forget("mei", **{by: {"thread_id": "t1", "message_id": "m"}[by]})
+    assert texts(memory.history("mei", "t2")) == ["I am a nurse. Explain quicksort.", answer + "You live in […]."]
+    assert "Paris" not in repr(memory.history("mei", "t1"))
+
+
+def test_numbers_and_ids_in_tool_arguments_and_interrupts_go(build, memory, url):
+    @tool
+    def dial(phone: int, id: str) -> str:
+        """Ring a number."""
+        return interrupt({"id": id, "phone": phone})
+
+    model = StrictModel(reply=script(calling("dial", {"phone": 13812345678, "id": "E13812345678"})))
+    build(model, memory, tools=[dial]).invoke({"messages": "Ring home"}, config())
+    memory.forget("mei", text="13812345678")
+    assert "13812345678" not in everything_in(memory, url)
+
+
+def test_a_threads_replies_go_from_search_results_elsewhere(build, memory, url):
+    memory.add("mei", "clinic", [("user", "Results?"), ("assistant", "The biopsy shows a benign lipoma.")])
+    model = StrictModel(reply=script(calling("search_memory", {"query": "biopsy"})))
+    say(build(model, memory, tools=[search_memory(memory)], recall=False), "Look it up")
+    assert "lipoma" in model.prompt
+    memory.forget("mei", thread_id="clinic")
+    assert "lipoma" not in everything_in(memory, url)
+
+
+def test_a_partly_forgotten_message_can_still_be_edited(build, memory):
+    agent = build(StrictModel(), memory)
+    agent.invoke({"messages": {"id": "m", "role": "user", "content": "code 884213, meet on Monday"}}, config())
+    memory.forget("mei", text="884213")
+    agent.update_state(config(), {"messages": [{"id": "m", "role": "user", "content": "meet on Friday"}]})
+    assert memory.history("mei", "t1")[0].text == "meet on Friday"

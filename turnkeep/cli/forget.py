@@ -25,7 +25,7 @@ def run_forget(args: argparse.Namespace, memory: Memory) -> int:
 def forget_after_asking(memory: Memory, user_id: str, read: Read | None, **target: Any) -> bool:
     """False if the user declined."""
     if not (preview := memory.forget(user_id, dry_run=True, **target)):
-        memory.parts.eraser.purge()  # an earlier erasure may have been interrupted before this step
+        memory.forget(user_id, **target)  # for what no preview lists: checkpoints, and an interrupted erasure's bytes
         show("Nothing matches.")
         return True
     _show_preview(preview)

@@ -11,17 +11,18 @@ _CODE = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+(?:[-_@.][A-Za-z0-9]+)*")
 _ENDS = " .!?。！？，,；;：:"
 
 
-def is_distinctive(text: str) -> bool:
-    """ "Thanks a lot" is in many conversations by chance; a phone number or a longer phrase is not."""
-    return len(text) >= 16 or len(_HAN.findall(text)) >= 4 or _is_code(text)
-
-
 def distinctive_parts(text: str) -> Iterator[str]:
     """Its sentences, since recall and summaries repeat those, and the codes and numbers in it."""
     for sentence in sentences(text.replace(FORGOTTEN, "\n")):
-        if is_distinctive(sentence := sentence.strip(_ENDS)):
+        # "Thanks a lot" is in many conversations by chance; a longer phrase is not.
+        if len(sentence := sentence.strip(_ENDS)) >= 16 or len(_HAN.findall(sentence)) >= 4 or _is_code(sentence):
             yield sentence
     yield from filter(_is_code, _CODE.findall(text))
+
+
+def is_common(part: str) -> bool:
+    """Whether a short number, such as 1500, could as well stand for something else."""
+    return part.replace(".", "").isdigit() and len(part) < 6
 
 
 def _is_code(text: str) -> bool:

@@ -1,122 +1,25 @@
-"""Finding forgotten text however it is cased, spaced or composed, and cutting it out."""
+"""Cutting forgotten text out of messages and graph state, leaving their shape intact."""
 
 import dataclasses
-import hashlib
 import json
 import re
-import secrets
-import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any, Self
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage
 from langgraph.types import Send
 from pydantic import BaseModel
 
-from turnkeep.text import FORGOTTEN, map_strings
+from turnkeep.context.needles import Needles
+from turnkeep.text import FORGOTTEN
 
-_PREFIX = 6
-_SPACES = re.compile(" {2,}")
-_SHORT_WORD = re.compile("[a-z]{1,4}")
-_LETTER = re.compile("[a-z]")
-_WORD_ENDING = re.compile("s?(?![a-z])")
-_LOOKALIKES = {"‹": "<", "’": "'", "‘": "'", "“": '"', "”": '"', "\0": "\ufffd"}
-_STRUCTURE = ("type", "id", "tool_call_id", "status", "role", "mime_type", "base64")
+Cut = Callable[[str], str]
 
-
-class _Folding(dict[int, str]):
-    def __missing__(self, code: int) -> str:
-        character = chr(code)
-        plain = " " if character.isspace() else unicodedata.normalize("NFKD", character).casefold()
-        self[code] = _LOOKALIKES.get(plain, plain)
-        return self[code]
-
-
-_FOLDING = _Folding()
-
-
-def folded(text: str) -> str:
-    return _SPACES.sub(" ", text.translate(_FOLDING))
-
-
-def _origins(text: str) -> list[int]:
-    """For each character of `folded(text)`, where in `text` it came from."""
-    origins, previous = [], ""
-    for position, original in enumerate(text):
-        for character in _FOLDING[ord(original)]:
-            if character != " " or previous != " ":
-                origins.append(position)
-            previous = character
-    return origins
-
-
-@lru_cache(maxsize=1)
-def _hasher(salt: str) -> Callable[[str], str]:
-    return lambda text: hashlib.blake2s((salt + text).encode(errors="replace"), digest_size=10).hexdigest()
-
-
-class Needles:
-    """Texts to find. One of up to four Latin letters matches only as a word: "Ann" is not in "planning"."""
-
-    def __init__(self, texts: Iterable[str] = ()) -> None:
-        # A tool's JSON may spell a text with escapes.
-        spellings = (spelling for text in texts for spelling in (text, json.dumps(text)[1:-1]))
-        self.texts = {needle for spelling in spellings if (needle := folded(spelling).strip())}
-        self._digest: Callable[[str], str] = str
-        self._index(self._entries(str))
-
-    def sealed(self) -> list[Any]:
-        """The same needles as JSON that holds only salted hashes."""
-        salt = secrets.token_hex(8)
-        return [salt, self._entries(_hasher(salt))]
-
-    @classmethod
-    def unsealed(cls, sealed: list[Any]) -> Self:
-        needles = cls()
-        needles._digest = _hasher(sealed[0])
-        needles._index(sealed[1])
-        return needles
-
-    def _entries(self, digest: Callable[[str], str]) -> list[tuple[str, int, str, bool]]:
-        return [
-            (digest(text[:_PREFIX]), len(text), digest(text), bool(_SHORT_WORD.fullmatch(text))) for text in self.texts
-        ]
-
-    def _index(self, entries: Iterable[tuple[str, int, str, bool]]) -> None:
-        self._by_prefix: dict[int, dict[str, list[tuple[int, str, bool]]]] = defaultdict(dict)
-        for prefix, length, whole, is_word in entries:
-            self._by_prefix[min(length, _PREFIX)].setdefault(prefix, []).append((length, whole, is_word))
-
-    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
-        if 0 < len(self.texts) <= 200 and not any(needle in text for needle in self.texts):
-            return
-        for width, candidates in self._by_prefix.items():
-            for start in range(len(text) - width + 1):
-                for length, whole, is_word in candidates.get(self._digest(text[start : start + width]), ()):
-                    end = start + length
-                    if self._digest(text[start:end]) == whole and (not is_word or _stands_alone(text, start, end)):
-                        yield start, end
-
-    def found_in(self, text: str) -> set[str]:
-        plain = folded(text) if self._by_prefix else ""
-        return {plain[start:end] for start, end in self._spans(plain)}
-
-    def cut_from(self, text: str) -> str:
-        spans = sorted(self._spans(folded(text))) if self._by_prefix else []
-        if not spans:
-            return text
-        origins, kept, position = _origins(text), [], 0
-        for start, end in spans:
-            if origins[start] >= position:
-                kept += [text[position : origins[start]], FORGOTTEN]
-            position = max(position, origins[end - 1] + 1)
-        return "".join([*kept, text[position:]])
-
-
-def _stands_alone(text: str, start: int, end: int) -> bool:
-    return not (start and _LETTER.match(text, start - 1)) and bool(_WORD_ENDING.match(text, end))
+_SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|[。！？\n]|\Z)", re.DOTALL)
+_ABOUT_THE_USER = re.compile(r"\b(?:you|your|yours|user|i|my)\b|[你您我]|用户", re.IGNORECASE | re.ASCII)
+_SHAPE = ("type", "id", "tool_call_id", "status", "role", "mime_type", "base64", "created_at")
+_DATA = ("args", "input", "artifact")
+_LEAST_DIGITS = 4  # a smaller number in a graph's state is more likely a counter
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,35 +27,45 @@ class Redaction:
     everywhere: Needles = dataclasses.field(default_factory=Needles)
     echoes: Needles = dataclasses.field(default_factory=Needles)
     """Cut from everything but the user's own messages: the places where erased words may have been repeated."""
+    mentions: Needles = dataclasses.field(default_factory=Needles)
+    """Echoes as common as "Paris". Outside the source's own thread, cut only from sentences about the user."""
+    is_source: bool = False
     message_ids: frozenset[str] = frozenset()
     """Messages of one thread that go whole."""
 
     def tombstone(self) -> str:
-        return json.dumps([self.everywhere.sealed(), self.echoes.sealed(), sorted(self.message_ids)])
+        sealed = [needles.sealed() for needles in (self.everywhere, self.echoes, self.mentions)]
+        return json.dumps([*sealed, self.is_source, sorted(self.message_ids)])
 
     @classmethod
     def from_tombstone(cls, tombstone: str) -> Self:
-        everywhere, echoes, message_ids = json.loads(tombstone)
-        return cls(Needles.unsealed(everywhere), Needles.unsealed(echoes), frozenset(message_ids))
+        *sealed, is_source, message_ids = json.loads(tombstone)
+        everywhere, echoes, mentions = map(Needles.unsealed, sealed)
+        return cls(everywhere, echoes, mentions, is_source, frozenset(message_ids))
 
     def text(self, text: str) -> str:
-        return self.echoes.cut_from(self.everywhere.cut_from(text))
+        text = self.echoes.cut_from(self.everywhere.cut_from(text))
+        if self.is_source or not self.mentions.found_in(text):
+            return self.mentions.cut_from(text)
+        cut = self.mentions.cut_from
+        return _SENTENCE.sub(lambda found: cut(found[0]) if _ABOUT_THE_USER.search(found[0]) else found[0], text)
 
     def message(self, message: BaseMessage) -> BaseMessage:
-        cut = self.everywhere.cut_from if isinstance(message, HumanMessage) else self.text
         fields = {name: value for name, value in message if value}
-        redacted = _redacted_fields(fields, cut)
+        redacted = _in_fields(fields, self.everywhere.cut_from if message.type == "human" else self.text)
         return message if redacted == fields else message.model_copy(update=redacted)
 
     def state(self, value: Any) -> Any:
         """Any value that a graph may hold or write."""
-        if isinstance(value, str):
-            return self.text(value)
         if isinstance(value, BaseMessage):
             emptied = {"content": FORGOTTEN, "additional_kwargs": {}}
             return value.model_copy(update=emptied) if value.id in self.message_ids else self.message(value)
         if isinstance(value, dict):
-            return {key: item if key in _STRUCTURE else self.state(item) for key, item in value.items()}
+            if value.keys() == {"thread", "start", "seen", "id"}:  # the archive's mark
+                return value
+            if value.get("type") == "tool_call" or {"role", "content"} <= value.keys():
+                return _in_fields(value, self.text)
+            return {key: self.state(item) for key, item in value.items()}
         if type(value) in (list, tuple, set):
             kept = (item for item in value if not (isinstance(item, BaseMessage) and item.id in self.message_ids))
             return type(value)(map(self.state, kept))
@@ -161,21 +74,32 @@ class Redaction:
         if isinstance(value, BaseModel):
             return value.model_copy(update=self.state(dict(value)))
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-            return dataclasses.replace(value, **self.state(fields))
-        return value
+            names = [field.name for field in dataclasses.fields(value) if field.init and field.name != "id"]
+            return dataclasses.replace(value, **{name: self.state(getattr(value, name)) for name in names})
+        return value if isinstance(value, int) and len(str(value)) < _LEAST_DIGITS else _in_data(value, self.text)
 
 
-def _redacted_fields(value: Any, cut: Callable[[str], str]) -> Any:
+def _in_fields(value: Any, cut: Cut) -> Any:
     """Spares what gives a message its shape, and inline media, where a match could only be chance."""
     if isinstance(value, str):
         return value if value.startswith("data:") and ";base64," in value[:100] else cut(value)
     if isinstance(value, list):
-        return [_redacted_fields(item, cut) for item in value]
+        return [_in_fields(item, cut) for item in value]
     if not isinstance(value, dict):
         return value
-    spared = (*_STRUCTURE, "created_at", *(("name",) if "args" in value else ()))
+    spared = (*_SHAPE, "name") if "args" in value or "input" in value else _SHAPE
     return {
-        key: item if key in spared else (map_strings if key in ("args", "artifact") else _redacted_fields)(item, cut)
+        key: item if key in spared else (_in_data if key in _DATA else _in_fields)(item, cut)
         for key, item in value.items()
     }
+
+
+def _in_data(value: Any, cut: Cut) -> Any:
+    """Spares nothing: keys and numbers may be the secret."""
+    if isinstance(value, dict):
+        return {_in_data(key, cut): _in_data(item, cut) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_in_data(item, cut) for item in value)
+    if isinstance(value, str | int | float) and not isinstance(value, bool) and (left := cut(str(value))) != str(value):
+        return left
+    return value

@@ -23,6 +23,7 @@ _LONGEST_EXTRACT = 60
 _EXTRACTS_PER_MESSAGE = 40
 
 _OWN_WORDS = re.compile(r"^(User: |用户：)")
+_LABEL = re.compile(r"^(User: |Assistant: |用户：|助手：)")
 _PERSONAL = re.compile(r"\b(?:I|my|we|our)\b|我", re.IGNORECASE)
 _SPECIFIC = re.compile(r"\d|(?<=[a-z,] )[A-Z][a-z]|[《「“]")
 _WORD = re.compile(r"[\u3400-\u9fff]{1,2}|\w{3,}")
@@ -101,6 +102,12 @@ def with_extracts(summary: str, said: Iterable[Said], max_tokens: int, count: Co
         if len(lines) > 2000:
             lines = _best(lines, max_tokens, count).splitlines()
     return _best(lines, max_tokens, count)
+
+
+def without_extracts(summary: str, before: str, after: str) -> str:
+    """Drop the extracts of a message's earlier text that its present text no longer bears out."""
+    extracts = ((line, _LABEL.sub("", line)) for line in summary.split("\n"))
+    return "\n".join(line for line, said in extracts if said == line or said not in before or said in after)
 
 
 def _best(lines: Sequence[str], max_tokens: int, count: Count) -> str:

@@ -17,6 +17,7 @@ _SAFE_CUT = re.compile(r"(?<=[^\W\d_])[ ,.，。]")
 # And they always split after a line break, unless a space or a slash follows.
 _LINE_START = re.compile(r"(?<=\n)(?=[^\s/])")
 _MOST_LINES = 200
+_KNOWS_CHINESE = re.compile("qwen|deepseek|glm|kimi|moonshot", re.IGNORECASE)
 
 
 @cache
@@ -44,7 +45,7 @@ def count_tokens(text: str, encoding: str = "o200k_base") -> int:
 
 @lru_cache(maxsize=64)
 def counter_for(model_name: str | None) -> Count:
-    """Exact for OpenAI's o200k and cl100k models; o200k plus `SAFETY_MARGIN` for any other."""
+    """Exact for OpenAI's o200k and cl100k models; an estimate with a margin for any other."""
     from tiktoken.model import encoding_name_for_model
 
     try:
@@ -53,7 +54,7 @@ def counter_for(model_name: str | None) -> Count:
         encoding = ""
     if encoding in ("o200k_base", "cl100k_base"):
         return _exact(encoding)
-    return cached(_estimate)
+    return cached(_estimate if _KNOWS_CHINESE.search(model_name or "") else _cautious_estimate)
 
 
 @cache
@@ -61,6 +62,11 @@ def _exact(encoding: str) -> Count:
     """A prompt is mostly lines that were counted before, so a text is counted by the line."""
     of_line = cached(partial(count_tokens, encoding=encoding))
     return cached(lambda text: sum(map(of_line, _LINE_START.split(text, _MOST_LINES))))
+
+
+def _cautious_estimate(text: str) -> int:
+    """Older vocabularies, like cl100k, take far more tokens than o200k outside English."""
+    return _estimate(text) if text.isascii() else max(_estimate(text), _exact("cl100k_base")(text))
 
 
 def _estimate(text: str) -> int:

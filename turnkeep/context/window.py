@@ -69,10 +69,15 @@ def _turns_within(turns: list[list[BaseMessage]], limit: Extent, budget: Budget,
     messages = tokens = 0
     for fitting, turn in enumerate(reversed(turns)):
         messages += len(turn)
-        tokens += sum(shown_size(message_size(message, count), budget) for message in turn)
+        tokens += sum(_weight(message_size(message, count), budget) for message in turn)
         if fitting >= limit.turns or messages > limit.messages or tokens > limit.tokens:
             return fitting
     return len(turns)
+
+
+def _weight(size: int, budget: Budget) -> int:
+    """Every checkpoint copies the whole of a message, so a vast one may not stay for the price of its excerpt."""
+    return max(shown_size(size, budget), size // 30)
 
 
 def _or(value: int | None, default: int) -> int:

@@ -1,16 +1,18 @@
 """The compiled graph. Around each run it checks the input and the owner, and holds the thread."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import aclosing, closing
+from contextlib import ExitStack, aclosing, closing, suppress
 from dataclasses import replace
 from typing import Any, Self, cast
 
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from turnkeep.errors import UsageError
+from turnkeep.errors import TurnkeepError, UsageError
 from turnkeep.identity import run_options, thread_of, user_of
 from turnkeep.memory.checkpointer import LEASE_HOLDER
 from turnkeep.memory.core import Memory
@@ -18,7 +20,10 @@ from turnkeep.memory.window import turn_lease
 from turnkeep.messages import checked_messages
 from turnkeep.nodes.turn import COMPACTING
 from turnkeep.policy import Policy, policy_for_run
+from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.leases import Lease, pauses
+
+_CLOSING_SECONDS = 2.0
 
 
 class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
@@ -50,29 +55,52 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         input, config, lease = self._admit(input, config, options)
-        try:
+        with ExitStack() as stack:
+            stack.callback(lease.release)
             lease.acquire()
-            with closing(cast(Any, super().stream(input, config, **options))) as chunks:
-                for chunk in chunks:
-                    lease.pause()
+            self._keep_finished_results(input, config)
+            for chunk in stack.enter_context(closing(cast(Any, super().stream(input, config, **options)))):
+                lease.pause()
+                try:
                     yield chunk
-                    if not lease.resume():
-                        lease.acquire()
-        finally:
-            lease.release()
+                except GeneratorExit:
+                    _close_aside(stack.pop_all())
+                    raise
+                if not lease.resume():
+                    lease.reclaim()
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         input, config, lease = await asyncio.to_thread(self._admit, input, config, options)
         try:
             await _acquire(lease)
+            await asyncio.to_thread(self._keep_finished_results, input, config)
             async with aclosing(cast(Any, super().astream(input, config, **options))) as chunks:
                 async for chunk in chunks:
                     lease.pause()
                     yield chunk
                     if not lease.resume():
-                        await _acquire(lease)
+                        await asyncio.to_thread(lease.reclaim)
         finally:
             await asyncio.shield(asyncio.to_thread(lease.release))
+
+    def _keep_finished_results(self, input: Any, config: RunnableConfig) -> None:
+        """New input discards an unfinished step, but the tools that did finish in it have had their effect."""
+        parts = self.memory.parts
+        if "tools" not in self.nodes or not isinstance(input, Mapping):
+            return
+        thread = parts.threads.named(thread_of(config))
+        if not thread or not any(row.calls_tools for row in parts.archive.latest(thread.key, 1)):
+            return
+        saved = parts.checkpointer.get_tuple(config)
+        written = [value for _, channel, value in (saved and saved.pending_writes) or () if channel == "messages"]
+        results = [
+            each for value in written if isinstance(value, list) for each in value if isinstance(each, ToolMessage)
+        ]
+        if results:
+            with parts.db.transaction():
+                if thread := parts.threads.locked(thread.key):
+                    rows = [StoredMessage.of(each, thread.key) for each in checked_messages(results)]
+                    parts.journal.append(thread, rows, learn=False)
 
     def _admit(
         self, input: Any, config: RunnableConfig | None, options: dict[str, Any]
@@ -93,6 +121,21 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
             options["durability"] = "exit"  # the archive is written as the turn goes, so one checkpoint is enough
         configurable |= {"user_id": user_id, "thread_id": thread_id, LEASE_HOLDER: lease.holder}
         return input, {**(config or {}), "configurable": configurable}, lease
+
+
+def _close_aside(stack: ExitStack) -> None:
+    """The garbage collector may close a stream in a thread that holds the database, which closing waits for."""
+
+    def close() -> None:
+        with suppress(RuntimeError, TurnkeepError):  # the interpreter or the Memory has shut down
+            stack.close()
+
+    if not threading.main_thread().is_alive():
+        close()
+        return
+    closer = threading.Thread(target=close, name="turnkeep-stream", daemon=True)
+    closer.start()
+    closer.join(_CLOSING_SECONDS)
 
 
 async def _acquire(lease: Lease) -> None:

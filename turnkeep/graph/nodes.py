@@ -20,7 +20,7 @@ from turnkeep.memory.core import Memory
 from turnkeep.messages import text_of
 from turnkeep.models.chat import adapted
 from turnkeep.nodes.recall import recall
-from turnkeep.nodes.remember import remember
+from turnkeep.nodes.remember import archive_reply, remember
 from turnkeep.nodes.respond import respond
 from turnkeep.nodes.state import MemoryState, Recollection, Update
 from turnkeep.nodes.summarize import summarize
@@ -83,7 +83,9 @@ class MemoryNodes:
                 text_of(turns_of(state["messages"])[-1][0]), recalled["quotes"], with_notice=with_notice
             )
 
-        return respond(state, self._turn(config), answer)
+        turn = self._turn(config)
+        update = respond(state, turn, answer)
+        return update | archive_reply(state, update["messages"], turn)
 
     def remember(self, state: MemoryState, config: RunnableConfig) -> Update:
         return remember(state, self._turn(config))

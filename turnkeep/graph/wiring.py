@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
+from langgraph.types import Command, Send
 from typing_extensions import TypedDict
 
 from turnkeep.context.pairing import turns_of
@@ -17,7 +17,7 @@ from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.graph.nodes import MemoryNodes, Tools
 from turnkeep.identity import run_options
 from turnkeep.memory.core import Memory
-from turnkeep.nodes.state import Conversation, MemoryState
+from turnkeep.nodes.state import Conversation, MemoryState, Update
 from turnkeep.nodes.summarize import has_unsummarized
 from turnkeep.nodes.threads import InOwnThread
 from turnkeep.nodes.turn import COMPACTING, Namespaces
@@ -65,7 +65,10 @@ def build_graph(
         is_owed = has_unsummarized(
             update.get("archive_mark"), memory.parts, policy_for_run(policy, run_options(config))
         )
-        return Command(update=update, goto="summarize" if is_owed else _after_summary(state, config))
+        goto = "summarize" if is_owed else _after_summary(state, config)
+        if _asks_nothing(state, update) and not config["configurable"].get(COMPACTING):
+            goto = END
+        return Command(update=update, goto=goto)
 
     graph = StateGraph(MemoryState, RunContext, input_schema=MessagesState, output_schema=Conversation)
     graph.add_node("trim", trim, destinations=("summarize", "recall", END))
@@ -87,13 +90,21 @@ def build_graph(
     return MemoryGraph.of(graph.compile(memory.checkpointer, store=memory.store, name="turnkeep"), memory)
 
 
+def _asks_nothing(state: MemoryState, update: Update) -> bool:
+    """Whether the input was all answered before, as when a client retries a request that succeeded."""
+    before, after = state.get("archive_mark"), update.get("archive_mark")
+    messages = update["messages"].value if "messages" in update else state["messages"]
+    is_unchanged = bool(before and after and before["seen"] == after["seen"])
+    return is_unchanged and any(isinstance(last, AIMessage) and not last.tool_calls for last in messages[-1:])
+
+
 def _after_summary(state: MemoryState, config: RunnableConfig) -> str:
     return END if config["configurable"].get(COMPACTING) else "recall"
 
 
-def _after_reply(state: MemoryState) -> str:
+def _after_reply(state: MemoryState) -> str | list[Send]:
     replies = [message for message in turns_of(state["messages"])[-1] if isinstance(message, AIMessage)]
     if replies[-1].tool_calls:
-        return "tools"
+        return [Send("tools", [call]) for call in replies[-1].tool_calls]  # a finished call is not run again
     failed_tries = sum(bool(reply.invalid_tool_calls) for reply in replies)
     return "respond" if replies[-1].invalid_tool_calls and failed_tries < _TRIES_AT_VALID_ARGUMENTS else "remember"

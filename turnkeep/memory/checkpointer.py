@@ -121,7 +121,7 @@ class Checkpointer(Checkpoints):
         if thread := self._parts.threads.named(thread_id):
             values = {MARK: {"thread": thread.key, "start": 0, "seen": 0, "id": None}} if values is None else values
             if MARK in values:
-                reconcile(self._parts, thread.key, values.get("messages", []), values[MARK], cause="branch", learn=True)
+                reconcile(self._parts, thread.key, values.get("messages", []), values[MARK], cause="edit", learn=True)
 
 
 def _kind_of(error: object) -> object:

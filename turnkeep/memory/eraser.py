@@ -11,7 +11,9 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.store.base import BaseStore, Item
 from langgraph.store.memory import InMemoryStore
 
-from turnkeep.context.redaction import Needles, Redaction
+from turnkeep.context.needles import Needles
+from turnkeep.context.redaction import Redaction
+from turnkeep.context.summary import without_extracts
 from turnkeep.memory.erasure import ErasedMessage, Erasure, Target
 from turnkeep.memory.journal import is_original
 from turnkeep.memory.learner import Learner
@@ -79,6 +81,7 @@ class _Pass:
         redaction = Redaction() if target.everything else redaction_for(parts, owner, target, doomed, facts)
         paraphrased = {key for fact_id in target.fact_ids for key, _ in learner.sources(owner, fact_id)}
 
+        source_threads = {row.thread for row in (*doomed, *parts.archive.keyed(paraphrased))}
         thread_ids = {thread.key: thread.id for thread in threads}
         self._messages += [ErasedMessage(thread_ids[row.thread], row.id, row.text, None) for row in doomed if row.role]
         learner.delete(owner, target.fact_ids)
@@ -87,7 +90,7 @@ class _Pass:
             if thread in whole:
                 self._drop(thread)
             else:
-                self._redact(thread, redaction, paraphrased)
+                self._redact(thread, replace(redaction, is_source=thread.key in source_threads), paraphrased)
         if redaction.everywhere.texts:
             learner.erase_matching(self._user_id, owner, lambda text: bool(redaction.everywhere.found_in(text)))
         for item in self._items().values():
@@ -122,6 +125,7 @@ class _Pass:
     def _redact(self, thread: StoredThread, redaction: Redaction, paraphrased: set[int]) -> None:
         parts, changed, erased_ids = self._parts, [], set()
         summarised_before, summary_is_stale = max(thread.window_start, thread.settled_before), False
+        summaries = [redaction.text(summary) for summary in (thread.summary, thread.settled_summary)]
         for row in parts.archive.everything(thread.key):
             goes_whole = row.key in self._target.message_keys
             summary_is_stale |= (goes_whole or row.key in paraphrased) and row.key < summarised_before
@@ -130,6 +134,7 @@ class _Pass:
                 changed.append(row._replace(role="", name=None, created_at=0, text="", extra="", status="erased"))
             elif redacted := _redacted(row, redaction):
                 changed.append(redacted)
+                summaries = [without_extracts(summary, row.text, redacted.text) for summary in summaries]
                 self._messages.append(ErasedMessage(thread.id, row.id, row.text, redacted.text))
         for row in changed:
             parts.archive.replace(row)
@@ -140,14 +145,13 @@ class _Pass:
         if summary_is_stale and thread.summary:
             after = parts.journal.unsettle_summary(thread)
         else:
-            summary, settled = redaction.text(thread.summary), redaction.text(thread.settled_summary)
-            after = parts.journal.set_summary(thread, summary, settled=settled, before=thread.settled_before)
+            after = parts.journal.set_summary(thread, summaries[0], settled=summaries[1], before=thread.settled_before)
         if after.summary != thread.summary:
             self._summaries.append(thread.id)
 
         if not self._rehearsal:
             redaction = replace(redaction, message_ids=frozenset(erased_ids))
-            new_summary = after.summary if summary_is_stale else None
+            new_summary = after.summary if changed else None
             parts.checkpointer.rewrite(thread.id, partial(_redacted_checkpoint, redaction, new_summary))
             if parts.leases.holder(turn_lease(thread.id)):
                 parts.leases.leave_tombstones(turn_lease(thread.id), [redaction.tombstone()])

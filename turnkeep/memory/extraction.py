@@ -34,11 +34,13 @@ MOST_FAILURES = 7
 _FRAMING_TOKENS = 16
 _KNOWN_FACTS = 30
 _SMALLEST_ROOM = 24
+_MOST_USERS = 10_000
 
 
 class _Model(NamedTuple):
     ask: Ask
     count: Count
+    budget: int
     room: int
     """Tokens left for the facts and messages of one request."""
 
@@ -59,31 +61,39 @@ class Extraction:
         self._facts = facts
         self._terms = terms
         self._threads = Threads(db)
-        self._model: _Model | None = None
+        self._models: dict[int | None, _Model] = {}
 
     @property
     def attached(self) -> bool:
-        return self._model is not None
+        return None in self._models
 
-    def attach(self, ask: Ask, count: Count, max_prompt_tokens: int) -> None:
+    def attach(self, ask: Ask, count: Count, max_prompt_tokens: int, owner: int | None) -> None:
+        if (known := self._models.get(owner)) and known[:3] == (ask, count, max_prompt_tokens):
+            return
         room = max_prompt_tokens - _size(proposals.request([""], [""]), count)
-        if room < _SMALLEST_ROOM:
+        if room < _SMALLEST_ROOM and owner is None:
             log.warning("%d tokens are too few for a model to extract facts: using rules only", max_prompt_tokens)
-        self._model = _Model(ask, count, room) if room >= _SMALLEST_ROOM else None
+        if len(self._models) > _MOST_USERS:
+            owed = {None, *self.queue.owners()}
+            self._models = {one: model for one, model in list(self._models.items()) if one in owed}
+        self._models[owner] = _Model(ask, count, max_prompt_tokens, room)
+
+    def _model(self, owner: int) -> _Model | None:
+        model = self._models.get(owner) or self._models.get(None)
+        return model if model and model.room >= _SMALLEST_ROOM else None
 
     def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        if not self._model:
-            return []
-        return [one for one in (self.queue.owners() if owner is None else [owner]) if self._due(one, eager=eager)]
+        owners = [] if not self._models else self.queue.owners() if owner is None else [owner]
+        return [one for one in owners if self._model(one) and self._due(one, eager=eager)]
 
     def step(self, owner: int) -> None:
         revision = self._threads.revision(owner)
-        if not (model := self._model) or not (batch := self._batch(owner)):
+        if not (model := self._model(owner)) or not (batch := self._batch(owner)):
             return
         rows = {row.key: row for row in Archive(self._db).keyed(entry.message for entry in batch)}
         pieces, empty = _pieces(batch, rows, model)
         known = self._known(owner, pieces, model)
-        found = self._ask(model, known, pieces, batch[0].failures) if pieces else []
+        found = self._ask(owner, model, known, pieces, batch[0].failures) if pieces else []
         with self._db.transaction():
             if self._threads.lock_owner(owner) != revision:
                 return  # something was forgotten or edited meanwhile: read what is left afresh
@@ -116,14 +126,16 @@ class Extraction:
             known = known[: len(known) * 3 // 4]
         return known
 
-    def _ask(self, model: _Model, known: list[Statement], pieces: list[_Piece], failures: int) -> list[Proposal]:
+    def _ask(
+        self, owner: int, model: _Model, known: list[Statement], pieces: list[_Piece], failures: int
+    ) -> list[Proposal]:
         said = [piece.text for piece in pieces]
         try:
             reply = model.ask(proposals.request([row.text for row in known], said))
             return proposals.accepted(reply, said, len(known), self._terms)
         except Exception as error:
             if is_overflow(error) and model.room >= 8 * _SMALLEST_ROOM:
-                self._model = model._replace(room=model.room // 2)
+                self._models[owner] = model._replace(room=model.room // 2)
             if failures + 1 < MOST_FAILURES or _is_outage(error):
                 self.queue.note_failure(piece.row.key for piece in pieces)
                 raise

@@ -47,9 +47,9 @@ class Learner:
     def attached(self) -> bool:
         return self._extraction.attached
 
-    def attach(self, ask: Ask, count: Count, max_prompt_tokens: int) -> None:
-        """Give the backlog a memory model. `ask` returns the text of its reply, or raises."""
-        self._extraction.attach(ask, count, max_prompt_tokens)
+    def attach(self, ask: Ask, count: Count, max_prompt_tokens: int, owner: int | None = None) -> None:
+        """Set the memory model, for one user or by default. `ask` returns the text of its reply, or raises."""
+        self._extraction.attach(ask, count, max_prompt_tokens, owner)
 
     def learn(self, thread: StoredThread, rows: Sequence[StoredMessage], *, extract: bool) -> None:
         """Run the rules now, in the caller's transaction. With `extract`, queue the rows for the model too."""

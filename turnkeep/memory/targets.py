@@ -1,6 +1,6 @@
 """Reading the arguments of `Memory.forget`."""
 
-from turnkeep.context.redaction import folded
+from turnkeep.context.needles import folded
 from turnkeep.errors import UsageError
 from turnkeep.limits import MAX_QUERY_CHARACTERS, check_length, checked_id
 from turnkeep.memory.erasure import Target

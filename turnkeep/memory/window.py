@@ -4,15 +4,20 @@ The archive decides what a thread's window holds: its standing messages from `wi
 new messages and edits; the archive brings what state has missed, after an import, a crash or an overlapping turn.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 from typing_extensions import TypedDict
 
+from turnkeep.context.excerpts import BRIEF_MARK
 from turnkeep.context.redaction import Redaction
+from turnkeep.errors import UsageError
+from turnkeep.limits import MAX_TEXT_CHARACTERS
 from turnkeep.memory.journal import retired_version
+from turnkeep.memory.revisions import Cause, is_resent, new_version, passed_over, switched_branch
 from turnkeep.messages import checked_message, text_of
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.threads import StoredThread
@@ -20,12 +25,11 @@ from turnkeep.stores.threads import StoredThread
 if TYPE_CHECKING:
     from turnkeep.memory.parts import Parts
 
+log = logging.getLogger("turnkeep")
+
 MARK = "archive_mark"
 WHOLE_THREAD = "*"
 """The tombstone of a forgotten thread."""
-
-Cause = Literal["turn", "branch"]
-"""`branch`: the state was edited, or is an earlier checkpoint's, so what it lacks no longer stands."""
 
 
 class Mark(TypedDict):
@@ -73,14 +77,14 @@ def reconcile(
     with parts.db.transaction():
         if not (thread := parts.threads.locked(thread_key)):
             return None
-        messages = list(state)
+        messages = [_clipped(message) for message in state]
         if mark and mark["thread"] != thread.key:  # a copy of another thread, or the remains of a forgotten one
             if parts.threads.was_forgotten(mark["thread"]):
                 messages = messages[_marked_length(messages, mark) :]
             mark = None
         for redaction in redactions_in_flight(parts, thread.id) or ():
             messages = redaction.state(messages)
-        if mark and cause == "branch" and mark["start"] != thread.window_start:
+        if mark and cause != "turn" and mark["start"] != thread.window_start:
             thread = parts.threads.update(thread, window_start=mark["start"])
 
         rows = {row.id: row for row in _window_rows(parts, thread)}
@@ -89,18 +93,20 @@ def reconcile(
         marked = _marked_length(messages, mark)
         for position, message in enumerate(messages):
             if not (row := rows.get(str(message.id)) or parts.archive.find(thread.key, str(message.id))):
-                new.append(checked_message(message))
-            elif version := _new_version(row, message, may_return=cause == "branch" or position >= marked):
+                new += _admitted(message, is_last=position == len(messages) - 1)
+            elif version := new_version(row, message, cause, is_input=position >= marked):
                 amended.append(version)
-        if messages and cause == "turn" and (passed_over := _passed_over(messages[-1], rows)):
-            amended.append(retired_version(passed_over))
-            del rows[passed_over.id]
+                if row.key == thread.window_start and row.status == "retired":
+                    amended += switched_branch(parts.archive, row)
+        if messages and cause == "turn" and (early := passed_over(messages[-1], rows)):
+            amended.append(retired_version(early))
+            del rows[early.id]
             new.append(checked_message(messages[-1]))
         if amended:
             parts.journal.amend(thread, amended, learn=learn)
             rows |= {row.id: row for row in amended}
-        if _is_resent(new, [row for row in rows.values() if row.status == "standing"]):
-            new.pop()
+        if is_resent(parts.archive, new, [row for row in rows.values() if row.status == "standing"]):
+            new = []
         fresh = [StoredMessage.of(message, thread.key, from_turn=True) for message in new]
         added = parts.journal.append(thread, fresh, learn=learn, extract=extract)
 
@@ -114,6 +120,24 @@ def reconcile(
         held = {message.id: message for message in (*messages, *new)}
         shown = [held[row.id] if row.id in held and not row.redacted else row.to_message() for row in current]
         return Window(thread, shown, [row.key for row in current])
+
+
+def _admitted(message: BaseMessage, *, is_last: bool) -> list[BaseMessage]:
+    """A message that is refused stays in the state, so only the user's newest may raise, or the thread would jam."""
+    try:
+        return [checked_message(message)]
+    except UsageError as error:
+        if message.type == "human" and is_last:
+            raise
+        log.warning("a %s message is left out: %s", message.type, error)
+    return []
+
+
+def _clipped(message: BaseMessage) -> BaseMessage:
+    """A tool or a model cannot be asked to send less, so what it sent is kept up to the limit."""
+    if message.type == "human" or len(text := text_of(message)) <= MAX_TEXT_CHARACTERS:
+        return message
+    return message.model_copy(update={"content": text[: MAX_TEXT_CHARACTERS - len(BRIEF_MARK)] + BRIEF_MARK})
 
 
 def _window_rows(parts: "Parts", thread: StoredThread) -> list[StoredMessage]:
@@ -143,7 +167,7 @@ def _missing_from(
         for row in rows.values()
         if row.id not in held
         and row.key >= thread.window_start
-        and (row.key <= mark["seen"] or (cause == "branch" and row.from_turn))
+        and (row.key <= mark["seen"] or (cause != "turn" and row.from_turn))
     ]
     if removed and cause == "turn":
         # Someone else's trimming takes the oldest messages away. That is a cut, and they still stand.
@@ -152,34 +176,3 @@ def _missing_from(
         thread = parts.threads.update(thread, window_start=max(start, thread.window_start))
         removed = [row for row in removed if row.key >= start]
     return thread, [row._replace(status="retired") for row in removed]
-
-
-def _new_version(row: StoredMessage, message: BaseMessage, *, may_return: bool) -> StoredMessage | None:
-    """What is forgotten stays forgotten, whatever a stale state holds."""
-    if row.status == "erased" or (row.status == "retired" and not may_return):
-        return None
-    if not row.redacted and not row.says(message):
-        edited = StoredMessage.of(checked_message(message), row.thread)
-        return edited._replace(key=row.key, created_at=row.created_at, from_turn=row.from_turn)
-    return row._replace(status="standing") if row.status == "retired" else None
-
-
-def _passed_over(question: BaseMessage, rows: dict[str, StoredMessage]) -> StoredMessage | None:
-    """A waiting run's question, which an overlapping run found in a checkpoint and archived ahead of its turn."""
-    if not (row := rows.get(str(question.id))) or row.role != "user" or not row.from_turn:
-        return None
-    following = min((other for other in rows.values() if other.key > row.key), default=None)
-    return row if following and following.role == "user" else None
-
-
-def _is_resent(new: Sequence[BaseMessage], rows: Sequence[StoredMessage]) -> bool:
-    """Whether the one new message repeats a question whose turn failed, and so only asks to try again."""
-    spoken = [message for message in new if message.type != "system"]
-    if len(spoken) != 1 or new[-1].type != "human":
-        return False
-    for row in sorted(rows, reverse=True):
-        if row.role == "user":
-            return bool(row.from_turn) and row.text == text_of(new[-1]) and row.says(new[-1])
-        if isinstance(reply := row.to_message(), AIMessage) and not reply.tool_calls:
-            return False
-    return False

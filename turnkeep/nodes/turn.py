@@ -14,11 +14,13 @@ from turnkeep.context.budget import Budget, plan_budget
 from turnkeep.context.prompt import fixed_size
 from turnkeep.context.sizes import schemas_size
 from turnkeep.context.tokens import cached, counter_for
-from turnkeep.errors import UsageError
+from turnkeep.errors import Superseded, UsageError
 from turnkeep.identity import run_options, thread_of, user_of
+from turnkeep.memory.checkpointer import LEASE_HOLDER
 from turnkeep.memory.core import Memory
+from turnkeep.memory.revisions import Cause
 from turnkeep.memory.summarizer import Summarizer
-from turnkeep.memory.window import MARK, Cause, Window, reconcile
+from turnkeep.memory.window import MARK, Window, reconcile, turn_lease
 from turnkeep.models.chat import adapted, ask, default_prompt_tokens, name_of
 from turnkeep.nodes.state import MemoryState, Update
 from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
@@ -51,9 +53,15 @@ class Setup:
     def use_memory_model(self, model: BaseChatModel | None) -> None:
         self.memory_model = model = model and adapted(model)
         self.summarizer = Summarizer(self.parts, partial(ask, model) if model else None)
-        if model and self.policy.learn:
-            request_tokens = self.policy.max_memory_prompt_tokens or self.policy.max_prompt_tokens
-            self.parts.learner.attach(partial(ask, model, wants_json=True), counter(self.policy, model), request_tokens)
+        self._extract = partial(ask, model, wants_json=True) if model else None
+        if self.policy.learn:
+            self.extract_for(None, self.policy)
+
+    def extract_for(self, owner: int | None, policy: Policy) -> None:
+        """A user's words go to the model and budget of their own latest turn; with None, anyone else's do."""
+        if self._extract:
+            request_tokens = policy.max_memory_prompt_tokens or policy.max_prompt_tokens
+            self.parts.learner.attach(self._extract, counter(policy, self.memory_model), request_tokens, owner)
 
 
 @cache
@@ -91,6 +99,7 @@ class Turn:
     budget: Budget
     cause: Cause
     compacting: bool
+    lease_holder: str | None
 
     @classmethod
     def of(cls, setup: Setup, frame: Frame, config: RunnableConfig) -> Self:
@@ -104,10 +113,12 @@ class Turn:
         tool_tokens = schemas_size(frame.tool_schemas, count)
         fixed = fixed_size(frame.system_prompt, tool_tokens, count)
         # LangGraph copies a checkpoint id into the metadata only when the caller chose that checkpoint.
-        cause: Cause = "branch" if config.get("metadata", {}).get("checkpoint_id") else "turn"
+        cause: Cause = "fork" if config.get("metadata", {}).get("checkpoint_id") else "turn"
         compacting = bool(config["configurable"].get(COMPACTING))
-        budget = plan_budget(policy, fixed)
-        return cls(setup, frame, user_id, thread_id, policy, count, tool_tokens, fixed, budget, cause, compacting)
+        budget, holder = plan_budget(policy, fixed), config["configurable"].get(LEASE_HOLDER)
+        return cls(
+            setup, frame, user_id, thread_id, policy, count, tool_tokens, fixed, budget, cause, compacting, holder
+        )
 
     def archive(self, state: MemoryState, *, begin: bool = False) -> Window | None:
         """Archive the state's new messages and return the window; None if the thread was forgotten meanwhile.
@@ -115,15 +126,19 @@ class Turn:
         Only the step that may `begin` a turn can make the thread anew.
         """
         mark, learn = state.get("archive_mark"), self.policy.learn
-        threads = self.setup.parts.threads
+        parts, threads = self.setup.parts, self.setup.parts.threads
         thread = (threads.claim if begin or not mark else threads.find)(self.user_id, self.thread_id)
         if not thread or (
             mark and not begin and mark["thread"] != thread.key and threads.was_forgotten(mark["thread"])
         ):
             return None
         extract = learn and self.setup.wants_a_model
-        messages = state["messages"]
-        return reconcile(self.setup.parts, thread.key, messages, mark, cause=self.cause, learn=learn, extract=extract)
+        if extract:
+            self.setup.extract_for(thread.owner, self.policy)
+        with parts.db.transaction():
+            if self.lease_holder and parts.leases.holder(turn_lease(self.thread_id)) != self.lease_holder:
+                raise Superseded
+            return reconcile(parts, thread.key, state["messages"], mark, cause=self.cause, learn=learn, extract=extract)
 
 
 def update_to(window: Window, state: MemoryState) -> Update:

@@ -53,6 +53,10 @@ class StoredMessage(NamedTuple):
     def written(self) -> datetime:
         return moment(self.created_at)
 
+    @property
+    def calls_tools(self) -> bool:
+        return '"tool_calls"' in self.extra and "tool_calls" in json.loads(self.extra)
+
     def says(self, message: BaseMessage) -> bool:
         """Whether a message has this row's content and tool calls. Its metadata may differ."""
         calls = getattr(message, "tool_calls", None)
@@ -88,7 +92,20 @@ class Archive:
     def insert(self, rows: Iterable[StoredMessage]) -> list[StoredMessage]:
         """Append the rows whose ids are new to their thread, and return those with their keys."""
         sql = f"INSERT INTO messages ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING key"
-        return [row._replace(key=key) for row in rows if (key := self._db.value(sql, *row[1:]))]
+        added = [row._replace(key=key) for row in rows if (key := self._db.value(sql, *row[1:]))]
+        for first in added[:1]:
+            last = (
+                "SELECT key FROM messages WHERE thread = ? AND key < ? AND status = 'standing' ORDER BY 1 DESC LIMIT 1"
+            )
+            sql = f"UPDATE messages SET follows = coalesce(({last}), 0) WHERE key = ?"
+            self._db.query(sql, first.thread, first.key, first.key)
+        return added
+
+    def parent(self, row: StoredMessage) -> StoredMessage | None:
+        """The message that this one followed when it was written, whatever has become of it."""
+        follows = self._db.value("SELECT follows FROM messages WHERE key = ?", row.key)
+        last = row.key - 1 if follows is None else follows
+        return next(iter(self._select("thread = ? AND key <= ? ORDER BY key DESC LIMIT 1", row.thread, last)), None)
 
     def replace(self, row: StoredMessage) -> None:
         self._db.query(f"UPDATE messages SET ({_COLUMNS}) = (?,?,?,?,?,?,?,?,?,?) WHERE key = ?", *row[1:], row.key)

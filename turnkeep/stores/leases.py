@@ -16,7 +16,7 @@ from turnkeep.errors import TurnkeepError
 from turnkeep.stores.database import Database
 
 LEASE_SECONDS = 15.0
-IDLE_SECONDS = 2.0
+IDLE_SECONDS = 4.0
 """How long a holder may be paused, as in a stream that nobody reads, before a waiter may take over."""
 
 _BEAT_SECONDS = 1.0
@@ -48,6 +48,10 @@ class Lease:
         idle_since, self.idle_since = self.idle_since, None
         return idle_since is None or time.monotonic() - idle_since < IDLE_SECONDS / 2
 
+    def reclaim(self) -> None:
+        """Hold a lapsed lease again, unless another has had it since."""
+        self._leases.take(self, only_own=True)
+
     def release(self) -> None:
         self.pause()  # should a cancelled try still succeed, it lapses
         self._leases.give_up(self)
@@ -76,9 +80,11 @@ class Leases:
         holder: str | None = self._db.value("SELECT holder FROM leases WHERE name = ?", name)
         return holder
 
-    def take(self, lease: Lease) -> bool:
+    def take(self, lease: Lease, *, only_own: bool = False) -> bool:
         now = self._db.clock()
         rows = self._db.query("SELECT holder, expires_at FROM leases WHERE name = ?", lease.name)
+        if only_own and not (rows and rows[0][0] == lease.holder):
+            return False
         if not rows:
             sql = "INSERT INTO leases (holder, expires_at, name) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
         elif rows[0][0] == lease.holder or rows[0][1] < now or _has_died(rows[0][0]):
