@@ -30,7 +30,8 @@ class Baselines:
         self.embeddings = embeddings
         self.lines = [f"{message.get('name') or message['role']}: {message['content']}\n" for message in messages]
         self.sizes = [count_tokens(line) for line in self.lines]
-        self.vectors = embeddings.matrix([message["content"] for message in messages])
+        named = [": ".join(filter(None, (message.get("name"), message["content"]))) for message in messages]
+        self.vectors = embeddings.matrix(named)  # a speaker's name makes this baseline much stronger
         self.postings = defaultdict(dict)
         self.lengths = np.zeros(len(messages))
         for row, line in enumerate(self.lines):

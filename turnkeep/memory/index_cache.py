@@ -39,7 +39,8 @@ class IndexCache:
     def current(self, owner: int) -> Iterator[Cached]:
         """A user's index as the database has it now, for this thread alone. Not for use inside a transaction."""
         with self._lock:
-            cached = self._users[owner] = self._users.pop(owner, None) or Cached()
+            cached = self._users[owner] = self._users.get(owner) or Cached()
+            self._users.move_to_end(owner)
         with cached.lock:
             try:
                 self._catch_up(owner, cached)

@@ -1,30 +1,40 @@
 """Indexes what is said, and recalls the passages that bear on a question."""
 
 import logging
+import time
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from zlib import crc32
 
 import numpy as np
 
 from turnkeep.context.tokens import count_tokens
 from turnkeep.memory.backlog import Job
 from turnkeep.memory.embedding import EmbeddingJob
-from turnkeep.memory.index_cache import IndexCache
-from turnkeep.models.embeddings import Embedder
+from turnkeep.memory.index_cache import Cached, IndexCache
+from turnkeep.models.embeddings import REST_SECONDS, Embedder
 from turnkeep.search import splitting
-from turnkeep.search.arrays import best
-from turnkeep.search.packing import rendered
+from turnkeep.search.arrays import Floats, Mask
+from turnkeep.search.packing import Pick, Shown, fitted, picks
 from turnkeep.search.postings import hashed
+from turnkeep.search.query import Query, read_query
+from turnkeep.search.ranking import Scope, ranked
 from turnkeep.search.results import Hit, Recall
+from turnkeep.search.signals import NEAREST, Similar
+from turnkeep.search.speakers import in_first_person, names_in
 from turnkeep.search.terms import index_terms
+from turnkeep.search.traits import traits_of
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.database import Database
-from turnkeep.stores.passages import NewPassage, Passages
+from turnkeep.stores.passages import Excerpt, NewPassage, Passages
 from turnkeep.stores.threads import StoredThread, Threads
-from turnkeep.stores.vectors import SqlVectors, VectorIndex
+from turnkeep.stores.vectors import Averaging, SqlVectors, VectorIndex
 from turnkeep.text import Count, quoted
 
 log = logging.getLogger("turnkeep")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SAMPLE = "one two three four five " * 4
 
 
 class Recaller:
@@ -38,6 +48,7 @@ class Recaller:
         self._vector_stores = (
             [self._vectors] if isinstance(self._vectors, SqlVectors) else [self._vectors, SqlVectors(db)]
         )
+        self._vectors_rest_until = 0.0
         self.job: Job | None = EmbeddingJob(db, embedder, self._vectors) if embedder else None
 
     def index_messages(self, owner: int, rows: Sequence[StoredMessage]) -> None:
@@ -50,7 +61,7 @@ class Recaller:
         self._delete_vectors(thread.owner, replaced)
         passages = list(_passages(thread.key, 0, thread.summary))
         if passages or replaced:
-            first, *rest = passages or [NewPassage(thread.key, 0, 0, 0, 0, b"")]
+            first, *rest = passages or [NewPassage(thread.key, 0, 0, 0, 0, b"", 0, 0)]
             dated = (new._replace(summarised_at=thread.updated_at) for new in [first._replace(start=0), *rest])
             self._passages.insert(thread.owner, dated)
 
@@ -89,37 +100,96 @@ class Recaller:
         selective: bool = False,
         not_before: float | None = None,
     ) -> Recall:
-        if owner is None:
+        """The passages that best bear on a query, as a block of at most `max_tokens`. Call it outside a transaction.
+
+        `thread` limits the scope. `window` is a thread and a message key: that thread's summary, and its messages from
+        there on, are left out, as are threads last used before `not_before`. `context` is the previous exchange.
+        If `selective`, small talk recalls nothing and weak matches recall little.
+        """
+        asked = read_query(query, now, context)
+        if owner is None or (selective and asked.kind == "small talk"):
             return Recall()
+        expired = [] if not_before is None else [idle.key for idle in self._threads.idle_since(not_before, owner)]
+        scope = Scope(thread, window, expired)
+        vector = self._embedded(owner, asked, scope)
         with self._cache.current(owner) as cached:
-            index = cached.index
-            allowed = index.alive.values.copy()
-            if thread is not None:
-                allowed &= index.thread.values == index.threads.get(thread, -1)
-            if window:
-                shown = (index.message.values >= window[1]) | (index.message.values == 0)
-                allowed &= ~(shown & (index.thread.values == index.threads.get(window[0], -1)))
-            if not_before is not None:
-                for expired in self._threads.idle_since(not_before, owner):
-                    allowed &= index.thread.values != index.threads.get(expired.key, -1)
-            which, rows, _ = index.postings.find(np.unique(hashed(index_terms(query))))
-            scores = np.bincount(rows, np.log1p(len(index) / np.bincount(which)[which]), len(index)) * allowed
-            top = [row for row in best(scores, 50) if scores[row] > 0]
-            excerpts = self._passages.excerpts(index.key.values[top])
-            speakers, hits = list(index.speakers), []
-            for row in top:
-                if found := excerpts.get(index.key.values[row]):
-                    at = datetime.fromtimestamp(index.time.values[row], now.tzinfo)
-                    role, name = speakers[index.speaker.values[row]]
-                    source = (found.thread_id, found.message_id, role, name, at, found.text, float(scores[row]))
-                    key, span = found.message or found.thread, (found.start, found.stop)
-                    hit = Hit("message" if found.message else "summary", *source, key, span)
-                    if count(rendered([*hits, hit], set())) <= max_tokens:
-                        hits.append(hit)
-        return Recall(rendered(hits, set()), tuple(hits))
+            if not (allowed := scope.rows(cached.index)).any():
+                return Recall()
+            similar = (
+                None if vector is None else self._similar(owner, cached, vector, allowed, narrow=thread is not None)
+            )
+            order = ranked(cached.index, asked, allowed, similar, max_tokens, selective=selective)
+            room = int(min(max_tokens, order.max_tokens) / _strictness(count))
+            offset = (now.utcoffset() or timedelta()).total_seconds()
+            chosen = picks(cached.index, order, room, offset, count_tokens, dated=bool(asked.periods))
+        excerpts = self._passages.excerpts(pick.key for pick in chosen) if chosen else {}
+        shown = [_shown(pick, excerpts[pick.key], now) for pick in chosen if pick.key in excerpts]
+        return fitted(shown, asked, max_tokens, count)
+
+    def _embedded(self, owner: int, query: Query, scope: Scope) -> Floats | None:
+        """The query's vector, if there is anything to compare it with. No lock is held while the model works."""
+        if not (self._embedder and query.gist):
+            return None
+        with self._cache.current(owner) as cached:
+            if not scope.rows(cached.index).any():
+                return None
+            names = names_in(query.words, cached.index.speakers)
+        return self._embedder.query(in_first_person(query.gist, names))
+
+    def _similar(self, owner: int, cached: Cached, vector: Floats, allowed: Mask, *, narrow: bool) -> Similar | None:
+        if self._embedder is None or time.monotonic() < self._vectors_rest_until:
+            return None
+        index, total = cached.index, int(np.count_nonzero(allowed))
+        within = index.key.values[allowed] if narrow else None
+        spare = 0 if narrow else len(index) - total  # for the closest that turn out not to be allowed
+        try:
+            cached.searcher = cached.searcher or self._vectors.searcher(owner, self._embedder.space)
+            if isinstance(cached.searcher, Averaging) and len(sample := index.sample()):
+                vector = _centred(vector, cached.searcher.mean(sample, len(vector)))
+            keys, cosines = cached.searcher.nearest(vector, NEAREST + spare, within)
+        except Exception as error:
+            from turnkeep.models.failures import explain
+
+            cached.searcher, self._vectors_rest_until = None, time.monotonic() + REST_SECONDS
+            log.warning("recall is using keywords alone for %d seconds: %s", REST_SECONDS, explain(error))
+            return None
+        rows = index.rows_of(keys)
+        kept = np.flatnonzero((rows >= 0) & allowed[rows])[:NEAREST]
+        return Similar(rows[kept], cosines[kept], total)
 
 
 def _passages(thread: int, message: int, text: str) -> Iterator[NewPassage]:
     for start, stop in splitting.passages(text):
         part = text[start:stop]
-        yield NewPassage(thread, message, start, stop, count_tokens(quoted(part)), hashed(index_terms(part)).tobytes())
+        line = f" {quoted(part)}\n"  # as it will be shown, so that the sizes add up
+        terms = hashed(index_terms(part)).tobytes()
+        yield NewPassage(thread, message, start, stop, count_tokens(line), terms, traits_of(part), crc32(line.encode()))
+
+
+def _centred(vector: Floats, mean: Floats | None) -> Floats:
+    """Otherwise bland messages, which are fairly close to everything, crowd out the few that are to the point."""
+    moved = vector if mean is None else vector - 0.8 * mean
+    return moved / max(float(np.linalg.norm(moved)), 1e-12)
+
+
+def _strictness(count: Count) -> float:
+    """A guess at how much higher a counter runs than the stored sizes, which usually saves a second count."""
+    if count is count_tokens:
+        return 1.0
+    return min(max(count(_SAMPLE) / count_tokens(_SAMPLE), 1.0), 1.25)
+
+
+def _shown(pick: Pick, excerpt: Excerpt, now: datetime) -> Shown:
+    hit = Hit(
+        kind="message" if excerpt.message else "summary",
+        thread_id=excerpt.thread_id,
+        message_id=excerpt.message_id,
+        role=pick.role,
+        name=pick.name,
+        created_at=(_EPOCH + timedelta(seconds=pick.time)).astimezone(now.tzinfo),  # Windows has no times before 1970
+        text=excerpt.text,
+        score=pick.score,
+        key=excerpt.message or excerpt.thread,
+        span=(excerpt.start, excerpt.stop),
+    )
+    return Shown(hit, pick.tokens, excerpt.is_last)

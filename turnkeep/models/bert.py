@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 from safetensors import safe_open
@@ -22,7 +23,7 @@ class Bert:
     def __init__(self, weights_path: str, tokenizer_path: str, *, layers: int, heads: int, max_tokens: int) -> None:
         self._layers, self._heads, self._max_tokens = layers, heads, max_tokens
         self._tokenizer = SentencePieceProcessor(model_file=tokenizer_path)  # `tokenizers` takes 300 MB more
-        self._file = safe_open(weights_path, "np")
+        self._file = cast(Any, safe_open(weights_path, "np"))  # its stubs have no types
         self._words = self._file.get_slice(_WORDS)  # four fifths of the file: only the rows in use are read
         names = set(self._file.keys()) - {_WORDS}
         self._weights: dict[str, Floats] = {name: self._file.get_tensor(name) for name in names}

@@ -38,10 +38,14 @@ _ZH_SMALL = r"\d\d?|[一二三四五六七八九十]{1,3}"
 _ZH_YEAR = r"(?:(?P<year>(?:19|20)\d\d|[一二][〇零九][〇零一二三四五六七八九]{2})|(?P<ago>今|去|大?前)) ?年"
 _ZH_COUNT = r"(?P<count>\d{1,3}|[一二三四五六七八九十]{1,3}|两|几) ?个?(?P<unit>天|日|周|星期|礼拜|月|年)"
 _ZH_WEEK = "(?:周|星期|礼拜)"
+_HINT = re.compile(rf"(?:19|20)\d\d|day|week|month|year|night|this |last |{'|'.join(_MONTHS)}|[天日早晚周期拜月年]")
+"""Every rule needs one of these, and most texts have none."""
 
 
 def named_periods(text: str, now: datetime) -> tuple[list[Period], str]:
     """The periods that a normalised text names, and the text without those words."""
+    if not _HINT.search(text):
+        return [], text
     found: list[Days] = []
     for pattern, read in _RULES:
 
@@ -170,7 +174,7 @@ _RULES: list[tuple[re.Pattern[str], _Reader]] = [
             rf"(?<![每下])(?<!下个)(?P<which>上上?|这|本)?个?{_ZH_WEEK}(?:(?P<unit>末)|(?P<weekday>[一二三四五六日天])(?![共起直些下]))",
             _relative,
         ),
-        (rf"(?P<which>上上?|这|本)个?{_ZH_WEEK}", _relative),
-        ("(?P<name>今|昨|(?<![之以目提])大?前(?=[天晚]))[天日晚早]", _named_day),
+        (rf"(?<![马晚早网])(?P<which>上上?|这|本)个?{_ZH_WEEK}", _relative),
+        ("(?P<name>(?<![如至])今|昨|(?<![之以目提])大?前(?=[天晚]))[天日晚早]", _named_day),
     ]
 ]

@@ -14,7 +14,29 @@ _CHINESE_STOPS = """
 """
 STOP_WORDS = frozenset((_ENGLISH_STOPS + _CHINESE_STOPS).split())
 STOP_CHARACTERS = frozenset(
-    "的了是在我你您他她它们咱这那哪谁啥吗呢吧啊呀哦嘛啦么什怎个和与及或也都就还又很挺太把被给着过得有不没之其而"
+    "的了是在我你您他她它们咱这那哪谁啥吗呢吧啊呀哦嘛啦么什怎个和与及或也都就还又很挺把被给对着过得有不没之其而"
+)
+
+TALK = """
+talk chat discuss say tell mention speak ask bring conversation topic remember recall remind recap summarize summarise
+聊 聊天 聊过 聊到 说 说过 说到 谈 谈论 谈到 讲 讨论 提 提到 问 告诉 对话 话题 记得 回顾 总结
+"""
+"""Words about the conversation itself, which say little about what to look for."""
+
+VAGUE = """
+far earlier previous previously past last time recent recently lately already together thing stuff anything everything
+something please give list main kind type
+之前 以前 此前 先前 上次 最近 刚才 刚刚 目前 为止 到 曾经 一起 事 事情 内容 东西 问题 些 跟 帮 请 来 话 天 主要
+"""
+
+PLEASANTRIES = """
+hi hello hey hiya yo morning afternoon evening night goodnight bye goodbye later see soon thanks thank thx cheers ok okay
+k yes yeah yep yup sure nope nah right alright fine good great nice cool awesome perfect wonderful amazing wow oh ah hmm
+haha hahaha lol lot got go sounds makes sense sorry welcome worries problem appreciate helpful please well today day
+"""
+CHINESE_PLEASANTRIES = (
+    "[你您]们?好|早上好|[上中下]午好|晚上好|[早午晚]安|嗨|哈喽|在[吗不]|再见|拜|回头见|明天见|[谢多感]谢|辛苦|麻烦|不客气|没事|没问题"
+    "|没关系|明白|知道|收到|懂|可以|不错|非常|厉害|最近|今天|怎么样|[好行对是嗯哦噢哈呵嘿嘻哇啊呀吧啦了的呢吗你您我太真很棒赞早]"
 )
 
 _IRREGULAR = """

@@ -14,6 +14,8 @@ class NewPassage(NamedTuple):
     stop: int
     tokens: int
     terms: bytes
+    traits: int
+    digest: int
     summarised_at: float | None = None
 
 
@@ -38,12 +40,12 @@ class Passages:
         self._db = db
 
     def insert(self, owner: int, passages: Iterable[NewPassage]) -> None:
-        sql = f"INSERT INTO passages (owner, {', '.join(NewPassage._fields)}) VALUES (?,?,?,?,?,?,?,?)"
+        sql = f"INSERT INTO passages (owner, {', '.join(NewPassage._fields)}) VALUES (?,?,?,?,?,?,?,?,?,?)"
         self._db.execute_many(sql, [(owner, *passage) for passage in passages])
 
     def after(self, owner: int, key: int) -> list[Passage]:
         """Summaries first, then messages in the order of the archive."""
-        sql = f"""SELECT p.key, p.thread, message, start, stop, tokens, terms,
+        sql = f"""SELECT p.key, p.thread, message, start, stop, tokens, terms, traits, digest,
             coalesce(role, '{SUMMARY}'), name, coalesce(created_at, summarised_at, 0)
             FROM passages p LEFT JOIN messages m ON m.key = message WHERE owner = ? AND p.key > ?"""
         return sorted(map(Passage._make, self._db.query(sql, owner, key)), key=lambda row: (row.message, row.key))
