@@ -30,8 +30,8 @@ _CHINESE_FILLER = re.compile(
     "|".join(sorted((w for w in _TALK | _VAGUE | vocabulary.STOP_WORDS if not w.isascii()), key=len, reverse=True))
 )
 _REFERS_BACK = re.compile(
-    r"\b(?:it|its|that|this|those|these|they|them|their|he|him|his|she|her|there|one|else)\b|^\W*(?:and|what about|how about)\b"
-    r"|[它他她那这]|呢\W*$|还有"
+    r"\b(?:it|its|that|this|those|these|they|them|their|he|him|his|she|her|there|one|else)\b"
+    r"|^\W*(?:and|what about|how about)\b|[它他她那这]|呢\W*$|还有"
 )
 _ABOUT_ASSISTANT = re.compile(
     r"\b(?:did|didn't|have|had|were) you\b|\byou(?:'ve|'d| have| had)?(?: \w+ly| just| once)? "
@@ -45,8 +45,8 @@ _WHEN = re.compile(
     r"|什么时[候间]|何时|哪[天年]|多久|几[点号月]"
 )
 _GREETING = re.compile(
-    r"\b(?:how (?:are|r) (?:you|u|things)(?: doing)?|how(?:'s| is) it going|what(?:'s| is) up|are you there)\b[^?.!]{0,8}\?*"
-    r"|(?:[你您]好吗|在吗|^\W*你?(?:最近|今天)怎么样)\?*"
+    r"\b(?:how (?:are|r) (?:you|u|things)(?: doing)?|how(?:'s| is) it going|what(?:'s| is) up|are you there)\b"
+    r"[^?.!]{0,8}\?*|(?:[你您]好吗|在吗|^\W*你?(?:最近|今天)怎么样)\?*"
 )
 _QUESTION = re.compile(r"\b(?:what|who|where|when|which|why|how)\b|[?谁哪啥]|什么|怎么")
 _WANTS_TOPICS = re.compile(r"\b(?:what|which|topics|recap|summari[sz]e)\b|什么|啥|哪些|回顾|总结")

@@ -35,8 +35,9 @@ k yes yeah yep yup sure nope nah right alright fine good great nice cool awesome
 haha hahaha lol lot got go sounds makes sense sorry welcome worries problem appreciate helpful please well today day
 """
 CHINESE_PLEASANTRIES = (
-    "[你您]们?好|早上好|[上中下]午好|晚上好|[早午晚]安|嗨|哈喽|在[吗不]|再见|拜|回头见|明天见|[谢多感]谢|辛苦|麻烦|不客气|没事|没问题"
-    "|没关系|明白|知道|收到|懂|可以|不错|非常|厉害|最近|今天|怎么样|[好行对是嗯哦噢哈呵嘿嘻哇啊呀吧啦了的呢吗你您我太真很棒赞早]"
+    "[你您]们?好|早上好|[上中下]午好|晚上好|[早午晚]安|嗨|哈喽|在[吗不]|再见|拜|回头见|明天见|[谢多感]谢|辛苦|麻烦"
+    "|不客气|没事|没问题|没关系|明白|知道|收到|懂|可以|不错|非常|厉害|最近|今天|怎么样"
+    "|[好行对是嗯哦噢哈呵嘿嘻哇啊呀吧啦了的呢吗你您我太真很棒赞早]"
 )
 
 _IRREGULAR = """
