@@ -30,9 +30,10 @@ something please give list main kind type
 """
 
 PLEASANTRIES = """
-hi hello hey hiya yo morning afternoon evening night goodnight bye goodbye later see soon thanks thank thx cheers ok okay
-k yes yeah yep yup sure nope nah right alright fine good great nice cool awesome perfect wonderful amazing wow oh ah hmm
-haha hahaha lol lot got go sounds makes sense sorry welcome worries problem appreciate helpful please well today day
+hi hello hey hiya yo morning afternoon evening night goodnight bye goodbye later see soon thanks thank thx cheers ok
+okay k yes yeah yep yup sure nope nah right alright fine good great nice cool awesome perfect wonderful amazing wow oh
+ah hmm haha hahaha lol lot got go sounds makes sense sorry welcome worries problem appreciate helpful please well
+today day
 """
 CHINESE_PLEASANTRIES = (
     "[你您]们?好|早上好|[上中下]午好|晚上好|[早午晚]安|嗨|哈喽|在[吗不]|再见|拜|回头见|明天见|[谢多感]谢|辛苦|麻烦"
