@@ -88,3 +88,16 @@ def test_help_imports_nothing_heavy():
     )
     assert "chat" in done.stdout and "turnkeep.cli" in done.stderr
     assert not re.search("langchain|langgraph|numpy|pydantic", done.stderr)
+
+
+@pytest.mark.download
+def test_exiting_while_the_local_model_loads_or_embeds_is_clean(path):
+    with Memory(":memory:") as memory:
+        memory.add("mei", "t1", ["fetch the model"])
+        memory.flush()
+    code = """import sys, time, turnkeep
+turnkeep.Memory(sys.argv[1]).add('u', 't', ['a note'] * 300)
+time.sleep(float(sys.argv[2]))"""
+    for pause in ("0.2", "0.5", "0.8", "1.1", "1.5"):
+        done = subprocess.run([sys.executable, "-c", code, path, pause], capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")

@@ -1,5 +1,6 @@
 """Runs that are stopped, paused or repeated."""
 
+import gc
 import subprocess
 import sys
 import time
@@ -46,13 +47,15 @@ def test_a_slow_reader_that_nobody_overtakes_finishes(memory, monkeypatch):
     assert texts(graph.get_state(config()).values["messages"]) == ["hi", "ok"]
 
 
-def test_closing_a_stream_while_holding_the_database_does_not_deadlock(memory, monkeypatch):
+def test_collecting_a_stream_while_holding_the_database_does_not_deadlock(memory, monkeypatch):
     monkeypatch.setattr(compiled, "_CLOSING_SECONDS", 0.1)
     graph = build_graph(StrictModel(), memory)
-    stream = read_until(graph.stream({"messages": "first"}, config()), "trim")
-    with memory.parts.db.transaction():  # where the garbage collector may strike
+    cycle = [read_until(graph.stream({"messages": "first"}, config()), "trim")]
+    cycle.append(cycle)
+    with memory.parts.db.transaction():
         memory.parts.threads.lock_user("mei")
-        stream.close()
+        del cycle
+        gc.collect()
     assert say(graph, "second") == "ok"
 
 

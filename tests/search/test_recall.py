@@ -147,15 +147,13 @@ def test_a_repeated_message_does_not_fill_the_block_but_still_has_the_last_word(
     assert sorted(hit.created_at.day for hit in shelf.recall("tulips").hits) == [1, 5, 8]
 
 
-def test_scope_window_and_expiry_leave_things_out(shelf):
+def test_scope_and_window_leave_things_out(shelf):
     (other,) = shelf.say("tulips in another thread", thread="other")
     early, late = shelf.say("tulips early", "tulips late")
     shelf.summarise("tulips summarised")
     assert shelf.found("tulips", thread=other.thread) == [other.text]
     assert set(shelf.found("tulips", window=(late.thread, late.key))) == {other.text, early.text}
     assert "tulips summarised" in shelf.found("tulips", window=(other.thread, 0))
-    shelf.threads.update(shelf.threads.keyed(late.thread), updated_at=5.0)
-    assert shelf.found("tulips", not_before=6.0) == [other.text]
 
 
 def test_another_users_text_changes_no_score(db):

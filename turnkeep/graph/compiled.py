@@ -23,7 +23,9 @@ from turnkeep.policy import Policy, policy_for_run
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.leases import Lease, pauses
 
-_CLOSING_SECONDS = 2.0
+_CLOSING_SECONDS = 0.5
+_OPEN_STREAMS: set[ExitStack] = set()
+"""Keeps LangGraph's generators from the garbage collector, so that only `_close_aside` closes an abandoned one."""
 
 
 class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
@@ -56,6 +58,8 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         input, config, lease = self._admit(input, config, options)
         with ExitStack() as stack:
+            _OPEN_STREAMS.add(stack)
+            stack.callback(_OPEN_STREAMS.discard, stack)
             stack.callback(lease.release)
             lease.acquire()
             self._keep_finished_results(input, config)

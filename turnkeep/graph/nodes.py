@@ -85,7 +85,8 @@ class MemoryNodes:
 
         turn = self._turn(config)
         update = respond(state, turn, answer)
-        return update | archive_reply(state, update["messages"], turn)
+        update |= archive_reply(state, update, turn)
+        return update
 
     def remember(self, state: MemoryState, config: RunnableConfig) -> Update:
         return remember(state, self._turn(config))

@@ -27,7 +27,7 @@ from turnkeep.search.traits import traits_of
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.passages import Excerpt, NewPassage, Passages
-from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.stores.threads import StoredThread
 from turnkeep.stores.vectors import Averaging, SqlVectors, VectorIndex
 from turnkeep.text import Count, quoted
 
@@ -41,7 +41,7 @@ class Recaller:
     """Its writing methods belong in the caller's transaction, with the user locked."""
 
     def __init__(self, db: Database, embedder: Embedder | None, vectors: VectorIndex | None = None) -> None:
-        self._passages, self._threads, self._cache = Passages(db), Threads(db), IndexCache(db)
+        self._passages, self._cache = Passages(db), IndexCache(db)
         self._embedder = embedder
         self._vectors = vectors or SqlVectors(db)
         # The database may hold vectors from before another index was chosen.
@@ -98,19 +98,17 @@ class Recaller:
         window: tuple[int, int] | None = None,
         context: Sequence[str] = (),
         selective: bool = False,
-        not_before: float | None = None,
     ) -> Recall:
         """The passages that best bear on a query, as a block of at most `max_tokens`. Call it outside a transaction.
 
         `thread` limits the scope. `window` is a thread and a message key: that thread's summary, and its messages from
-        there on, are left out, as are threads last used before `not_before`. `context` is the previous exchange.
+        there on, are left out. `context` is the previous exchange.
         If `selective`, small talk recalls nothing and weak matches recall little.
         """
         asked = read_query(query, now, context)
         if owner is None or (selective and asked.kind == "small talk"):
             return Recall()
-        expired = [] if not_before is None else [idle.key for idle in self._threads.idle_since(not_before, owner)]
-        scope = Scope(thread, window, expired)
+        scope = Scope(thread, window)
         vector = self._embedded(owner, asked, scope)
         with self._cache.current(owner) as cached:
             if not (allowed := scope.rows(cached.index)).any():

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
+from pydantic import SecretStr
 
 from turnkeep.errors import ModelError, UsageError
+from turnkeep.models.secrets import keep_secret
 from turnkeep.search.arrays import Floats
 from turnkeep.settings import Settings
 
@@ -146,6 +148,8 @@ def _is_azure(embeddings: object) -> bool:
 def _portable(embeddings: Any) -> Embeddings:
     """An OpenAI client that sends text, as only OpenAI itself takes token ids, and that gives up in time."""
     if hasattr(embeddings, "check_embedding_ctx_length"):
+        if isinstance(key := embeddings.openai_api_key, SecretStr):
+            keep_secret(key.get_secret_value())
         changes: dict[str, Any] = {"check_embedding_ctx_length": False}
         if embeddings.request_timeout is None:
             changes["model_kwargs"] = {"timeout": REQUEST_SECONDS, **embeddings.model_kwargs}

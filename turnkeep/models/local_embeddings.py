@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from turnkeep.errors import ModelError
 from turnkeep.models.embeddings import Embedder, unit_vectors
+from turnkeep.models.native import native_code
 from turnkeep.search.arrays import Floats
 
 if TYPE_CHECKING:
@@ -35,11 +36,11 @@ class LocalEmbedder(Embedder):
     def documents(self, texts: Sequence[str]) -> Floats:
         if not (self.prepare() and self._bert):
             raise ModelError(f"{MODEL} could not be loaded: check the connection to the Hugging Face Hub")
-        return unit_vectors(self._bert.encode(texts), len(texts))
+        return _vectors(self._bert, texts)
 
     def query(self, text: str) -> Floats | None:
         bert = self._load(download=False)
-        return unit_vectors(bert.encode([text]), 1).ravel() if bert else None
+        return _vectors(bert, [text]).ravel() if bert else None
 
     def _load(self, *, download: bool) -> "Bert | None":
         if self._bert is None and self.usable:
@@ -62,6 +63,11 @@ class LocalEmbedder(Embedder):
             )
 
 
+def _vectors(bert: "Bert", texts: Sequence[str]) -> Floats:
+    with native_code():
+        return unit_vectors(bert.encode(texts), len(texts))
+
+
 def _on_disk() -> tuple[str, ...]:
     from huggingface_hub import try_to_load_from_cache
 
@@ -77,9 +83,9 @@ def _downloaded() -> tuple[str, ...]:
 
 
 def _shared(paths: tuple[str, ...]) -> "Bert":
-    from turnkeep.models.bert import Bert
+    with _loading, native_code():
+        from turnkeep.models.bert import Bert
 
-    with _loading:
         if paths not in _loaded:
             _loaded[paths] = Bert(*paths, layers=12, heads=12, max_tokens=128)
         return _loaded[paths]

@@ -1,36 +1,35 @@
 """Archive the reply, note what the model was sent, and start the slow work."""
 
-from langchain_core.messages import AnyMessage
+from contextlib import suppress
 
 from turnkeep.errors import Superseded
-from turnkeep.memory.window import MARK
+from turnkeep.memory.window import MARK, Window
 from turnkeep.nodes.state import MemoryState, Update
 from turnkeep.nodes.turn import Turn, update_to
 
 
-def archive_reply(state: MemoryState, reply: list[AnyMessage], turn: Turn) -> Update:
+def archive_reply(state: MemoryState, response: Update, turn: Turn) -> Update:
     """Done before the reply is handed on, since its reader may stop there and tools may crash the process."""
-    messages = [*state["messages"], *reply]
-    window = turn.archive({**state, "messages": messages})
+    messages = [*state["messages"], *response["messages"]]
+    window = _archived({**state, "messages": messages, "sent": response["sent"]}, turn)
     return {MARK: window.mark} if window and window.messages == messages else {}
 
 
 def remember(state: MemoryState, turn: Turn) -> Update:
-    parts, last, update = turn.setup.parts, state["messages"][-1], {}
-    if (mark := state.get("archive_mark")) is None or mark["id"] != last.id:
-        try:
-            window = turn.archive(state)
-        except Superseded:  # it has its reply, and the newer turn has the thread
-            window = None
-        if not window:
-            return {}
-        update, mark = update_to(window, state), window.mark
-    with parts.db.transaction():
-        if not (thread := parts.threads.locked(mark["thread"])):
-            return {}
-        if (sent := state.get("sent")) and (reply := parts.archive.find(thread.key, str(last.id))):
-            first = parts.archive.find(thread.key, sent["id"])
-            context = {name: value for name, value in sent.items() if name != "id"}
-            parts.archive.record_context(reply.key, {**context, "window_start": first.key if first else 0})
-    parts.wake(thread.owner)
-    return update
+    parts, mark, window = turn.setup.parts, state.get("archive_mark"), None
+    if not mark or mark["id"] != state["messages"][-1].id:
+        with suppress(Superseded):  # it has its reply, and the newer turn has the thread
+            window = _archived(state, turn)
+    if owner := parts.threads.owner(turn.user_id):
+        parts.wake(owner)
+    return update_to(window, state) if window else {}
+
+
+def _archived(state: MemoryState, turn: Turn) -> Window | None:
+    with turn.setup.parts.db.transaction():
+        if window := turn.archive(state):
+            keys = {message.id: key for message, key in zip(window.messages, window.keys, strict=True)}
+            if (sent := state.get("sent")) and (reply := keys.get(state["messages"][-1].id)):
+                context = {name: value for name, value in sent.items() if name != "id"}
+                turn.setup.parts.archive.record_context(reply, {**context, "window_start": keys.get(sent["id"], 0)})
+    return window

@@ -83,8 +83,9 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
         return Query("overview", {}, periods, role, words, "")
 
     question = _question(text)
-    main = _weights(undated if question == text else named_periods(normalised(question), now)[1])
-    aside = {term: weight for term, weight in _weights(words).items() if term not in main}
+    asked = undated if question == text else named_periods(normalised(question), now)[1]
+    main = _weights(asked)
+    aside = {} if asked == words else {term: weight for term, weight in _weights(words).items() if term not in main}
     outweighed = sum(main.values()) * _RAMBLE / sum(aside.values()) if main and aside else 1
     weights = _scaled(aside, min(_ASIDE, outweighed)) | main
     gist = text if len(text.encode()) <= _EMBEDDED_CHARACTERS else f"{question} {text}"  # models read only the start

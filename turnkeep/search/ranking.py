@@ -19,7 +19,6 @@ _OPENINGS = 2
 class Scope(NamedTuple):
     thread: int | None
     window: tuple[int, int] | None
-    expired: list[int]
 
     def rows(self, index: Index) -> Mask:
         """Which rows may be recalled."""
@@ -30,8 +29,6 @@ class Scope(NamedTuple):
         if self.window:
             thread, first = self.window
             allowed &= (threads != index.threads.get(thread, -1)) | ((messages > 0) & (messages < first))
-        if self.expired:
-            allowed &= ~np.isin(threads, [index.threads.get(thread, -1) for thread in self.expired])
         return allowed
 
 

@@ -56,7 +56,9 @@ def runs(text: str) -> Iterator[tuple[str, bool]]:
 
 def word_terms(word: str) -> list[str]:
     """A code such as `AB-1234` is a term both in its parts and whole, however it is punctuated."""
-    parts = [word] if word.isalpha() else _PART.findall(word)
+    if word.isalpha():
+        return [] if word in STOP_WORDS else [_stem(word)]
+    parts = _PART.findall(word)
     found = [_stem(part) for part in parts if part not in STOP_WORDS]
     return [*found, "".join(parts)] if len(parts) > 1 else found
 

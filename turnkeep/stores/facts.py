@@ -11,7 +11,7 @@ from turnkeep.stores.database import Database, among
 
 ID_CHARACTERS = 10
 
-_MOST_TERMS = 48
+_MOST_TERMS = 24
 _FACTS_PER_TERM = 24
 _COLUMNS = "owner, fact_id, message, stated_at, text, quote, slot, value, negated, adds, weight, replaces"
 _CURRENT = "latest = 1 AND superseded_at IS NULL"

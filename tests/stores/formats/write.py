@@ -1,0 +1,65 @@
+"""Writes a database and an export as this version would. Run it once for each new format, and keep the old files.
+
+Run from the checkout: python -m tests.stores.formats.write NUMBER
+"""
+
+import gzip
+import sys
+import tempfile
+from pathlib import Path
+
+from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_core.messages import HumanMessage
+from langchain_core.tools import tool
+from langgraph.types import interrupt
+
+from tests.fakes import StrictModel, calling, config, say, script
+from turnkeep import Memory, Policy, build_graph
+
+USER = "mei@example.com"
+
+
+@tool
+def book(place: str) -> str:
+    """Book a table."""
+    return f"{place}: {interrupt('Sure?')}"
+
+
+def opened(path):
+    return Memory(path, embeddings=DeterministicFakeEmbedding(size=8))
+
+
+def write(number):
+    folder = Path(__file__).parent
+    with tempfile.TemporaryDirectory() as scratch:
+        with opened(path := Path(scratch) / "memory.db") as memory:
+            graph = build_graph(StrictModel(), memory, policy=Policy(max_turns=2), memory_model=None)
+            for text in (
+                "我住在苏州，对花生过敏",
+                "以后叫我老周",
+                "My code is 884213.",
+                "我搬到成都了",
+                "The kayak is red.",
+            ):
+                state = graph.invoke({"messages": text}, config("talk", USER))
+            graph.update_state(
+                config("talk", USER), {"messages": HumanMessage("The kayak is blue.", id=state["messages"][-2].id)}
+            )
+            model = StrictModel(reply=script(calling("book", {"place": "Harbour"})))
+            build_graph(model, memory, tools=[book], memory_model=None).invoke(
+                {"messages": "Book it"}, config("waiting", USER)
+            )
+            say(graph, "I keep bees.", "theirs", "other")
+            memory.add(
+                USER, "old", [{"id": 1, "role": "user", "content": "Hello", "created_at": "2023-05-08T10:00:00Z"}]
+            )
+            memory.add_fact(USER, "I play the cello")
+            memory.store.put(memory.namespace(USER, "notes"), "boat", {"length": 4})
+            memory.flush()
+            memory.forget(USER, text="884213")
+            memory.export(USER, folder / f"{number}.jsonl")
+        (folder / f"{number}.db.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
+
+
+if __name__ == "__main__":
+    write(int(sys.argv[1]))

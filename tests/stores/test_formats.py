@@ -1,0 +1,49 @@
+"""What any release stored opens whole."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+from langgraph.types import Command
+
+from tests.fakes import StrictModel, config, say, texts
+from tests.stores.formats.write import USER, book, opened
+from turnkeep import build_graph
+
+FORMATS = Path(__file__).parent / "formats"
+RELEASED = [1]
+
+
+def assert_whole(memory):
+    said = ["我住在苏州，对花生过敏", "以后叫我老周", "My code is […].", "我搬到成都了", "The kayak is blue."]
+    assert texts(memory.history(USER, "talk")) == [text for each in said for text in (each, "ok")]
+    assert memory.history(USER, "old")[0].additional_kwargs["created_at"] == "2023-05-08T10:00:00+00:00"
+    assert memory.history(USER, "waiting")[1].tool_calls[0]["args"] == {"place": "Harbour"}
+    assert "花生过敏" in next(thread.summary for thread in memory.threads(USER) if thread.id == "talk")
+    assert [fact.text for fact in memory.facts(USER)] == ["我对花生过敏", "我搬到成都了", "I play the cello"]
+    assert memory.facts(USER, history=True)[0].text == "我住在苏州"
+    assert memory.preferences(USER) == {"nickname": "老周"}
+    assert memory.store.get(memory.namespace(USER, "notes"), "boat").value == {"length": 4}
+    for query, text in (("花生", "花生过敏"), ("kayaks", "kayak is blue")):
+        assert text in memory.recall(USER, query, max_tokens=60).text
+    model = StrictModel()
+    say(build_graph(model, memory, memory_model=None), "Go on", "talk", USER)
+    assert "老周" in model.requests[0][0].text and model.requests[0][-3].text == "The kayak is blue."
+
+
+@pytest.mark.parametrize("number", RELEASED)
+def test_a_released_database_opens_whole(number, path):
+    Path(path).write_bytes(gzip.decompress((FORMATS / f"{number}.db.gz").read_bytes()))
+    with opened(path) as memory:
+        assert memory.parts.db.value("SELECT count(*) FROM vectors") > 10
+        assert memory.context(USER, "talk").tokens > 0
+        assert texts(memory.history("other", "theirs")) == ["I keep bees.", "ok"]
+        assert_whole(memory)
+        graph = build_graph(StrictModel(), memory, tools=[book], memory_model=None)
+        assert graph.invoke(Command(resume="yes"), config("waiting", USER))["messages"][-2].text == "Harbour: yes"
+
+
+@pytest.mark.parametrize("number", RELEASED)
+def test_a_released_export_restores_whole(number, memory):
+    memory.import_file(USER, FORMATS / f"{number}.jsonl")
+    assert_whole(memory)
