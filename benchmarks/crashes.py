@@ -34,7 +34,7 @@ class Model(BaseChatModel):
         return self
 
     def _generate(self, messages, stop=None, run_manager=None, **options):
-        last = messages[-1].text.split()[-1]
+        last = [message for message in messages if message.type == "human"][-1].text.split()[-1]
         if not last.startswith("q"):
             reply = AIMessage('{"facts": []}')
         elif messages[-1].type == "human" and last.endswith(("0", "3", "6")):

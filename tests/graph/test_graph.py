@@ -7,7 +7,7 @@ from langchain_core.tools import tool
 from langgraph.graph import END, START, StateGraph
 
 from tests.fakes import StrictModel, calling, config, say, script, texts
-from turnkeep import MemoryNodes, MemoryState, Policy, UsageError, build_graph, limits, search_memory
+from turnkeep import Memory, MemoryNodes, MemoryState, Policy, UsageError, build_graph, limits, search_memory
 
 
 def test_one_graph_serves_all_four_ways_of_running(memory):
@@ -214,3 +214,14 @@ def test_extra_model_calls_average_under_one_in_four_turns(memory):
         say(graph, f"I walked {number} miles " + "along the river " * 18)
     memory.flush()
     assert 8 < len(helper.requests) < 96 / 4
+
+
+@pytest.mark.download
+def test_with_no_model_it_quotes_what_is_close_in_meaning_and_nothing_else(path):
+    with Memory(path) as memory:
+        memory.add("mei", "old", ["我对花生过敏", "My sister teaches violin."])
+        memory.flush()
+        graph = build_graph(None, memory)
+        assert "nothing" in say(graph, "What is the capital of Peru?")
+        reply = say(graph, "What am I allergic to?", "t2")
+    assert "花生" in reply and "violin" not in reply

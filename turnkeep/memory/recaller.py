@@ -17,7 +17,7 @@ from turnkeep.search import splitting
 from turnkeep.search.arrays import Floats, Mask
 from turnkeep.search.packing import Pick, Shown, fitted, picks
 from turnkeep.search.postings import hashed
-from turnkeep.search.query import Query, read_query
+from turnkeep.search.query import FRAGMENT, Query, read_query
 from turnkeep.search.ranking import Scope, ranked
 from turnkeep.search.results import Hit, Recall
 from turnkeep.search.signals import NEAREST, Similar
@@ -35,6 +35,8 @@ log = logging.getLogger("turnkeep")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SAMPLE = "one two three four five " * 4
+
+_CLOSE = 0.3  # a cosine that the local model seldom gives to unrelated sentences
 
 
 class Recaller:
@@ -123,6 +125,22 @@ class Recaller:
         excerpts = self._passages.excerpts(pick.key for pick in chosen) if chosen else {}
         shown = [_shown(pick, excerpts[pick.key], now) for pick in chosen if pick.key in excerpts]
         return fitted(shown, asked, max_tokens, count)
+
+    def plainly_related(self, query: str, hits: Sequence[Hit], now: datetime, context: Sequence[str]) -> list[Hit]:
+        """A model passes over a near miss, but quoted to a person it looks like an answer."""
+        asked = read_query(query, now, context)
+        if asked.kind == "overview" or asked.periods:
+            return list(hits)
+        keywords = {term for term, weight in asked.weights.items() if weight > FRAGMENT}
+        embedder = self._embedder
+        vector = embedder.query(asked.gist) if embedder and hits else None
+
+        def is_close(hit: Hit) -> bool:
+            if not embedder or vector is None:
+                return False
+            return (other := embedder.query(hit.text)) is not None and float(other @ vector) >= _CLOSE
+
+        return [hit for hit in hits if not keywords.isdisjoint(index_terms(hit.text)) or is_close(hit)]
 
     def _embedded(self, owner: int, query: Query, scope: Scope) -> Floats | None:
         """The query's vector, if there is anything to compare it with. No lock is held while the model works."""

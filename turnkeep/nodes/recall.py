@@ -19,6 +19,7 @@ from turnkeep.stores.threads import StoredThread
 
 _FRAMING_TOKENS = 48  # today's date, and the summary's tags
 _QUERY_ENDS = 2000
+_QUOTABLE = 12
 
 
 class _Shown(NamedTuple):
@@ -45,6 +46,8 @@ def recollect(state: MemoryState, turn: Turn) -> Recollection:
         query = f"{query[:_QUERY_ENDS]}\n{query[-_QUERY_ENDS:]}"
     shown = _shown([message for each in past for message in each], live, thread, turn)
 
+    context = [text_of(message) for message in (past[-1] if past else ()) if message.type in ("human", "ai")]
+
     facts, found = "", Recall()
     fact_ids: list[str] = []
     if budget.facts:
@@ -61,15 +64,16 @@ def recollect(state: MemoryState, turn: Turn) -> Recollection:
             count=count,
             thread=thread.key if turn.policy.recall_scope == "thread" else None,
             window=(thread.key, shown.first_key),
-            context=[text_of(message) for message in (past[-1] if past else ()) if message.type in ("human", "ai")],
+            context=context,
             selective=True,
         )
+    quotable = [] if turn.frame.model else parts.recaller.plainly_related(query, found.hits[:_QUOTABLE], now, context)
     blocks = [block for block in (facts, found.text) if block]
     return Recollection(
         question=live[0].id,
         preferences=preferences,
         text="\n".join([*blocks, f"Today is {now:%Y-%m-%d}."]) if blocks else "",
-        quotes=[(hit.created_at, hit.text) for hit in found.hits],
+        quotes=[(hit.created_at, hit.text) for hit in quotable],
         sources={
             "facts": fact_ids,
             "hits": [[hit.kind, hit.key, *hit.span, round(hit.score, 2)] for hit in found.hits],

@@ -19,7 +19,7 @@ class Recollection(TypedDict):
     question: str | None  # its id
     preferences: str
     text: str
-    quotes: list[tuple[datetime, str]]  # best first
+    quotes: list[tuple[datetime, str]]  # for a reply without a model, best first
     sources: dict[str, Any]  # references to what `text` shows
 
 
