@@ -24,7 +24,7 @@ def driver(module):
     try:
         return importlib.import_module(module)
     except ImportError:
-        missing(f"{module} is not installed: pip install -e '.[dev]'")
+        missing(f"{module} is not installed: pip install -e '.[ci]'")
 
 
 def with_option(url, option):
