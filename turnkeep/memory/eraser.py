@@ -43,6 +43,8 @@ class Eraser:
         return erasure
 
     def purge(self) -> None:
+        if upkeep := self._parts.vector_upkeep:  # a script that forgets and exits never runs its backlog
+            upkeep.try_now()
         self._parts.db.purge()
 
     def preview(self, user_id: str, target: Target) -> Erasure:

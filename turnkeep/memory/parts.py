@@ -23,14 +23,6 @@ from turnkeep.stores.leases import Leases
 from turnkeep.stores.threads import Threads
 
 
-class _Eraser(Eraser):
-    def purge(self) -> None:
-        """A script that forgets and exits must not leave the vectors to a backlog that never runs."""
-        if upkeep := self._parts.vector_upkeep:
-            upkeep.try_now()
-        super().purge()
-
-
 class Parts:
     def __init__(
         self,
@@ -52,7 +44,7 @@ class Parts:
         self.vector_upkeep = recaller.upkeep if isinstance(recaller, MilvusRecaller) else None
         self.learner = Learner(db, self.store)
         self.journal = Journal(self)
-        self.eraser = _Eraser(self)
+        self.eraser = Eraser(self)
         self.expiry = Expiry(self, thread_ttl, fact_ttl)
         self.checkpointer = Checkpointer(self, keep_checkpoints, checkpointer)
         expiry = self.expiry if thread_ttl or fact_ttl else None
