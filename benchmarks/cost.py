@@ -73,6 +73,12 @@ def turnkeep(path, model, helper, tuned):
     return build_graph(model, memory, memory_model=helper, policy=Policy(max_prompt_tokens=LIMIT)), memory.flush
 
 
+def turnkeep_summary_only(path, model, helper, tuned):
+    """The peers' job, and the archive: no recall and no facts."""
+    policy = Policy(max_prompt_tokens=LIMIT, recall=False, learn=False)
+    return build_graph(model, Memory(path, embeddings=None), memory_model=helper, policy=policy), None
+
+
 def langchain(path, model, helper, tuned):
     options = {"trim_tokens_to_summarize": None} if tuned else {}
     middleware = SummarizationMiddleware(helper, trigger=("tokens", LIMIT), **options)
@@ -95,7 +101,7 @@ def langmem(path, model, helper, tuned):
 
 class Side:
     def __init__(self, folder, make, tuned, questions, replies):
-        self.name = make.__name__ + " tuned" * tuned
+        self.name = make.__name__.replace("_", " ") + " tuned" * tuned
         self.path = Path(folder) / f"{self.name}.db"
         self.options = {"durability": "exit"} if tuned else {}
         self.questions, replies = questions, iter(replies)
@@ -143,7 +149,7 @@ def main():
     args = parser.parse_args()
     random, turns = Random(0), args.turns // BLOCK * BLOCK
     questions, replies = ([message(random, args.chinese) for _ in range(turns)] for _ in range(2))
-    kinds = [(langchain, False), (langchain, True), (turnkeep, False)]
+    kinds = [(langchain, False), (langchain, True), (turnkeep, False), (turnkeep_summary_only, False)]
     if importlib.util.find_spec("langmem"):
         kinds[2:2] = [(langmem, False), (langmem, True)]
     with tempfile.TemporaryDirectory() as folder:
