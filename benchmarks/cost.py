@@ -91,7 +91,7 @@ def langmem(path, model, helper, tuned):
     class State(MessagesState):
         context: dict
 
-    # Summarising in place: otherwise every message stays in state, and the file grows with the square of the text.
+    # Summarising in place, the cheaper way: by default every message stays in state.
     graph = StateGraph(State).add_node(
         "summarize", SummarizationNode(model=helper, max_tokens=LIMIT, output_messages_key="messages")
     )

@@ -28,7 +28,6 @@ from turnkeep.text import FORGOTTEN, Count, block, map_strings, quoted, storable
 MAX_FACT_CHARACTERS = 1000
 
 _SHORTEST_LINE_TOKENS = 10
-_QUESTION_CHARACTERS = 1000
 
 
 class Learner:
@@ -80,8 +79,7 @@ class Learner:
         candidates = self._facts.foremost(owner, most)
         shown = _fitting(foremost := lines(candidates), max_tokens, count)
         if len(shown) < len(foremost) or len(candidates) == most:
-            ends = f"{question[:_QUESTION_CHARACTERS]} {question[_QUESTION_CHARACTERS:][-_QUESTION_CHARACTERS:]}"
-            bearing = lines(self._facts.bearing_on(owner, ends, most))
+            bearing = lines(self._facts.bearing_on(owner, question, most))
             # A request for a recipe shares no word with an allergy, so chance matches must leave room for it.
             bearing = _fitting(bearing, max_tokens // 2, count) or dict(
                 islice(_fitting(bearing, max_tokens, count).items(), 1)

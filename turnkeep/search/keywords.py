@@ -10,6 +10,8 @@ from turnkeep.search.query import FRAGMENT
 _K1, _B = 0.9, 0.3
 _QUERY_TERMS = 64
 _HOP_TERMS = 32
+_ALWAYS_TERMS = 8
+_POSTINGS = 2500
 
 
 class Matches:
@@ -18,8 +20,9 @@ class Matches:
     def __init__(self, index: Index, weighted: dict[str, float], allowed: Mask) -> None:
         self._index = index
         weights, wanted = np.array(list(weighted.values())), hashed(weighted)
-        worth = weights * index.rarity(np.maximum(index.frequencies(wanted), 1))
-        kept = best(worth, _QUERY_TERMS)
+        frequencies = index.frequencies(wanted)
+        worth = weights * index.rarity(np.maximum(frequencies, 1))
+        kept = _affordable(best(worth, _QUERY_TERMS), frequencies, always=_ALWAYS_TERMS)
         self.terms, weights, worth = wanted[kept], weights[kept], worth[kept]
         self.full = float(worth.sum()) or 1.0
         """What a passage with all the terms would score."""
@@ -50,6 +53,11 @@ class Matches:
         return table.take(lines[wanted], axis=0)
 
 
+def _affordable(best_first: Ints, frequencies: Ints, *, always: int) -> Ints:
+    """A long query's commonest terms say little, and reading them would cost more with every turn."""
+    return best_first[: max(int(frequencies[best_first].cumsum().searchsorted(_POSTINGS, "right")), always)]
+
+
 def second_hop(index: Index, seeds: Ints, shares: Floats, asked: Ints) -> Floats:
     """How much each row shares the rare words of the best ones, such as the name that they give to the subject."""
     owners = np.arange(len(seeds)).repeat(index.length.values[seeds])
@@ -58,6 +66,6 @@ def second_hop(index: Index, seeds: Ints, shares: Floats, asked: Ints) -> Floats
     rarity = index.rarity(frequencies) * ((frequencies > 1) & (found[:, None] != asked).all(axis=1))
     worth = rarity * (shares / (np.bincount(owners, rarity, len(seeds)) + 10))[owners]
     kept = best(rarity * np.sqrt(shares)[owners], _HOP_TERMS)
-    kept = kept[rarity[kept] > 0]
+    kept = _affordable(kept[rarity[kept] > 0], frequencies, always=0)
     which, rows, _ = index.find(found[kept])
     return 3.0 * np.bincount(rows, worth[kept][which] * (rows != seeds[owners[kept]][which]), len(index))

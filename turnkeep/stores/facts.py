@@ -11,8 +11,9 @@ from turnkeep.stores.database import Database, among
 
 ID_CHARACTERS = 10
 
+_END_CHARACTERS = 200
 _MOST_TERMS = 24
-_FACTS_PER_TERM = 24
+_FACTS_PER_TERM = 12
 _COLUMNS = "owner, fact_id, message, stated_at, text, quote, slot, value, negated, adds, weight, replaces"
 _CURRENT = "latest = 1 AND superseded_at IS NULL"
 _LATER = "s.owner = statements.owner AND (s.stated_at, s.key) > (statements.stated_at, statements.key)"
@@ -147,7 +148,8 @@ class Facts:
 
     def bearing_on(self, owner: int, text: str, limit: int) -> list[Statement]:
         """Current facts that share terms with a text, best first. A rare term counts for more."""
-        if not (terms := list(dict.fromkeys(self._terms(text)))):
+        ends = f"{text[:_END_CHARACTERS]} {text[_END_CHARACTERS:][-_END_CHARACTERS:]}"
+        if not (terms := list(dict.fromkeys(self._terms(ends)))):
             return []
         terms = terms[: _MOST_TERMS // 2] + terms[_MOST_TERMS // 2 :][-_MOST_TERMS // 2 :]
         one = f"SELECT term, fact_id FROM fact_terms WHERE owner = ? AND term = ? LIMIT {_FACTS_PER_TERM}"
