@@ -11,7 +11,7 @@ import sqlite3
 import statistics
 import tempfile
 import time
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from pydoc_data.topics import topics
 from random import Random
@@ -147,25 +147,35 @@ def main():
     parser.add_argument("--chinese", action="store_true")
     parser.add_argument("--only", help="one side alone, which also shows its process memory")
     args = parser.parse_args()
-    random, turns = Random(0), args.turns // BLOCK * BLOCK
+    random, turns = Random(0), max(args.turns // BLOCK, 7) * BLOCK
     questions, replies = ([message(random, args.chinese) for _ in range(turns)] for _ in range(2))
     kinds = [(langchain, False), (langchain, True), (turnkeep, False), (turnkeep_summary_only, False)]
     if importlib.util.find_spec("langmem"):
         kinds[2:2] = [(langmem, False), (langmem, True)]
     with tempfile.TemporaryDirectory() as folder:
-        sides = [Side(folder, *kind, questions, replies) for kind in kinds if args.only in (None, kind[0].__name__)]
+        kinds = [kind for kind in kinds if args.only in (None, kind[0].__name__)]
+        sides = [Side(folder, *kind, questions, replies) for kind in kinds]
+        twins = []
         for start in range(0, turns, BLOCK):
-            for side in sides:
+            # A machine's speed drifts, so turns 50 to 350 are those of a new twin that runs beside the last 300.
+            if start == turns - 7 * BLOCK:
+                twin_questions, twin_replies = (
+                    [message(random, args.chinese) for _ in range(7 * BLOCK)] for _ in range(2)
+                )
+                twins = [Side(tempfile.mkdtemp(dir=folder), *kind, twin_questions, twin_replies) for kind in kinds]
+            for side, twin in zip_longest(sides, twins):
                 side.run_block(start)
+                if twin:
+                    twin.run_block(len(twin.cpu) * BLOCK)
         print("| Side | CPU ms | Ratio | Late ÷ early | Disk MB | Prefix repeats | Peak request | Extra calls |")
-        for side in sides:
-            cpu, drift = statistics.mean(side.cpu), statistics.mean(side.cpu[-6:]) / statistics.mean(side.cpu[1:7])
+        for side, twin in zip(sides, twins, strict=True):
+            cpu, drift = statistics.mean(side.cpu), statistics.mean(side.cpu[-6:]) / statistics.mean(twin.cpu[1:])
             print(
                 f"| {side.name} | {cpu * 1000:.1f} | {cpu / statistics.mean(sides[0].cpu):.2f} | {drift:.2f} | "
                 f"{side.megabytes:.1f} | {side.repeats / turns:.0%} | {side.peak:,} | {side.extra_calls / turns:.2f} |"
             )
         if args.only:
-            print(f"resident MB: {sides[0].resident[:7][-1]:.0f} at turn 350, {sides[0].resident[-1]:.0f} at the end")
+            print(f"resident MB: {sides[0].resident[6]:.0f} at turn 350, {sides[0].resident[-8]:.0f} before the twin")
 
 
 if __name__ == "__main__":
