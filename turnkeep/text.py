@@ -10,7 +10,7 @@ Count = Callable[[str], int]
 FORGOTTEN = "[…]"
 """Stands where text was forgotten. It has no letters, so it is never indexed and never matches a later erasure."""
 
-_HAN = re.compile("[\u3400-\u9fff]")
+HAN = re.compile("[\u3400-\u9fff]")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])(?![。！？”’」』）])|\n")
@@ -22,7 +22,7 @@ _MARKUP = re.compile(rf"[<＜](?=[|｜]| ?/? ?(?:{_BLOCK_TAGS})\b)", re.IGNORECA
 def is_chinese(text: str) -> bool:
     """Whether a text is mainly Chinese; a few English terms do not change that."""
     sample = text[:2000]
-    return len(_HAN.findall(sample)) > len(_LATIN_WORD.findall(sample))
+    return len(HAN.findall(sample)) > len(_LATIN_WORD.findall(sample))
 
 
 def sentences(text: str) -> list[str]:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from turnkeep.text import FORGOTTEN, sentences
+from turnkeep.text import FORGOTTEN, HAN, sentences
 
-_HAN = re.compile("[\u3400-\u9fff]")
 _YEAR = re.compile(r"(19|20)\d\d")
 _CODE = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+(?:[-_@.][A-Za-z0-9]+)*")
 _ENDS = " .!?。！？，,；;：:"
@@ -15,7 +14,7 @@ def distinctive_parts(text: str) -> Iterator[str]:
     """Its sentences, since recall and summaries repeat those, and the codes and numbers in it."""
     for sentence in sentences(text.replace(FORGOTTEN, "\n")):
         # "Thanks a lot" is in many conversations by chance; a longer phrase is not.
-        if len(sentence := sentence.strip(_ENDS)) >= 16 or len(_HAN.findall(sentence)) >= 4 or _is_code(sentence):
+        if len(sentence := sentence.strip(_ENDS)) >= 16 or len(HAN.findall(sentence)) >= 4 or _is_code(sentence):
             yield sentence
     yield from filter(_is_code, _CODE.findall(text))
 

@@ -19,7 +19,7 @@ from turnkeep.memory.core import Memory
 from turnkeep.memory.window import turn_lease
 from turnkeep.messages import checked_messages
 from turnkeep.nodes.turn import COMPACTING
-from turnkeep.policy import Policy, policy_for_run
+from turnkeep.policy import DEFAULT_POLICY, policy_for_run
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.leases import Lease, pauses
 
@@ -114,7 +114,7 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
         configurable = {**(self.config or {}).get("configurable", {}), **ensure_config(config)["configurable"]}
         chosen = run_options({"configurable": configurable}, options.get("context"))
         user_id, thread_id = user_of(chosen), thread_of({"configurable": configurable})
-        policy_for_run(Policy(), chosen)
+        policy_for_run(DEFAULT_POLICY, chosen)
         input = _checked_input(input)
         parts.current_owner(user_id)
         parts.threads.claim(user_id, thread_id)

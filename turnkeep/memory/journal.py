@@ -51,7 +51,7 @@ class Journal:
             self._parts.threads.note_messages(thread, min(times), max(times))
             if first := _start_of_last_instructions(added):
                 self._parts.threads.update(thread, instructions=first)
-            self.derive(thread, added, learn=learn, extract=extract)
+            self._derive(thread, added, learn=learn, extract=extract)
         return added
 
     def copy(self, source: StoredThread, target: StoredThread) -> None:
@@ -84,7 +84,7 @@ class Journal:
         parts.recaller.drop_messages(thread.owner, keys)
         parts.learner.unlearn(thread.user_id, thread.owner, keys)
         parts.threads.revise(thread.owner)
-        self.derive(thread, rows, learn=learn, extract=learn and parts.learner.attached)
+        self._derive(thread, rows, learn=learn, extract=learn and parts.learner.attached)
         if thread.summary and min(keys) < max(thread.window_start, thread.settled_before):
             self.unsettle_summary(thread)
 
@@ -106,11 +106,11 @@ class Journal:
         parts = self._parts
         parts.recaller.clear(owner)
         for thread in parts.threads.of(owner):
-            self.derive(thread, list(parts.archive.standing(thread.key)), learn=False, extract=False)
+            self._derive(thread, list(parts.archive.standing(thread.key)), learn=False, extract=False)
             parts.recaller.index_summary(thread)
         parts.threads.revise(owner)
 
-    def derive(self, thread: StoredThread, rows: Sequence[StoredMessage], *, learn: bool, extract: bool) -> None:
+    def _derive(self, thread: StoredThread, rows: Sequence[StoredMessage], *, learn: bool, extract: bool) -> None:
         original = [row for row in rows if is_original(row)]
         self._parts.recaller.index_messages(thread.owner, original)
         if learn and (own_words := [row for row in original if row.role == "user"]):

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from zlib import crc32
 
 import numpy as np
@@ -24,7 +24,7 @@ from turnkeep.search.signals import NEAREST, Similar
 from turnkeep.search.speakers import in_first_person, names_in
 from turnkeep.search.terms import index_terms
 from turnkeep.search.traits import traits_of
-from turnkeep.stores.archive import StoredMessage
+from turnkeep.stores.archive import StoredMessage, moment
 from turnkeep.stores.database import Database
 from turnkeep.stores.passages import Excerpt, NewPassage, Passages
 from turnkeep.stores.threads import StoredThread
@@ -33,7 +33,6 @@ from turnkeep.text import Count, quoted
 
 log = logging.getLogger("turnkeep")
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SAMPLE = "one two three four five " * 4
 
 _CLOSE = 0.3  # a cosine that the local model seldom gives to unrelated sentences
@@ -202,7 +201,7 @@ def _shown(pick: Pick, excerpt: Excerpt, now: datetime) -> Shown:
         message_id=excerpt.message_id,
         role=pick.role,
         name=pick.name,
-        created_at=(_EPOCH + timedelta(seconds=pick.time)).astimezone(now.tzinfo),  # Windows has no times before 1970
+        created_at=moment(pick.time).astimezone(now.tzinfo),
         text=excerpt.text,
         score=pick.score,
         key=excerpt.message or excerpt.thread,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from turnkeep.profile.chinese.syntax import GRAMMAR as CHINESE
 from turnkeep.profile.english.syntax import GRAMMAR as ENGLISH
 from turnkeep.profile.grammar import Grammar, compiled
+from turnkeep.text import HAN
 
 LONGEST_SENTENCE = 600
 
@@ -18,7 +19,6 @@ _SENTENCE = re.compile(
     r"(?:[^.!?。！？\n]|\.(?=[^\s.\u3400-\u9fff])|(?<=\b(?:Mr|Ms|Dr|St))\.|(?<=\bMrs)\."
     r"|(?<=\.[A-Z])\.(?= [a-z]))+([.!?。！？]*)"
 )
-_HAN = re.compile("[\u3400-\u9fff]")
 _OPENS_IN_ENGLISH = re.compile(r"(?:I|my|please|call|from)\b[ ']", re.IGNORECASE)
 _BULLET = re.compile(r"[\s*•(（-]*")
 _TRAILER = re.compile(r"[\s,，~～\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]*(?:[)(]-?[:;])?")
@@ -45,7 +45,7 @@ def clauses(text: str) -> Iterator[Clause]:
 
 
 def _divided(sentence: str, masked: str, *, asked: bool) -> Iterator[Clause]:
-    in_chinese = _HAN.search(masked) and not _OPENS_IN_ENGLISH.match(masked.lstrip())
+    in_chinese = HAN.search(masked) and not _OPENS_IN_ENGLISH.match(masked.lstrip())
     grammar = CHINESE if in_chinese else ENGLISH
     cuts = [0, *(edge for cut in compiled(grammar.boundary).finditer(masked) for edge in cut.span()), len(masked)]
     doubted = bool(_TAG_QUESTION.search(masked[-12:])) and (asked or bool(in_chinese))

@@ -1,6 +1,5 @@
 """Whether a user's words bear out a fact that a model wrote. A real quotation does not license an invented fact."""
 
-import re
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 
@@ -9,12 +8,11 @@ from turnkeep.profile.clauses import Clause, clauses
 from turnkeep.profile.english import words as english
 from turnkeep.profile.grammar import compiled
 from turnkeep.profile.own_words import holds_secret
-from turnkeep.text import FORGOTTEN
+from turnkeep.text import FORGOTTEN, HAN
 
 Terms = Callable[[str], Iterable[str]]
 
 _CONTEXT = 700
-_HAN = re.compile("[\u3400-\u9fff]")
 _FRAME = "user person currently now longer anymore no not never 用户现在目前已经一名个只不再没有为我的了是对也很都"
 _RESTATEMENTS = {
     # What a fact may say, though the user did not: when they said one of these.
@@ -85,7 +83,7 @@ def content(text: str, terms: Terms) -> set[str]:
     """Chinese goes by characters, since the same words are segmented differently in different sentences."""
 
     def units(text: str) -> set[str]:
-        return set(terms(_HAN.sub(" ", text))) | set(_HAN.findall(text))
+        return set(terms(HAN.sub(" ", text))) | set(HAN.findall(text))
 
     return units(text) - units(_FRAME)
 

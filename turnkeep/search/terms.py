@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import Stemmer
 
 from turnkeep.search.vocabulary import IRREGULAR, STOP_CHARACTERS, STOP_WORDS
+from turnkeep.text import HAN
 
 # Scripts written without spaces, or with endings glued on: Thai to Myanmar, Khmer, kana, Han and Hangul.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"  # Indic vowel signs are not \w
 _RUN = re.compile(rf"([{_UNSPACED}]+)|{_LETTER}+(?:[-_./@:]{_LETTER}+)*")
-_HAN = re.compile("[\u3400-\u9fff]")
 _IGNORED = re.compile("[\u0300-\u036f\xad\u200b-\u200d\u2060\ufe0f\ufeff]")  # accents and invisible characters
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"})
 _CLITIC = re.compile(r"\b(?:can|won|\w{2,6}n)'t\b|(?<=\w)'(?:s|m|d|ll|re|ve)\b")
@@ -64,7 +64,7 @@ def word_terms(word: str) -> list[str]:
 
 
 def segmented(run: str) -> list[str]:
-    if not _HAN.search(run):
+    if not HAN.search(run):
         return pairs(run) or [run]
     import rjieba  # loads its dictionary
 
