@@ -29,13 +29,13 @@ def test_a_reply_is_archived_before_its_reader_can_stop(memory):
 def test_a_paused_stream_that_was_overtaken_writes_nothing_more(memory, monkeypatch):
     monkeypatch.setattr(leases, "IDLE_SECONDS", 0.1)
     graph = build_graph(StrictModel(reply=lambda messages: f"re {messages[-1].text}"), memory, memory_model=None)
-    stream = read_until(graph.stream({"messages": "code 884213"}, config()), "recall")
-    memory.forget("mei", text="884213")
+    stream = read_until(graph.stream({"messages": "code zx884213"}, config()), "recall")
+    memory.forget("mei", text="zx884213")
     say(graph, "second")
     with pytest.raises(TurnkeepError, match="another turn took"):
         list(stream)
     assert texts(memory.history("mei", "t1")) == ["code […]", "second", "re second"]
-    assert "884213" not in repr(list(memory.checkpointer.list(None)))
+    assert "zx884213" not in repr(list(memory.checkpointer.list(None)))
 
 
 def test_a_slow_reader_that_nobody_overtakes_finishes(memory, monkeypatch):

@@ -199,11 +199,11 @@ def test_a_corrected_fact_becomes_history(client):
 
 
 def test_a_preview_changes_nothing_and_matches_the_erasure(client, memory):
-    text = "and so on " * 100 + "the code is 4417."
+    text = "and so on " * 100 + "the code is zx4417."
     memory.add("mei", "t1", [("user", text)] * (MOST_LISTED + 1))
-    preview = client.call("forget", text="4417", dry_run=True)
+    preview = client.call("forget", text="zx4417", dry_run=True)
     assert (preview["counts"]["messages"], len(preview["messages"])) == (MOST_LISTED + 1, MOST_LISTED)
-    assert "4417" in preview["messages"][0]["before"] and "[…]" in preview["messages"][0]["after"]
+    assert "zx4417" in preview["messages"][0]["before"] and "[…]" in preview["messages"][0]["after"]
     assert set(texts(memory.history("mei", "t1"))) == {text}
-    assert client.call("forget", text="4417", dry_run=False) == preview
-    assert "4417" not in str(client.messages())
+    assert client.call("forget", text="zx4417", dry_run=False) == preview
+    assert "zx4417" not in str(client.messages())

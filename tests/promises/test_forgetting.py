@@ -237,12 +237,12 @@ def test_an_unclear_target_erases_nothing(memory, target):
 
 
 def test_a_text_of_several_sentences_goes_from_extracts_too(build, memory, url):
-    text = "I live in Lisbon. My locker code is 884213."
+    text = "I live in Lisbon. My locker code is zx884213."
     agent = build(StrictModel(reply=parrot), memory, max_turns=0)
     for each in (text, "Tea is lovely.", "Bye"):
         say(agent, each)
     memory.forget("mei", text=text)
-    assert "884213" not in everything_in(memory, url) and "Tea is lovely." in memory.threads("mei")[0].summary
+    assert "zx884213" not in everything_in(memory, url) and "Tea is lovely." in memory.threads("mei")[0].summary
 
 
 @pytest.mark.parametrize("by", ["thread_id", "message_id"])
@@ -281,7 +281,7 @@ def test_a_threads_replies_go_from_search_results_elsewhere(build, memory, url):
 
 def test_a_partly_forgotten_message_can_still_be_edited(build, memory):
     agent = build(StrictModel(), memory)
-    agent.invoke({"messages": {"id": "m", "role": "user", "content": "code 884213, meet on Monday"}}, config())
-    memory.forget("mei", text="884213")
+    agent.invoke({"messages": {"id": "m", "role": "user", "content": "code zx884213, meet on Monday"}}, config())
+    memory.forget("mei", text="zx884213")
     agent.update_state(config(), {"messages": [{"id": "m", "role": "user", "content": "meet on Friday"}]})
     assert memory.history("mei", "t1")[0].text == "meet on Friday"

@@ -28,12 +28,12 @@ def backup(memory, tmp_path):
     rich = [SystemMessage("Be brief"), HumanMessage(picture), AIMessage("", tool_calls=[call])]
     memory.add("mei", "rich", [*rich, ToolMessage("ok", tool_call_id="1", id="result", artifact=[1.5])])
     memory.add(
-        "mei", "facts", chat("我住在苏州", "好", "以后叫我老周", "好", "the code is 775533", created_at="2024-01-01")
+        "mei", "facts", chat("我住在苏州", "好", "以后叫我老周", "好", "the code is zx775533", created_at="2024-01-01")
     )
     memory.add("mei", "facts", chat("我搬到成都了"))
     for number in range(6):
         say(memory, f"Chapter {number} is about the harbour. " * 25)
-    memory.forget("mei", text="775533")
+    memory.forget("mei", text="zx775533")
     memory.forget("mei", message_id="result")
     with memory.parts.db.transaction():
         thread = memory.parts.threads.named("facts")
@@ -66,7 +66,7 @@ def test_an_export_holds_all_of_one_user_and_nothing_else(backup):
     assert {record.get("status") for record in records} == {None, "standing", "retired", "erased"}
     assert any(record.get("redacted") for record in records)
     assert any(record.get("window_after") and record["summary"] for record in records)
-    assert [word for word in ("private", "775533") if word in str(records)] == []
+    assert [word for word in ("private", "zx775533") if word in str(records)] == []
     assert os.name != "posix" or stat.S_IMODE(backup.stat().st_mode) == 0o600
 
 
