@@ -20,6 +20,10 @@ END = 2**62
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COLUMNS = "thread, message_id, role, name, created_at, text, extra, status, from_turn, redacted"
+_INSERT = f"""INSERT INTO messages ({_COLUMNS}, follows) VALUES (?,?,?,?,?,?,?,?,?,?, {{}})
+    ON CONFLICT DO NOTHING RETURNING key"""
+_LAST_STANDING = "SELECT key FROM messages WHERE thread = ? AND status = 'standing' ORDER BY 1 DESC LIMIT 1"
+_INSERT_FIRST, _INSERT_NEXT = _INSERT.format(f"coalesce(({_LAST_STANDING}), 0)"), _INSERT.format("NULL")
 
 
 def moment(seconds: float) -> datetime:
@@ -46,8 +50,8 @@ class StoredMessage(NamedTuple):
         name = storable(message.name) if message.name else None
         written = time_of(message)
         at = time.time() if written is None else written
-        row = cls(0, thread, str(message.id), role_of(message), name, at, text, _extra(message, text))
-        return row._replace(from_turn=int(from_turn))
+        extra = _extra(message, text)
+        return cls(0, thread, str(message.id), role_of(message), name, at, text, extra, from_turn=int(from_turn))
 
     @property
     def written(self) -> datetime:
@@ -59,7 +63,7 @@ class StoredMessage(NamedTuple):
 
     def says(self, message: BaseMessage) -> bool:
         """Whether a message has this row's content and tool calls. Its metadata may differ."""
-        calls = getattr(message, "tool_calls", None)
+        calls = vars(message).get("tool_calls")  # a missing attribute is slow on a pydantic class
         if message.content == self.text and not calls and '"tool_calls"' not in self.extra:
             return '"content"' not in self.extra or "content" not in json.loads(self.extra)
         mine, theirs = (json.loads(extra or "{}") for extra in (self.extra, _extra(message, self.text)))
@@ -91,15 +95,16 @@ class Archive:
 
     def insert(self, rows: Iterable[StoredMessage]) -> list[StoredMessage]:
         """Append the rows whose ids are new to their thread, and return those with their keys."""
-        sql = f"INSERT INTO messages ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING key"
-        added = [row._replace(key=key) for row in rows if (key := self._db.value(sql, *row[1:]))]
-        for first in added[:1]:
-            last = (
-                "SELECT key FROM messages WHERE thread = ? AND key < ? AND status = 'standing' ORDER BY 1 DESC LIMIT 1"
-            )
-            sql = f"UPDATE messages SET follows = coalesce(({last}), 0) WHERE key = ?"
-            self._db.query(sql, first.thread, first.key, first.key)
+        added: list[StoredMessage] = []
+        for row in rows:
+            insert = (_INSERT_NEXT, *row[1:]) if added else (_INSERT_FIRST, *row[1:], row.thread)
+            if key := self._db.value(*insert):
+                added.append(StoredMessage(key, *row[1:]))
         return added
+
+    def last_standing(self, thread: int) -> int | None:
+        key: int | None = self._db.value(_LAST_STANDING, thread)
+        return key
 
     def parent(self, row: StoredMessage) -> StoredMessage | None:
         """The message that this one followed when it was written, whatever has become of it."""

@@ -26,8 +26,14 @@ class Database(ABC):
     column_types: Mapping[str, str]
     """Fills `{key}`, `{blob}` and `{vector}` in the migrations."""
 
+    listed_keys: str
+    """Selects the integers of one bound JSON array. Unlike with `among`, the statement is prepared only once."""
+
     keeping_rows = ""
     """Ends a SELECT whose rows nobody may delete until the transaction is over."""
+
+    locking_rows = ""
+    """Ends a SELECT whose rows nobody may lock or change until then. Empty where writers take turns anyway."""
 
     @abstractmethod
     def query(self, sql: str, *values: object) -> list[Row]:
@@ -51,6 +57,10 @@ class Database(ABC):
     @abstractmethod
     def store(self) -> BaseStore:
         """LangGraph's own store on the connection of the current session or transaction."""
+
+    def stored_under(self, prefix: tuple[str, ...]) -> list[tuple[tuple[str, ...], Any]] | None:
+        """The path and value of each item at or below a namespace; None unless that is quicker than a search."""
+        return None
 
     @abstractmethod
     def delete_checkpoints(self, thread_id: str, *, before: str) -> None:

@@ -39,8 +39,11 @@ def items_under(store: BaseStore, prefix: Namespace) -> Iterator[Item]:
 
 def preferences_in(store: BaseStore, namespace: Namespace) -> dict[str, Any]:
     """Values by key, in a stable order, without their `{"data": ...}` wrapper."""
-    items = sorted(items_under(store, namespace), key=lambda item: (item.namespace, item.key))
-    return {"/".join((*item.namespace[len(namespace) :], item.key)): _unwrapped(item.value) for item in items}
+    items = store.db.stored_under(namespace) if namespace and isinstance(store, KeyValueStore) else None
+    if items is None:
+        items = [((*item.namespace, item.key), item.value) for item in items_under(store, namespace)]
+    items.sort(key=lambda item: (item[0][:-1], item[0][-1]))
+    return {"/".join(path[len(namespace) :]): _unwrapped(value) for path, value in items}
 
 
 def checked_value(value: Any) -> Any:
@@ -60,17 +63,17 @@ class KeyValueStore(BaseStore):
     """Items do not expire: the stock stores go on showing an expired item until a sweep."""
 
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self.db = db
         self._threads = Threads(db)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         ops = list(ops)
         writes = {op.namespace[:2] for op in ops if isinstance(op, PutOp)}
-        with self._db.transaction() if writes else self._db.session():
+        with self.db.transaction() if writes else self.db.session():
             for namespace in sorted(writes):  # a write comes wholly before or after an erasure
                 if len(namespace) == 2 and namespace[0] == "users" and (owner := self._owner(namespace[1])):
                     self._threads.lock_owner(owner)
-            return self._db.store().batch(ops)
+            return self.db.store().batch(ops)
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await asyncio.to_thread(self.batch, ops)

@@ -50,13 +50,20 @@ class Passages:
             FROM passages p LEFT JOIN messages m ON m.key = message WHERE owner = ? AND p.key > ?"""
         return sorted(map(Passage._make, self._db.query(sql, owner, key)), key=lambda row: (row.message, row.key))
 
+    def count_after(self, owner: int, key: int, window: tuple[int, int]) -> tuple[int, int]:
+        """How many there are, and how many of them are of a thread's messages from some key on."""
+        sql = """SELECT count(*), count(CASE WHEN thread = ? AND message > 0 AND message >= ? THEN 1 END)
+            FROM passages WHERE owner = ? AND key > ?"""
+        [(total, within)] = self._db.query(sql, *window, owner, key)
+        return total, within
+
     def excerpts(self, keys: Iterable[int]) -> dict[int, Excerpt]:
         """Those that still exist. One statement, so spans and texts agree; a long message is read only once."""
-        chosen = f"FROM passages WHERE key IN {among(keys)}"
+        chosen, listed = f"FROM passages WHERE key IN ({self._db.listed_keys})", str([*map(int, keys)])
         sql = f"""SELECT p.key, thread, message, start, stop, thread_id, CASE WHEN message = 0 THEN summary END
-            FROM passages p JOIN threads t ON t.key = thread WHERE p.key IN (SELECT key {chosen})
+            FROM passages p JOIN threads t ON t.key = thread WHERE p.key IN ({self._db.listed_keys})
             UNION ALL SELECT 0, 0, key, 0, 0, message_id, text FROM messages WHERE key IN (SELECT message {chosen})"""
-        rows = self._db.query(sql)
+        rows = self._db.query(sql, listed, listed)
         messages = {message: (message_id, text) for key, _, message, _, _, message_id, text in rows if not key}
         found = {}
         for key, thread, message, start, stop, thread_id, summary in rows:

@@ -77,7 +77,9 @@ class PgVectors(DatabaseVectors):
 
 
 class PostgresDatabase(Database):
+    listed_keys = "SELECT unnest(translate(?, '[]', '{}')::bigint[])"
     keeping_rows = "FOR KEY SHARE"
+    locking_rows = "FOR NO KEY UPDATE"
 
     def __init__(self, url: str, *, migrating: bool = False) -> None:
         self._url = PostgresUrl.read(url)

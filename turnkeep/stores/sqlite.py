@@ -1,23 +1,25 @@
 """One SQLite file, in WAL mode, shared with LangGraph's saver and store."""
 
+import json
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.sqlite import SqliteStore
 
-from turnkeep.errors import StorageError, UsageError
+from turnkeep.errors import StorageError, TurnkeepError, UsageError
 from turnkeep.stores.database import Database, Row, statements
 
 APPLICATION_ID = 0x746B6570  # "tkep"
 BUSY_SECONDS = 60.0
 
+_CLOSED = "this Memory is closed: use it inside its `with` block, or open a new one"
 _CURES = {
     sqlite3.SQLITE_FULL: "free some disk space and try again",
     sqlite3.SQLITE_IOERR: "check that the disk has space and is working",
@@ -45,11 +47,14 @@ class _Connection(sqlite3.Connection):
 
 
 class SqliteDatabase(Database):
+    listed_keys = "SELECT value FROM json_each(?)"
+
     def __init__(self, path: str) -> None:
         self.label = path if path == ":memory:" else _created(Path(path).expanduser().absolute())
         self.column_types = {"key": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "vector": "BLOB"}
         self._lock = threading.RLock()
         self._closed = False
+        self._writer: int | None = None
         with self.session():
             self._connection = sqlite3.connect(
                 self.label, BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
@@ -92,39 +97,57 @@ class SqliteDatabase(Database):
     def session(self) -> Iterator[None]:
         with self._lock:
             if self._closed:
-                raise UsageError("this Memory is closed: use it inside its `with` block, or open a new one")
+                raise UsageError(_CLOSED)
             try:
                 yield
             except sqlite3.Error as error:
-                cure = _CURES.get(_code(error), "run `turnkeep doctor`")
-                raise StorageError(f"{self.label}: {error}; {cure}") from error
+                raise self._explained(error) from error
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._writer == threading.get_ident() else self._outermost_transaction()
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def _outermost_transaction(self) -> Iterator[None]:
         with self.session():
-            if self._connection.in_transaction:
-                yield
-                return
             try:
-                self._connection.execute("BEGIN IMMEDIATE")
+                self._writer = threading.get_ident()
+                self.query("BEGIN IMMEDIATE")
                 yield
-                self._connection.execute("END")
+                self.query("END")
             finally:
+                self._writer = None
                 self._connection.rollback()
 
     def query(self, sql: str, *values: object) -> list[Row]:
-        with self.session():
-            return self._connection.execute(sql, values).fetchall()
+        with self._lock:  # as in `session`, which would cost more than most statements
+            try:
+                return self._connection.cursor().execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                raise self._explained(error) from error
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self.transaction():
-            self._connection.executemany(sql, rows)
+            try:
+                self._connection.executemany(sql, rows)
+            except sqlite3.Error as error:
+                raise self._explained(error) from error
+
+    def _explained(self, error: sqlite3.Error) -> TurnkeepError:
+        cure = _CURES.get(_code(error), "run `turnkeep doctor`")
+        return UsageError(_CLOSED) if self._closed else StorageError(f"{self.label}: {error}; {cure}")
 
     def saver(self) -> SqliteSaver:
         return self._saver
 
     def store(self) -> SqliteStore:
         return self._store
+
+    def stored_under(self, prefix: tuple[str, ...]) -> list[tuple[tuple[str, ...], Any]]:
+        """The store's search binds a GLOB pattern, for which SQLite plans the statement anew on every call."""
+        path = ".".join(prefix)
+        rows = self.query("SELECT prefix, key, value FROM store WHERE prefix >= ? AND prefix < ?", path, f"{path}/")
+        items = (((*namespace.split("."), key), value) for namespace, key, value in rows)
+        return [(path, json.loads(value)) for path, value in items if path[:-1][: len(prefix)] == prefix]
 
     def delete_checkpoints(self, thread_id: str, *, before: str) -> None:
         for table in ("checkpoints", "writes"):

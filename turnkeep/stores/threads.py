@@ -38,21 +38,20 @@ class Threads:
 
         Every write of a user's data starts with this or `lock_owner`, so one user's keys commit in order.
         """
-        sql = "UPDATE users SET revision = revision WHERE user_id = ? RETURNING key"
+        sql = f"SELECT key FROM users WHERE user_id = ? {self._db.locking_rows}"
         while (key := self._db.value(sql, user_id)) is None:
             self._db.query("INSERT INTO users (user_id) VALUES (?) ON CONFLICT DO NOTHING", user_id)
         return int(key)
 
     def lock_owner(self, owner: int) -> int | None:
         """Like `lock_user`, by key. Returns the user's revision, or None if they were forgotten."""
-        sql = "UPDATE users SET revision = revision WHERE key = ? RETURNING revision"
+        sql = f"SELECT revision FROM users WHERE key = ? {self._db.locking_rows}"
         revision: int | None = self._db.value(sql, owner)
         return revision
 
     def lock_owner_of(self, thread_id: str) -> None:
         """Like `lock_user`, for whoever owns a thread, if anyone does."""
-        sql = "UPDATE users SET revision = revision WHERE key = (SELECT owner FROM threads WHERE thread_id = ?)"
-        self._db.query(sql, thread_id)
+        self._lock_owner_where("thread_id = ?", thread_id)
 
     def revision(self, owner: int) -> int | None:
         revision: int | None = self._db.value("SELECT revision FROM users WHERE key = ?", owner)
@@ -71,9 +70,7 @@ class Threads:
 
     def locked(self, key: int) -> StoredThread | None:
         """A thread as it is once its owner is locked."""
-        self._db.query(
-            "UPDATE users SET revision = revision WHERE key = (SELECT owner FROM threads WHERE key = ?)", key
-        )
+        self._lock_owner_where("key = ?", key)
         return self.keyed(key)
 
     def find(self, user_id: str, thread_id: str) -> StoredThread | None:
@@ -123,6 +120,11 @@ class Threads:
 
     def forget_user(self, owner: int) -> None:
         self._db.query("DELETE FROM users WHERE key = ?", owner)
+
+    def _lock_owner_where(self, condition: str, value: object) -> None:
+        if locking := self._db.locking_rows:
+            owner = f"SELECT owner FROM threads WHERE {condition}"
+            self._db.query(f"SELECT 1 FROM users WHERE key = ({owner}) {locking}", value)
 
     def _select(self, condition: str, *values: object) -> list[StoredThread]:
         return [StoredThread(*row) for row in self._db.query(f"{_SELECT} {condition}", *values)]
