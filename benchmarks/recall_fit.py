@@ -15,7 +15,8 @@ from recall_sets import CachedEmbeddings, evidence_shown, read_sets
 from turnkeep import Memory
 from turnkeep.search import ranking
 from turnkeep.search.signals import candidates
-from turnkeep.search.terms import runs, segmented, terms
+from turnkeep.search.terms import runs, segmented, split, terms
+from turnkeep.search.weights import WEIGHTS
 from turnkeep.stores.passages import Passages
 
 LOOKUPS = 16
@@ -30,7 +31,7 @@ def lookups(passages, chance):
     """Queries of a passage's rarest word and one or two others, each with its answer."""
     frequency = Counter(term for passage in passages.values() for term in set(terms(passage.text)))
     for key in chance.sample(sorted(passages), min(LOOKUPS, len(passages))):
-        found = (word for run, unspaced in runs(passages[key].text) for word in (segmented(run) if unspaced else [run]))
+        found = (word for run, unspaced in runs(passages[key].text) for word in (segmented if unspaced else split)(run))
         if len(words := list(dict.fromkeys(filter(terms, found)))) >= 5:
             chosen = {
                 min(words, key=lambda word: frequency[terms(word)[0]]),
@@ -45,7 +46,8 @@ def examples(user, max_tokens, embeddings):
 
     def watched(index, *arguments):
         found = candidates(index, *arguments)
-        seen.update(keys=index.key.values[found.rows].tolist(), signals=found.signals)
+        signals = {name: found.signals.get(name, np.zeros(len(found.rows))) for name in WEIGHTS} | found.signals
+        seen.update(keys=index.key.values[found.rows].tolist(), signals=signals)
         return found
 
     with Memory(":memory:", embeddings=embeddings) as memory, mock.patch.object(ranking, "candidates", watched):

@@ -31,7 +31,7 @@ def sentences(text: str) -> list[str]:
 
 def encodable(text: str) -> str:
     """Replace lone surrogates, which UTF-8 cannot carry."""
-    return _SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def storable(text: str) -> str:
@@ -46,7 +46,9 @@ def printable(text: str) -> str:
 
 def quoted(text: str) -> str:
     """Remembered text as one line of data: it cannot close a block, start a line or spell a special token."""
-    return _MARKUP.sub("‹", printable(" ".join(text.split())))
+    if not text.isprintable() or "  " in text:
+        text = printable(" ".join(text.split()))
+    return (_MARKUP.sub("‹", text) if "<" in text or "＜" in text else text).strip()
 
 
 def block(tag: str, lines: list[str]) -> str:

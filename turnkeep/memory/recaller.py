@@ -11,7 +11,7 @@ import numpy as np
 from turnkeep.context.tokens import count_tokens
 from turnkeep.memory.backlog import Job
 from turnkeep.memory.embedding import EmbeddingJob
-from turnkeep.memory.index_cache import Cached, IndexCache
+from turnkeep.memory.index_cache import MAX_LAG, Cached, IndexCache
 from turnkeep.models.embeddings import REST_SECONDS, Embedder
 from turnkeep.search import splitting
 from turnkeep.search.arrays import Floats, Mask
@@ -111,7 +111,7 @@ class Recaller:
             return Recall()
         scope = Scope(thread, window)
         vector = self._embedded(owner, asked, scope)
-        with self._cache.current(owner) as cached:
+        with self._cache.current(owner, window) as cached:
             if not (allowed := scope.rows(cached.index)).any():
                 return Recall()
             similar = (
@@ -145,7 +145,7 @@ class Recaller:
         """The query's vector, if there is anything to compare it with. No lock is held while the model works."""
         if not (self._embedder and query.gist):
             return None
-        with self._cache.current(owner) as cached:
+        with self._cache.current(owner, scope.window) as cached:
             if not scope.rows(cached.index).any():
                 return None
             names = names_in(query.words, cached.index.speakers)
@@ -156,7 +156,7 @@ class Recaller:
             return None
         index, total = cached.index, int(np.count_nonzero(allowed))
         within = index.key.values[allowed] if narrow else None
-        spare = 0 if narrow else len(index) - total  # for the closest that turn out not to be allowed
+        spare = 0 if narrow else len(index) - total + MAX_LAG  # for the closest that turn out not to be allowed
         try:
             cached.searcher = cached.searcher or self._vectors.searcher(owner, self._embedder.space)
             if isinstance(cached.searcher, Averaging) and len(sample := index.sample()):

@@ -38,7 +38,10 @@ _ZH_SMALL = r"\d\d?|[一二三四五六七八九十]{1,3}"
 _ZH_YEAR = r"(?:(?P<year>(?:19|20)\d\d|[一二][〇零九][〇零一二三四五六七八九]{2})|(?P<ago>今|去|大?前)) ?年"
 _ZH_COUNT = r"(?P<count>\d{1,3}|[一二三四五六七八九十]{1,3}|两|几) ?个?(?P<unit>天|日|周|星期|礼拜|月|年)"
 _ZH_WEEK = "(?:周|星期|礼拜)"
-_HINT = re.compile(rf"(?:19|20)\d\d|day|week|month|year|night|this |last |{'|'.join(_MONTHS)}|[天日早晚周期拜月年]")
+_HINT = re.compile(
+    rf"19\d\d|20\d\d|day|week|month|year|night|morning|noon|{'|'.join(_SEASONS)}|[天日早晚周期拜月年]"
+    rf"|(?<![a-z]){_MONTH}(?![a-z])"
+)
 """Every rule needs one of these, and most texts have none."""
 
 

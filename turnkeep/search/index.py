@@ -13,6 +13,7 @@ SUMMARY = "summary"
 """The role of a summary's passages."""
 
 _SAMPLE = 256
+_EMPTY_BYTES = 10_000
 _AT_ONCE = 10_000  # bounds the scratch memory of a load
 
 
@@ -42,6 +43,7 @@ class Index:
         self.speakers: dict[Speaker, int] = {}
         self.last_key = 0
         self.replaced = 0
+        self.nbytes = _EMPTY_BYTES
 
         # By row. `thread` and `speaker` hold the numbers that the two dictionaries give.
         self.key, self.message, self.unit, self.thread, self.speaker = (Growing(np.int64) for _ in range(5))
@@ -62,11 +64,6 @@ class Index:
 
     def __len__(self) -> int:
         return len(self.key.values)
-
-    @property
-    def nbytes(self) -> int:
-        arrays = sum(part.nbytes for part in vars(self).values() if isinstance(part, Growing | Postings))
-        return arrays + 300 * (len(self.threads) + len(self.speakers)) + 10_000
 
     @property
     def mean_length(self) -> float:
@@ -120,6 +117,8 @@ class Index:
         self._extend(passages[start:])
         first = len(self._by_key.values)
         self._by_key.extend(first + np.argsort(self.key.values[first:]))
+        arrays = sum(part.nbytes for part in vars(self).values() if isinstance(part, Growing | Postings))
+        self.nbytes = arrays + 300 * (len(self.threads) + len(self.speakers)) + _EMPTY_BYTES
 
     def _extend(self, passages: Sequence[Passage]) -> None:
         first = len(self)

@@ -135,13 +135,15 @@ def _scaled(weights: dict[str, float], share: float) -> dict[str, float]:
 
 
 def _asks_for_overview(words: str) -> bool:
+    if not _WANTS_TOPICS.search(words) or _ONE_TOPIC.search(words):
+        return False
     mentions_talk = False
     for run, unspaced in runs(words):
         found = _CHINESE_FILLER.findall(run) if unspaced else word_terms(run)
         if is_content(_CHINESE_FILLER.sub("", run)) if unspaced else set(found) - _TALK - _VAGUE:
             return False
         mentions_talk |= not _TALK.isdisjoint(found)
-    return mentions_talk and bool(_WANTS_TOPICS.search(words)) and not _ONE_TOPIC.search(words)
+    return mentions_talk
 
 
 def _is_small_talk(words: str) -> bool:

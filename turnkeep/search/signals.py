@@ -29,9 +29,16 @@ class Similar(NamedTuple):
     total: int
 
 
+class _Timing(NamedTuple):
+    during: Floats
+    near: Floats
+
+
 class Candidates(NamedTuple):
     rows: Ints
     signals: dict[str, Floats | Mask]
+    """Those that apply to the query."""
+
     coverage: float
     """The largest share of the query's keywords, by rarity, found in and around one passage."""
 
@@ -45,18 +52,21 @@ def candidates(index: Index, query: Query, allowed: Mask, similar: Similar | Non
     in_passing = {term: 0.1 for name in names for term in index_terms(name) if term in query.weights}
     matches = Matches(index, query.weights | in_passing, allowed)
     keywords = _Spread(index, matches.scores / (matches.best or 1))
-    meaning = _Spread(index, _standardised(similar, len(index)))
-    during, near = _timing(index, query)
+    meaning = _Spread(index, _standardised(similar, len(index))) if similar else None
+    timing = _timing(index, query) if query.periods else None
 
-    related = _around(index, matches.firm) | (meaning.by_row > 0) | (during + near > 0.5)
+    related = _around(index, matches.firm)
+    rough = keywords.with_surroundings() + 0.5 * asked + 0.3 * index.new_to_thread.values + 0.01
     if names:
         related |= asked > 0
-    if similar:  # among a few messages, or very similar ones, even the closest may not stand out
+    if similar and meaning:
+        related |= meaning.by_row > 0
+        # Among a few messages, or very similar ones, even the closest may not stand out.
         related[similar.rows[:_FEW][similar.cosines[:_FEW] > similar.cosines.max(initial=0) / 2]] = True
-    by_unit = keywords.by_unit + meaning.by_unit
-    rough = keywords.by_row + meaning.by_row + 0.5 * asked + during + 0.5 * near + 0.01
-    rough += (0.4 * (by_unit[index.before.values] + by_unit[index.after.values]))[index.unit.values]
-    rough += (0.3 * (keywords.by_thread + meaning.by_thread))[index.thread.values] + 0.3 * index.new_to_thread.values
+        rough += meaning.with_surroundings()
+    if timing:
+        related |= timing.during + timing.near > 0.5
+        rough += timing.during + 0.5 * timing.near
     seeds = _best_among(rough, related & allowed, _SEEDS)
     shares = np.exp(3 * rough[seeds])
     hop = second_hop(index, seeds, shares / shares.sum(), matches.terms)
@@ -65,7 +75,7 @@ def candidates(index: Index, query: Query, allowed: Mask, similar: Similar | Non
     unit, thread, traits = index.unit.values[rows], index.thread.values[rows], index.traits.values[rows]
     before, after = index.before.values[unit], index.after.values[unit]
     neighbours = np.array([unit, before, after, index.before.values[before], index.after.values[after]])
-    nearby, unmatched = matches.nearby(rows, neighbours, _LENT), max(1 - matches.best / matches.full, 0)
+    nearby = matches.nearby(rows, neighbours, _LENT)
     signals: dict[str, Floats | Mask] = {
         "keywords": np.sqrt(keywords.by_row[rows]),
         "keywords, against a full match": matches.scores[rows] / matches.full,
@@ -73,16 +83,8 @@ def candidates(index: Index, query: Query, allowed: Mask, similar: Similar | Non
         "keywords nearby, against a full match": nearby / matches.full,
         "keywords in the question before": keywords.by_unit_with(ASKS)[before],
         "keywords in the thread": keywords.by_thread[thread],
-        "meaning": np.sqrt(meaning.by_row[rows]),
-        "meaning, where keywords match poorly": meaning.by_row[rows] * unmatched,
-        "meaning of the message before": meaning.by_unit[before],
-        "meaning of the thread": meaning.by_thread[thread],
         "rare words of the best passages": np.minimum(hop[rows], 1),
-        "speaker, by name": asked[rows] * bool(names),
-        "speaker, by pronoun": asked[rows] * (not names),
-        "in the period": during[rows],
-        "near the period": near[rows],
-        "gives the time that is asked": (traits & DATED * query.asks_when) > 0,
+        "speaker, by name" if names else "speaker, by pronoun": asked[rows],
         "words new to the user": index.new_to_user.values[rows],
         "words new to the thread": index.new_to_thread.values[rows],
         "about its speaker": (traits & PERSONAL) > 0,
@@ -90,7 +92,19 @@ def candidates(index: Index, query: Query, allowed: Mask, similar: Similar | Non
         "terms": np.log(index.length.values[rows] + 2),
         "part of a long message": 1 - 1 / index.parts.values[unit],
     }
-    return Candidates(rows, signals, float(nearby.max(initial=0)) / matches.full, bool(meaning.by_row.any()))
+    if meaning:
+        signals |= {
+            "meaning": np.sqrt(meaning.by_row[rows]),
+            "meaning, where keywords match poorly": meaning.by_row[rows] * max(1 - matches.best / matches.full, 0),
+            "meaning of the message before": meaning.by_unit[before],
+            "meaning of the thread": meaning.by_thread[thread],
+        }
+    if timing:
+        signals |= {"in the period": timing.during[rows], "near the period": timing.near[rows]}
+    if query.asks_when:
+        signals["gives the time that is asked"] = (traits & DATED) > 0
+    by_meaning = bool(meaning and meaning.by_row.any())
+    return Candidates(rows, signals, float(nearby.max(initial=0)) / matches.full, by_meaning)
 
 
 class _Spread:
@@ -100,6 +114,13 @@ class _Spread:
         self.by_row, self._index, self._rows = by_row, index, np.flatnonzero(by_row > 0)
         self.by_unit = self._highest(self._rows, index.unit.values, len(index.parts.values))
         self.by_thread = self._highest(self._rows, index.thread.values, len(index.threads))
+
+    def with_surroundings(self) -> Floats:
+        """Each row's score, with a share of its neighbours' and of its thread's."""
+        index = self._index
+        beside = 0.4 * (self.by_unit[index.before.values] + self.by_unit[index.after.values])
+        total: Floats = self.by_row + beside[index.unit.values] + (0.3 * self.by_thread)[index.thread.values]
+        return total
 
     def by_unit_with(self, trait: int) -> Floats:
         rows = self._rows[(self._index.traits.values[self._rows] & trait) > 0]
@@ -125,10 +146,10 @@ def _around(index: Index, rows: Ints) -> Mask:
     return reached[index.unit.values]
 
 
-def _standardised(similar: Similar | None, size: int) -> Floats:
+def _standardised(similar: Similar, size: int) -> Floats:
     """Each cosine's lead over a middling one, where 1 is three standard deviations, whatever the model's scale."""
     scores = np.zeros(size)
-    if similar and len(similar.rows):
+    if len(similar.rows):
         cosines = similar.cosines.astype(np.float64)
         middle = min(max(similar.total // 2, _FEW), len(cosines) - 1)
         lead = np.maximum(cosines[:middle] - cosines[middle], 0)
@@ -136,16 +157,14 @@ def _standardised(similar: Similar | None, size: int) -> Floats:
     return scores
 
 
-def _timing(index: Index, query: Query) -> tuple[Floats, Floats]:
+def _timing(index: Index, query: Query) -> _Timing:
     """Whether each row is from a named period, and how near to one. Things are told afterwards more than foretold."""
-    if not query.periods:
-        return (nothing := np.zeros(len(index))), nothing
     times = index.time.values
     starts, stops = np.array([(-np.inf, -np.inf), *sorted(query.periods), (np.inf, np.inf)]).T
     following = starts.searchsorted(times, "right")
     since, until = times - np.maximum.accumulate(stops)[following - 1], starts[following] - times
     near = np.maximum(np.exp(-np.abs(since) / _WEEK), 0.5 * np.exp(-until / _WEEK))
-    return (since < 0) * 1.0, (since >= 0) * near
+    return _Timing((since < 0) * 1.0, (since >= 0) * near)
 
 
 def _asked_about(index: Index, query: Query, names: list[str]) -> Floats:

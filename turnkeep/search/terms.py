@@ -3,7 +3,6 @@
 import re
 import threading
 import unicodedata
-from collections.abc import Iterator
 
 import Stemmer
 
@@ -13,11 +12,12 @@ from turnkeep.text import HAN
 # Scripts written without spaces, or with endings glued on: Thai to Myanmar, Khmer, kana, Han and Hangul.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"  # Indic vowel signs are not \w
-_RUN = re.compile(rf"([{_UNSPACED}]+)|{_LETTER}+(?:[-_./@:]{_LETTER}+)*")
+_RUN = re.compile(rf"([{_UNSPACED}]+)|{_LETTER}[^{_UNSPACED}]*")
+_WORD, _ASCII_WORD = (re.compile(rf"{letter}+(?:[-_./@:]{letter}+)*") for letter in (_LETTER, "[a-z0-9]"))
 _IGNORED = re.compile("[\u0300-\u036f\xad\u200b-\u200d\u2060\ufe0f\ufeff]")  # accents and invisible characters
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"})
 _CLITIC = re.compile(r"\b(?:can|won|\w{2,6}n)'t\b|(?<=\w)'(?:s|m|d|ll|re|ve)\b")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}(?!\d))")
 _PART = re.compile(r"\d+|[^-_./@:\d]+")
 
 _stemmer = Stemmer.Stemmer("english", 0)
@@ -48,19 +48,33 @@ def index_terms(text: str) -> list[str]:
     return found
 
 
-def runs(text: str) -> Iterator[tuple[str, bool]]:
-    """Each word or code, and each stretch of a script that has no spaces, with whether it is the latter."""
-    for found in _RUN.finditer(_THOUSANDS.sub("", _CLITIC.sub("", normalised(text)))):
-        yield found[0], bool(found[1])
+def runs(text: str) -> list[tuple[str, bool]]:
+    """Each stretch of words, and each stretch of a script that has no spaces, with whether it is the latter."""
+    text = normalised(text)
+    text = _THOUSANDS.sub("", _CLITIC.sub("", text) if "'" in text else text)
+    if text.isascii():
+        return [(text, False)]
+    return [(found[0], bool(found[1])) for found in _RUN.finditer(text)]
 
 
-def word_terms(word: str) -> list[str]:
+def word_terms(run: str) -> list[str]:
     """A code such as `AB-1234` is a term both in its parts and whole, however it is punctuated."""
-    if word.isalpha():
-        return [] if word in STOP_WORDS else [_stem(word)]
-    parts = _PART.findall(word)
-    found = [_stem(part) for part in parts if part not in STOP_WORDS]
-    return [*found, "".join(parts)] if len(parts) > 1 else found
+    found: list[str] = []
+    stem = _stemmer.stemWord
+    with _stemming:  # a stemmer is not safe to share
+        for word in split(run):
+            if not word.isalpha():
+                parts = _PART.findall(word)
+                found += [stem(IRREGULAR.get(part, part)) for part in parts if part not in STOP_WORDS]
+                found += ["".join(parts)] * (len(parts) > 1)
+            elif word not in STOP_WORDS:
+                found.append(stem(IRREGULAR.get(word, word)))
+    return found
+
+
+def split(run: str) -> list[str]:
+    """The words and codes of a spaced run."""
+    return (_ASCII_WORD if run.isascii() else _WORD).findall(run)
 
 
 def segmented(run: str) -> list[str]:
@@ -78,8 +92,3 @@ def pairs(run: str) -> list[str]:
 
 def is_content(piece: str) -> bool:
     return piece not in STOP_WORDS and not STOP_CHARACTERS.issuperset(piece)
-
-
-def _stem(word: str) -> str:
-    with _stemming:  # a stemmer is not safe to share
-        return str(_stemmer.stemWord(IRREGULAR.get(word, word)))
