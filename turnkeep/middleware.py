@@ -72,7 +72,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> None:
         turn = self._turn()
-        self._setup.parts.current_owner(turn.user_id)
+        self._setup.parts.expire(turn.user_id)
         self._setup.parts.threads.claim(turn.user_id, turn.thread_id)
         self._holds.begin(turn.thread_id).notes["is_new"] = True
 

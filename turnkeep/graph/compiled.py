@@ -116,7 +116,7 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
         user_id, thread_id = user_of(chosen), thread_of({"configurable": configurable})
         policy_for_run(DEFAULT_POLICY, chosen)
         input = _checked_input(input)
-        parts.current_owner(user_id)
+        parts.expire(user_id)
         parts.threads.claim(user_id, thread_id)
         lease = parts.leases.lease(turn_lease(thread_id))
         if LEASE_HOLDER in configurable and configurable[LEASE_HOLDER] == parts.leases.holder(lease.name):

@@ -150,7 +150,7 @@ class Routes:
             self.answering.discard(threading.current_thread())
 
     def _thread(self, thread_id: str) -> StoredThread | None:
-        self.memory.parts.current_owner(self.user_id)
+        self.memory.parts.expire(self.user_id)
         return self.memory.parts.threads.find(self.user_id, checked_id(thread_id, "thread_id"))
 
     def _existing(self, thread_id: str) -> StoredThread:

@@ -3,8 +3,10 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 from typing import Protocol
 
+from turnkeep.errors import TurnkeepError
 from turnkeep.models.failures import explain
 from turnkeep.stores.leases import Leases
 
@@ -51,6 +53,12 @@ class Backlog:
                 self._due.add(None)  # what earlier processes left
                 self._worker = threading.Thread(target=self._run, name=f"turnkeep-{self._job.name}", daemon=True)
                 self._worker.start()
+
+    def nudge(self, owner: int) -> None:
+        """Wake it only if work is due. Most turns leave none, and looking costs less than waking a thread."""
+        with suppress(TurnkeepError):  # the next sweep looks again
+            if self._worker is None or self._job.waiting(owner, eager=False):
+                self.wake(owner)
 
     def flush(self) -> bool:
         """Finish all the work in the calling thread. False if some of it keeps failing, and so stays owed."""

@@ -96,7 +96,7 @@ class Memory:
         """Append messages to a thread, all or none, and return how many had an id that was new to it."""
         parts, user_id, thread_id = self.parts, checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id")
         rows = [StoredMessage.of(message, 0) for message in checked_messages(messages)]
-        parts.current_owner(user_id)
+        parts.expire(user_id)
         if not rows:
             return 0
         with parts.db.transaction():

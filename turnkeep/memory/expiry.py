@@ -23,6 +23,7 @@ class Expiry:
         self._thread_ttl = thread_ttl
         self._fact_ttl = fact_ttl
         self._unpurged = False
+        self.is_on = bool(thread_ttl or fact_ttl)
 
     def expire(self, owner: int) -> None:
         for user_id, target in self._due(owner).items():

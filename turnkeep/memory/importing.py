@@ -42,7 +42,7 @@ def import_file(parts: Parts, user_id: str, path: Path, *, progress: Progress | 
     lease = parts.leases.lease(f"import:{hashlib.sha256(user_id.encode()).hexdigest()}")
     lease.acquire()
     try:
-        parts.current_owner(user_id)  # an expired thread must not count as already there
+        parts.expire(user_id)  # an expired thread must not count as already there
         intake = Intake(parts, user_id)
         try:
             _read(intake, Path(path).expanduser(), progress or (lambda done, total: None))

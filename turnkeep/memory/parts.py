@@ -47,7 +47,7 @@ class Parts:
         self.eraser = Eraser(self)
         self.expiry = Expiry(self, thread_ttl, fact_ttl)
         self.checkpointer = Checkpointer(self, keep_checkpoints, checkpointer)
-        expiry = self.expiry if thread_ttl or fact_ttl else None
+        expiry = self.expiry if self.expiry.is_on else None
         jobs = (expiry, LateIndexing(self), self.learner.job, self.vector_upkeep, recaller.job)
         self.backlogs = [Backlog(job, self.leases) for job in jobs if job]
 
@@ -57,6 +57,11 @@ class Parts:
         if owner is not None:
             self.expiry.expire(owner)
         return owner
+
+    def expire(self, user_id: str) -> None:
+        """Like `current_owner`, for a caller that has no use for the key."""
+        if self.expiry.is_on:
+            self.current_owner(user_id)
 
     def wake(self, owner: int | None) -> None:
         """Call it after the transaction that made the work has ended."""

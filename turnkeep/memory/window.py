@@ -122,6 +122,15 @@ def reconcile(
         return Window(thread, shown, [row.key for row in current])
 
 
+def append_reply(parts: "Parts", thread: StoredThread, mark: Mark, reply: BaseMessage) -> Mark | None:
+    """`reconcile` for a state that only gained a checked reply. None if the archive has moved since the `mark`."""
+    stands = (thread.key, thread.window_start, parts.archive.last_standing(thread.key))
+    if stands != (mark["thread"], mark["start"], mark["seen"]) or parts.leases.tombstones(turn_lease(thread.id)):
+        return None
+    added = parts.journal.append(thread, [StoredMessage.of(reply, thread.key, from_turn=True)])
+    return {**mark, "seen": added[0].key, "id": reply.id} if added else None
+
+
 def _admitted(message: BaseMessage, *, is_last: bool) -> list[BaseMessage]:
     """A message that is refused stays in the state, so only the user's newest may raise, or the thread would jam."""
     try:

@@ -59,9 +59,7 @@ def respond(state: MemoryState, turn: Turn, answer: Answer) -> Update:
 
 def _archived(state: MemoryState, turn: Turn) -> MemoryState:
     """Tool results are archived before the model sees them, so that it can read back what is shortened."""
-    mark, messages = state.get("archive_mark"), state["messages"]
-    is_current = mark and messages and mark["id"] == messages[-1].id and turn.cause == "turn"
-    if is_current or not (window := turn.archive(state)):
+    if turn.is_archived(state) or not (window := turn.archive(state)):
         return state
     return {**state, "messages": [*window.messages], "summary": window.thread.summary}  # type: ignore[list-item]
 

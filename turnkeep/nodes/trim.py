@@ -9,7 +9,7 @@ from turnkeep.nodes.turn import Turn, update_to
 
 def trim(state: MemoryState, turn: Turn, *, begin: bool = True) -> Update:
     parts = turn.setup.parts
-    parts.current_owner(turn.user_id)
+    parts.expire(turn.user_id)
     with parts.db.transaction():
         window = turn.archive(state, begin=begin)
         if window is None:

@@ -136,9 +136,17 @@ class Turn:
         if extract:
             self.setup.extract_for(thread.owner, self.policy)
         with parts.db.transaction():
-            if self.lease_holder and parts.leases.holder(turn_lease(self.thread_id)) != self.lease_holder:
-                raise Superseded
+            self.check_lease()
             return reconcile(parts, thread.key, state["messages"], mark, cause=self.cause, learn=learn, extract=extract)
+
+    def is_archived(self, state: MemoryState) -> bool:
+        """Whether the state has gained nothing since it was last archived."""
+        mark, messages = state.get("archive_mark"), state["messages"]
+        return bool(mark and messages and mark["id"] == messages[-1].id and self.cause == "turn")
+
+    def check_lease(self) -> None:
+        if self.lease_holder and self.setup.parts.leases.holder(turn_lease(self.thread_id)) != self.lease_holder:
+            raise Superseded
 
 
 def update_to(window: Window, state: MemoryState) -> Update:
