@@ -15,7 +15,7 @@ _SLICE = 20_000
 # Both vocabularies always split between a letter and a following space or stop, so cutting there is exact.
 _SAFE_CUT = re.compile(r"(?<=[^\W\d_])[ ,.，。]")
 # And they always split after a line break, unless a space or a slash follows.
-_LINE_START = re.compile(r"(?<=\n)(?=[^\s/])")
+_LINE_BREAK = re.compile(r"\n(?=[^\s/])")
 _MOST_LINES = 200
 _KNOWS_CHINESE = re.compile("qwen|deepseek|glm|kimi|moonshot", re.IGNORECASE)
 
@@ -40,7 +40,8 @@ def _slices(text: str) -> Iterator[str]:
 
 def count_tokens(text: str, encoding: str = "o200k_base") -> int:
     """The exact count, uncached. Special-token strings count as plain text."""
-    return sum(len(_encoding(encoding).encode_ordinary(piece)) for piece in _slices(text))
+    encode = _encoding(encoding).encode_ordinary
+    return len(encode(text)) if len(text) <= _SLICE else sum(len(encode(piece)) for piece in _slices(text))
 
 
 @lru_cache(maxsize=64)
@@ -61,7 +62,12 @@ def counter_for(model_name: str | None) -> Count:
 def _exact(encoding: str) -> Count:
     """A prompt is mostly lines that were counted before, so a text is counted by the line."""
     of_line = cached(partial(count_tokens, encoding=encoding))
-    return cached(lambda text: sum(map(of_line, _LINE_START.split(text, _MOST_LINES))))
+
+    def of_text(text: str) -> int:
+        *lines, rest = _LINE_BREAK.split(text, _MOST_LINES)
+        return sum([of_line(f"{line}\n") for line in lines]) + of_line(rest)
+
+    return cached(of_text)
 
 
 def _cautious_estimate(text: str) -> int:

@@ -72,19 +72,19 @@ class Learner:
     ) -> tuple[str, list[str]]:
         """The facts for a prompt, oldest first, and their ids. One whose words are `visible` there is left out."""
 
-        def lines(rows: list[Statement]) -> dict[Statement, str]:
-            return {row: _line(row, zone) for row in rows if row.message is None or row.quote not in visible}
+        def unseen(rows: list[Statement]) -> list[Statement]:
+            return [row for row in rows if row.message is None or row.quote not in visible]
 
         most = max(max_tokens, 0) // _SHORTEST_LINE_TOKENS + 1
-        candidates = self._facts.foremost(owner, most)
-        shown = _fitting(foremost := lines(candidates), max_tokens, count)
-        if len(shown) < len(foremost) or len(candidates) == most:
-            bearing = lines(self._facts.bearing_on(owner, question, most))
+        foremost = unseen(candidates := self._facts.foremost(owner, most))
+        shown = _fitting(foremost, max_tokens, count, zone) if len(candidates) < most else None
+        if shown is None or len(shown) < len(foremost):
+            bearing = unseen(self._facts.bearing_on(owner, question, most))
             # A request for a recipe shares no word with an allergy, so chance matches must leave room for it.
-            bearing = _fitting(bearing, max_tokens // 2, count) or dict(
-                islice(_fitting(bearing, max_tokens, count).items(), 1)
+            shown = _fitting(bearing, max_tokens // 2, count, zone) or dict(
+                islice(_fitting(bearing, max_tokens, count, zone).items(), 1)
             )
-            shown = _fitting(bearing | foremost, max_tokens, count)
+            shown = _fitting(foremost, max_tokens, count, zone, beside=shown)
         while shown and count(_block(shown)) > max_tokens:  # counts do not always add up
             shown.popitem()
         return _block(shown), [row.fact_id for row in sorted(shown, key=_in_time)]
@@ -196,12 +196,17 @@ def _block(lines: dict[Statement, str]) -> str:
     return block("facts", [lines[row] for row in sorted(lines, key=_in_time)])
 
 
-def _fitting(lines: dict[Statement, str], max_tokens: int, count: Count) -> dict[Statement, str]:
-    """As many as fit, by preference in the order given."""
-    taken = {}
-    room = max_tokens - count(block("facts", [""])) if lines else 0
-    for row, line in lines.items():
-        if (cost := count(f"{line}\n")) <= room:
+def _fitting(
+    rows: list[Statement], max_tokens: int, count: Count, zone: tzinfo, *, beside: dict[Statement, str] | None = None
+) -> dict[Statement, str]:
+    """The lines of as many as fit, by preference in the order given."""
+    taken = dict(beside or {})
+    room = max_tokens - count(block("facts", [""])) - sum(count(f"{line}\n") for line in taken.values())
+    shortest = count("2000-01-01 a\n")
+    for row in rows:
+        if room < shortest:
+            break
+        if row not in taken and (cost := count(f"{(line := _line(row, zone))}\n")) <= room:
             taken[row] = line
             room -= cost
     return taken

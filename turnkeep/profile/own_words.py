@@ -2,7 +2,7 @@
 
 import re
 
-from turnkeep.text import FORGOTTEN
+from turnkeep.text import FORGOTTEN, mentions
 
 MOST_CHARACTERS = 60_000
 """Of a longer message only the two ends are read: the middle is a pasted document."""
@@ -17,14 +17,17 @@ _SET_OFF = re.compile(
     r"^(?: {0,3}>|(?:user|assistant|human|ai|system|customer|agent|[A-B]|用户|助手|客服|客户|[甲乙]) ?[:：]).*",
     re.MULTILINE | re.IGNORECASE,
 )
-_HANDS_OVER = re.compile(
+_INTRODUCES = re.compile(
     r"""(?: \b(?:translat|proofread|rewrit|rephras|paraphras|summari[sz]|polish|wrote|writes|said|says|reads|texted
             |replied|grammar|lyrics|transcript|forwarded|excerpt|quote\b|example|e-?mail|letter|text\b|message|essay
             |draft|story|poem|post\b|review|article|paragraph|sentence|document|passage|script|dialogue|bio\b|sent\b)
         | 翻译|译成|润色|改写|修改|校对|总结|概括|写道|(?<![我来话])说(?=[:：])
         | 发来|原文|例句|造句|台词|歌词|这[段篇封句条] )
-        [^\n:：.!。！]{0,80}[:：](?![/\d])
-    | \b(?:translate|proofread|rewrite|rephrase|summari[sz]e|correct|fix|edit)\ (?:this|these|the\ following)
+        [^\n:：.!。！]{0,80}[:：](?![/\d])""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_HANDS_OVER = re.compile(
+    r"""\b(?:translate|proofread|rewrite|rephrase|summari[sz]e|correct|fix|edit)\ (?:this|these|the\ following)
         \b[^\n]{0,60}\n
     | \b(?:translate|proofread)\ (?:this|these|the\ following)\b
     | (?:翻译|润色|改写|校对|总结|修改)一?下?(?:下面|以下|这[段篇封句])
@@ -46,10 +49,16 @@ _SECRET = re.compile(
 
 def own_words(text: str) -> str:
     """A message without its code, block quotations, and whatever follows a lead-in such as "translate this:"."""
-    text = _SET_OFF.sub(_OMITTED, _TAGGED.sub(_OMITTED, _FENCED.sub(_OMITTED, text)))
+    text = _TAGGED.sub(_OMITTED, _FENCED.sub(_OMITTED, text))
+    text = _SET_OFF.sub(_OMITTED, text) if mentions(text, ">:：") else text
     if len(text) > MOST_CHARACTERS:
         text = f"{text[: MOST_CHARACTERS // 2]}{CUT}{text[-MOST_CHARACTERS // 2 :]}"
-    return text[: lead_in.start()] + CUT if (lead_in := _HANDS_OVER.search(text)) else text
+    starts = [
+        found.start()
+        for found in (mentions(text, ":：") and _INTRODUCES.search(text), _HANDS_OVER.search(text))
+        if found
+    ]
+    return text[: min(starts)] + CUT if starts else text
 
 
 def holds_secret(text: str) -> bool:

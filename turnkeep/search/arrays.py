@@ -37,17 +37,16 @@ class Growing:
 
 def best(scores: Floats, limit: int) -> Ints:
     """The positions of the highest scores, best first. Of equals, the later one wins."""
-    if len(scores) > limit:
-        least = np.sort(scores)[-limit]  # faster than a partition, which is slow on the many ties at zero
-        above = np.flatnonzero(scores > least)
-        positions = np.concatenate([np.flatnonzero(scores == least)[len(above) - limit :], above])
-    else:
-        positions = np.arange(len(scores))
-    return positions[np.argsort(scores[positions], kind="stable")[::-1]]
+    if len(scores) <= 2 * limit + 200:
+        return scores.argsort(kind="stable")[::-1][:limit]
+    least = np.sort(scores)[-limit]  # faster than a partition, which is slow on the many ties at zero
+    positions: Ints = (scores >= least).nonzero()[0]
+    return positions[scores[positions].argsort(kind="stable")[::-1][:limit]]
 
 
 def ranges(starts: Ints, stops: Ints) -> Ints:
     """`arange(start, stop)` for each pair, end to end."""
     sizes = stops - starts
-    joined: Ints = np.arange(sizes.sum()) + np.repeat(starts - sizes.cumsum() + sizes, sizes)
+    joined: Ints = (stops - sizes.cumsum()).repeat(sizes)
+    joined += np.arange(len(joined))
     return joined

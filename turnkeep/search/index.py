@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnkeep.search.arrays import Floats, Growing, Ints, ranges
+from turnkeep.search.arrays import Floats, Growing, Ints, Mask, ranges
 from turnkeep.search.postings import TERM, Postings
 from turnkeep.search.speakers import Speaker
 
@@ -77,13 +77,11 @@ class Index:
         rarity: Floats = np.log((self._message_rows + 1) / (frequencies + 0.5))
         return rarity
 
-    def find(self, terms: Ints) -> tuple[Ints, Ints, Ints]:
-        """As `Postings.find`, dead rows included."""
-        found = self._in_messages.find(terms)
-        if not self._summary_rows:
-            return found
-        positions, rows, counts = map(np.concatenate, zip(found, self._in_summaries.find(terms), strict=True))
-        return positions, rows, counts
+    def find(self, terms: Ints, allowed: Mask) -> tuple[Ints, Ints, Ints]:
+        """As `Postings.find`. Rows that are not `allowed` may be among them."""
+        if any(allowed[rows[0]] for rows in self._summary_rows.values()):
+            return self._in_messages.find(terms, self._in_summaries)
+        return self._in_messages.find(terms)
 
     def rows_of(self, keys: Ints) -> Ints:
         """The row of each passage, or -1."""

@@ -27,7 +27,7 @@ class Matches:
         self.full = float(worth.sum()) or 1.0
         """What a passage with all the terms would score."""
 
-        which, rows, counts = index.find(self.terms)
+        which, rows, counts = index.find(self.terms, allowed)
         seen = allowed[rows]
         self._which, self._rows, counts = which[seen], rows[seen], counts[seen]
         damping = _K1 * (1 - _B + _B / index.mean_length * index.length.values[self._rows])
@@ -58,7 +58,7 @@ def _affordable(best_first: Ints, frequencies: Ints, *, always: int) -> Ints:
     return best_first[: max(int(frequencies[best_first].cumsum().searchsorted(_POSTINGS, "right")), always)]
 
 
-def second_hop(index: Index, seeds: Ints, shares: Floats, asked: Ints) -> Floats:
+def second_hop(index: Index, seeds: Ints, shares: Floats, asked: Ints, allowed: Mask) -> Floats:
     """How much each row shares the rare words of the best ones, such as the name that they give to the subject."""
     owners = np.arange(len(seeds)).repeat(index.length.values[seeds])
     owners, found = np.divmod(np.unique(owners << 32 | index.terms_of(seeds)), 2**32)
@@ -67,5 +67,5 @@ def second_hop(index: Index, seeds: Ints, shares: Floats, asked: Ints) -> Floats
     worth = rarity * (shares / (np.bincount(owners, rarity, len(seeds)) + 10))[owners]
     kept = best(rarity * np.sqrt(shares)[owners], _HOP_TERMS)
     kept = _affordable(kept[rarity[kept] > 0], frequencies, always=0)
-    which, rows, _ = index.find(found[kept])
+    which, rows, _ = index.find(found[kept], allowed)
     return 3.0 * np.bincount(rows, worth[kept][which] * (rows != seeds[owners[kept]][which]), len(index))

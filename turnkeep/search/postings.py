@@ -10,6 +10,7 @@ from turnkeep.search.arrays import Ints, ranges
 TERM = np.dtype("<u4")
 
 _TAIL = 4096
+_CHEAP_MERGE = 512  # a body at most this many times the tail takes it in at once, which spares each search a step
 _COUNT_BITS = 4
 
 
@@ -36,7 +37,7 @@ class Postings:
         entries, counts = np.unique(packed, return_counts=True)
         entries |= np.minimum(counts, 2**_COUNT_BITS - 1).astype(np.uint64)
         self._tail = np.sort(np.concatenate([self._tail, entries]), kind="stable")  # a merge of two sorted runs
-        if len(self._tail) > _TAIL:
+        if len(self._tail) > min(_TAIL, len(self._body) // _CHEAP_MERGE):
             self._body = np.sort(np.concatenate([self._body, self._tail]), kind="stable")
             self._tail = np.empty(0, np.uint64)
         earlier = np.full(len(entries), -1)
@@ -48,20 +49,23 @@ class Postings:
 
     def frequencies(self, terms: Ints) -> Ints:
         """How many rows have each term."""
-        (body_starts, body_stops), (tail_starts, tail_stops) = (
-            _bounds(held, terms) for held in (self._body, self._tail)
-        )
-        return body_stops - body_starts + tail_stops - tail_starts
+        starts, stops = _bounds(self._body, terms)
+        if not len(self._tail):
+            return stops - starts
+        tail_starts, tail_stops = _bounds(self._tail, terms)
+        return stops - starts + tail_stops - tail_starts
 
-    def find(self, terms: Ints) -> tuple[Ints, Ints, Ints]:
-        """For each occurrence: the term's position in `terms`, the row, and how often it is in that row."""
-        positions, found = [np.empty(0, np.int64)], [np.empty(0, np.uint64)]
-        for held in filter(len, (self._body, self._tail)):
-            starts, stops = _bounds(held, terms)
-            positions.append(np.arange(len(terms)).repeat(stops - starts))
-            found.append(held[ranges(starts, stops)])
-        entries = np.concatenate(found)
-        return np.concatenate(positions), _rows(entries), entries.view(np.int64) & (2**_COUNT_BITS - 1)
+    def find(self, terms: Ints, *others: "Postings") -> tuple[Ints, Ints, Ints]:
+        """For each occurrence, here or in the others: the term's position in `terms`, the row, and its count there."""
+        rest = filter(len, [self._tail, *(held for other in others for held in (other._body, other._tail))])
+        found = [_occurrences(held, terms) for held in (self._body, *rest)]
+        positions, entries = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
+        return positions, _rows(entries), entries.view(np.int64) & (2**_COUNT_BITS - 1)
+
+
+def _occurrences(entries: Ints, terms: Ints) -> tuple[Ints, Ints]:
+    starts, stops = _bounds(entries, terms)
+    return np.arange(len(terms)).repeat(stops - starts), entries[ranges(starts, stops)]
 
 
 def _bounds(entries: Ints, terms: Ints) -> tuple[Ints, Ints]:

@@ -9,7 +9,7 @@ from typing import Literal
 from turnkeep.search import vocabulary
 from turnkeep.search.dates import Period, named_periods
 from turnkeep.search.terms import is_content, normalised, pairs, runs, segmented, terms, word_terms
-from turnkeep.text import encodable, sentences
+from turnkeep.text import encodable, mentions, sentences
 
 FRAGMENT = 0.3
 """The weight of a term that only helps to order passages: a lone character of a word, or a word such as "said"."""
@@ -33,6 +33,7 @@ _REFERS_BACK = re.compile(
     r"\b(?:it|its|that|this|those|these|they|them|their|he|him|his|she|her|there|one|else)\b"
     r"|^\W*(?:and|what about|how about)\b|[它他她那这]|呢\W*$|还有"
 )
+_YOU = ("you", "你", "您")
 _ABOUT_ASSISTANT = re.compile(
     r"\b(?:did|didn't|have|had|were) you\b|\byou(?:'ve|'d| have| had)?(?: \w+ly| just| once)? "
     r"(?!need)(?:said|told|gave|wrote|made|sent|found|thought|came|\w{2,}ed)\b"
@@ -44,6 +45,7 @@ _WHEN = re.compile(
     r"\b(?:when|how long|(?:what|which) (?:year|month|day|date|time)|how many (?:day|week|month|year)s)\b"
     r"|什么时[候间]|何时|哪[天年]|多久|几[点号月]"
 )
+_GREETING_HINTS = ("how", "what", "are you", "吗", "怎么样")
 _GREETING = re.compile(
     r"\b(?:how (?:are|r) (?:you|u|things)(?: doing)?|how(?:'s| is) it going|what(?:'s| is) up|are you there)\b"
     r"[^?.!]{0,8}\?*|(?:[你您]好吗|在吗|^\W*你?(?:最近|今天)怎么样)\?*"
@@ -78,7 +80,7 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
     text = _ends(text)
     words = normalised(text)
     periods, undated = named_periods(words, now)
-    role = "assistant" if _ABOUT_ASSISTANT.search(words) else "user" if _ABOUT_ANYONE_PRESENT.search(words) else None
+    role = _role(words)
     if _asks_for_overview(undated):
         return Query("overview", {}, periods, role, words, "")
 
@@ -107,9 +109,15 @@ def _ends(text: str) -> str:
     return encodable(text).strip()
 
 
+def _role(words: str) -> str | None:
+    if mentions(words, _YOU) and _ABOUT_ASSISTANT.search(words):
+        return "assistant"
+    return "user" if _ABOUT_ANYONE_PRESENT.search(words) else None
+
+
 def _question(text: str) -> str:
     """The last sentence that asks about something, or else the whole text."""
-    asking = [sentence for sentence in sentences(text) if sentence[-1] in "?？"]
+    asking = [sentence for sentence in sentences(text) if sentence[-1] in "?？"] if mentions(text, "?？") else []
     return next((sentence for sentence in reversed(asking) if set(terms(sentence)) - _TALK - _VAGUE), text)
 
 
@@ -147,11 +155,12 @@ def _asks_for_overview(words: str) -> bool:
 
 
 def _is_small_talk(words: str) -> bool:
-    words = _GREETING.sub(" ", words)
-    return not _QUESTION.search(words) and all(
+    words = _GREETING.sub(" ", words) if mentions(words, _GREETING_HINTS) else words
+    only_pleasantries = all(
         not _CHINESE_PLEASANTRY.sub("", run) if unspaced else _PLEASANTRIES.issuperset(word_terms(run))
         for run, unspaced in runs(words)
     )
+    return only_pleasantries and not _QUESTION.search(words)
 
 
 def _is_follow_up(words: str) -> bool:

@@ -69,7 +69,7 @@ def candidates(index: Index, query: Query, allowed: Mask, similar: Similar | Non
         rough += timing.during + 0.5 * timing.near
     seeds = _best_among(rough, related & allowed, _SEEDS)
     shares = np.exp(3 * rough[seeds])
-    hop = second_hop(index, seeds, shares / shares.sum(), matches.terms)
+    hop = second_hop(index, seeds, shares / shares.sum(), matches.terms, allowed)
     rows = _best_among(rough + hop, (related | (hop > 0.2)) & allowed, limit)
 
     unit, thread, traits = index.unit.values[rows], index.thread.values[rows], index.traits.values[rows]
@@ -111,7 +111,7 @@ class _Spread:
     """A score by row, with its best in each message and in each thread."""
 
     def __init__(self, index: Index, by_row: Floats) -> None:
-        self.by_row, self._index, self._rows = by_row, index, np.flatnonzero(by_row > 0)
+        self.by_row, self._index, self._rows = by_row, index, (by_row > 0).nonzero()[0]
         self.by_unit = self._highest(self._rows, index.unit.values, len(index.parts.values))
         self.by_thread = self._highest(self._rows, index.thread.values, len(index.threads))
 
@@ -133,7 +133,7 @@ class _Spread:
 
 
 def _best_among(scores: Floats, wanted: Mask, limit: int) -> Ints:
-    rows = np.flatnonzero(wanted)
+    (rows,) = wanted.nonzero()
     return rows[best(scores[rows], limit)]
 
 

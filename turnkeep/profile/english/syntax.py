@@ -70,10 +70,10 @@ GRAMMAR = Grammar(
     life.RULES + tastes.RULES,
     requests.REQUESTS,
     boundary=(
-        r"\s*(?:;|—|–|\s--?\s|:\s)\s*"
+        r"(?=[\s,;:—–])(?:\s*(?:;|—|–|\s--?\s|:\s)\s*"  # the first test spares the rest at each letter
         rf"|(?:,? (?:and|but|so|because|since|as(?= I)|though|although|plus|yet),?|,) (?={_NEW_CLAUSE})"
         rf"|(?:,? (?:and|but)|,) (?={_VERB})|(?:, (?:and |but |so )?| so )(?={_OTHER_CLAUSE}\b)"
-        rf"|(?:,(?: and)?| and) (?={_STATE})| (?:and|but) (?=(?:it|she|he|they)\b)"
+        rf"|(?:,(?: and)?| and) (?={_STATE})| (?:and|but) (?=(?:it|she|he|they)\b))"
     ),
     opener=one_of("""I_(?:should|forgot_to)_(?:mention|say|add|tell_you)(?:_that)? hi hey hello oh ok okay well yes
         yeah yep no so and but also plus now btw by_the_way fyi actually anyway honestly personally unfortunately
