@@ -15,6 +15,7 @@ def test_counts_equal_tiktokens_for_short_and_sliced_texts(model, vocabulary):
     samples = [words(random) for _ in range(300)]
     pieces = ["\n", "\r\n", " ", "/", ".", "a", "Z", "7", "花", "。", "'s", "\t", "\u3000", "\x1c"]
     samples += ["".join(random.choices(pieces, k=12)) for _ in range(3000)]
+    samples += ["".join(random.choices([*pieces, ",", "，", "½", "é", "\u0301"], k=90)) for _ in range(1000)]
     for text in (*samples, " ".join(samples * 3), "<|endoftext|>", "I'm here, they'll say."):
         assert counter_for(model)(text) == len(reference.encode_ordinary(text))
 

@@ -16,7 +16,9 @@ _SLICE = 20_000
 _SAFE_CUT = re.compile(r"(?<=[^\W\d_])[ ,.，。]")
 # And they always split after a line break, unless a space or a slash follows.
 _LINE_BREAK = re.compile(r"\n(?=[^\s/])")
+_TO_LAST_CUT = re.compile(f"(?s:.*)(?={_SAFE_CUT.pattern})")
 _MOST_LINES = 200
+_SHORT_LINE = 80
 _KNOWS_CHINESE = re.compile("qwen|deepseek|glm|kimi|moonshot", re.IGNORECASE)
 
 
@@ -54,14 +56,21 @@ def counter_for(model_name: str | None) -> Count:
     except KeyError:
         encoding = ""
     if encoding in ("o200k_base", "cl100k_base"):
-        return _exact(encoding)
+        return exact_counter(encoding)
     return cached(_estimate if _KNOWS_CHINESE.search(model_name or "") else _cautious_estimate)
 
 
 @cache
-def _exact(encoding: str) -> Count:
-    """A prompt is mostly lines that were counted before, so a text is counted by the line."""
-    of_line = cached(partial(count_tokens, encoding=encoding))
+def exact_counter(encoding: str) -> Count:
+    """A prompt is mostly lines that were counted before, if under another label, so their middles are remembered."""
+    afresh = partial(count_tokens, encoding=encoding)
+    of_middle = cached(afresh)
+
+    @cached
+    def of_line(line: str) -> int:
+        if len(line) > _SHORT_LINE and (first := _SAFE_CUT.search(line)) and (last := _TO_LAST_CUT.match(line)):
+            return of_middle(line[first.start() : last.end()]) + afresh(line[: first.start()] + line[last.end() :])
+        return afresh(line)
 
     def of_text(text: str) -> int:
         *lines, rest = _LINE_BREAK.split(text, _MOST_LINES)
@@ -72,12 +81,12 @@ def _exact(encoding: str) -> Count:
 
 def _cautious_estimate(text: str) -> int:
     """Older vocabularies, like cl100k, take far more tokens than o200k outside English."""
-    return _estimate(text) if text.isascii() else max(_estimate(text), _exact("cl100k_base")(text))
+    return _estimate(text) if text.isascii() else max(_estimate(text), exact_counter("cl100k_base")(text))
 
 
 def _estimate(text: str) -> int:
     """Many tokenizers spend a token on each digit, where o200k takes three at a time."""
-    tokens, digits = _exact("o200k_base")(text), sum(map(text.count, "0123456789"))
+    tokens, digits = exact_counter("o200k_base")(text), sum(map(text.count, "0123456789"))
     return max(math.ceil(tokens * SAFETY_MARGIN), tokens + digits * 2 // 3)
 
 

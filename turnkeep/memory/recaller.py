@@ -4,11 +4,12 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
 
-from turnkeep.context.tokens import count_tokens
+from turnkeep.context.tokens import count_tokens, exact_counter
 from turnkeep.memory.backlog import Job
 from turnkeep.memory.embedding import EmbeddingJob
 from turnkeep.memory.index_cache import MAX_LAG, Cached, IndexCache
@@ -174,11 +175,12 @@ class Recaller:
 
 
 def _passages(thread: int, message: int, text: str) -> Iterator[NewPassage]:
+    count = exact_counter("o200k_base")
     for start, stop in splitting.passages(text):
         part = text[start:stop]
         line = f" {quoted(part)}\n"  # as it will be shown, so that the sizes add up
         terms = hashed(index_terms(part)).tobytes()
-        yield NewPassage(thread, message, start, stop, count_tokens(line), terms, traits_of(part), crc32(line.encode()))
+        yield NewPassage(thread, message, start, stop, count(line), terms, traits_of(part), crc32(line.encode()))
 
 
 def _centred(vector: Floats, mean: Floats | None) -> Floats:
@@ -187,6 +189,7 @@ def _centred(vector: Floats, mean: Floats | None) -> Floats:
     return moved / max(float(np.linalg.norm(moved)), 1e-12)
 
 
+@lru_cache(maxsize=16)
 def _strictness(count: Count) -> float:
     """A guess at how much higher a counter runs than the stored sizes, which usually saves a second count."""
     if count is count_tokens:

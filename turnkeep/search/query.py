@@ -20,6 +20,7 @@ _CONTEXT = 0.6
 _READ_CHARACTERS = 2000  # from each end of a long query
 _EMBEDDED_CHARACTERS = 500
 _FOLLOW_UP_TERMS = 3
+_MANY_SUBJECTS = 8  # more than any greeting or follow-up has
 
 _TALK, _VAGUE, _PLEASANTRIES = (
     frozenset(term for word in words.split() for term in (word_terms(word) if word.isascii() else [word]))
@@ -91,9 +92,10 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
     outweighed = sum(main.values()) * _RAMBLE / sum(aside.values()) if main and aside else 1
     weights = _scaled(aside, min(_ASIDE, outweighed)) | main
     gist = text if len(text.encode()) <= _EMBEDDED_CHARACTERS else f"{question} {text}"  # models read only the start
-    if _is_small_talk(words):
+    has_subjects = _has_many_subjects(main)
+    if not has_subjects and _is_small_talk(words):
         return Query("small talk", weights, periods, role, words, gist[:_EMBEDDED_CHARACTERS])
-    if context and not periods and _is_follow_up(words):
+    if context and not (periods or has_subjects) and _is_follow_up(words):
         earlier = [encodable(said[:_EMBEDDED_CHARACTERS]) for said in context]
         # The user's own words name the subject; a reply wanders.
         for said, share in ((" ".join(earlier[1:]), _CONTEXT * _CONTEXT), (earlier[0], _CONTEXT)):
@@ -152,6 +154,12 @@ def _asks_for_overview(words: str) -> bool:
             return False
         mentions_talk |= not _TALK.isdisjoint(found)
     return mentions_talk
+
+
+def _has_many_subjects(weights: dict[str, float]) -> bool:
+    """Spares most messages two more readings. Chinese terms overlap, so they cannot be counted this way."""
+    subjects = (term for term in weights.keys() - _TALK - _VAGUE - _PLEASANTRIES if term.isascii())
+    return sum(1 for _ in subjects) > _MANY_SUBJECTS
 
 
 def _is_small_talk(words: str) -> bool:
