@@ -77,9 +77,10 @@ def checked_message(item: Any) -> BaseMessage:
         return message
     role_of(message)
     time_of(message)
-    check_length(text_of(message), MAX_TEXT_CHARACTERS, "its text")
-    fields = {name: value for name, value in message if value}
-    check_length(json.dumps(fields, ensure_ascii=False, default=str, skipkeys=True), MAX_MESSAGE_CHARACTERS, "it")
+    check_length(text := text_of(message), MAX_TEXT_CHARACTERS, "its text")
+    fields = {name: value for name, value in message if value and name not in ("id", "type")}
+    if fields != {"content": text}:
+        check_length(json.dumps(fields, ensure_ascii=False, default=str, skipkeys=True), MAX_MESSAGE_CHARACTERS, "it")
     identifier = checked_id(message.id, "its id") if message.id else str(uuid.uuid4())
     return message.model_copy(update={**map_strings(fields, encodable), "id": identifier})
 

@@ -60,8 +60,11 @@ def assemble(material: Material, budget: Budget, count: Count) -> Prompt:
     system, parts = _system_message(material, budget, count)
     room = budget.total - sum(parts.values())
 
-    past = [[_as_past(message, material, budget, count) for message in turn] for turn in past]
     sizes = [size_of(turn, count) for turn in past]
+    for place, size in enumerate(sizes):
+        if shown_size(size, budget) < size:
+            past[place] = [_as_past(message, material, budget, count) for message in past[place]]
+            sizes[place] = size_of(past[place], count)
     recalled_size = count(material.recalled) + _SEAM if material.recalled else 0
     if size_of(live, count) > room:
         spared = sum(size for size in (recalled_size, *sizes[-1:]) if size <= (room - _LEAST_EXCERPT) // 4)

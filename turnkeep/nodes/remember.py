@@ -22,9 +22,9 @@ def remember(state: MemoryState, turn: Turn) -> Update:
     if not mark or mark["id"] != state["messages"][-1].id:
         with suppress(Superseded):  # it has its reply, and the newer turn has the thread
             window = _archived(state, turn)
-    if owner := parts.threads.owner(turn.user_id):
+    if thread := parts.threads.named(turn.thread_id):
         for backlog in parts.backlogs:
-            backlog.nudge(owner)
+            backlog.nudge(thread.owner)
     return update_to(window, state) if window else {}
 
 

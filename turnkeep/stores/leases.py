@@ -82,20 +82,10 @@ class Leases:
 
     def take(self, lease: Lease, *, only_own: bool = False) -> bool:
         now = self._db.clock()
-        rows = self._db.query("SELECT holder, expires_at FROM leases WHERE name = ?", lease.name)
-        if only_own and not (rows and rows[0][0] == lease.holder):
+        sql = "INSERT INTO leases (holder, expires_at, name) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+        was_free = not only_own and self._db.query(sql, lease.holder, now + LEASE_SECONDS, lease.name)
+        if not (was_free or self._take_over(lease, now, only_own=only_own)):
             return False
-        if not rows:
-            sql = "INSERT INTO leases (holder, expires_at, name) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
-        elif rows[0][0] == lease.holder or rows[0][1] < now or _has_died(rows[0][0]):
-            sql = """UPDATE leases SET holder = ?, expires_at = ?
-                WHERE name = ? AND holder = ? AND expires_at = ? RETURNING 1"""
-        else:
-            return False
-        if not self._db.query(sql, lease.holder, now + LEASE_SECONDS, lease.name, *(rows[0] if rows else ())):
-            return False
-        if rows and rows[0][0] != lease.holder:
-            self._db.query("DELETE FROM tombstones WHERE lease = ?", lease.name)
         lease.renewed_at = time.monotonic()
         self._held.add(lease)
         with self._starting:
@@ -122,6 +112,21 @@ class Leases:
         self._closed.set()
         for lease in list(self._held):
             lease.release()
+
+    def _take_over(self, lease: Lease, now: float, *, only_own: bool) -> bool:
+        if not (rows := self._db.query("SELECT holder, expires_at FROM leases WHERE name = ?", lease.name)):
+            return False
+        [(holder, expires_at)] = rows
+        if holder != lease.holder and (only_own or not (expires_at < now or _has_died(holder))):
+            return False
+        sql = (
+            "UPDATE leases SET holder = ?, expires_at = ? WHERE name = ? AND holder = ? AND expires_at = ? RETURNING 1"
+        )
+        if not self._db.query(sql, lease.holder, now + LEASE_SECONDS, lease.name, holder, expires_at):
+            return False
+        if holder != lease.holder:
+            self._db.query("DELETE FROM tombstones WHERE lease = ?", lease.name)
+        return True
 
     def _beat(self) -> None:
         while not self._closed.wait(_BEAT_SECONDS):

@@ -57,7 +57,12 @@ class SqliteDatabase(Database):
         self._writer: int | None = None
         with self.session():
             self._connection = sqlite3.connect(
-                self.label, BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
+                self.label,
+                BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+                factory=_Connection,
+                cached_statements=512,
             )
         try:
             self._set_up()
