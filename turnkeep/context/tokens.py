@@ -60,8 +60,13 @@ def counter_for(model_name: str | None) -> Count:
     return cached(_estimate if _KNOWS_CHINESE.search(model_name or "") else _cautious_estimate)
 
 
+def exact_counter(encoding: str = "o200k_base") -> Count:
+    """Like `count_tokens`, with one cache for all who count in an encoding."""
+    return _by_line(encoding)
+
+
 @cache
-def exact_counter(encoding: str) -> Count:
+def _by_line(encoding: str) -> Count:
     """A prompt is mostly lines that were counted before, if under another label, so their middles are remembered."""
     afresh = partial(count_tokens, encoding=encoding)
     of_middle = cached(afresh)
@@ -86,7 +91,7 @@ def _cautious_estimate(text: str) -> int:
 
 def _estimate(text: str) -> int:
     """Many tokenizers spend a token on each digit, where o200k takes three at a time."""
-    tokens, digits = exact_counter("o200k_base")(text), sum(map(text.count, "0123456789"))
+    tokens, digits = exact_counter()(text), sum(map(text.count, "0123456789"))
     return max(math.ceil(tokens * SAFETY_MARGIN), tokens + digits * 2 // 3)
 
 

@@ -72,19 +72,19 @@ class Learner:
     ) -> tuple[str, list[str]]:
         """The facts for a prompt, oldest first, and their ids. One whose words are `visible` there is left out."""
 
-        def unseen(rows: list[Statement]) -> list[Statement]:
-            return [row for row in rows if row.message is None or row.quote not in visible]
+        def unseen(rows: list[Statement]) -> Iterator[Statement]:
+            return (row for row in rows if row.message is None or row.quote not in visible)
 
         most = max(max_tokens, 0) // _SHORTEST_LINE_TOKENS + 1
-        foremost = unseen(candidates := self._facts.foremost(owner, most))
-        shown = _fitting(foremost, max_tokens, count, zone) if len(candidates) < most else None
-        if shown is None or len(shown) < len(foremost):
-            bearing = unseen(self._facts.bearing_on(owner, question, most))
+        foremost = self._facts.foremost(owner, most)
+        shown = _fitting(unseen(foremost), max_tokens, count, zone) if len(foremost) < most else None
+        if shown is None or any(row not in shown for row in unseen(foremost)):
+            bearing = self._facts.bearing_on(owner, question, most)
             # A request for a recipe shares no word with an allergy, so chance matches must leave room for it.
-            shown = _fitting(bearing, max_tokens // 2, count, zone) or dict(
-                islice(_fitting(bearing, max_tokens, count, zone).items(), 1)
+            shown = _fitting(unseen(bearing), max_tokens // 2, count, zone) or dict(
+                islice(_fitting(unseen(bearing), max_tokens, count, zone).items(), 1)
             )
-            shown = _fitting(foremost, max_tokens, count, zone, beside=shown)
+            shown = _fitting(unseen(foremost), max_tokens, count, zone, beside=shown)
         while shown and count(_block(shown)) > max_tokens:  # counts do not always add up
             shown.popitem()
         return _block(shown), [row.fact_id for row in sorted(shown, key=_in_time)]
@@ -197,7 +197,12 @@ def _block(lines: dict[Statement, str]) -> str:
 
 
 def _fitting(
-    rows: list[Statement], max_tokens: int, count: Count, zone: tzinfo, *, beside: dict[Statement, str] | None = None
+    rows: Iterable[Statement],
+    max_tokens: int,
+    count: Count,
+    zone: tzinfo,
+    *,
+    beside: dict[Statement, str] | None = None,
 ) -> dict[Statement, str]:
     """The lines of as many as fit, by preference in the order given."""
     taken = dict(beside or {})

@@ -121,7 +121,7 @@ class Recaller:
             order = ranked(cached.index, asked, allowed, similar, max_tokens, selective=selective)
             room = int(min(max_tokens, order.max_tokens) / _strictness(count))
             offset = (now.utcoffset() or timedelta()).total_seconds()
-            chosen = picks(cached.index, order, room, offset, count_tokens, dated=bool(asked.periods))
+            chosen = picks(cached.index, order, room, offset, exact_counter(), dated=bool(asked.periods))
         excerpts = self._passages.excerpts(pick.key for pick in chosen) if chosen else {}
         shown = [_shown(pick, excerpts[pick.key], now) for pick in chosen if pick.key in excerpts]
         return fitted(shown, asked, max_tokens, count)
@@ -175,7 +175,7 @@ class Recaller:
 
 
 def _passages(thread: int, message: int, text: str) -> Iterator[NewPassage]:
-    count = exact_counter("o200k_base")
+    count = exact_counter()
     for start, stop in splitting.passages(text):
         part = text[start:stop]
         line = f" {quoted(part)}\n"  # as it will be shown, so that the sizes add up

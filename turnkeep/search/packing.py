@@ -51,9 +51,9 @@ def picks(index: Index, ranked: Ranked, max_tokens: int, utc_offset: float, coun
     taken: dict[int, float] = {}
     headed: set[float] = set()
     chosen: list[Pick] = []
-    room = max_tokens - _FRAME_TOKENS
+    room, smallest = max_tokens - _FRAME_TOKENS, int(sizes.min(initial=max_tokens))
     for place, (size, speaker, text, day) in enumerate(zip(sizes.tolist(), said_by.tolist(), texts, days, strict=True)):
-        if room < _SMALLEST_LINE:
+        if room < _SMALLEST_LINE or (chosen and room < smallest):
             break
         if chosen and size > room:
             continue

@@ -76,6 +76,7 @@ class SqliteDatabase(Database):
             raise StorageError(f"{self.label} is another program's database: choose another path")
         self._enter_wal()
         self.query("PRAGMA synchronous = NORMAL")
+        self.query("PRAGMA cache_size = -16384")  # in KiB: recall reads rows from all over the file
         self.query("PRAGMA journal_size_limit = 4194304")
         self._saver, self._store = SqliteSaver(self._connection), SqliteStore(self._connection)
         with self.transaction():
