@@ -1,5 +1,6 @@
 import json
 import re
+import threading
 
 import pytest
 
@@ -189,3 +190,13 @@ def test_the_graph_extracts_in_batches(memory):
         say(graph, text)
     assert memory.flush() and len(reader.requests) == 2 and not reader.refusals
     assert [fact.text for fact in memory.facts("mei")] == [FOUND["text"]]
+
+
+def test_the_turn_that_fills_a_batch_starts_it_without_a_flush(memory):
+    asked = threading.Event()
+    helper = StrictModel(reply=lambda messages: asked.set() or '{"facts": []}')
+    graph = build_graph(StrictModel(), memory, memory_model=helper)
+    for number in range(extraction.BATCH):
+        assert not asked.is_set()
+        say(graph, f"message number {number}")
+    assert asked.wait(20)

@@ -94,3 +94,15 @@ def test_a_cancelled_turn_does_not_block_its_thread(build, memory):
 
     asyncio.run(main())
     assert texts(memory.history("mei", "t1")) == ["first", "second", "ok"]
+
+
+def test_messages_added_while_the_model_answers_are_kept_and_shown_next(build, memory):
+    def reply(messages):
+        memory.add("mei", "t1", [{"role": "user", "content": "a note from elsewhere", "id": "note"}])
+        return "ok"
+
+    agent = build(model := StrictModel(reply=reply), memory)
+    assert say(agent, "first") == "ok"
+    say(agent, "second")
+    assert texts(memory.history("mei", "t1")) == ["first", "a note from elsewhere", "ok", "second", "ok"]
+    assert texts(model.requests[-1][1:4]) == ["first", "a note from elsewhere", "ok"]

@@ -3,9 +3,11 @@ from datetime import UTC, datetime
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.store.memory import InMemoryStore
 
 from tests.fakes import StrictModel, say, texts
 from turnkeep import UsageError, build_graph
+from turnkeep.stores.keyvalue import preferences_in
 
 
 def test_messages_come_back_whole(memory):
@@ -86,3 +88,17 @@ def test_chat_history_is_a_view_of_the_archive(memory):
     assert texts(history.messages) == texts(memory.history("mei", "t1")) == ["a walrus", "ok"]
     history.clear()
     assert memory.recall("mei", "walrus", max_tokens=100).text == ""
+
+
+def test_preferences_read_from_the_stores_table_equal_those_from_its_search(memory):
+    """On SQLite they are read from LangGraph's table directly, so this pins its layout."""
+    plain = InMemoryStore()
+    for store in (memory.store, plain):
+        for label in ("mei", "mei2", "me", "Mei", "梅"):
+            for kind in (("prefs",), ("prefs", "work"), ("prefs-x",), ("prefs2",), ("pref",)):
+                store.put(("users", label, *kind), "nick.name", {"data": [label, *kind]})
+                store.put(("users", label, *kind), "size", {"shoes": 38})
+    for label in ("mei", "梅"):
+        found = preferences_in(memory.store, ("users", label, "prefs"))
+        assert list(found.items()) == list(preferences_in(plain, ("users", label, "prefs")).items())
+        assert list(found) == ["nick.name", "size", "work/nick.name", "work/size"]
