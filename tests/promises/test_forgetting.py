@@ -182,7 +182,8 @@ def test_expired_threads_and_facts_are_never_shown(build, url):
 @pytest.mark.parametrize("seed", range(3))
 def test_random_chat_compaction_forgetting_and_restarts(build, url, seed):
     random, kept, forgotten = Random(seed), {}, set()
-    model = StrictModel(reply=lambda messages: parrot(messages)[-400:], limit=900)
+    # In the file a reply follows its time's raw bytes, which could complete a secret that the cut has split.
+    model = StrictModel(reply=lambda messages: "- " + parrot(messages)[-400:], limit=900)
     summariser = StrictModel(reply=lambda messages: messages[-1].text, limit=900) if seed % 2 else None
     memory = Memory(url, embeddings=None)
     for step in range(45):
