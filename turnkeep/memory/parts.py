@@ -68,6 +68,11 @@ class Parts:
         for backlog in self.backlogs:
             backlog.wake(owner)
 
+    def nudge(self, owner: int) -> None:
+        """Like `wake`, but only where work is due."""
+        for backlog in self.backlogs:
+            backlog.nudge(owner)
+
     def close(self) -> None:
         for backlog in self.backlogs:
             backlog.close()

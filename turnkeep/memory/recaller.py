@@ -192,8 +192,6 @@ def _centred(vector: Floats, mean: Floats | None) -> Floats:
 @lru_cache(maxsize=16)
 def _strictness(count: Count) -> float:
     """A guess at how much higher a counter runs than the stored sizes, which usually saves a second count."""
-    if count is count_tokens:
-        return 1.0
     return min(max(count(_SAMPLE) / count_tokens(_SAMPLE), 1.0), 1.25)
 
 

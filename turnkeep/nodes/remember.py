@@ -23,8 +23,7 @@ def remember(state: MemoryState, turn: Turn) -> Update:
         with suppress(Superseded):  # it has its reply, and the newer turn has the thread
             window = _archived(state, turn)
     if thread := parts.threads.named(turn.thread_id):
-        for backlog in parts.backlogs:
-            backlog.nudge(thread.owner)
+        parts.nudge(thread.owner)
     return update_to(window, state) if window else {}
 
 

@@ -158,8 +158,7 @@ def _asks_for_overview(words: str) -> bool:
 
 def _has_many_subjects(weights: dict[str, float]) -> bool:
     """Spares most messages two more readings. Chinese terms overlap, so they cannot be counted this way."""
-    subjects = (term for term in weights.keys() - _TALK - _VAGUE - _PLEASANTRIES if term.isascii())
-    return sum(1 for _ in subjects) > _MANY_SUBJECTS
+    return sum(term.isascii() for term in weights.keys() - _TALK - _VAGUE - _PLEASANTRIES) > _MANY_SUBJECTS
 
 
 def _is_small_talk(words: str) -> bool:

@@ -150,8 +150,8 @@ class SqliteDatabase(Database):
 
     def stored_under(self, prefix: tuple[str, ...]) -> list[tuple[tuple[str, ...], Any]]:
         """The store's search binds a GLOB pattern, for which SQLite plans the statement anew on every call."""
-        path = ".".join(prefix)
-        rows = self.query("SELECT prefix, key, value FROM store WHERE prefix >= ? AND prefix < ?", path, f"{path}/")
+        first = ".".join(prefix)
+        rows = self.query("SELECT prefix, key, value FROM store WHERE prefix >= ? AND prefix < ?", first, f"{first}/")
         items = (((*namespace.split("."), key), value) for namespace, key, value in rows)
         return [(path, json.loads(value)) for path, value in items if path[:-1][: len(prefix)] == prefix]
 
