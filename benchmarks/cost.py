@@ -26,8 +26,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from turnkeep import Memory, Policy, build_graph
-from turnkeep.context.sizes import size_of
-from turnkeep.context.tokens import count_tokens
+from turnkeep.prompt.sizes import size_of
+from turnkeep.prompt.tokens import count_tokens
 
 LIMIT, CHARACTERS, BLOCK = 4000, 300, 50
 CONFIG = {"configurable": {"thread_id": "t", "user_id": "u"}}

@@ -18,7 +18,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 from turnkeep import Memory, Policy, build_graph
-from turnkeep.context.tokens import count_tokens
+from turnkeep.prompt.tokens import count_tokens
 
 CONFIG = {"configurable": {"thread_id": "t", "user_id": "u"}}
 

@@ -18,8 +18,8 @@ from langchain_core.language_models import FakeListChatModel
 from recall_sets import CachedEmbeddings
 
 from turnkeep import Memory, build_graph
-from turnkeep.context.tokens import count_tokens
-from turnkeep.search.terms import terms
+from turnkeep.prompt.tokens import count_tokens
+from turnkeep.recall.terms import terms
 from turnkeep.stores.archive import StoredMessage
 
 TURNS_OF_TALK = 50

@@ -15,8 +15,8 @@ import numpy as np
 from recall_sets import CachedEmbeddings, evidence_shown, read_sets
 
 from turnkeep import Memory
-from turnkeep.context.tokens import count_tokens
-from turnkeep.search.terms import terms
+from turnkeep.prompt.tokens import count_tokens
+from turnkeep.recall.terms import terms
 
 BUDGET_SHARES = (0.125, 0.25, 0.5, 1, 2)
 METHODS = ("Last N", "BM25", "Vector top-k", "Hybrid (RRF)", "turnkeep, keywords", "turnkeep")

@@ -13,10 +13,10 @@ import numpy as np
 from recall_sets import CachedEmbeddings, evidence_shown, read_sets
 
 from turnkeep import Memory
-from turnkeep.search import ranking
-from turnkeep.search.signals import candidates
-from turnkeep.search.terms import runs, segmented, split, terms
-from turnkeep.search.weights import WEIGHTS
+from turnkeep.recall import ranking
+from turnkeep.recall.signals import candidates
+from turnkeep.recall.terms import runs, segmented, split, terms
+from turnkeep.recall.weights import WEIGHTS
 from turnkeep.stores.passages import Passages
 
 LOOKUPS = 16

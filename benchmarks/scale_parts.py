@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
-from turnkeep.memory.opening import open_database
+from turnkeep.stores.opening import open_database
 
 WORDS = (
     "garden train budget violin harbour recipe meeting window Lisbon repair letter dentist invoice museum bicycle "

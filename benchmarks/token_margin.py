@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from dashscope import get_tokenizer
 
-from turnkeep.context.tokens import SAFETY_MARGIN, count_tokens
+from turnkeep.prompt.tokens import SAFETY_MARGIN, count_tokens
 
 PROMPT_TOKENS = 2000
 

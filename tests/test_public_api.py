@@ -7,15 +7,13 @@ import warnings
 from pathlib import Path
 
 import turnkeep
+from turnkeep import Erasure, Fact, Hit, ImportReport, Recall, Thread, TurnContext
 from turnkeep.cli.arguments import parser
 from turnkeep.graph.compiled import MemoryGraph
-from turnkeep.memory.erasure import ErasedMessage, Erasure
-from turnkeep.memory.importing import ImportReport
-from turnkeep.memory.views import Thread, TurnContext
 from turnkeep.middleware import MemoryMiddleware
-from turnkeep.profile.facts import Fact
-from turnkeep.search.results import Hit, Recall
+from turnkeep.results import ErasedMessage
 
+RESULTS = (Recall, Hit, Fact, Thread, TurnContext, Erasure, ErasedMessage, ImportReport)
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 
 
@@ -37,6 +35,8 @@ def python_surface():
         from turnkeep.history import ChatHistory
     for name in turnkeep.__all__:
         thing = getattr(turnkeep, name)
+        if thing in RESULTS:
+            continue
         if name.endswith(("Error", "State")):
             yield f"{name}: {', '.join(base.__name__ for base in thing.__bases__)}"
             continue
@@ -47,7 +47,7 @@ def python_surface():
                 yield signature(f"{name}.{member}", value) if callable(value) else f"{name}.{member}"
     yield from (signature(kind.__name__, kind) for kind in (MemoryMiddleware, ChatHistory))
     yield from (signature(f"graph.{name}", getattr(MemoryGraph, name)) for name in ("compact", "for_server"))
-    for kind in (Recall, Hit, Fact, Thread, TurnContext, Erasure, ErasedMessage, ImportReport):
+    for kind in RESULTS:
         yield f"{kind.__name__}: {', '.join(field.name for field in dataclasses.fields(kind))}"
 
 

@@ -5,22 +5,30 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from turnkeep.errors import ModelError, OwnershipError, StorageError, TurnkeepError, UsageError
+    from turnkeep.graph.build import build_graph
     from turnkeep.graph.environment import model_from_env
-    from turnkeep.graph.nodes import MemoryNodes
-    from turnkeep.graph.wiring import build_graph
-    from turnkeep.memory.core import Memory
+    from turnkeep.memory import Memory
     from turnkeep.nodes.state import MemoryState
+    from turnkeep.nodes.steps import MemoryNodes
     from turnkeep.policy import Policy
+    from turnkeep.results import Erasure, Fact, Hit, ImportReport, Recall, Thread, TurnContext
     from turnkeep.tools import search_memory
 
 __all__ = [
+    "Erasure",
+    "Fact",
+    "Hit",
+    "ImportReport",
     "Memory",
     "MemoryNodes",
     "MemoryState",
     "ModelError",
     "OwnershipError",
     "Policy",
+    "Recall",
     "StorageError",
+    "Thread",
+    "TurnContext",
     "TurnkeepError",
     "UsageError",
     "build_graph",
@@ -30,11 +38,11 @@ __all__ = [
 
 # Names load on first use: LangGraph takes a second to import, and `turnkeep --help` should not wait for it.
 _HOMES = {
-    "Memory": "memory.core",
-    "MemoryNodes": "graph.nodes",
+    "Memory": "memory",
+    "MemoryNodes": "nodes.steps",
     "MemoryState": "nodes.state",
     "Policy": "policy",
-    "build_graph": "graph.wiring",
+    "build_graph": "graph.build",
     "model_from_env": "graph.environment",
     "search_memory": "tools",
 }
@@ -43,7 +51,8 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'turnkeep' has no attribute {name!r}")
-    return getattr(import_module(f"turnkeep.{_HOMES.get(name, 'errors')}"), name)
+    home = _HOMES.get(name, "errors" if name.endswith("Error") else "results")
+    return getattr(import_module(f"turnkeep.{home}"), name)
 
 
 def __dir__() -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage
 
-from turnkeep.memory.core import Memory
+from turnkeep.memory import Memory
 
 __all__ = ["ChatHistory"]
 

@@ -13,22 +13,22 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 
-from turnkeep.context.prompt import Prompt
+from turnkeep.archive.reconcile import Mark
 from turnkeep.errors import missing_extra
-from turnkeep.identity import thread_of
-from turnkeep.memory.core import Memory
-from turnkeep.memory.window import Mark
+from turnkeep.memory import Memory
 from turnkeep.models.chat import adapted
-from turnkeep.nodes.holds import Holds
 from turnkeep.nodes.remember import remember
 from turnkeep.nodes.respond import respond
 from turnkeep.nodes.state import MemoryState, Recollection, Update
 from turnkeep.nodes.summarize import summarize
 from turnkeep.nodes.threads import in_thread
 from turnkeep.nodes.trim import trim
-from turnkeep.nodes.turn import Frame, Namespaces, Setup, Turn, update_to
 from turnkeep.policy import DEFAULT_POLICY, Policy
+from turnkeep.prompt.assembly import Prompt
 from turnkeep.tools import read_message
+from turnkeep.turn.identity import thread_of
+from turnkeep.turn.lock import Holds
+from turnkeep.turn.turn import Frame, Namespaces, Setup, Turn, update_to
 
 try:
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse

@@ -3,13 +3,13 @@
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, tool
 
-from turnkeep.context.budget import plan_budget
-from turnkeep.context.tokens import count_tokens, head
-from turnkeep.identity import run_options, thread_of, user_of
+from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL
 from turnkeep.limits import check_count
-from turnkeep.memory.core import Memory
-from turnkeep.memory.journal import READ_TOOL, SEARCH_TOOL
+from turnkeep.memory import Memory
 from turnkeep.policy import Policy, policy_for_run
+from turnkeep.prompt.budget import plan_budget
+from turnkeep.prompt.tokens import count_tokens, head
+from turnkeep.turn.identity import run_options, thread_of, user_of
 
 __all__ = ["search_memory"]
 

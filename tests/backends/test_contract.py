@@ -17,7 +17,7 @@ from langgraph.store.base import PutOp
 from tests.backends.words import DOCTOR, DOG, SAID, Topics, best, tell
 from tests.fakes import config
 from turnkeep import Memory
-from turnkeep.memory import backlog
+from turnkeep.archive import backlog
 
 
 def test_the_checkpointer_conforms(url):

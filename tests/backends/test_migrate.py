@@ -12,7 +12,7 @@ from tests.backends.words import DOG, SAID, Topics, best, tell
 from tests.fakes import StrictModel, calling, config, say, script, texts
 from turnkeep import Memory, Policy, StorageError, UsageError, build_graph
 from turnkeep.cli.migrate import run_migrate
-from turnkeep.memory import migrating
+from turnkeep.transfer import migrate as migrating
 
 pytestmark = pytest.mark.services
 

@@ -14,8 +14,8 @@ import pytest
 from tests.backends.servers import Relay, driver
 from tests.backends.words import DOCTOR, DOG, SAID, TRAIN, Topics, best, tell
 from turnkeep import Memory
-from turnkeep.memory import recaller
-from turnkeep.stores.milvus_client import Milvus
+from turnkeep.recall import recaller
+from turnkeep.stores.milvus.client import Milvus
 
 pytestmark = pytest.mark.services
 
@@ -114,14 +114,14 @@ def test_a_process_that_does_not_know_of_milvus_still_owes_it_deletions(url, lit
 
 def test_an_outage_costs_only_the_vectors_and_loses_no_deletion(url, server, monkeypatch, caplog):
     monkeypatch.setattr(recaller, "REST_SECONDS", 0)
-    monkeypatch.setattr("turnkeep.stores.milvus.SEARCH_SECONDS", 0.5)
+    monkeypatch.setattr("turnkeep.stores.milvus.vectors.SEARCH_SECONDS", 0.5)
     with closing(Relay(server)) as relay:
         address = relay.url.replace("://", "://mei:hunter2@")
         with Memory(url, embeddings=Topics(), vector_index=address) as memory:
             tell(memory, "mei", DOG, DOCTOR)
             assert memory.flush()
             relay.go_down()
-            monkeypatch.setattr("turnkeep.stores.milvus_client.CONNECT_SECONDS", 0.2)
+            monkeypatch.setattr("turnkeep.stores.milvus.client.CONNECT_SECONDS", 0.2)
             tell(memory, "mei", TRAIN)
             assert best(memory, "mei", "doctor") == DOCTOR
             assert memory.forget("mei", thread_id=f"mei: {DOG}").messages

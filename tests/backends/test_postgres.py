@@ -14,7 +14,7 @@ from tests.backends.servers import Relay, administer, driver, rows_of, schema_of
 from tests.backends.words import SAID, Topics, tell
 from tests.fakes import StrictModel, config, say, texts
 from turnkeep import Memory, Policy, StorageError, UsageError, build_graph
-from turnkeep.memory.erasure import Target
+from turnkeep.forgetting.eraser import Target
 
 pytestmark = pytest.mark.services
 
@@ -68,7 +68,7 @@ def test_more_turns_than_connections_wait_on_the_model_together(url):
 
 
 def test_a_worker_carries_on_after_an_outage(url, monkeypatch):
-    monkeypatch.setattr(driver("turnkeep.stores.postgres_pool"), "WAIT_SECONDS", 0.5)
+    monkeypatch.setattr(driver("turnkeep.stores.postgres.pool"), "WAIT_SECONDS", 0.5)
     with closing(Relay(url)) as relay, Memory(relay.url, embeddings=None) as memory:
         graph = graph_of(memory, lambda messages: relay.go_down() or "lost" if "two" in messages[-1].text else "ok")
         say(graph, "one")

@@ -9,8 +9,8 @@ from tests.fakes import bytes_of, texts
 from tests.providers.server import KEY, Failure, Provider
 from turnkeep import Memory
 from turnkeep.cli import doctor, main
-from turnkeep.memory import opening
 from turnkeep.models.embeddings import embedder_for
+from turnkeep.stores import opening
 
 
 @pytest.fixture

@@ -235,7 +235,7 @@ def test_a_failed_input_of_several_messages_is_kept_once(build, memory):
 
 
 def test_a_refused_message_does_not_jam_its_thread(build, memory, monkeypatch):
-    for module in ("turnkeep.messages", "turnkeep.memory.window"):
+    for module in ("turnkeep.messages", "turnkeep.archive.reconcile"):
         monkeypatch.setattr(f"{module}.MAX_TEXT_CHARACTERS", 1000)
     dump = tool("dump", description="Dump it all.")(lambda: "x " * 1000)
     agent = build(StrictModel(reply=script(calling("dump", {}))), memory, tools=[dump])

@@ -14,7 +14,7 @@ import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from turnkeep.context.tokens import count_tokens
+from turnkeep.prompt.tokens import count_tokens
 
 KEY = "Zq7.unshaped/Key+0042"
 

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from tests.transfer.samples import dumped
-from turnkeep.memory.importing import import_file
+from turnkeep.transfer.importing import import_file
 
 
 @pytest.fixture

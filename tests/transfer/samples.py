@@ -2,7 +2,7 @@
 
 import json
 
-from turnkeep.memory.exporting import export_to_file
+from turnkeep.transfer.export import export_to_file
 
 MARCH_15 = 1710495000  # 2024-03-15 09:30 UTC
 

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from tests.transfer.samples import chat, exported, lines, texts_of, threads_of
 from turnkeep import Memory, Policy, build_graph
 from turnkeep.errors import StorageError, UsageError
-from turnkeep.memory.importing import import_file
+from turnkeep.transfer.importing import import_file
 
 
 def say(memory, text, user="mei", thread="live"):

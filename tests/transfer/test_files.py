@@ -13,9 +13,9 @@ import pytest
 
 from tests.transfer.samples import FORMATS, chat, chatgpt, claude, dumped, lines, texts_of
 from turnkeep.errors import StorageError, UsageError
-from turnkeep.importers import files, jsonstream, spool
-from turnkeep.importers.detect import conversations_in
-from turnkeep.memory.importing import import_file
+from turnkeep.transfer.importing import import_file
+from turnkeep.transfer.readers import files, jsonstream, spool
+from turnkeep.transfer.readers.detect import conversations_in
 
 TEXTS = ["我住在苏州，对花生过敏。", "Noted"]
 

@@ -3,8 +3,9 @@
 import pytest
 
 from tests.transfer.samples import chat, exported, texts_of
-from turnkeep.memory import intake, late_indexing
-from turnkeep.memory.late_indexing import LateIndexing
+from turnkeep.archive import late_indexing
+from turnkeep.archive.late_indexing import LateIndexing
+from turnkeep.transfer import importer as intake
 
 CHAT = [
     {"role": "system", "content": "Be brief", "id": "system", "created_at": "2024-03-14"},

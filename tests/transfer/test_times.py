@@ -2,7 +2,7 @@ import pytest
 
 from tests.transfer.samples import MARCH_15, chat, rows_of
 from turnkeep.errors import UsageError
-from turnkeep.importers.times import seconds_of
+from turnkeep.transfer.readers.times import seconds_of
 
 
 @pytest.mark.parametrize(

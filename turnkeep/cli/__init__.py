@@ -50,7 +50,7 @@ def _run(args: argparse.Namespace) -> int | None:
     run: Callable[..., int | None] = getattr(import_module(f"turnkeep.cli.{module}"), name)
     if not args.opens:
         return run(args)
-    from turnkeep.memory.core import Memory
+    from turnkeep.memory import Memory
 
     args.user = _login_name() if args.user is None else args.user
     if args.opens == "existing":

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from langchain_core.language_models import BaseChatModel
 
+from turnkeep.graph.build import build_graph
 from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.graph.environment import model_from_env, policy_from_env
-from turnkeep.graph.wiring import build_graph
-from turnkeep.memory.core import Memory
+from turnkeep.memory import Memory
 from turnkeep.models.chat import name_of
 from turnkeep.policy import Policy
 

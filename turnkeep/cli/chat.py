@@ -18,7 +18,7 @@ from turnkeep.cli.listings import hit_line, show_facts, show_threads
 from turnkeep.cli.terminal import Read, line_reader, note, one_line, show
 from turnkeep.errors import UsageError
 from turnkeep.graph.compiled import MemoryGraph
-from turnkeep.memory.core import Memory
+from turnkeep.memory import Memory
 from turnkeep.messages import role_of, text_of
 from turnkeep.models.failures import explain
 

@@ -9,16 +9,16 @@ from contextlib import ExitStack
 from langchain_core.messages import HumanMessage
 from tqdm import tqdm
 
+from turnkeep.archive.writer import is_original
 from turnkeep.cli import require_existing
 from turnkeep.cli.terminal import show
 from turnkeep.errors import ModelError, StorageError
 from turnkeep.graph.environment import model_from_env, policy_from_env
-from turnkeep.memory.core import Memory
-from turnkeep.memory.journal import is_original
-from turnkeep.memory.parts import Parts
+from turnkeep.memory import Memory
 from turnkeep.models.chat import name_of
 from turnkeep.models.embeddings import default_embedder
 from turnkeep.models.failures import explain
+from turnkeep.parts import Parts
 from turnkeep.settings import Settings
 from turnkeep.stores.sqlite import SqliteDatabase
 

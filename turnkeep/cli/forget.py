@@ -5,8 +5,8 @@ from typing import Any
 
 from turnkeep.cli.terminal import Read, line_reader, one_line, show
 from turnkeep.errors import UsageError
-from turnkeep.memory.core import Memory
-from turnkeep.memory.erasure import ErasedMessage, Erasure
+from turnkeep.memory import Memory
+from turnkeep.results import ErasedMessage, Erasure
 from turnkeep.text import FORGOTTEN
 
 _MOST_LISTED = 15

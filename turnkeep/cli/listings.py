@@ -11,11 +11,9 @@ from langchain_core.messages import BaseMessage, convert_to_openai_messages
 
 from turnkeep.cli.terminal import minute, note, one_line, show, show_json
 from turnkeep.errors import UsageError
-from turnkeep.memory.core import Memory
-from turnkeep.memory.views import Thread
+from turnkeep.memory import Memory
 from turnkeep.messages import CREATED_AT, role_of, text_of
-from turnkeep.profile.facts import Fact
-from turnkeep.search.results import Hit
+from turnkeep.results import Fact, Hit, Thread
 
 
 def run_search(args: argparse.Namespace, memory: Memory) -> None:

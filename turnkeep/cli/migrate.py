@@ -17,7 +17,7 @@ _SHOWN = {
 def run_migrate(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from turnkeep.memory.migrating import migrate
+    from turnkeep.transfer.migrate import migrate
 
     with tqdm(desc="Migrating", unit=" rows", unit_scale=True, leave=False, disable=not sys.stderr.isatty()) as bar:
 

@@ -12,14 +12,14 @@ from turnkeep.errors import StorageError, UsageError
 from turnkeep.text import printable
 
 if TYPE_CHECKING:
-    from turnkeep.memory.core import Memory
-    from turnkeep.memory.importing import ImportReport
+    from turnkeep.memory import Memory
+    from turnkeep.results import ImportReport
 
 
 def run_import(args: argparse.Namespace, memory: "Memory") -> None:
     from tqdm import tqdm
 
-    from turnkeep.memory.importing import import_file
+    from turnkeep.transfer.importing import import_file
 
     with tqdm(desc="Importing", unit="B", unit_scale=True, leave=False, disable=not sys.stderr.isatty()) as bar:
 
@@ -32,8 +32,8 @@ def run_import(args: argparse.Namespace, memory: "Memory") -> None:
 
 
 def run_export(args: argparse.Namespace, memory: "Memory") -> None:
-    from turnkeep.memory.exporting import export_to_file, export_user
     from turnkeep.stores.keyvalue import items_under, user_namespace
+    from turnkeep.transfer.export import export_to_file, export_user
 
     parts = memory.parts
     # A mistyped id must not replace a good export with an empty one.

@@ -4,7 +4,7 @@ import argparse
 
 from turnkeep.cli.agent import agent
 from turnkeep.inspector.server import serve
-from turnkeep.memory.core import Memory
+from turnkeep.memory import Memory
 
 
 def run_ui(args: argparse.Namespace, memory: Memory) -> None:

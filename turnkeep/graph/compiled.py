@@ -12,16 +12,16 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
+from turnkeep.archive.reconcile import turn_lease
 from turnkeep.errors import TurnkeepError, UsageError
-from turnkeep.identity import run_options, thread_of, user_of
-from turnkeep.memory.checkpointer import LEASE_HOLDER
-from turnkeep.memory.core import Memory
-from turnkeep.memory.window import turn_lease
+from turnkeep.memory import Memory
 from turnkeep.messages import checked_messages
-from turnkeep.nodes.turn import COMPACTING
 from turnkeep.policy import DEFAULT_POLICY, policy_for_run
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.leases import Lease, pauses
+from turnkeep.turn.checkpointer import LEASE_HOLDER
+from turnkeep.turn.identity import run_options, thread_of, user_of
+from turnkeep.turn.turn import COMPACTING
 
 _CLOSING_SECONDS = 0.5
 _OPEN_STREAMS: set[ExitStack] = set()

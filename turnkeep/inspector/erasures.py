@@ -1,7 +1,7 @@
 """An erasure's report, cut to what a person can review."""
 
 from turnkeep.inspector.transcript import Json
-from turnkeep.memory.erasure import ErasedMessage, Erasure
+from turnkeep.results import ErasedMessage, Erasure
 
 MOST_LISTED = 50
 

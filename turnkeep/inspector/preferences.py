@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from turnkeep.errors import UsageError
 from turnkeep.inspector.transcript import Json
-from turnkeep.memory.core import Memory
-from turnkeep.profile.preferences import parts_of
+from turnkeep.learning.preferences import parts_of
+from turnkeep.memory import Memory
 
 Form = Literal["text", "lines", "json"]
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from langchain_core.messages import AIMessage
 from pydantic import ConfigDict, Field, ValidationError, validate_call
 
+from turnkeep.archive.reader import describe_thread
 from turnkeep.errors import UsageError
 from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.inspector import preferences, transcript
@@ -15,8 +16,7 @@ from turnkeep.inspector.erasures import describe_erasure
 from turnkeep.inspector.transcript import Json
 from turnkeep.inspector.turns import describe_hits, explain_turn
 from turnkeep.limits import checked_id
-from turnkeep.memory.core import Memory
-from turnkeep.memory.views import describe_thread
+from turnkeep.memory import Memory
 from turnkeep.stores.archive import END, StoredMessage
 from turnkeep.stores.threads import StoredThread
 

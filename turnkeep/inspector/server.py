@@ -15,7 +15,7 @@ from turnkeep.inspector.access import LOOPBACK, Access
 from turnkeep.inspector.handler import Handler
 from turnkeep.inspector.routes import Routes
 from turnkeep.limits import checked_id
-from turnkeep.memory.core import Memory
+from turnkeep.memory import Memory
 from turnkeep.text import printable
 
 log = logging.getLogger("turnkeep")

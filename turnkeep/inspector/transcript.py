@@ -4,8 +4,8 @@ import json
 from itertools import islice
 from typing import Any
 
-from turnkeep.memory.parts import Parts
-from turnkeep.memory.views import describe_thread
+from turnkeep.archive.reader import describe_thread
+from turnkeep.parts import Parts
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.threads import StoredThread
 

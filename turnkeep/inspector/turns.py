@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from turnkeep.context.quotes import only_quotes
+from turnkeep.archive.reader import describe_thread
 from turnkeep.inspector.transcript import Json
-from turnkeep.memory.parts import Parts
-from turnkeep.memory.views import TurnContext, describe_thread
-from turnkeep.search.results import Hit
+from turnkeep.parts import Parts
+from turnkeep.results import Hit, TurnContext
 from turnkeep.stores.threads import StoredThread
+from turnkeep.turn.keyless import only_quotes
 
 _QUESTION_CHARACTERS = 200
 

@@ -8,7 +8,7 @@ import numpy as np
 from safetensors import safe_open
 from sentencepiece import SentencePieceProcessor
 
-from turnkeep.search.arrays import Floats
+from turnkeep.arrays import Floats
 
 _WORDS = "embeddings.word_embeddings.weight"
 _START, _END, _UNKNOWN = 0, 2, 3

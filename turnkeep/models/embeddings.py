@@ -12,9 +12,9 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 from pydantic import SecretStr
 
+from turnkeep.arrays import Floats
 from turnkeep.errors import ModelError, UsageError
 from turnkeep.models.secrets import keep_secret
-from turnkeep.search.arrays import Floats
 from turnkeep.settings import Settings
 
 log = logging.getLogger("turnkeep")

@@ -10,10 +10,10 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from turnkeep.context.tokens import cached
 from turnkeep.errors import ModelError, missing_extra
 from turnkeep.models.chat import adapted
 from turnkeep.models.gguf_files import gguf_file
+from turnkeep.prompt.tokens import cached
 from turnkeep.text import Count, encodable
 
 DEFAULT_MODEL = "Qwen/Qwen3-1.7B-GGUF:Q8_0"

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from turnkeep.arrays import Floats
 from turnkeep.errors import ModelError
 from turnkeep.models.embeddings import Embedder, unit_vectors
 from turnkeep.models.native import native_code
-from turnkeep.search.arrays import Floats
 
 if TYPE_CHECKING:
     from turnkeep.models.bert import Bert

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from turnkeep.context.pairing import turns_of
-from turnkeep.context.sizes import message_size, size_of
-from turnkeep.context.window import shown_size
-from turnkeep.memory.parts import local_time
+from turnkeep.learning.preferences import preferences_block
 from turnkeep.messages import text_of
 from turnkeep.nodes.state import MemoryState, Recollection, Update
-from turnkeep.nodes.turn import Turn
-from turnkeep.profile.preferences import preferences_block
-from turnkeep.search.results import Recall
+from turnkeep.parts import local_time
+from turnkeep.prompt.cuts import shown_size
+from turnkeep.prompt.pairing import turns_of
+from turnkeep.prompt.sizes import message_size, size_of
+from turnkeep.results import Recall
 from turnkeep.stores.keyvalue import preferences_in, user_namespace
 from turnkeep.stores.threads import StoredThread
+from turnkeep.turn.turn import Turn
 
 _FRAMING_TOKENS = 48  # today's date, and the summary's tags
 _QUERY_ENDS = 2000

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
+from turnkeep.archive.reconcile import MARK, Mark, Window, append_reply
 from turnkeep.errors import Superseded
-from turnkeep.memory.window import MARK, Mark, Window, append_reply
 from turnkeep.nodes.state import MemoryState, Update
-from turnkeep.nodes.turn import Turn, update_to
+from turnkeep.turn.turn import Turn, update_to
 
 
 def archive_reply(state: MemoryState, response: Update, turn: Turn) -> Update:

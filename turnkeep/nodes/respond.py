@@ -7,16 +7,16 @@ from dataclasses import replace
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from turnkeep.context.budget import LEAST_ROOM, plan_budget
-from turnkeep.context.pairing import turns_of
-from turnkeep.context.prompt import Material, Prompt, assemble
-from turnkeep.memory.journal import READ_TOOL
+from turnkeep.archive.writer import READ_TOOL
 from turnkeep.messages import checked_message
 from turnkeep.models.failures import is_overflow, overflow_limit
 from turnkeep.nodes.recall import recollect
 from turnkeep.nodes.state import MemoryState, Recollection, Update
-from turnkeep.nodes.turn import Turn
 from turnkeep.policy import Policy
+from turnkeep.prompt.assembly import Material, Prompt, assemble
+from turnkeep.prompt.budget import LEAST_ROOM, plan_budget
+from turnkeep.prompt.pairing import turns_of
+from turnkeep.turn.turn import Turn
 
 log = logging.getLogger("turnkeep")
 

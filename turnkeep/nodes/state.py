@@ -8,7 +8,7 @@ from langgraph.channels import UntrackedValue
 from langgraph.graph import add_messages
 from typing_extensions import TypedDict
 
-from turnkeep.memory.window import Mark
+from turnkeep.archive.reconcile import Mark
 
 Update = dict[str, Any]
 

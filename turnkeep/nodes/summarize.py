@@ -1,10 +1,10 @@
 """Fold what was cut into the thread's summary."""
 
-from turnkeep.memory.parts import Parts
-from turnkeep.memory.window import Mark
+from turnkeep.archive.reconcile import Mark
 from turnkeep.nodes.state import MemoryState, Update
-from turnkeep.nodes.turn import Turn, counter
+from turnkeep.parts import Parts
 from turnkeep.policy import Policy
+from turnkeep.turn.turn import Turn, counter
 
 
 def has_unsummarized(mark: Mark | None, parts: Parts, policy: Policy) -> bool:

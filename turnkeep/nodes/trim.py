@@ -1,10 +1,10 @@
 """Archive the new messages, then cut the window if it is over its limit."""
 
-from turnkeep.context.pairing import turns_of
-from turnkeep.context.window import first_kept
-from turnkeep.memory.window import Window
+from turnkeep.archive.reconcile import Window
 from turnkeep.nodes.state import MemoryState, Update
-from turnkeep.nodes.turn import Turn, update_to
+from turnkeep.prompt.cuts import first_kept
+from turnkeep.prompt.pairing import turns_of
+from turnkeep.turn.turn import Turn, update_to
 
 
 def trim(state: MemoryState, turn: Turn, *, begin: bool = True) -> Update:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from turnkeep.profile.facts import Claim, Fact, digest, normalised
+from turnkeep.learning.facts import Claim, digest, normalised
+from turnkeep.results import Fact
 from turnkeep.stores.archive import moment
 from turnkeep.stores.database import Database, among
 

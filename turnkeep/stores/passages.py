@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from turnkeep.search.index import SUMMARY, Passage
+from turnkeep.recall.index import SUMMARY, Passage
 from turnkeep.stores.database import Database, among
 
 

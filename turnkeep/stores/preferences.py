@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from langgraph.store.base import BaseStore
 
-from turnkeep.profile.facts import digest
-from turnkeep.profile.preferences import Choice, joined, parts_of
+from turnkeep.learning.facts import digest
+from turnkeep.learning.preferences import Choice, joined, parts_of
 from turnkeep.stores.archive import moment
 from turnkeep.stores.database import Database, among
 from turnkeep.stores.keyvalue import user_namespace

@@ -5,8 +5,8 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from turnkeep.arrays import Floats, Growing, Ints, best
 from turnkeep.errors import ModelError
-from turnkeep.search.arrays import Floats, Growing, Ints, best
 from turnkeep.stores.database import Database, among
 
 _PAGE = 5000

@@ -1,0 +1,76 @@
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from turnkeep.recall.dates import named_periods
+from turnkeep.recall.terms import normalised
+
+SHANGHAI = ZoneInfo("Asia/Shanghai")
+NOW = datetime(2025, 6, 18, 0, 30, tzinfo=SHANGHAI)  # a Wednesday, and still Tuesday in UTC
+
+
+def days(text, now=NOW):
+    periods, _ = named_periods(normalised(text), now)
+    return [
+        f"{datetime.fromtimestamp(a, now.tzinfo):%F} {datetime.fromtimestamp(b - 1, now.tzinfo):%F}" for a, b in periods
+    ]
+
+
+@pytest.mark.parametrize(
+    ("phrases", "expected"),
+    [
+        ("yesterday|last night|昨天|昨晚|a day ago|on Tuesday|周二|这周二|我yesterday说的", "2025-06-17 2025-06-17"),
+        ("the day before yesterday|前天|两天前|2 days ago|last Monday", "2025-06-16 2025-06-16"),
+        ("大前天|三天前|３天之前|上周日|上个星期天", "2025-06-15 2025-06-15"),
+        ("today|this morning|今天", "2025-06-18 2025-06-18"),
+        ("last week|上周|上个礼拜|一周前|上周一共花了多少", "2025-06-09 2025-06-15"),
+        ("two weeks ago|上上周|两个星期前", "2025-06-02 2025-06-08"),
+        ("last weekend|上周末", "2025-06-14 2025-06-15"),
+        ("last Wednesday|上周三", "2025-06-11 2025-06-11"),
+        ("last month|上个月|一个月前|last May|今年五月", "2025-05-01 2025-05-31"),
+        ("上个月5号|May 5th, 2025|5 May 2025|2025-05-05|2025/5/5|2025年5月5日", "2025-05-05 2025-05-05"),
+        ("in May 2023|May, 2023|2023年5月|二〇二三年五月|前年5月份|2023-05", "2023-05-01 2023-05-31"),
+        ("去年三月|March last year|in March of 2024", "2024-03-01 2024-03-31"),
+        ("去年十二月|last December|six months ago", "2024-12-01 2024-12-31"),
+        ("last year|去年|in 2024|2024年|a year ago", "2024-01-01 2024-12-31"),
+        ("last summer|去年夏天|summer of 2024", "2024-06-01 2024-08-31"),
+        ("in the past three days|最近三天|过去3天", "2025-06-15 2025-06-18"),
+        ("a few days ago|几天前", "2025-06-13 2025-06-16"),
+    ],
+)
+def test_a_named_time_is_read_in_the_users_zone(phrases, expected):
+    assert {phrase: days(phrase) for phrase in phrases.split("|")} == {p: [expected] for p in phrases.split("|")}
+
+
+def test_a_month_without_a_year_may_be_in_any_recent_year():
+    assert days("in July")[:2] == days("七月")[:2] == ["2024-07-01 2024-07-31", "2023-07-01 2023-07-31"]
+    assert days("February 29") == ["2024-02-29 2024-02-29"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("May I ask?", "this may help", "we march on", "order 2023", "February 31", "13月", "version 2024.77"),
+        *(
+            "每周三",
+            "下周三",
+            "下下周五",
+            "下个月",
+            "三个月",
+            "目前天气",
+            "999 years ago",
+            "马上周转",
+            "如今天气",
+            "十十十月",
+        ),
+    ],
+)
+def test_other_words_are_not_dates(text):
+    assert days(text) == []
+
+
+def test_a_day_follows_the_clock_change():
+    now = datetime(2025, 3, 31, 9, tzinfo=ZoneInfo("Europe/Berlin"))
+    ((start, stop),), _ = named_periods("yesterday", now)
+    assert timedelta(seconds=stop - start) == timedelta(hours=23)

@@ -1,0 +1,181 @@
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from langchain_openai import OpenAIEmbeddings
+
+from tests.recall.shelf import Shelf, Topics
+from turnkeep.errors import UsageError
+from turnkeep.models import embeddings as embeddings_module
+from turnkeep.models.embeddings import default_embedder, embedder_for
+from turnkeep.settings import Settings
+
+
+class DashScope(BaseHTTPRequestHandler):
+    """Refuses what DashScope or OpenAI would, and fails the requests whose numbers are in `server.failing`."""
+
+    def do_POST(self):
+        texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+        self.server.requests.append(texts)
+        sound = len(texts) <= 10 and all(isinstance(text, str) and 0 < len(text.strip()) < 4000 for text in texts)
+        status = 503 if len(self.server.requests) in self.server.failing else 200 if sound else 400
+        vectors = [{"index": n, "embedding": Topics().vector(text)} for n, text in enumerate(texts) if sound]
+        body = json.dumps({"data": vectors} if status == 200 else {"error": {"message": "no"}}).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Retry-After-Ms", "1")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), DashScope) as running:
+        running.requests, running.failing, running.url = [], (), f"http://127.0.0.1:{running.server_port}/v1"
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+@pytest.fixture(params=["configured", "the user's own"])
+def hosted(request, db, server):
+    if request.param == "configured":
+        return Shelf(db, embedder=default_embedder(Settings(base_url=server.url, embedding_model="text-embedding-v4")))
+    return Shelf(db, OpenAIEmbeddings(model="text-embedding-v4", base_url=server.url, api_key="key"))
+
+
+def test_eleven_texts_go_in_batches_of_ten_and_a_failed_batch_is_retried(hosted, server):
+    hosted.scatter(*(f"note {number}" for number in range(10)), "", " \n", "my puppy")
+    server.failing = (2, 3, 4)  # the SDK's three tries
+    assert hosted.flush()
+    assert [len(texts) for texts in server.requests] == [10, 1, 1, 1, 1]
+    assert hosted.found("dog") == ["my puppy"]
+
+
+def test_long_texts_and_queries_are_sent_within_the_limits(hosted, server):
+    hosted.say("我的狗" * 5000)
+    assert hosted.flush()
+    assert hosted.found("dog " * 20_000)
+    assert hosted.found(" ") == []
+
+
+def test_an_outage_leaves_keywords_working_and_the_work_owed(hosted, server, caplog):
+    hosted.say("my puppy")
+    server.failing = range(99)
+    assert not hosted.flush()
+    server.requests.clear()
+    assert hosted.found("puppy") == hosted.found("puppy") == ["my puppy"]
+    assert len(server.requests) == 3  # the second query did not try
+    assert "puppy" not in caplog.text
+    server.failing = ()
+    assert hosted.flush()
+
+
+def test_a_slow_model_does_not_hold_up_recall(db, monkeypatch, caplog):
+    monkeypatch.setattr(embeddings_module, "QUERY_SECONDS", 0.01)
+    embeddings, released = Topics(), threading.Event()
+    embeddings.embed_query = lambda text: released.wait()
+    shelf = Shelf(db, embeddings)
+    shelf.say("my puppy")
+    assert shelf.found("puppy") == ["my puppy"]
+    assert "did not answer" in caplog.text
+    released.set()
+
+
+@pytest.mark.parametrize("answer", [[], [[float("nan")] * 4], [["x"]], None, [[]]])
+def test_unusable_vectors_are_not_stored(db, answer, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    embeddings = Topics()
+    embeddings.embed_documents = lambda texts: answer
+    shelf = Shelf(db, embeddings)
+    shelf.say("my puppy")
+    assert not shelf.flush()
+    assert db.value("SELECT count(*) FROM vectors") == 0
+
+
+def test_a_new_model_embeds_again_resumably_and_never_reads_the_old_vectors(db):
+    old = Shelf(db, Topics())
+    old.scatter(*(f"note {number}" for number in range(14)), "my puppy")
+    old.flush()
+    new = Shelf(db, Topics("another"))
+    assert new.found("dog") == []
+    new.recaller.job.step(new.owner())
+    restarted = Shelf(db, embeddings := Topics("another"))
+    restarted.flush()
+    assert len(embeddings.documents) == 5
+    assert new.found("dog") == ["my puppy"]
+
+
+def test_a_model_that_changes_size_under_one_name_falls_back_to_keywords(db, caplog):
+    shelf = Shelf(db, embeddings := Topics())
+    shelf.scatter("my puppy", "a train")
+    shelf.flush()
+    assert shelf.found("dog") == ["my puppy"]
+    embeddings.vector = lambda text: [1.0, 2.0]
+    assert shelf.found("puppy") == Shelf(db, embeddings).found("puppy") == ["my puppy"]
+    assert "size of its vectors" in caplog.text
+
+
+def test_what_is_erased_while_it_is_being_embedded_leaves_no_vector(db):
+    shelf = Shelf(db, embeddings := Topics())
+    secret, _ = shelf.scatter("my puppy", "a train")
+    embeddings.embed_documents = lambda texts: shelf.erase(secret) or Topics().embed_documents(texts)
+    assert shelf.flush()
+    assert db.value("SELECT count(*) FROM vectors") == 1
+    assert shelf.found("railway")[0] == "a train"
+
+
+class Remote:
+    """A vector index outside the database."""
+
+    name, nbytes, down = "remote", 0, False
+
+    def __init__(self):
+        self.vectors = {}
+
+    def add(self, owner, space, passages, vectors):
+        self.vectors |= zip(passages, vectors, strict=True)
+
+    def delete(self, owner, passages):
+        self.vectors = {key: vector for key, vector in self.vectors.items() if passages and key not in passages}
+
+    def searcher(self, owner, space):
+        return self
+
+    def nearest(self, query, limit, within):
+        if self.down:
+            raise ConnectionError("down")
+        keys = sorted(self.vectors, key=lambda key: -self.vectors[key] @ query)[:limit]
+        return np.array(keys), np.array([self.vectors[key] @ query for key in keys])
+
+
+def test_another_vector_index_is_filled_searched_and_erased_from(db):
+    local, shelf = Shelf(db, Topics()), Shelf(db, Topics(), vectors=(remote := Remote()))
+    puppy, *_ = local.scatter("my puppy", "a train", "a doctor")
+    assert local.flush() and shelf.flush()
+    assert shelf.found("dog") == local.found("dog") == ["my puppy"]
+    remote.down = True
+    assert shelf.found("train") == ["a train"]
+    shelf.erase(puppy)
+    assert len(remote.vectors) == db.value("SELECT count(*) FROM vectors") == 2
+
+
+def test_a_space_is_named_by_model_and_size_and_holds_no_key():
+    def space(**options):
+        return embedder_for(OpenAIEmbeddings(api_key="secret", **options)).space
+
+    assert space(model="a") == default_embedder(Settings(api_key="other", embedding_model="a")).space
+    assert len({space(model="a"), space(model="b"), space(model="a", dimensions=64)}) == 3
+
+
+def test_misuse_is_named():
+    with pytest.raises(UsageError, match="LangChain Embeddings"):
+        embedder_for("text-embedding-3-small")
+    with pytest.raises(UsageError, match="OPENAI_API_KEY"):
+        default_embedder(Settings(embedding_model="text-embedding-3-small"))

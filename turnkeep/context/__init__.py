@@ -1,1 +1,0 @@
-"""Pure: token counts, window cuts, prompt assembly and summaries."""

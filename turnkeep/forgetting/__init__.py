@@ -1,0 +1,1 @@
+"""Forgetting: what matches, what derives from it, erasure and expiry."""

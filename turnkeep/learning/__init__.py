@@ -1,0 +1,1 @@
+"""Facts and preferences, learned from the user's own words."""

@@ -1,0 +1,57 @@
+"""Facts about a user, and the claims that they are made of."""
+
+import hashlib
+import re
+import unicodedata
+from typing import NamedTuple
+
+VITAL, CORE, CONSTRAINT, DETAIL = 4, 3, 2, 1
+"""Weights: when not all facts fit in a prompt, the heavier go first."""
+
+WEIGHTS = {
+    **dict.fromkeys(("allergy", "health", "diet", "regimen"), VITAL),
+    **dict.fromkeys(("name", "surname", "home", "address", "origin", "age", "birth", "birthday", "native"), CORE),
+    **dict.fromkeys(("job", "employer", "workplace", "field", "studies", "status", "has"), CORE),
+    **dict.fromkeys(("use", "prefer", "only", "feeling"), CONSTRAINT),
+}
+
+_FILLER = re.compile(r"\b(?:an?|the|my|any|some)\b")
+_ENDING = re.compile(r"(?<=[a-z]{2})(?:ies?|y|oes|os?|es?|(?<!s)s)$")
+_NOT_A_WORD = re.compile(r"[^\w+#]+")
+
+
+class Claim(NamedTuple):
+    """One statement of a fact. Claims that agree in slot, value and negation are repeats.
+
+    A slot holds one value at a time: `home` is a slot, and so is `allergy:peanut`, which is how allergies add up.
+    A claim that `adds` stands beside the slot's other values, as a second dog does. A negated claim ends the value
+    that it names, or all if it names none. With no slot, only the same words are a repeat.
+    """
+
+    text: str
+    quote: str
+    slot: str = ""
+    value: str = ""
+    negated: bool = False
+    weight: int = DETAIL
+    adds: bool = False
+    if_known: bool = False
+    """To be kept only if the opposite was stated before."""
+    named: str = ""
+    """The value or item in the user's own spelling."""
+
+
+def normalised(text: str) -> str:
+    """A key that ignores case, width, punctuation and articles."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return _NOT_A_WORD.sub("", _FILLER.sub("", folded)) or folded
+
+
+def singular(key: str) -> str:
+    """One key for a noun and its plural. It need not be a word."""
+    return _ENDING.sub("", key)
+
+
+def digest(*parts: object) -> str:
+    """Stands for a key in the database, so that no normalised copy of the user's words is stored."""
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,174 @@
+"""Preferences: their parts, their block in the prompt, and the time zone that one of them names."""
+
+import json
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from datetime import UTC, timedelta, timezone, tzinfo
+from functools import cache
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
+
+from turnkeep.learning.facts import normalised
+from turnkeep.text import Count, block, quoted
+
+WELL_KNOWN = ("nickname", "language", "style", "timezone", "interests")
+MOST_INTERESTS = 50
+
+_LONGEST_KEY = 60
+_SHORTEST_LINE = 80
+_STYLE_SIDES = {
+    "emoji": re.compile("emoji|emoticon|表情|颜文字", re.IGNORECASE),
+    "format": re.compile("bullet|markdown|plain text|lists?\\b|prose|列表|分点|要点|纯文本", re.IGNORECASE),
+    "length": re.compile(
+        "brief|short|concise|terse|succinct|point|detail|thorough|long|verbose|wordy|depth|words|sentence"
+        "|简[短洁单练明]|精简|短|长|详|啰嗦|罗嗦|废话|字|句",
+        re.IGNORECASE,
+    ),
+    "tone": re.compile("formal|casual|friendly|professional|playful|正式|随意|口语|轻松|严肃|幽默|专业", re.IGNORECASE),
+}
+_OFFSET = re.compile(r"(?:utc|gmt)?([+-])(\d{1,2})(?::?([0-5]\d)|(\.5|\.75))?")
+_NUMBERED_ZONE = re.compile(r"([东西])(\d{1,2}|十?[一二三四五六七八九十])区?")
+_ZONE_WORDS = re.compile(r"\b(?:standard|daylight|time ?zone|time|the|us)\b|标准|时间|时区|[\s_]")
+_ZONE_NAMES = {
+    "Asia/Shanghai": "北京 中国 上海 beijing china",
+    "Asia/Hong_Kong": "香港 hkt",
+    "Asia/Taipei": "台北 台湾 taiwan",
+    "Asia/Tokyo": "东京 日本 jst",
+    "Asia/Seoul": "首尔 韩国 korea kst",
+    "Asia/Singapore": "新加坡 sgt",
+    "Asia/Kolkata": "印度 india ist",
+    "Australia/Sydney": "悉尼 aest aedt",
+    "Europe/London": "伦敦 英国 uk british bst",
+    "Europe/Paris": "巴黎 法国 中欧 centraleuropean cest",
+    "Europe/Berlin": "柏林 德国",
+    "Europe/Moscow": "莫斯科 msk",
+    "America/New_York": "纽约 美东 美国东部 eastern et est edt",
+    "America/Chicago": "芝加哥 美国中部 central ct cdt",
+    "America/Denver": "mountain mt mst mdt",
+    "America/Los_Angeles": "洛杉矶 美西 美国西部 太平洋 pacific pt pst pdt",
+}
+
+
+class Choice(NamedTuple):
+    """A preference as the user stated it."""
+
+    name: str
+    value: str
+    text: str
+    quote: str
+    withdrawn: bool = False
+
+    @property
+    def part(self) -> str:
+        return _part(self.name, self.value)
+
+    def withdraws(self, held: object) -> bool:
+        """Only the value named is withdrawn. An interest may be dropped before an import brings it in."""
+        return self.name == "interests" or (isinstance(held, str) and normalised(held) == normalised(self.value))
+
+
+def parts_of(name: str, value: Any) -> dict[str, Any]:
+    """The parts of a value that change separately: each interest, each side of the style, or else the whole."""
+    items = [value]
+    if name == "interests":
+        items = re.split(r"\s*[,，、;；]\s*", value) if isinstance(value, str) else value
+    elif name == "style" and isinstance(value, str):
+        items = value.split("; ")
+    elif name == "style":
+        items = value
+    parts: dict[str, Any] = {}
+    for item in items if isinstance(items, list) else [items]:
+        if item not in (None, ""):
+            part = _part(name, str(item))
+            parts[f"{part}:{len(parts)}" if part in parts else part] = item
+    return parts
+
+
+def joined(name: str, values: list[Any]) -> Any:
+    """The inverse of `parts_of`."""
+    if name == "interests":
+        return values[-MOST_INTERESTS:]
+    if name == "style":
+        return "; ".join(values) if all(isinstance(value, str) for value in values) else values
+    return values[-1]
+
+
+def _part(name: str, item: str) -> str:
+    if name == "style":
+        return next((side for side, words in _STYLE_SIDES.items() if words.search(item)), normalised(item))
+    return normalised(item) if name == "interests" else ""
+
+
+def preferences_block(groups: Sequence[Mapping[str, Any]], *, max_tokens: int, count: Count) -> str:
+    """The first group wins a clash. What is too long is cut, longest values first; then the last keys are left out."""
+    merged: dict[str, Any] = {}
+    for group in groups:
+        for key in sorted(group, key=str):
+            if group[key] not in (None, "", [], {}):
+                merged.setdefault(str(key), group[key])
+    keys = [key for key in WELL_KNOWN if key in merged] + [key for key in merged if key not in WELL_KNOWN]
+    longest = max(max_tokens, 0) * 12
+    lines = [
+        f"{_cut(quoted(key), _LONGEST_KEY)}: {quoted(_shown(merged[key])[:longest])}"
+        for key in keys[: max(max_tokens, 0) // 3]
+    ]
+
+    def rendered(size: int, width: int) -> str:
+        return block("preferences", [_cut(line, width) for line in lines[:size]])
+
+    def fits(size: int, width: int) -> bool:
+        text = rendered(size, width)
+        return len(text) < longest and count(text) <= max_tokens
+
+    if not lines or fits(len(lines), longest):
+        return rendered(len(lines), longest)
+    size = bisect_left(range(1, len(lines) + 1), True, key=lambda size: not fits(size, _SHORTEST_LINE))
+    widths = range(_SHORTEST_LINE, longest)
+    wider = bisect_left(widths, True, key=lambda width: not fits(size, width)) if size else 0
+    return rendered(size, _SHORTEST_LINE + max(wider - 1, 0))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ", ".join(value)
+    return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def zone_of(value: object) -> tzinfo | None:
+    """The zone named by an IANA name or its city, an offset such as UTC+8, or a common name such as 北京时间."""
+    if not isinstance(value, str) or len(value) > 64:
+        return None
+    name = _zone_key(value)
+    if name in ("utc", "gmt", "z"):
+        return UTC
+    if offset := _OFFSET.fullmatch(name):
+        return _fixed(int(offset[2]) + int(offset[3] or 0) / 60 + float(offset[4] or 0), east=offset[1] == "+")
+    if numbered := _NUMBERED_ZONE.fullmatch(name):
+        digits = numbered[2]
+        hours = int(digits) if digits.isdecimal() else sum("一二三四五六七八九十".index(digit) + 1 for digit in digits)
+        return _fixed(hours, east=numbered[1] == "东")
+    return ZoneInfo(key) if (key := _zones().get(name)) else None
+
+
+def _fixed(hours: float, *, east: bool) -> tzinfo | None:
+    return timezone(timedelta(hours=hours if east else -hours)) if hours <= 14 else None
+
+
+def _zone_key(name: str) -> str:
+    return _ZONE_WORDS.sub("", unicodedata.normalize("NFKC", name).casefold().replace("\u2212", "-"))
+
+
+@cache
+def _zones() -> dict[str, str]:
+    keys = sorted(available_timezones() - {"localtime", "Factory"})
+    cities = {_zone_key(key.rpartition("/")[2]): key for key in keys}
+    common = {name: key for key, names in _ZONE_NAMES.items() for name in names.split()}
+    return cities | {_zone_key(key): key for key in keys} | common

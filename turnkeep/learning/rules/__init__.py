@@ -1,0 +1,1 @@
+"""Patterns that read facts and preferences without a model."""

@@ -1,0 +1,66 @@
+"""Cuts a user's own words into clauses, each of which is a stretch of the message."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from turnkeep.learning.rules.chinese.syntax import GRAMMAR as CHINESE
+from turnkeep.learning.rules.english.syntax import GRAMMAR as ENGLISH
+from turnkeep.learning.rules.grammar import Grammar, compiled
+from turnkeep.text import HAN
+
+LONGEST_SENTENCE = 600
+
+_QUOTATION = re.compile(
+    r"\"[^\"]{1,2000}\"|“[^”]{1,2000}”|「[^」]{1,2000}」|《[^》]{1,80}》|`[^`]{1,400}`"
+    r"|(?<!\w)['‘][^\n]{1,400}?['’](?!\w)"
+)
+_SENTENCE = re.compile(
+    r"(?:[^.!?。！？\n]|\.(?=[^\s.\u3400-\u9fff])|(?<=\b(?:Mr|Ms|Dr|St))\.|(?<=\bMrs)\."
+    r"|(?<=\.[A-Z])\.(?= [a-z]))+([.!?。！？]*)"
+)
+_OPENS_IN_ENGLISH = re.compile(r"(?:I|my|please|call|from)\b[ ']", re.IGNORECASE)
+_BULLET = re.compile(r"[\s*•(（-]*")
+_TRAILER = re.compile(r"[\s,，~～\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]*(?:[)(]-?[:;])?")
+_TAG_QUESTION = re.compile(r"(?:\b(?:right|correct|am I|aren't I|don't I)|[对是][吧吗]|对不对|是不是)$", re.IGNORECASE)
+_ATTRIBUTED = re.compile(r"(?:, (?:\w+ (?:said|says)|(?:said|says) [\w ]+)|，[他她]说道?)$")
+
+
+class Clause(NamedTuple):
+    text: str
+    sentence: str
+    grammar: Grammar
+    asked: bool
+    unreal: bool
+    """Supposed or reported, by its own words or those earlier in its sentence."""
+
+
+def clauses(text: str) -> Iterator[Clause]:
+    # Nothing inside quotation marks ends a clause or begins one.
+    masked = _QUOTATION.sub(lambda quotation: "_" * len(quotation[0]), text).replace("’", "'")
+    for sentence in _SENTENCE.finditer(masked):
+        start, end = sentence.start(), sentence.start(1)
+        if end - start <= LONGEST_SENTENCE:
+            yield from _divided(text[start:end], masked[start:end], asked="?" in sentence[1] or "？" in sentence[1])
+
+
+def _divided(sentence: str, masked: str, *, asked: bool) -> Iterator[Clause]:
+    in_chinese = HAN.search(masked) and not _OPENS_IN_ENGLISH.match(masked.lstrip())
+    grammar = CHINESE if in_chinese else ENGLISH
+    cuts = [0, *(edge for cut in compiled(grammar.boundary).finditer(masked) for edge in cut.span()), len(masked)]
+    doubted = bool(_TAG_QUESTION.search(masked[-12:])) and (asked or bool(in_chinese))
+    unreal = bool(_ATTRIBUTED.search(masked[-40:]))
+    for start, end in zip(cuts[::2], cuts[1::2], strict=True):
+        last = end == len(masked)
+        start += _length(_BULLET, masked[start:end])
+        while opener := compiled(grammar.opener).match(masked[start:end]):
+            start += opener.end()
+        end -= _length(_TRAILER, masked[start:end][::-1])
+        if start < end:
+            unreal = unreal or bool(compiled(grammar.unreal).search(masked[start:end]))
+            yield Clause(sentence[start:end], sentence, grammar, doubted or (asked and last), unreal)
+
+
+def _length(pattern: re.Pattern[str], text: str) -> int:
+    found = pattern.match(text)
+    return found.end() if found else 0

@@ -1,0 +1,220 @@
+"""`Memory`: everything that is remembered, for every user, in one database."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
+from pathlib import Path
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Self
+
+from langchain_core.embeddings import Embeddings
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.store.base import BaseStore
+
+from turnkeep.archive.reader import describe_thread, describe_turn
+from turnkeep.errors import UsageError
+from turnkeep.forgetting.targets import target_of
+from turnkeep.learning.preferences import zone_of
+from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, checked_id
+from turnkeep.messages import checked_messages
+from turnkeep.parts import Parts, local_time
+from turnkeep.results import Erasure, Fact, Recall, Thread, TurnContext
+from turnkeep.settings import Settings
+from turnkeep.stores.archive import StoredMessage
+from turnkeep.stores.keyvalue import Namespace, checked_value, preferences_in, user_namespace
+from turnkeep.stores.opening import open_database, open_recaller
+from turnkeep.stores.threads import StoredThread
+from turnkeep.text import storable
+
+if TYPE_CHECKING:
+    from turnkeep.results import ImportReport
+
+
+class Memory:
+    """Safe to share between threads, and its database between processes.
+
+    Args:
+        url: A file's path, ":memory:" or a postgresql:// URL. Left out, `TURNKEEP_DB` or ~/.turnkeep/memory.db.
+        embeddings: Any LangChain `Embeddings`, or None for keywords only. Left out, `EMBEDDING_MODEL` or a local model.
+        vector_index: A Milvus URI or Milvus Lite file for the vectors. Left out, `TURNKEEP_VECTOR_INDEX` or `url`.
+        keep_checkpoints: How many of a thread's checkpoints are kept. A turn writes one.
+        thread_ttl: Forget a thread this long after its last message.
+        fact_ttl: Forget a fact this long after it was last stated.
+        checkpointer: Your own LangGraph checkpointer, in place of the database's.
+        store: Your own LangGraph store, in place of the database's.
+    """
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str] | None = None,
+        *,
+        embeddings: Embeddings | EllipsisType | None = ...,
+        vector_index: str | None = None,
+        keep_checkpoints: int = 20,
+        thread_ttl: timedelta | None = None,
+        fact_ttl: timedelta | None = None,
+        checkpointer: BaseCheckpointSaver[Any] | None = None,
+        store: BaseStore | None = None,
+    ) -> None:
+        check_count(keep_checkpoints, "keep_checkpoints", least=1)
+        for name, ttl in (("thread_ttl", thread_ttl), ("fact_ttl", fact_ttl)):
+            if ttl is not None and not (isinstance(ttl, timedelta) and ttl > timedelta(0)):
+                raise UsageError(f"{name} must be a positive timedelta, such as timedelta(days=90)")
+        settings = Settings.load()
+        db = open_database(settings.database if url is None else url)
+        try:
+            self.parts = Parts(
+                db,
+                open_recaller(db, embeddings, vector_index or settings.vector_index, settings),
+                keep_checkpoints=keep_checkpoints,
+                thread_ttl=thread_ttl,
+                fact_ttl=fact_ttl,
+                checkpointer=checkpointer,
+                store=store,
+            )
+        except BaseException:
+            db.close()
+            raise
+
+    @property
+    def checkpointer(self) -> BaseCheckpointSaver[Any]:
+        return self.parts.checkpointer
+
+    @property
+    def store(self) -> BaseStore:
+        return self.parts.store
+
+    @staticmethod
+    def namespace(user_id: str, kind: str) -> Namespace:
+        """The store namespace of a user's items of one kind, such as "prefs". Any user id is safe here."""
+        return user_namespace(checked_id(user_id, "user_id"), checked_id(kind, "kind"))
+
+    def add(self, user_id: str, thread_id: str, messages: Iterable[BaseMessage | Mapping[str, Any] | Any]) -> int:
+        """Append messages to a thread, all or none, and return how many had an id that was new to it."""
+        parts, user_id, thread_id = self.parts, checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id")
+        rows = [StoredMessage.of(message, 0) for message in checked_messages(messages)]
+        parts.expire(user_id)
+        if not rows:
+            return 0
+        with parts.db.transaction():
+            parts.threads.lock_user(user_id)
+            thread = parts.threads.claim(user_id, thread_id)
+            rows = [row._replace(thread=thread.key) for row in rows]
+            added = parts.journal.append(thread, rows, extract=parts.learner.attached)
+        parts.wake(thread.owner)
+        return len(added)
+
+    def recall(
+        self, user_id: str, query: str, *, max_tokens: int, now: datetime | None = None, thread_id: str | None = None
+    ) -> Recall:
+        """The past messages and summaries that bear on a query, from all the user's threads or from one."""
+        check_count(max_tokens, "max_tokens", least=0)
+        if not isinstance(query, str) or not isinstance(now, datetime | None):
+            raise UsageError("query must be a string, and now a datetime or None")
+        check_length(query, MAX_QUERY_CHARACTERS, "the query")
+        owner = self._owner(user_id)
+        thread = None if thread_id is None else self._thread(user_id, thread_id)
+        if thread_id is not None and thread is None:
+            return Recall()
+        zone = self.store.get(self.namespace(user_id, "prefs"), "timezone")
+        now = local_time(now, zone and zone.value.get("data"))
+        scope = thread.key if thread else None
+        return self.parts.recaller.recall(owner, storable(query), max_tokens=max_tokens, now=now, thread=scope)
+
+    def history(self, user_id: str, thread_id: str) -> list[BaseMessage]:
+        """A thread's whole transcript, oldest first. Each time is in `additional_kwargs["created_at"]`."""
+        thread = self._thread(user_id, thread_id)
+        return [row.to_message(dated=True) for row in self.parts.archive.standing(thread.key)] if thread else []
+
+    def threads(self, user_id: str) -> list[Thread]:
+        """The user's threads, most recently used first."""
+        owner = self._owner(user_id)
+        described = [describe_thread(self.parts, thread) for thread in self.parts.threads.of(owner)] if owner else []
+        return [thread for thread in described if thread.message_count]
+
+    def context(self, user_id: str, thread_id: str, message_id: str | None = None) -> TurnContext | None:
+        """What the model was sent for a reply, by default the thread's latest. None if no turn made it."""
+        thread = self._thread(user_id, thread_id)
+        reply = None if message_id is None else checked_id(message_id, "message_id")
+        return thread and describe_turn(self.parts, thread, reply)
+
+    def facts(self, user_id: str, *, history: bool = False) -> list[Fact]:
+        """The current facts, oldest first; with `history`, the superseded ones too."""
+        owner = self._owner(user_id)
+        return self.parts.learner.facts(owner, history=history) if owner else []
+
+    def add_fact(self, user_id: str, text: str, *, replaces: str | None = None) -> Fact:
+        """State a fact directly. `replaces` is the id of a fact that it corrects, which becomes history."""
+        return self.parts.learner.add(checked_id(user_id, "user_id"), text, replaces=replaces)
+
+    def preferences(self, user_id: str) -> dict[str, Any]:
+        self._owner(user_id)
+        return preferences_in(self.store, self.namespace(user_id, "prefs"))
+
+    def set_preference(self, user_id: str, key: str, value: Any) -> None:
+        """Set a preference to any JSON value, or remove it with None."""
+        namespace, key = self.namespace(user_id, "prefs"), checked_id(key, "key")
+        if value is None:
+            self.store.delete(namespace, key)
+        elif key == "timezone" and zone_of(value) is None:
+            raise UsageError(f"{value!r:.60} is not a time zone: use a name such as Asia/Shanghai, or UTC+8")
+        else:
+            self.store.put(namespace, key, {"data": checked_value(value)})
+
+    def forget(
+        self,
+        user_id: str,
+        *,
+        text: str | None = None,
+        fact_id: str | None = None,
+        message_id: str | None = None,
+        thread_id: str | None = None,
+        everything: bool = False,
+        dry_run: bool = False,
+    ) -> Erasure:
+        """Erase one thing, from everywhere, and return what went. `dry_run` only reports it.
+
+        Give `thread_id` as well as `message_id` where several threads use that id.
+        """
+        user_id = checked_id(user_id, "user_id")
+        target = target_of(self.parts, user_id, text, fact_id, message_id, thread_id, everything)
+        return (self.parts.eraser.preview if dry_run else self.parts.eraser.forget)(user_id, target)
+
+    def import_file(
+        self, user_id: str, path: str | os.PathLike[str], *, progress: Callable[[int, int], None] | None = None
+    ) -> "ImportReport":
+        """Import an export of turnkeep, ChatGPT, Claude or LangChain, or OpenAI-style messages. Safe to repeat."""
+        from turnkeep.transfer.importing import import_file
+
+        return import_file(self.parts, checked_id(user_id, "user_id"), Path(path), progress=progress)
+
+    def export(self, user_id: str, path: str | os.PathLike[str]) -> None:
+        """Write all of a user's data as JSON Lines, which `import_file` restores."""
+        from turnkeep.transfer.export import export_to_file
+
+        export_to_file(self.parts, checked_id(user_id, "user_id"), Path(path))
+
+    def flush(self) -> bool:
+        """Wait for the backlog. False if a model kept failing; that work stays owed, and is logged."""
+        return all([backlog.flush() for backlog in self.parts.backlogs])  # noqa: C419 - every job gets its turn
+
+    def close(self) -> None:
+        """Release everything. What the backlog still owes is done by the next process."""
+        self.parts.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Memory({self.parts.db.label!r})"
+
+    def _owner(self, user_id: str) -> int | None:
+        return self.parts.current_owner(checked_id(user_id, "user_id"))
+
+    def _thread(self, user_id: str, thread_id: str) -> StoredThread | None:
+        self._owner(user_id)
+        return self.parts.threads.find(checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id"))

@@ -1,1 +1,0 @@
-"""Pure: learning and superseding preferences and facts."""

@@ -1,0 +1,75 @@
+"""Shortening what is too large to send, always with a mark that says so."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from turnkeep.messages import text_of
+from turnkeep.prompt.pairing import content_without_calls
+from turnkeep.prompt.sizes import MEDIA_BLOCKS, REASONING, as_json, block_size, message_size
+from turnkeep.prompt.tokens import head, tail
+from turnkeep.text import Count
+
+BRIEF_MARK = " [shortened] "
+
+
+def excerpt(text: str, max_tokens: int, count: Count, *, message_id: str | None = None) -> str:
+    """The start and the end of a text. With `message_id`, the mark says how to read the rest."""
+    if len(text) <= max_tokens * 12 and count(text) <= max_tokens:
+        return text
+
+    def full_mark(offset: int, omitted: int) -> str:
+        rest = f"; read_message(id={as_json(message_id)}, offset={offset}) continues" if message_id else ""
+        return f"\n[shortened: {omitted} characters omitted{rest}]\n"
+
+    mark: Callable[[int, int], str] = full_mark
+    if count(mark(len(text), len(text))) > max_tokens * 2 // 3:
+        mark = lambda offset, omitted: BRIEF_MARK  # noqa: E731
+    room = max_tokens - count(mark(len(text), len(text)))
+    while True:
+        start = head(text, room - room // 3, count)
+        end = tail(text[len(start) :], room // 3, count)
+        result = start + mark(len(start), len(text) - len(start) - len(end)) + end
+        if room <= 0 or (over := count(result) - max_tokens) <= 0:
+            return result
+        room -= over
+
+
+def shortened(message: BaseMessage, max_tokens: int, count: Count, *, readable: bool) -> BaseMessage:
+    """A message within `max_tokens`, or as near as its ids and marks allow."""
+    if message_size(message, count) <= max_tokens:
+        return message
+    if isinstance(message, AIMessage):
+        message = _with_short_workings(message, max_tokens, count)
+        if message_size(message, count) <= max_tokens or not message.content:
+            return message
+    room = max_tokens - message_size(message.model_copy(update={"content": ""}), count)
+    text = text_of(message)
+    media: list[Any] = []
+    if not isinstance(message.content, str):
+        text_share = min(count(text) + 16, room // 4)
+        for block in message.content:
+            if isinstance(block, dict) and block.get("type") in MEDIA_BLOCKS:
+                if (size := block_size(block, count) + 1) <= room - text_share:
+                    media.append(block)
+                    room -= size
+                else:
+                    text += f"\n[shortened: {block['type']} omitted]"
+    text = excerpt(text, room, count, message_id=message.id if readable else None) or BRIEF_MARK
+    return message.model_copy(update={"content": [{"type": "text", "text": text}, *media] if media else text})
+
+
+def _with_short_workings(message: AIMessage, max_tokens: int, count: Count) -> AIMessage:
+    """Reasoning and tool arguments give way before the words meant for the user."""
+    changes: dict[str, Any] = {"content": content_without_calls(message)}
+    if reasoning := message.additional_kwargs.get(REASONING):
+        brief = excerpt(str(reasoning), max_tokens // 4, count)
+        changes["additional_kwargs"] = {**message.additional_kwargs, REASONING: brief}
+    share = max_tokens // (3 * len(message.tool_calls) or 1)
+    changes["tool_calls"] = [
+        call if count(arguments) <= share else {**call, "args": {"arguments": excerpt(arguments, share, count)}}
+        for call in message.tool_calls
+        for arguments in [as_json(call["args"])]
+    ]
+    return message.model_copy(update=changes)

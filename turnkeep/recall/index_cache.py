@@ -1,0 +1,82 @@
+"""The indexes of recent users, kept in memory and brought up to date on every use."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from turnkeep.recall.index import Index
+from turnkeep.stores.database import Database
+from turnkeep.stores.passages import Passages
+from turnkeep.stores.threads import Threads
+from turnkeep.stores.vectors import Searcher
+
+MAX_BYTES = 256 * 2**20
+"""For all users together. The latest user is kept whatever their size."""
+
+MAX_REPLACED = 256
+"""Rows of replaced summaries that an index may carry, if they are also a quarter of it, before it is loaded afresh."""
+
+MAX_LAG = 64
+"""Passages that an index may lack while the window shows them all: none could be recalled, and a batch costs less."""
+
+
+@dataclass
+class Cached:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    revision: int | None = None
+    index: Index = field(default_factory=Index)
+    searcher: Searcher | None = None
+    nbytes: int = 0
+
+
+class IndexCache:
+    def __init__(self, db: Database) -> None:
+        self._passages, self._threads = Passages(db), Threads(db)
+        self._lock = threading.Lock()
+        self._users: OrderedDict[int, Cached] = OrderedDict()
+        self.nbytes = 0
+
+    @contextmanager
+    def current(self, owner: int, window: tuple[int, int] | None = None) -> Iterator[Cached]:
+        """A user's index as the database has it now, for this thread alone. Not for use inside a transaction."""
+        with self._lock:
+            cached = self._users[owner] = self._users.get(owner) or Cached()
+            self._users.move_to_end(owner)
+        with cached.lock:
+            try:
+                self._catch_up(owner, cached, window)
+                yield cached
+            finally:
+                self._account(owner, cached)
+
+    def evict(self, owner: int) -> None:
+        with self._lock:
+            if cached := self._users.pop(owner, None):
+                self.nbytes -= cached.nbytes
+
+    def _catch_up(self, owner: int, cached: Cached, window: tuple[int, int] | None) -> None:
+        revision, index = self._threads.revision(owner), cached.index
+        reusable = revision == cached.revision is not None and index.replaced <= max(MAX_REPLACED, len(index) // 4)
+        if reusable and window:
+            lacking, shown = self._passages.count_after(owner, index.last_key, window)
+            if lacking == shown <= MAX_LAG:
+                return
+        cached.revision = None  # until it is whole again, should this be interrupted
+        added = self._passages.after(owner, index.last_key) if reusable else []
+        if not (reusable and index.continues_with(added)):
+            cached.index, cached.searcher = Index(), None
+            added = self._passages.after(owner, 0)
+        if added:
+            cached.index.extend(added)
+        cached.revision = revision
+
+    def _account(self, owner: int, cached: Cached) -> None:
+        size = cached.index.nbytes + (cached.searcher.nbytes if cached.searcher else 0)
+        with self._lock:
+            if self._users.get(owner) is cached:
+                self.nbytes += size - cached.nbytes
+                cached.nbytes = size
+            while self.nbytes > MAX_BYTES and len(self._users) > 1:
+                self.nbytes -= self._users.popitem(last=False)[1].nbytes

@@ -1,0 +1,71 @@
+"""Matching by terms: BM25, and a second hop from the best passages."""
+
+import numpy as np
+
+from turnkeep.arrays import Floats, Ints, Mask, best
+from turnkeep.recall.index import Index
+from turnkeep.recall.postings import hashed
+from turnkeep.recall.query import FRAGMENT
+
+_K1, _B = 0.9, 0.3
+_QUERY_TERMS = 64
+_HOP_TERMS = 32
+_ALWAYS_TERMS = 8
+_POSTINGS = 2500
+
+
+class Matches:
+    """BM25 over the allowed rows, with each term's part kept apart."""
+
+    def __init__(self, index: Index, weighted: dict[str, float], allowed: Mask) -> None:
+        self._index = index
+        weights, wanted = np.array(list(weighted.values())), hashed(weighted)
+        frequencies = index.frequencies(wanted)
+        worth = weights * index.rarity(np.maximum(frequencies, 1))
+        kept = _affordable(best(worth, _QUERY_TERMS), frequencies, always=_ALWAYS_TERMS)
+        self.terms, weights, worth = wanted[kept], weights[kept], worth[kept]
+        self.full = float(worth.sum()) or 1.0
+        """What a passage with all the terms would score."""
+
+        which, rows, counts = index.find(self.terms, allowed)
+        seen = allowed[rows]
+        self._which, self._rows, counts = which[seen], rows[seen], counts[seen]
+        damping = _K1 * (1 - _B + _B / index.mean_length * index.length.values[self._rows])
+        self._parts = worth[self._which] * counts * (_K1 + 1) / (counts + damping)
+        self.scores = np.bincount(self._rows, self._parts, len(index))
+        self.best = float(self.scores.max())
+        self.firm = self._rows[weights[self._which] > FRAGMENT]
+        """The rows that match by more than a fragment."""
+
+    def nearby(self, rows: Ints, units: Ints, shares: Floats) -> Floats:
+        """BM25 where a term that `rows[i]` lacks counts, at `shares[n]`, if `units[n, i]` has it."""
+        found = self._table(rows, self._rows, len(self._index))
+        lent = self._table(units, self._index.unit.values[self._rows], len(self._index.parts.values))
+        total: Floats = np.maximum(found, (lent * shares[:, None, None]).max(axis=0)).sum(axis=1)
+        return total
+
+    def _table(self, wanted: Ints, places: Ints, size: int) -> Floats:
+        """Each term's best part in each wanted place. The places that nobody wants share line 0."""
+        lines = np.zeros(size, np.int64)
+        lines[wanted.ravel()] = np.arange(1, wanted.size + 1)
+        table = np.zeros((wanted.size + 1, len(self.terms)), np.float32)
+        np.maximum.at(table.ravel(), lines[places] * len(self.terms) + self._which, self._parts.astype(np.float32))
+        return table.take(lines[wanted], axis=0)
+
+
+def _affordable(best_first: Ints, frequencies: Ints, *, always: int) -> Ints:
+    """A long query's commonest terms say little, and reading them would cost more with every turn."""
+    return best_first[: max(int(frequencies[best_first].cumsum().searchsorted(_POSTINGS, "right")), always)]
+
+
+def second_hop(index: Index, seeds: Ints, shares: Floats, asked: Ints, allowed: Mask) -> Floats:
+    """How much each row shares the rare words of the best ones, such as the name that they give to the subject."""
+    owners = np.arange(len(seeds)).repeat(index.length.values[seeds])
+    owners, found = np.divmod(np.unique(owners << 32 | index.terms_of(seeds)), 2**32)
+    frequencies = index.frequencies(found)
+    rarity = index.rarity(frequencies) * ((frequencies > 1) & (found[:, None] != asked).all(axis=1))
+    worth = rarity * (shares / (np.bincount(owners, rarity, len(seeds)) + 10))[owners]
+    kept = best(rarity * np.sqrt(shares)[owners], _HOP_TERMS)
+    kept = _affordable(kept[rarity[kept] > 0], frequencies, always=0)
+    which, rows, _ = index.find(found[kept], allowed)
+    return 3.0 * np.bincount(rows, worth[kept][which] * (rows != seeds[owners[kept]][which]), len(index))

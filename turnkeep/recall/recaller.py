@@ -1,0 +1,211 @@
+"""Indexes what is said, and recalls the passages that bear on a question."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+from zlib import crc32
+
+import numpy as np
+
+from turnkeep.archive.backlog import Job
+from turnkeep.arrays import Floats, Mask
+from turnkeep.models.embeddings import REST_SECONDS, Embedder
+from turnkeep.prompt.tokens import count_tokens, exact_counter
+from turnkeep.recall import splitting
+from turnkeep.recall.embedding import EmbeddingJob
+from turnkeep.recall.index_cache import MAX_LAG, Cached, IndexCache
+from turnkeep.recall.packing import Pick, Shown, fitted, picks
+from turnkeep.recall.postings import hashed
+from turnkeep.recall.query import FRAGMENT, Query, read_query
+from turnkeep.recall.ranking import Scope, ranked
+from turnkeep.recall.signals import NEAREST, Similar
+from turnkeep.recall.speakers import in_first_person, names_in
+from turnkeep.recall.terms import index_terms
+from turnkeep.recall.traits import traits_of
+from turnkeep.results import Hit, Recall
+from turnkeep.stores.archive import StoredMessage, moment
+from turnkeep.stores.database import Database
+from turnkeep.stores.passages import Excerpt, NewPassage, Passages
+from turnkeep.stores.threads import StoredThread
+from turnkeep.stores.vectors import Averaging, SqlVectors, VectorIndex
+from turnkeep.text import Count, quoted
+
+log = logging.getLogger("turnkeep")
+
+_SAMPLE = "one two three four five " * 4
+
+_CLOSE = 0.3  # a cosine that the local model seldom gives to unrelated sentences
+
+
+class Recaller:
+    """Its writing methods belong in the caller's transaction, with the user locked."""
+
+    def __init__(self, db: Database, embedder: Embedder | None, vectors: VectorIndex | None = None) -> None:
+        self._passages, self._cache = Passages(db), IndexCache(db)
+        self._embedder = embedder
+        self._vectors = vectors or SqlVectors(db)
+        # The database may hold vectors from before another index was chosen.
+        self._vector_stores = (
+            [self._vectors] if isinstance(self._vectors, SqlVectors) else [self._vectors, SqlVectors(db)]
+        )
+        self._vectors_rest_until = 0.0
+        self.job: Job | None = EmbeddingJob(db, embedder, self._vectors) if embedder else None
+
+    def index_messages(self, owner: int, rows: Sequence[StoredMessage]) -> None:
+        spoken = (row for row in rows if row.role != "system" and row.status == "standing")
+        self._passages.insert(owner, (new for row in spoken for new in _passages(row.thread, row.key, row.text)))
+
+    def index_summary(self, thread: StoredThread) -> None:
+        """Replace a thread's summary. Caches see the newer rows and retire the older, with no reload."""
+        replaced = self._passages.delete_summary(thread.key)
+        self._delete_vectors(thread.owner, replaced)
+        passages = list(_passages(thread.key, 0, thread.summary))
+        if passages or replaced:
+            first, *rest = passages or [NewPassage(thread.key, 0, 0, 0, 0, b"", 0, 0)]
+            dated = (new._replace(summarised_at=thread.updated_at) for new in [first._replace(start=0), *rest])
+            self._passages.insert(thread.owner, dated)
+
+    def drop_messages(self, owner: int, keys: Sequence[int]) -> None:
+        self._delete_vectors(owner, self._passages.delete_messages(keys))
+        self._cache.evict(owner)
+
+    def drop_thread(self, owner: int, thread_key: int) -> None:
+        self._delete_vectors(owner, self._passages.delete_thread(owner, thread_key))
+        self._cache.evict(owner)
+
+    def drop_user(self, owner: int) -> None:
+        self.clear(owner)
+
+    def clear(self, owner: int) -> None:
+        self._passages.delete_all(owner)
+        self._delete_vectors(owner, None)
+        self._cache.evict(owner)
+
+    def _delete_vectors(self, owner: int, passages: list[int] | None) -> None:
+        if passages != []:
+            for store in self._vector_stores:
+                store.delete(owner, passages)
+
+    def recall(
+        self,
+        owner: int | None,
+        query: str,
+        *,
+        max_tokens: int,
+        now: datetime,
+        count: Count = count_tokens,
+        thread: int | None = None,
+        window: tuple[int, int] | None = None,
+        context: Sequence[str] = (),
+        selective: bool = False,
+    ) -> Recall:
+        """The passages that best bear on a query, as a block of at most `max_tokens`. Call it outside a transaction.
+
+        `thread` limits the scope. `window` is a thread and a message key: that thread's summary, and its messages from
+        there on, are left out. `context` is the previous exchange.
+        If `selective`, small talk recalls nothing and weak matches recall little.
+        """
+        asked = read_query(query, now, context)
+        if owner is None or (selective and asked.kind == "small talk"):
+            return Recall()
+        scope = Scope(thread, window)
+        vector = self._embedded(owner, asked, scope)
+        with self._cache.current(owner, window) as cached:
+            if not (allowed := scope.rows(cached.index)).any():
+                return Recall()
+            similar = (
+                None if vector is None else self._similar(owner, cached, vector, allowed, narrow=thread is not None)
+            )
+            order = ranked(cached.index, asked, allowed, similar, max_tokens, selective=selective)
+            room = int(min(max_tokens, order.max_tokens) / _strictness(count))
+            offset = (now.utcoffset() or timedelta()).total_seconds()
+            chosen = picks(cached.index, order, room, offset, exact_counter(), dated=bool(asked.periods))
+        excerpts = self._passages.excerpts(pick.key for pick in chosen) if chosen else {}
+        shown = [_shown(pick, excerpts[pick.key], now) for pick in chosen if pick.key in excerpts]
+        return fitted(shown, asked, max_tokens, count)
+
+    def plainly_related(self, query: str, hits: Sequence[Hit], now: datetime, context: Sequence[str]) -> list[Hit]:
+        """A model passes over a near miss, but quoted to a person it looks like an answer."""
+        asked = read_query(query, now, context)
+        if asked.kind == "overview" or asked.periods:
+            return list(hits)
+        keywords = {term for term, weight in asked.weights.items() if weight > FRAGMENT}
+        embedder = self._embedder
+        vector = embedder.query(asked.gist) if embedder and hits else None
+
+        def is_close(hit: Hit) -> bool:
+            if not embedder or vector is None:
+                return False
+            return (other := embedder.query(hit.text)) is not None and float(other @ vector) >= _CLOSE
+
+        return [hit for hit in hits if not keywords.isdisjoint(index_terms(hit.text)) or is_close(hit)]
+
+    def _embedded(self, owner: int, query: Query, scope: Scope) -> Floats | None:
+        """The query's vector, if there is anything to compare it with. No lock is held while the model works."""
+        if not (self._embedder and query.gist):
+            return None
+        with self._cache.current(owner, scope.window) as cached:
+            if not scope.rows(cached.index).any():
+                return None
+            names = names_in(query.words, cached.index.speakers)
+        return self._embedder.query(in_first_person(query.gist, names))
+
+    def _similar(self, owner: int, cached: Cached, vector: Floats, allowed: Mask, *, narrow: bool) -> Similar | None:
+        if self._embedder is None or time.monotonic() < self._vectors_rest_until:
+            return None
+        index, total = cached.index, int(np.count_nonzero(allowed))
+        within = index.key.values[allowed] if narrow else None
+        spare = 0 if narrow else len(index) - total + MAX_LAG  # for the closest that turn out not to be allowed
+        try:
+            cached.searcher = cached.searcher or self._vectors.searcher(owner, self._embedder.space)
+            if isinstance(cached.searcher, Averaging) and len(sample := index.sample()):
+                vector = _centred(vector, cached.searcher.mean(sample, len(vector)))
+            keys, cosines = cached.searcher.nearest(vector, NEAREST + spare, within)
+        except Exception as error:
+            from turnkeep.models.failures import explain
+
+            cached.searcher, self._vectors_rest_until = None, time.monotonic() + REST_SECONDS
+            log.warning("recall is using keywords alone for %d seconds: %s", REST_SECONDS, explain(error))
+            return None
+        rows = index.rows_of(keys)
+        kept = np.flatnonzero((rows >= 0) & allowed[rows])[:NEAREST]
+        return Similar(rows[kept], cosines[kept], total)
+
+
+def _passages(thread: int, message: int, text: str) -> Iterator[NewPassage]:
+    count = exact_counter()
+    for start, stop in splitting.passages(text):
+        part = text[start:stop]
+        line = f" {quoted(part)}\n"  # as it will be shown, so that the sizes add up
+        terms = hashed(index_terms(part)).tobytes()
+        yield NewPassage(thread, message, start, stop, count(line), terms, traits_of(part), crc32(line.encode()))
+
+
+def _centred(vector: Floats, mean: Floats | None) -> Floats:
+    """Otherwise bland messages, which are fairly close to everything, crowd out the few that are to the point."""
+    moved = vector if mean is None else vector - 0.8 * mean
+    return moved / max(float(np.linalg.norm(moved)), 1e-12)
+
+
+@lru_cache(maxsize=16)
+def _strictness(count: Count) -> float:
+    """A guess at how much higher a counter runs than the stored sizes, which usually saves a second count."""
+    return min(max(count(_SAMPLE) / count_tokens(_SAMPLE), 1.0), 1.25)
+
+
+def _shown(pick: Pick, excerpt: Excerpt, now: datetime) -> Shown:
+    hit = Hit(
+        kind="message" if excerpt.message else "summary",
+        thread_id=excerpt.thread_id,
+        message_id=excerpt.message_id,
+        role=pick.role,
+        name=pick.name,
+        created_at=moment(pick.time).astimezone(now.tzinfo),
+        text=excerpt.text,
+        score=pick.score,
+        key=excerpt.message or excerpt.thread,
+        span=(excerpt.start, excerpt.stop),
+    )
+    return Shown(hit, pick.tokens, excerpt.is_last)

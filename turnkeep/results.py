@@ -1,0 +1,159 @@
+"""What `Memory`'s methods return."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from html import escape
+from typing import Literal
+
+from turnkeep.text import printable
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A passage of a message, or of a thread's summary."""
+
+    kind: Literal["message", "summary"]
+    thread_id: str
+    message_id: str | None
+    role: str
+    name: str | None
+    created_at: datetime
+    text: str
+    score: float
+    """Comparable within one recall only."""
+
+    key: int
+    """The archive's key for the message, or for the thread of a summary."""
+
+    span: tuple[int, int]
+    """Where `text` starts and stops in the whole message or summary."""
+
+
+@dataclass(frozen=True)
+class Recall:
+    text: str = ""
+    """The block that a model would get, oldest first; empty when nothing was found."""
+
+    hits: tuple[Hit, ...] = ()
+    """The passages in that block, best first."""
+
+    def _repr_html_(self) -> str:
+        if not self.hits:
+            return "<p>Nothing recalled.</p>"
+        rows = [_row("th", "Score", "Date", "Thread", "Speaker", "Text")]
+        for hit in self.hits:
+            source = (f"{hit.created_at:%Y-%m-%d %H:%M}", hit.thread_id, hit.name or hit.role)
+            rows.append(_row("td", f"{hit.score:.2f}", *source, hit.text))
+        return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'  # or "$5 to $6" is set as maths
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something that the user said about themselves.
+
+    `quote` is from the message that last said it, and `created_at` is that message's time.
+    A fact added by hand has no `thread_id` or `message_id`. `superseded_at` is None while it is current.
+    """
+
+    id: str
+    text: str
+    quote: str
+    thread_id: str | None
+    message_id: str | None
+    created_at: datetime
+    superseded_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Thread:
+    id: str
+    title: str
+    """The start of its first question."""
+
+    created_at: datetime
+    updated_at: datetime
+    message_count: int
+    summary: str
+
+
+@dataclass(frozen=True)
+class TurnContext:
+    """What the model was sent for one reply. It is kept as references, so forgotten sources drop out of it."""
+
+    message_id: str
+    budget: int
+    parts: dict[str, int]
+    """Tokens for system, tools, preferences, summary, window, recalled and question."""
+
+    hits: tuple[Hit, ...]
+    """A summary is shown as it is now."""
+
+    facts: tuple[Fact, ...]
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.parts.values())
+
+    def _repr_html_(self) -> str:
+        shares = {**self.parts, "total": self.tokens, "budget": self.budget}
+        names = "".join(f"<th>{name}</th>" for name in shares)
+        sizes = "".join(f"<td>{size:,}</td>" for size in shares.values())
+        facts = "".join(f"<li>{escape(fact.text)}</li>" for fact in self.facts)
+        table = f"<table><tr><th></th>{names}</tr><tr><th>tokens</th>{sizes}</tr></table>"
+        return table + (facts and f'<ul class="mathjax_ignore">{facts}</ul>') + Recall("", self.hits)._repr_html_()
+
+
+@dataclass(frozen=True)
+class ErasedMessage:
+    thread_id: str
+    message_id: str
+    text: str
+    """As it was before."""
+
+    remainder: str | None
+    """What is left of it, or None if it went whole."""
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """False when nothing matched."""
+
+    messages: tuple[ErasedMessage, ...] = ()
+    facts: tuple[Fact, ...] = ()
+    preferences: tuple[str, ...] = ()
+    """The keys of the store items that were changed or deleted."""
+
+    summaries: tuple[str, ...] = ()
+    """The threads whose summary changed."""
+
+    threads: tuple[str, ...] = ()
+    """The threads that went whole."""
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def __str__(self) -> str:
+        names = {"messages": "message", "facts": "fact", "preferences": "preference", "summaries": "summary"}
+        counts = {kind: len(items) for kind, items in vars(self).items() if items}
+        listed = [f"{size} {kind if size > 1 else names.get(kind, 'thread')}" for kind, size in counts.items()]
+        return ", ".join(listed) or "nothing"
+
+
+@dataclass(frozen=True)
+class ImportReport:
+    """What an import did."""
+
+    format: str
+    """`chatgpt`, `claude`, `langchain`, `langchain-js`, `openai` or `turnkeep`; `empty` if the file had no chat."""
+    threads: int
+    """How many threads gained messages."""
+    added: int
+    already_there: int
+    skipped: Mapping[str, int]
+    """How much was left out, by reason."""
+
+
+def _row(tag: str, *cells: str) -> str:
+    joined = "".join(f'<{tag} style="text-align:left">{escape(printable(cell))}</{tag}>' for cell in cells)
+    return f"<tr>{joined}</tr>"

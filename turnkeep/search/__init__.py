@@ -1,1 +1,0 @@
-"""Pure: segmentation, dates, ranking and packing."""

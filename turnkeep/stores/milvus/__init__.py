@@ -1,0 +1,1 @@
+"""Milvus as the vector index."""

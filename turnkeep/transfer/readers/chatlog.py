@@ -1,0 +1,139 @@
+"""Plain lists of messages, in OpenAI's form or as LangChain stores them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from pydantic import ValidationError
+
+from turnkeep.errors import UsageError
+from turnkeep.messages import CREATED_AT, ROLES, checked_message
+from turnkeep.transfer.readers.conversation import (
+    EMPTY,
+    Conversation,
+    Skipped,
+    as_object,
+    at,
+    check_depth,
+    first_given,
+    folded,
+    id_in,
+    unknown_role,
+)
+from turnkeep.transfer.readers.records import Entry
+from turnkeep.transfer.readers.spool import Spooled
+from turnkeep.transfer.readers.times import iso, seconds_of, shows_day_first
+
+THREAD_KEYS = ("thread_id", "session_id", "conversation_id", "chat_id", "threadid", "sessionid", "conversationid")
+USER_KEYS = ("user_id", "userid")
+TIME_KEYS = ("created_at", "createdat", "create_time", "created", "timestamp", "datetime", "date", "time")
+
+_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant", "bot": "assistant"}
+_ALIASES |= {"developer": "system", "function": "tool"}
+_READ_HERE = ("role", "type", "id", *THREAD_KEYS, *USER_KEYS, *TIME_KEYS)
+_LANGCHAIN_FIELDS = ("usage_metadata", "invalid_tool_calls")  # its converter would file these under additional_kwargs
+
+
+def is_message(record: dict[str, Any]) -> bool:
+    return "role" in record or ("type" in record and any(key in record for key in ("data", "content", "kwargs")))
+
+
+def read(entries: Spooled[Entry], name: str | None, started: object, skipped: Skipped) -> Conversation:
+    day_first = shows_day_first(map(_time_in, entries))
+    form = "langchain" if entries and "role" not in _lowered(entries[0].value) else "openai"
+    return Conversation(form, name, seconds_of(started, day_first=day_first), _messages(entries, day_first, skipped))
+
+
+def _time_in(entry: Entry) -> object:
+    with at(entry.place):
+        return _time(_fields(entry.value))
+
+
+def _messages(entries: Spooled[Entry], day_first: bool | None, skipped: Skipped) -> Iterator[BaseMessage]:
+    unanswered: list[str | None] = []
+    for position, entry in enumerate(entries, start=1):
+        with at(entry.place):
+            fields = _fields(entry.value)
+            role = _ALIASES.get(fields["role"], fields["role"])
+            if role not in ROLES:
+                skipped[unknown_role(role)] += 1
+                continue
+            # Before tool calls had ids, a result answered the call just before it.
+            if call := fields.pop("function_call", None):
+                fields["tool_calls"] = [{"id": f"call_{position}", "type": "function", "function": call}]
+            if role == "tool" and not fields.get("tool_call_id"):
+                fields["tool_call_id"] = next(filter(None, unanswered), f"call_{position}")
+            message = _message(role, fields, seconds_of(_time(fields), day_first=day_first))
+        if isinstance(message, ToolMessage):
+            unanswered = [call for call in unanswered if call != message.tool_call_id]
+        else:
+            calls = [*message.tool_calls, *message.invalid_tool_calls] if isinstance(message, AIMessage) else []
+            unanswered = [call["id"] for call in calls]
+            if not (calls or message.content):
+                skipped[EMPTY] += 1
+                continue
+        yield message
+
+
+def _lowered(value: object) -> dict[str, Any]:
+    return {key.lower(): item for key, item in as_object(value, "a message").items()}
+
+
+def _fields(value: object) -> dict[str, Any]:
+    """A message as one flat record with a role, whichever wrapper it came in."""
+    fields = _lowered(value)
+    kind = folded(fields.get("role") or fields.get("type"))
+    if kind == "constructor" and isinstance(path := fields.get("id"), list) and path:  # from LangChain's `dumps`
+        kind, fields = folded(path[-1]), _lowered(fields.get("kwargs"))
+    elif "role" not in fields and "data" in fields:
+        inner = _lowered(fields.pop("data"))
+        fields = {**fields, **inner}
+    kind = kind.removesuffix("chunk").removesuffix("message")
+    if kind in ("chat", "generic"):
+        kind = folded(fields.get("role"))
+    if not kind:
+        raise UsageError("this message has no role")
+    return {**fields, "role": kind}
+
+
+def _time(fields: dict[str, Any]) -> object:
+    extras = fields.get("additional_kwargs")
+    given = {**(_lowered(extras) if isinstance(extras, dict) else {}), **fields}
+    if isinstance(given.get("date"), str) and isinstance(given.get("time"), str):
+        given["date"] += " " + given["time"]
+    return first_given(given, TIME_KEYS)
+
+
+def _message(role: str, fields: dict[str, Any], written: float | None) -> BaseMessage:
+    if "content" not in fields and not fields.get("tool_calls"):
+        raise UsageError("this message has no content")
+    kept = {key: item for key, item in fields.items() if item not in (None, [], {}) and key not in _READ_HERE}
+    own = {key: kept.pop(key) for key in _LANGCHAIN_FIELDS if key in kept}
+    kept.pop("example", None)
+    kept["additional_kwargs"] = {
+        **as_object(kept.get("additional_kwargs", {}), "its additional_kwargs"),
+        CREATED_AT: iso(written),
+    }
+    message = checked_message({**kept, "role": role, "content": _content(fields.get("content"), fields.get("refusal"))})
+    if isinstance(message, AIMessage):
+        if message.tool_calls:  # arguments arrive as JSON inside a string
+            check_depth(message.tool_calls)
+        if own:
+            try:
+                message = checked_message(AIMessage(**{**dict(message), **own}))
+            except (ValidationError, TypeError, AttributeError):
+                raise UsageError(f"its {' or '.join(own)} is not in LangChain's form") from None
+    message.id = id_in(fields, "id")
+    return message
+
+
+def _content(content: Any, refusal: Any) -> Any:
+    if isinstance(content, int | float):  # a spreadsheet's reading of "42"
+        return str(content)
+    if isinstance(content, list):  # the Responses API has its own names for text
+        named = ("input_text", "output_text")
+        return [
+            {**part, "type": "text"} if isinstance(part, dict) and part.get("type") in named else part
+            for part in content
+        ]
+    return content or refusal or ""
