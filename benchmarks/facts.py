@@ -118,7 +118,7 @@ def cost(folder):
     print("| Facts | Learn from chat | Learn a fact | Facts for a prompt |\n|---|---|---|---|")
     for size in (100, 10_000):
         with Memory(":memory:", embeddings=None) as memory:
-            learner, thread = memory.parts.learner, memory.parts.threads.claim("u", "t")
+            learner, thread = memory._learner, memory._threads.claim("u", "t")
 
             def learn(text, learner=learner, thread=thread):
                 learner.learn(
@@ -130,7 +130,7 @@ def cost(folder):
 
             ways = ("I like thing{}", "I live in Town{}", "I'm allergic to plant{}", "我喜欢东西{}")
             facts = [ways[number % len(ways)].format(number) for number in range(size + 200)]
-            with memory.parts.db.transaction():
+            with memory._db.transaction():
                 timed(learn, facts[:size] + lines)
                 show("warm up")
                 times = timed(learn, lines), timed(learn, facts[size:]), timed(show, lines)

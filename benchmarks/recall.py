@@ -80,8 +80,8 @@ def measure(data, budgets, url, embeddings):
                 query, now = question["query"], datetime.fromisoformat(question["asked_at"])
                 evidence, rankings = [texts[key] for key in question["evidence"]], baselines.rankings(query)
                 for method, memory in zip(METHODS[-2:], (keywords, default), strict=True):
-                    owner, budget = memory.parts.threads.owner(user_id), data["max_tokens"]
-                    text = memory.parts.recaller.recall(owner, query, max_tokens=budget, now=now, selective=True).text
+                    owner, budget = memory._threads.owner(user_id), data["max_tokens"]
+                    text = memory._recaller.recall(owner, query, max_tokens=budget, now=now, selective=True).text
                     results[IN_GRAPH + method, budget].append((number % 2, "", evidence_shown(evidence, text)))
                 for budget in budgets:
                     recalled = {method: baselines.packed(order, budget) for method, order in rankings.items()}

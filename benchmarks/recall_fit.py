@@ -54,9 +54,7 @@ def examples(user, max_tokens, embeddings):
         for thread in user["threads"]:
             memory.add("user", thread["id"], thread["messages"])
         memory.flush()
-        passages = Passages(memory.parts.db).excerpts(
-            key for (key,) in memory.parts.db.query("SELECT key FROM passages")
-        )
+        passages = Passages(memory._db).excerpts(key for (key,) in memory._db.query("SELECT key FROM passages"))
         texts = {message["id"]: message["content"] for thread in user["threads"] for message in thread["messages"]}
 
         def shares(message_id):

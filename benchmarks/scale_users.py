@@ -65,7 +65,7 @@ def copy_to_crowd(db, thread, ids):
 
 def fill(crowded, alone, users):
     """Everybody talks in turn, so that a user's rows lie scattered over the tables, as they do in service."""
-    db, random = crowded.parts.db, Random(0)
+    db, random = crowded._db, Random(0)
     add_crowd(db, users - MEASURED)
     for exchange in range(EXCHANGES):
         thread, at = exchange * THREADS // EXCHANGES, (START + timedelta(days=exchange)).isoformat()
@@ -86,7 +86,7 @@ def fill(crowded, alone, users):
             db.query(f"ANALYZE {', '.join(table_sizes(db))}")
             print(f"{db.value('SELECT count(*) FROM messages'):,} messages", file=sys.stderr)
     for memory in (crowded, *alone.values()):
-        memory.parts.db.query(f"VACUUM ANALYZE {', '.join(table_sizes(memory.parts.db))}")  # as autovacuum would
+        memory._db.query(f"VACUUM ANALYZE {', '.join(table_sizes(memory._db))}")  # as autovacuum would
 
 
 def timed(times, work, *arguments, **options):
@@ -103,7 +103,7 @@ def measure(crowded, alone):
         for user, own in alone.items():
             query, found = sentence(random, 5), set()
             for side, memory in [("alone", own), ("crowded", crowded)][:: 1 if number % 2 else -1]:
-                memory.parts.threads.revise(memory.parts.threads.owner(user))  # the worker must load the user afresh
+                memory._threads.revise(memory._threads.owner(user))  # the worker must load the user afresh
                 for kind in ("Recall, user new to the worker", "Recall, user cached"):
                     found.add(timed(times[kind, side], memory.recall, user, query, max_tokens=600, now=now).text)
             assert len(found) == 1 and found != {""}, "both databases must recall the same passages"
@@ -136,7 +136,7 @@ def main():
 
         crowded, alone = new_memory(), {f"user{number}": new_memory() for number in range(MEASURED)}
         fill(crowded, alone, args.users)
-        db, sweeps = crowded.parts.db, []
+        db, sweeps = crowded._db, []
         messages, vectors = (db.value(f"SELECT count(*) FROM {table}") for table in ("messages", "vectors"))
         print(f"{messages:,} messages and {vectors:,} vectors of {db.value('SELECT count(*) FROM users'):,} users")
         print(

@@ -128,7 +128,7 @@ def faults_in(memory, returned):
         faults["threads whose state is not the end of their history"] += window != histories[thread][-len(window) :]
     memory.flush()
     unembedded = "SELECT count(*) FROM passages WHERE stop > 0 AND key NOT IN (SELECT passage FROM vectors)"
-    faults["passages with no vector"] = memory.parts.db.value(unembedded)
+    faults["passages with no vector"] = memory._db.value(unembedded)
     return faults, sum(map(len, histories.values())) - 2 * len(returned)
 
 
@@ -150,7 +150,7 @@ def main():
         returned, events = run(url, turns, args.restart)
         seconds = time.time() - began
         with Memory(url, embeddings=SyntheticVectors()) as memory:
-            db = memory.parts.db
+            db = memory._db
             faults, unreturned = faults_in(memory, returned)
             events["server restarts"] = int(db.value("SELECT date_part('epoch', pg_postmaster_start_time())") > began)
             events["replies stored by a turn that failed before it returned"] = unreturned

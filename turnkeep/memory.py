@@ -76,6 +76,10 @@ class Memory:
         except BaseException:
             db.close()
             raise
+        parts = self.parts
+        self._db, self._threads, self._archive, self._leases = db, parts.threads, parts.archive, parts.leases
+        self._recaller, self._learner, self._writer = parts.recaller, parts.learner, parts.writer
+        self._eraser, self._expiry, self._vector_upkeep = parts.eraser, parts.expiry, parts.vector_upkeep
 
     @property
     def checkpointer(self) -> BaseCheckpointSaver[Any]:
@@ -101,7 +105,7 @@ class Memory:
             parts.threads.lock_user(user_id)
             thread = parts.threads.claim(user_id, thread_id)
             rows = [row._replace(thread=thread.key) for row in rows]
-            added = parts.journal.append(thread, rows, extract=parts.learner.attached)
+            added = parts.writer.append(thread, rows, extract=parts.learner.attached)
         parts.wake(thread.owner)
         return len(added)
 
@@ -125,12 +129,14 @@ class Memory:
     def history(self, user_id: str, thread_id: str) -> list[BaseMessage]:
         """A thread's whole transcript, oldest first. Each time is in `additional_kwargs["created_at"]`."""
         thread = self._thread(user_id, thread_id)
-        return [row.to_message(dated=True) for row in self.parts.archive.standing(thread.key)] if thread else []
+        return [row.to_message(dated=True) for row in self.parts.archive.active(thread.key)] if thread else []
 
     def threads(self, user_id: str) -> list[Thread]:
         """The user's threads, most recently used first."""
         owner = self._owner(user_id)
-        described = [describe_thread(self.parts, thread) for thread in self.parts.threads.of(owner)] if owner else []
+        described = (
+            [describe_thread(self.parts, thread) for thread in self.parts.threads.for_user(owner)] if owner else []
+        )
         return [thread for thread in described if thread.message_count]
 
     def context(self, user_id: str, thread_id: str, message_id: str | None = None) -> TurnContext | None:

@@ -31,6 +31,9 @@ ROLES: dict[str, type[BaseMessage]] = {
 CREATED_AT = "created_at"
 """The key in `additional_kwargs` that carries a message's time, as ISO 8601."""
 
+ONLY_QUOTES = "turnkeep_quotes"
+"""The key in `response_metadata` of a reply that was made without a model."""
+
 
 def role_of(message: BaseMessage) -> str:
     for role, kind in ROLES.items():

@@ -13,13 +13,13 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 from langgraph.runtime import Runtime
 
-from turnkeep.archive.reconcile import Mark
+from turnkeep.archive.reconcile import ArchiveCursor
 from turnkeep.errors import missing_extra
 from turnkeep.memory import Memory
 from turnkeep.models.chat import adapted
 from turnkeep.nodes.remember import remember
 from turnkeep.nodes.respond import respond
-from turnkeep.nodes.state import MemoryState, Recollection, Update
+from turnkeep.nodes.state import MemoryState, RecalledContext, Update
 from turnkeep.nodes.summarize import summarize
 from turnkeep.nodes.threads import in_thread
 from turnkeep.nodes.trim import trim
@@ -28,7 +28,7 @@ from turnkeep.prompt.assembly import Prompt
 from turnkeep.tools import read_message
 from turnkeep.turn.identity import thread_of
 from turnkeep.turn.lock import Holds
-from turnkeep.turn.turn import Frame, Namespaces, Setup, Turn, update_to
+from turnkeep.turn.turn import AgentConfig, Namespaces, RequestOverhead, Turn, update_to
 
 try:
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -41,12 +41,12 @@ __all__ = ["MemoryMiddleware"]
 Request = TypeVar("Request")
 Result = TypeVar("Result")
 
-_BEFORE_THE_REQUEST = Frame(None, "", ())
+_BEFORE_THE_REQUEST = RequestOverhead(None, "", ())
 
 
 class _State(AgentState[Any]):
     summary: NotRequired[Annotated[str, OmitFromInput]]
-    archive_mark: NotRequired[Annotated[Mark, PrivateStateAttr]]
+    archive_mark: NotRequired[Annotated[ArchiveCursor, PrivateStateAttr]]
 
 
 class MemoryMiddleware(AgentMiddleware[_State, Any]):
@@ -65,8 +65,8 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         memory_model: BaseChatModel | EllipsisType | None = ...,
         namespaces: Namespaces = (),
     ) -> None:
-        self._setup = Setup(memory, policy, memory_model, namespaces)
-        self._holds = Holds(memory.parts.leases)
+        self._setup = AgentConfig(memory, policy, memory_model, namespaces)
+        self._holds = Holds(memory._leases)
         self._adapted: tuple[BaseChatModel, BaseChatModel] | None = None
         self.tools = [read_message(memory, policy)]
 
@@ -92,7 +92,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         hold = self._holds.current(turn.thread_id)
         responses: list[ModelResponse[Any]] = []
 
-        def answer(prompt: Prompt, recalled: Recollection) -> BaseMessage:
+        def answer(prompt: Prompt, recalled: RecalledContext) -> BaseMessage:
             system, *messages = prompt.messages
             sent = request.override(system_message=cast(SystemMessage, system), messages=cast(Any, messages))
             responses.append(handler(sent))
@@ -141,7 +141,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
     async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
         return await in_thread(partial(self.after_agent, state, runtime))
 
-    def _turn(self, frame: Frame = _BEFORE_THE_REQUEST) -> Turn:
+    def _turn(self, frame: RequestOverhead = _BEFORE_THE_REQUEST) -> Turn:
         return Turn.of(self._setup, frame, get_config())
 
     def _prepared(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
@@ -155,7 +155,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         return request.override(model=known[1], tools=[] if only_ours else request.tools)
 
 
-def _frame_of(request: ModelRequest[Any]) -> Frame:
+def _frame_of(request: ModelRequest[Any]) -> RequestOverhead:
     schemas = [convert_to_openai_tool(tool) for tool in request.tools]
     strategy = request.response_format
     for spec in getattr(strategy, "schema_specs", None) or filter(None, [getattr(strategy, "schema_spec", None)]):
@@ -166,7 +166,7 @@ def _frame_of(request: ModelRequest[Any]) -> Frame:
         and len(schemas) == len(request.tools)
     ):
         schemas.append(convert_to_openai_tool(schema))
-    return Frame(request.model, request.system_message.text if request.system_message else "", schemas)
+    return RequestOverhead(request.model, request.system_message.text if request.system_message else "", schemas)
 
 
 def _updated(state: Any, update: Update) -> MemoryState:

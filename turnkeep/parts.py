@@ -8,7 +8,7 @@ from langgraph.store.base import BaseStore
 
 from turnkeep.archive.backlog import Backlog
 from turnkeep.archive.late_indexing import LateIndexing
-from turnkeep.archive.writer import Journal
+from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.expiry import Expiry
 from turnkeep.learning.learner import Learner
@@ -43,7 +43,9 @@ class Parts:
         self.recaller = recaller
         self.vector_upkeep = recaller.upkeep if isinstance(recaller, MilvusRecaller) else None
         self.learner = Learner(db, self.store)
-        self.journal = Journal(self)
+        self.writer = TranscriptWriter(
+            threads=self.threads, archive=self.archive, recaller=recaller, learner=self.learner
+        )
         self.eraser = Eraser(self)
         self.expiry = Expiry(self, thread_ttl, fact_ttl)
         self.checkpointer = Checkpointer(self, keep_checkpoints, checkpointer)

@@ -9,6 +9,7 @@ from turnkeep.memory import Memory
 from turnkeep.policy import Policy, policy_for_run
 from turnkeep.prompt.budget import plan_budget
 from turnkeep.prompt.tokens import count_tokens, head
+from turnkeep.stores.archive import ACTIVE
 from turnkeep.turn.identity import run_options, thread_of, user_of
 
 __all__ = ["search_memory"]
@@ -29,9 +30,9 @@ def read_message(memory: Memory, policy: Policy) -> BaseTool:
     @tool(READ_TOOL, description="Read on in a shortened message.")
     def read(id: str, offset: int, config: RunnableConfig) -> str:
         options = run_options(config)
-        thread = memory.parts.threads.find(user_of(options), thread_of(config))
-        row = thread and memory.parts.archive.find(thread.key, id)
-        if not row or row.status != "standing":
+        thread = memory._threads.find(user_of(options), thread_of(config))
+        row = thread and memory._archive.find(thread.key, id)
+        if not row or row.status != ACTIVE:
             return "This thread has no message with that id."
         start = max(offset, 0)
         room = plan_budget(policy_for_run(policy, options), 0).window // 4

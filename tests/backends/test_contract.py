@@ -45,7 +45,7 @@ def test_vectors_are_stored_searched_and_forgotten(url):
         assert best(memory, "li", "puppy") == "我的狗很老了"
         assert memory.flush() and not model.embedded
         memory.forget("mei", everything=True)
-        assert memory.parts.db.value("SELECT count(*) FROM vectors") == 1
+        assert memory._db.value("SELECT count(*) FROM vectors") == 1
 
 
 def test_workers_embed_each_passage_once(url):
@@ -120,7 +120,7 @@ def test_a_slow_look_through_all_users_is_not_repeated_at_once(memory, monkeypat
         looked.set()
         return []
 
-    with closing(backlog.Backlog(SimpleNamespace(name="slow", waiting=waiting), memory.parts.leases)) as work:
+    with closing(backlog.Backlog(SimpleNamespace(name="slow", waiting=waiting), memory._leases)) as work:
         work.wake()
         looked.wait()
         time.sleep(0.5)

@@ -81,7 +81,7 @@ def test_everything_arrives_and_live_threads_go_on(source, postgres, capsys):
             say(graph, "我对什么过敏？")
             assert texts(graph.invoke(Command(resume="yes"), config("paused"))["messages"])[-2:] == ["yes", "ok"]
             tell(memory, "new", "Hello")
-            prompts.append((texts(model.requests[0]), memory.parts.threads.owner("new")))
+            prompts.append((texts(model.requests[0]), memory._threads.owner("new")))
     assert prompts[0] == prompts[1] and "花生" in str(prompts[0])
 
 

@@ -50,13 +50,13 @@ class Varied(Topics):
 def held(memory, address):
     """The keys of the passages that Milvus has vectors of."""
     with closing(Milvus(address)) as milvus, milvus.client() as client:
-        name = memory.parts.db.value("SELECT name FROM collections")
+        name = memory._db.value("SELECT name FROM collections")
         client.load_collection(name)
         return sorted(row["passage"] for row in client.query(name, "passage > 0", ["passage"]))
 
 
 def passages(memory):
-    return [key for (key,) in memory.parts.db.query("SELECT key FROM passages ORDER BY key")]
+    return [key for (key,) in memory._db.query("SELECT key FROM passages ORDER BY key")]
 
 
 def test_vectors_go_to_milvus_and_users_are_filtered_before_the_search(url, lite, monkeypatch):
@@ -72,7 +72,7 @@ def test_vectors_go_to_milvus_and_users_are_filtered_before_the_search(url, lite
         assert "train" not in memory.recall(intruder, "railway", max_tokens=500).text
         assert "dog" not in memory.recall("mei", "puppy", max_tokens=500, thread_id=f"mei: {TRAIN}").text
         assert memory.flush() and not model.embedded
-        assert held(memory, lite) == passages(memory) and not memory.parts.db.query("SELECT 1 FROM vectors")
+        assert held(memory, lite) == passages(memory) and not memory._db.query("SELECT 1 FROM vectors")
 
 
 def test_a_long_history_is_ranked_as_it_is_without_milvus(path, lite):
@@ -161,9 +161,9 @@ def test_an_index_that_is_lost_while_the_model_works_is_filled_from_the_start(ur
         def embed_documents(self, texts):
             if texts == [TRAIN]:
                 with closing(Milvus(server)) as milvus, milvus.client() as client:
-                    client.drop_collection(memory.parts.db.value("SELECT name FROM collections"))
+                    client.drop_collection(memory._db.value("SELECT name FROM collections"))
                 best(memory, "mei", "puppy")
-                memory.parts.vector_upkeep.try_now()
+                memory._vector_upkeep.try_now()
             return super().embed_documents(texts)
 
     with Memory(url, embeddings=Slow(), vector_index=server) as memory:
@@ -180,7 +180,7 @@ def test_rebuilding_keeps_the_new_vectors_even_if_they_arrive_before_the_deletio
     with Memory(url, embeddings=Topics(), vector_index=lite) as memory:
         parts = memory.parts
         with parts.db.transaction():
-            parts.journal.rebuild(owner := parts.threads.lock_user("mei"))
+            parts.writer.rebuild(owner := parts.threads.lock_user("mei"))
         parts.recaller.job.step(owner)
         assert len(held(memory, lite)) == 6
         assert memory.flush() and held(memory, lite) == passages(memory)

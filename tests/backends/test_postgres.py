@@ -14,7 +14,7 @@ from tests.backends.servers import Relay, administer, driver, rows_of, schema_of
 from tests.backends.words import SAID, Topics, tell
 from tests.fakes import StrictModel, config, say, texts
 from turnkeep import Memory, Policy, StorageError, UsageError, build_graph
-from turnkeep.forgetting.eraser import Target
+from turnkeep.forgetting.targets import Target
 
 pytestmark = pytest.mark.services
 
@@ -42,8 +42,8 @@ def until_blocked(url, work):
 @contextmanager
 def erasing(memory, text):
     """An erasure that has done its work and has yet to commit."""
-    with ThreadPoolExecutor() as others, memory.parts.db.transaction():
-        memory.parts.eraser.erase("mei", Target(text=text))
+    with ThreadPoolExecutor() as others, memory._db.transaction():
+        memory._eraser.erase("mei", Target(text=text))
         yield others.submit
 
 
@@ -89,10 +89,10 @@ def test_a_restart_between_turns_goes_unnoticed(memory, url):
 
 
 def test_a_swallowed_error_cannot_pass_for_a_commit(memory):
-    with pytest.raises(StorageError, match="nothing was written"), memory.parts.db.transaction():
+    with pytest.raises(StorageError, match="nothing was written"), memory._db.transaction():
         memory.add("mei", "t1", [("user", "Hello")])
         with suppress(StorageError):
-            memory.parts.db.query("SELECT 1 / 0")
+            memory._db.query("SELECT 1 / 0")
     assert memory.threads("mei") == []
 
 
@@ -107,10 +107,10 @@ def test_a_turn_that_starts_during_an_erasure_brings_nothing_back(memory, url):
 
 def test_a_turn_that_ends_during_an_erasure_leaves_no_tombstone(memory, url):
     say(graph_of(memory), "The code is zebra4711")
-    (lease := memory.parts.leases.lease("turn:t1")).acquire()
+    (lease := memory._leases.lease("turn:t1")).acquire()
     with erasing(memory, "zebra4711") as meanwhile:
         until_blocked(url, meanwhile(lease.release))
-    assert memory.parts.leases.tombstones("turn:t1") == []
+    assert memory._leases.pending_redactions("turn:t1") == []
 
 
 @pytest.mark.parametrize("operation", ["prune", "copy"])
@@ -126,8 +126,8 @@ def test_checkpoints_that_are_rewritten_during_an_erasure_bring_nothing_back(mem
 
 def test_a_preference_that_is_set_during_an_erasure_waits_for_it(memory, url):
     tell(memory, "mei@example.com", "Hello")
-    with ThreadPoolExecutor() as others, memory.parts.db.transaction():
-        memory.parts.threads.lock_user("mei@example.com")
+    with ThreadPoolExecutor() as others, memory._db.transaction():
+        memory._threads.lock_user("mei@example.com")
         until_blocked(url, work := others.submit(memory.set_preference, "mei@example.com", "tone", "dry"))
         assert not work.done()
     assert memory.preferences("mei@example.com") == {"tone": "dry"}
@@ -148,7 +148,7 @@ def test_one_users_writers_never_deadlock(url):
         memory.forget("mei", everything=True)
         assert memory.flush()
         for table in ("messages", "passages", "vectors", "statements", "store", "checkpoint_blobs", "tombstones"):
-            assert memory.parts.db.value(f"SELECT count(*) FROM {table}") == 0, table
+            assert memory._db.value(f"SELECT count(*) FROM {table}") == 0, table
 
 
 def test_retention_leaves_no_unused_blob(url):
@@ -156,15 +156,15 @@ def test_retention_leaves_no_unused_blob(url):
         graph, sizes = graph_of(memory), []
         for number in range(10):
             say(graph, f"Message {number}")
-            sizes.append(memory.parts.db.value("SELECT count(*) FROM checkpoint_blobs"))
+            sizes.append(memory._db.value("SELECT count(*) FROM checkpoint_blobs"))
         assert sizes[4] == sizes[9] > 0
         assert [len(state.values["messages"]) for state in graph.get_state_history(config())] == [20, 18, 16]
 
 
 def test_leases_follow_the_servers_clock(memory, monkeypatch):
-    memory.parts.leases.lease("turn:t1").acquire()
+    memory._leases.lease("turn:t1").acquire()
     monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
-    assert not memory.parts.leases.lease("turn:t1").try_acquire()
+    assert not memory._leases.lease("turn:t1").try_acquire()
 
 
 def test_forgotten_text_is_in_no_statistics_and_after_a_full_vacuum_in_no_table_file(url):
@@ -251,7 +251,7 @@ def test_another_programs_schema_and_a_newer_format_are_left_alone(url):
         Memory(url, embeddings=None)
     administer(f"DROP TABLE {schema_of(url)}.users")
     with Memory(url, embeddings=None) as memory:
-        memory.parts.db.query("INSERT INTO turnkeep_migrations VALUES (999)")
+        memory._db.query("INSERT INTO turnkeep_migrations VALUES (999)")
     with pytest.raises(StorageError, match="upgrade turnkeep"):
         Memory(url, embeddings=None)
     with pytest.raises(UsageError, match="closed"):

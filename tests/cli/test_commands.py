@@ -87,7 +87,7 @@ def test_backup_copies_a_file_that_is_in_use(run, path):
 def test_doctor_finds_and_mends_a_broken_index(run, path):
     assert run("doctor")[0] == 0
     with Memory(path, embeddings=None) as memory:
-        memory.parts.db.query("DELETE FROM passages")
+        memory._db.query("DELETE FROM passages")
     status, out, _ = run("doctor")
     assert status == 1 and "2 messages are not indexed" in out
     assert run("doctor", "--rebuild")[0] == 0 and "walrus" in run("search", "walrus")[1]

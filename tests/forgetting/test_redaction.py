@@ -1,7 +1,7 @@
 import pytest
 from langchain_core.messages import AIMessage
 
-from turnkeep.forgetting.matcher import Needles
+from turnkeep.forgetting.matcher import TextMatcher
 from turnkeep.forgetting.redaction import Redaction
 
 
@@ -22,7 +22,7 @@ from turnkeep.forgetting.redaction import Redaction
     ],
 )
 def test_a_text_is_found_however_it_is_written_and_by_its_hash_too(needle, text, left):
-    redaction = Redaction(Needles([needle]))
+    redaction = Redaction(TextMatcher([needle]))
     assert redaction.text(text) == left
     assert Redaction.from_tombstone(redaction.tombstone()).text(text) == left
     assert needle not in redaction.tombstone()
@@ -33,5 +33,5 @@ def test_a_message_keeps_its_shape_whatever_is_forgotten(needle):
     message = AIMessage(
         [{"type": "text", "text": f"a {needle}"}], tool_calls=[{"name": "lookup", "args": {}, "id": "c"}]
     )
-    redacted = Redaction(Needles([needle])).message(message)
+    redacted = Redaction(TextMatcher([needle])).message(message)
     assert redacted.text == "a […]" and redacted.tool_calls == message.tool_calls

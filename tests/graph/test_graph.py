@@ -112,7 +112,7 @@ def test_a_turns_context_is_recorded_as_references(memory):
     assert [(hit.thread_id, hit.message_id) for hit in context.hits] == [("old", "k")]
     assert 0 < context.parts["recalled"] < context.tokens <= context.budget
     assert "&lt;b&gt;kayak" in context._repr_html_()
-    assert "barn" not in repr(memory.parts.db.query("SELECT * FROM turns")) + repr(list(memory.checkpointer.list(None)))
+    assert "barn" not in repr(memory._db.query("SELECT * FROM turns")) + repr(list(memory.checkpointer.list(None)))
     memory.forget("mei", thread_id="old")
     assert memory.context("mei", "t1").hits == ()
 

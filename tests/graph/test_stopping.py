@@ -52,8 +52,8 @@ def test_collecting_a_stream_while_holding_the_database_does_not_deadlock(memory
     graph = build_graph(StrictModel(), memory)
     cycle = [read_until(graph.stream({"messages": "first"}, config()), "trim")]
     cycle.append(cycle)
-    with memory.parts.db.transaction():
-        memory.parts.threads.lock_user("mei")
+    with memory._db.transaction():
+        memory._threads.lock_user("mei")
         del cycle
         gc.collect()
     assert say(graph, "second") == "ok"

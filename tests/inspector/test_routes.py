@@ -96,8 +96,8 @@ def test_paging_both_ways_gives_each_message_once(client, memory, size):
 
 def test_a_deep_link_reads_a_page_of_rows_and_no_more(client, memory, monkeypatch):
     memory.add("mei", "t1", numbered(1000))
-    query, sizes = memory.parts.db.query, []
-    monkeypatch.setattr(memory.parts.db, "query", lambda *sql: sizes.append(len(rows := query(*sql))) or rows)
+    query, sizes = memory._db.query, []
+    monkeypatch.setattr(memory._db, "query", lambda *sql: sizes.append(len(rows := query(*sql))) or rows)
     assert "m400" in field("id", client.messages(around="m400"))
     assert PAGE < sum(sizes) < 2 * PAGE
 

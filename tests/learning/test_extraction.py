@@ -25,7 +25,7 @@ def extract(memory, monkeypatch):
             requests.append(messages)
             return reply(messages) if callable(reply) else reply
 
-        memory.parts.learner.attach(ask, tokens, limit)
+        memory._learner.attach(ask, tokens, limit)
         return requests
 
     return attach
@@ -150,7 +150,7 @@ def test_every_request_fits_and_all_of_a_long_message_is_shown(memory, extract):
 
 
 def test_a_batch_waits_until_it_is_full_or_old(memory, extract, monkeypatch):
-    job = memory.parts.learner.job
+    job = memory._learner.job
     extract("{}")
     tell(memory, *["hm"] * (extraction.BATCH - 1))
     assert not job.waiting(None, eager=False) and job.waiting(None, eager=True)

@@ -18,8 +18,8 @@ def current(memory, user="mei"):
 
 
 def prompt(memory, question="", max_tokens=400, zone=UTC, **options):
-    owner = memory.parts.threads.owner("mei")
-    return memory.parts.learner.prompt_block(owner, question, max_tokens=max_tokens, count=tokens, zone=zone, **options)
+    owner = memory._threads.owner("mei")
+    return memory._learner.prompt_block(owner, question, max_tokens=max_tokens, count=tokens, zone=zone, **options)
 
 
 def test_a_move_leaves_dated_history(memory):
@@ -65,7 +65,7 @@ def test_only_the_users_new_words_are_learned_from(memory):
     for turn in range(20):
         say(graph, "花生好吃吗", thread=f"t{turn % 3}")
     (fact,) = memory.facts("mei", history=True)
-    assert len(memory.parts.learner.sources(memory.parts.threads.owner("mei"), fact.id)) == 1
+    assert len(memory._learner.sources(memory._threads.owner("mei"), fact.id)) == 1
 
 
 def test_arrival_order_and_erased_messages_leave_no_trace(memory):
@@ -93,9 +93,9 @@ def test_arrival_order_and_erased_messages_leave_no_trace(memory):
         erased = rng.sample(messages, 4)
         memory.add(f"a{case}", f"a{case}", [message for message in messages if message not in erased])
         memory.add(user := f"b{case}", user, rng.sample(messages, len(messages)))
-        thread = memory.parts.threads.named(user)
-        keys = [memory.parts.archive.find(thread.key, message["id"]).key for message in erased]
-        memory.parts.learner.unlearn(user, thread.owner, keys)
+        thread = memory._threads.by_id(user)
+        keys = [memory._archive.find(thread.key, message["id"]).key for message in erased]
+        memory._learner.unlearn(user, thread.owner, keys)
         assert state(user) == state(f"a{case}")
 
 
@@ -166,7 +166,7 @@ def test_a_repeat_renews_a_fact(memory):
     tell(memory, "I'm a vegan")
     cutoff = datetime(2021, 1, 1, tzinfo=UTC).timestamp()
     oslo, _ = memory.facts("mei")
-    assert memory.parts.learner.expired(cutoff) == [("mei", oslo.id)]
+    assert memory._learner.expired(cutoff) == [("mei", oslo.id)]
 
 
 def test_the_block_is_dated_by_the_message_in_the_users_zone(memory):
@@ -192,14 +192,14 @@ def test_export_and_import_keep_everything_once(memory, tmp_path):
         for _ in range(2):
             other.import_file("mei", tmp_path / "mei.jsonl")
         assert other.facts("mei", history=True) == memory.facts("mei", history=True)
-        dumps = [list(each.parts.learner.dump(each.parts.threads.owner("mei"))) for each in (memory, other)]
+        dumps = [list(each._learner.dump(each._threads.owner("mei"))) for each in (memory, other)]
         assert json.loads(json.dumps(dumps[0])) == dumps[1]
 
 
 @pytest.mark.parametrize("damage", [{"kind": "other"}, {"text": None}, {"stated_at": float("nan")}, {"weight": 2**70}])
 def test_a_damaged_record_is_refused_and_nothing_is_loaded(memory, damage):
     memory.add_fact("mei", "Tall")
-    (record,) = memory.parts.learner.dump(memory.parts.threads.owner("mei"))
+    (record,) = memory._learner.dump(memory._threads.owner("mei"))
     with pytest.raises(UsageError, match="export again"):
-        memory.parts.learner.load("bob", [record, record | damage])
+        memory._learner.load("bob", [record, record | damage])
     assert not memory.facts("bob")

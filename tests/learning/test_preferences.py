@@ -72,7 +72,7 @@ def test_each_side_of_the_style_changes_alone(memory):
 def test_sources_name_their_messages(memory):
     tell(memory, "Call me Al", "a")
     tell(memory, "Call me Bert", "b")
-    sources = memory.parts.learner.preference_sources(memory.parts.threads.owner("mei"))
+    sources = memory._learner.preference_sources(memory._threads.owner("mei"))
     assert [(each.key, each.value, each.message_id) for each in sources] == [
         ("nickname", "Al", "a"),
         ("nickname", "Bert", "b"),

@@ -24,7 +24,7 @@ def everything_in(memory, url):
     """Each checkpoint and row as text, and for SQLite the files' bytes too."""
     found = [repr(list(memory.checkpointer.list(None))), repr(memory.store.search(("users",), limit=1000))]
     for table in ("users", "threads", "messages", "statements", "preference_changes", "tombstones", "turns"):
-        found.append(repr(memory.parts.db.query(f"SELECT * FROM {table}")))
+        found.append(repr(memory._db.query(f"SELECT * FROM {table}")))
     return "".join(found) + ("" if "://" in url else bytes_of(url).decode(errors="ignore"))
 
 

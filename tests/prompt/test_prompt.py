@@ -6,7 +6,7 @@ from langchain_core.messages import HumanMessage
 from tests.fakes import check_shape, request_tokens
 from tests.talk import broken_transcript, words
 from turnkeep import Policy
-from turnkeep.prompt.assembly import Material, assemble, fixed_size
+from turnkeep.prompt.assembly import PromptInputs, assemble, fixed_size
 from turnkeep.prompt.budget import plan_budget
 from turnkeep.prompt.sizes import REQUEST_FRAMING, size_of
 from turnkeep.prompt.tokens import counter_for
@@ -19,7 +19,7 @@ def test_any_material_gives_a_well_formed_request_within_any_budget():
         messages = [*broken_transcript(random, ids), HumanMessage(f"Q {words(random)}", id="q"), *live]
         total = random.choice([64, 80, 120, 200, 500, 3000])
         budget = plan_budget(Policy(max_prompt_tokens=total), fixed_size("Be kind.", 0, count))
-        material = Material("Be kind.", 0, messages, words(random), words(random), words(random), readable=True)
+        material = PromptInputs("Be kind.", 0, messages, words(random), words(random), words(random), readable=True)
         prompt = assemble(material, budget, count)
         check_shape(prompt.messages)
         assert request_tokens(prompt.messages) <= prompt.tokens <= total

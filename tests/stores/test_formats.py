@@ -35,7 +35,7 @@ def assert_whole(memory):
 def test_a_released_database_opens_whole(number, path):
     Path(path).write_bytes(gzip.decompress((FORMATS / f"{number}.db.gz").read_bytes()))
     with opened(path) as memory:
-        assert memory.parts.db.value("SELECT count(*) FROM vectors") > 10
+        assert memory._db.value("SELECT count(*) FROM vectors") > 10
         assert memory.context(USER, "talk").tokens > 0
         assert texts(memory.history("other", "theirs")) == ["I keep bees.", "ok"]
         assert_whole(memory)

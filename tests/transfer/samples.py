@@ -65,12 +65,12 @@ FORMATS = {
 
 
 def threads_of(memory, user="mei"):
-    owner = memory.parts.threads.owner(user)
-    return [] if owner is None else sorted(memory.parts.threads.of(owner))
+    owner = memory._threads.owner(user)
+    return [] if owner is None else sorted(memory._threads.for_user(owner))
 
 
 def rows_of(memory, user="mei"):
-    return [list(memory.parts.archive.standing(thread.key)) for thread in threads_of(memory, user)]
+    return [list(memory._archive.active(thread.key)) for thread in threads_of(memory, user)]
 
 
 def texts_of(memory, user="mei"):

@@ -35,10 +35,10 @@ def backup(memory, tmp_path):
         say(memory, f"Chapter {number} is about the harbour. " * 25)
     memory.forget("mei", text="zx775533")
     memory.forget("mei", message_id="result")
-    with memory.parts.db.transaction():
-        thread = memory.parts.threads.named("facts")
-        reply = list(memory.parts.archive.standing(thread.key))[1]
-        memory.parts.journal.amend(thread, [reply._replace(text="好的")], learn=True)
+    with memory._db.transaction():
+        thread = memory._threads.by_id("facts")
+        reply = list(memory._archive.active(thread.key))[1]
+        memory._writer.amend(thread, [reply._replace(text="好的")], learn=True)
     memory.store.put((*memory.namespace("mei", "notes"), "2024"), "trip", {"city": "Oslo"})
     memory.add("mei2", "theirs", chat("private"))
     memory.store.put(memory.namespace("mei2", "prefs"), "nickname", {"data": "private"})
@@ -131,7 +131,7 @@ def test_a_damaged_or_newer_export_restores_nothing(backup, other):
         backup.write_text(lines(changed), encoding="utf-8")
         with pytest.raises(UsageError, match=f"{cause}.*Nothing was imported"):
             import_file(other.parts, "mei", backup)
-    assert other.parts.threads.owner("mei") is None
+    assert other._threads.owner("mei") is None
 
 
 def test_expired_threads_are_not_exported(tmp_path):
@@ -161,7 +161,7 @@ def test_a_failed_export_leaves_the_earlier_file(memory, tmp_path, monkeypatch):
     memory.add("mei", "t", chat("hello"))
     (folder := tmp_path / "exports").mkdir()
     earlier = exported(memory, folder / "out")
-    monkeypatch.setattr(memory.parts.learner, "dump", fail)
+    monkeypatch.setattr(memory._learner, "dump", fail)
     with pytest.raises(StorageError, match="No space left"):
         exported(memory, folder / "out")
     assert [file.read_text(encoding="utf-8") for file in folder.iterdir()] == [earlier]

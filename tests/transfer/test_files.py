@@ -122,7 +122,7 @@ def test_a_broken_file_is_named_with_the_place_and_the_cause(memory, load, conte
     with pytest.raises(UsageError, match=f"file0.*{BROKEN[content]}.*Nothing was imported") as error:
         load(content)
     assert "\n" not in str(error.value)
-    assert memory.parts.threads.owner("mei") is None
+    assert memory._threads.owner("mei") is None
 
 
 def test_a_missing_file_and_a_folder(memory, tmp_path):
@@ -140,7 +140,7 @@ def test_a_cut_file_keeps_whole_threads_and_is_resumed(memory, load):
 
 
 def test_a_failure_while_storing_leaves_no_half_thread(memory, load, monkeypatch):
-    append, calls = memory.parts.journal.append, Counter()
+    append, calls = memory._writer.append, Counter()
 
     def fail_the_second(*given, **options):
         calls["append"] += 1
@@ -148,7 +148,7 @@ def test_a_failure_while_storing_leaves_no_half_thread(memory, load, monkeypatch
             raise StorageError("the disk is full")
         return append(*given, **options)
 
-    monkeypatch.setattr(memory.parts.journal, "append", fail_the_second)
+    monkeypatch.setattr(memory._writer, "append", fail_the_second)
     with pytest.raises(StorageError, match="Nothing was imported"):
         load(chat(*["ok"] * 150))
     assert texts_of(memory) == []

@@ -167,4 +167,4 @@ def test_what_python_and_javascript_really_write_is_read(memory, load):
 
 @pytest.mark.parametrize("content", ["[]", "{}"])
 def test_a_history_with_no_messages_yet_leaves_no_trace(memory, load, content):
-    assert (load(content).format, memory.parts.threads.owner("mei")) == ("empty", None)
+    assert (load(content).format, memory._threads.owner("mei")) == ("empty", None)

@@ -36,7 +36,7 @@ def interrupted(load, monkeypatch, every_thread_is_long):
 
 
 def passages(memory):
-    return memory.parts.db.value("SELECT count(*) FROM passages")
+    return memory._db.value("SELECT count(*) FROM passages")
 
 
 def test_the_result_is_that_of_a_short_thread(memory, load, request, tmp_path):

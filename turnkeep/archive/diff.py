@@ -6,7 +6,7 @@ from typing import Literal
 from langchain_core.messages import BaseMessage
 
 from turnkeep.messages import checked_message
-from turnkeep.stores.archive import Archive, StoredMessage
+from turnkeep.stores.archive import ACTIVE, REPLACED, Archive, StoredMessage
 
 Cause = Literal["turn", "fork", "edit"]
 """After a `fork` from a chosen checkpoint or an `edit` of the state, what the state lacks no longer stands."""
@@ -14,24 +14,24 @@ Cause = Literal["turn", "fork", "edit"]
 
 def new_version(row: StoredMessage, message: BaseMessage, cause: Cause, *, is_input: bool) -> StoredMessage | None:
     """The row as the state would have it, if that is a change. No stale state undoes an erasure."""
-    if row.status == "erased" or (row.status == "retired" and cause == "turn" and not is_input):
+    if row.status == "erased" or (row.status == REPLACED and cause == "turn" and not is_input):
         return None
     if (cause == "edit" or not row.redacted) and not row.says(message):
         edited = StoredMessage.of(checked_message(message), row.thread)
         return edited._replace(key=row.key, created_at=row.created_at, from_turn=row.from_turn)
-    return row._replace(status="standing") if row.status == "retired" else None
+    return row._replace(status=ACTIVE) if row.status == REPLACED else None
 
 
 def switched_branch(archive: Archive, first: StoredMessage) -> list[StoredMessage]:
     """The changes before a window whose `first` message stands again: its ancestors do too, and their rivals go."""
     ancestors, parent = {}, archive.parent(first)
-    while parent and parent.status != "standing":
+    while parent and parent.status != ACTIVE:
         ancestors[parent.key] = parent
         parent = archive.parent(parent)
-    rivals = archive.standing(first.thread, parent.key + 1 if parent else 0, first.key)
+    rivals = archive.active(first.thread, parent.key + 1 if parent else 0, first.key)
     return [
-        *(row._replace(status="standing") for row in reversed(ancestors.values()) if row.status == "retired"),
-        *(row._replace(status="retired") for row in rivals if row.from_turn),
+        *(row._replace(status=ACTIVE) for row in reversed(ancestors.values()) if row.status == REPLACED),
+        *(row._replace(status=REPLACED) for row in rivals if row.from_turn),
     ]
 
 

@@ -47,7 +47,7 @@ class LateIndexing:
         for are_instructions, run in groupby(rows, lambda row: row.role == "system"):
             for batch in batches(run):
                 if are_instructions:  # nothing derives from these, but the journal keeps track of them
-                    count += len(parts.journal.append(thread, batch))
+                    count += len(parts.writer.append(thread, batch))
                 elif added := parts.archive.insert(batch):
                     times = [row.created_at for row in added]
                     parts.threads.note_messages(thread, min(times), max(times))
@@ -68,7 +68,7 @@ class LateIndexing:
             sql = """SELECT last_message, next_message, thread, learn FROM unindexed_runs WHERE owner = ?
                 ORDER BY last_message LIMIT 1"""
             for last, start, thread_key, learn in db.query(sql, owner):
-                thread = self._parts.threads.keyed(thread_key)
+                thread = self._parts.threads.by_key(thread_key)
                 if thread and (start := self._index(thread, start, last, bool(learn))) <= last:
                     db.query("UPDATE unindexed_runs SET next_message = ? WHERE last_message = ?", start, last)
                 else:
@@ -78,7 +78,7 @@ class LateIndexing:
     def _index(self, thread: StoredThread, start: int, last: int, learn: bool) -> int:
         """Returns the key to go on from. Rows are read only now, so what was forgotten meanwhile stays so."""
         parts, deadline = self._parts, time.monotonic() + _STEP_SECONDS
-        for batch in batches(parts.archive.standing(thread.key, start, last + 1, page=20)):
+        for batch in batches(parts.archive.active(thread.key, start, last + 1, page=20)):
             sql = f"SELECT message FROM passages WHERE message IN {among(row.key for row in batch)}"
             done = {key for (key,) in parts.db.query(sql)}  # by an edit, an erasure or a rebuild
             original = [row for row in batch if is_original(row)]

@@ -36,12 +36,12 @@ def describe_turn(parts: "Parts", thread: StoredThread, message_id: str | None) 
 
 def _hit(parts: "Parts", kind: Any, key: int, start: int, stop: int, score: float) -> Hit | None:
     if kind == "summary":
-        if not (thread := parts.threads.keyed(key)) or not thread.summary:
+        if not (thread := parts.threads.by_key(key)) or not thread.summary:
             return None
         at, span = moment(thread.updated_at), (0, len(thread.summary))
         return Hit(kind, thread.id, None, "summary", None, at, thread.summary, score, key, span)
-    for row in parts.archive.keyed([key]):
-        if row.status != "erased" and (thread := parts.threads.keyed(row.thread)):
+    for row in parts.archive.by_keys([key]):
+        if row.status != "erased" and (thread := parts.threads.by_key(row.thread)):
             text = row.text[start:stop]
             return Hit(kind, thread.id, row.id, row.role, row.name, row.written, text, score, key, (start, stop))
     return None

@@ -13,13 +13,13 @@ from langchain_core.messages import BaseMessage
 from typing_extensions import TypedDict
 
 from turnkeep.archive.diff import Cause, is_resent, new_version, passed_over, switched_branch
-from turnkeep.archive.writer import retired_version
+from turnkeep.archive.writer import replaced_version
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.redaction import Redaction
 from turnkeep.limits import MAX_TEXT_CHARACTERS
 from turnkeep.messages import checked_message, text_of
 from turnkeep.prompt.excerpts import BRIEF_MARK
-from turnkeep.stores.archive import StoredMessage
+from turnkeep.stores.archive import ACTIVE, REPLACED, StoredMessage
 from turnkeep.stores.threads import StoredThread
 
 if TYPE_CHECKING:
@@ -27,13 +27,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("turnkeep")
 
-MARK = "archive_mark"
+CURSOR = "archive_mark"
 WHOLE_THREAD = "*"
 """The tombstone of a forgotten thread."""
 
 
-class Mark(TypedDict):
-    """Where a state stood in the archive. It held every standing message with a key from `start` to `seen`."""
+class ArchiveCursor(TypedDict):
+    """Where a state stood in the archive. It held every active message with a key from `start` to `seen`."""
 
     thread: int
     start: int
@@ -48,9 +48,11 @@ class Window:
     keys: list[int]
 
     @property
-    def mark(self) -> Mark:
+    def mark(self) -> ArchiveCursor:
         last = self.messages[-1].id if self.messages else None
-        return Mark(thread=self.thread.key, start=self.thread.window_start, seen=max(self.keys, default=0), id=last)
+        return ArchiveCursor(
+            thread=self.thread.key, start=self.thread.window_start, seen=max(self.keys, default=0), id=last
+        )
 
 
 def turn_lease(thread_id: str) -> str:
@@ -59,7 +61,7 @@ def turn_lease(thread_id: str) -> str:
 
 def redactions_in_flight(parts: "Parts", thread_id: str) -> list[Redaction] | None:
     """What was forgotten while the thread's current turn ran; None if that was the thread itself."""
-    tombstones = parts.leases.tombstones(turn_lease(thread_id))
+    tombstones = parts.leases.pending_redactions(turn_lease(thread_id))
     return None if WHOLE_THREAD in tombstones else [Redaction.from_tombstone(each) for each in tombstones]
 
 
@@ -67,7 +69,7 @@ def reconcile(
     parts: "Parts",
     thread_key: int,
     state: Sequence[BaseMessage],
-    mark: Mark | None,
+    mark: ArchiveCursor | None,
     *,
     cause: Cause = "turn",
     learn: bool,
@@ -96,22 +98,22 @@ def reconcile(
                 new += _admitted(message, is_last=position == len(messages) - 1)
             elif version := new_version(row, message, cause, is_input=position >= marked):
                 amended.append(version)
-                if row.key == thread.window_start and row.status == "retired":
+                if row.key == thread.window_start and row.status == REPLACED:
                     amended += switched_branch(parts.archive, row)
         if messages and cause == "turn" and (early := passed_over(messages[-1], rows)):
-            amended.append(retired_version(early))
+            amended.append(replaced_version(early))
             del rows[early.id]
             new.append(checked_message(messages[-1]))
         if amended:
-            parts.journal.amend(thread, amended, learn=learn)
+            parts.writer.amend(thread, amended, learn=learn)
             rows |= {row.id: row for row in amended}
-        if is_resent(parts.archive, new, [row for row in rows.values() if row.status == "standing"]):
+        if is_resent(parts.archive, new, [row for row in rows.values() if row.status == ACTIVE]):
             new = []
         fresh = [StoredMessage.of(message, thread.key, from_turn=True) for message in new]
-        added = parts.journal.append(thread, fresh, learn=learn, extract=extract)
+        added = parts.writer.append(thread, fresh, learn=learn, extract=extract)
 
         if amended or any(row.role == "system" for row in added):
-            thread = parts.threads.keyed(thread.key) or thread
+            thread = parts.threads.by_key(thread.key) or thread
             current = _window_rows(parts, thread)
         else:
             current = [
@@ -122,12 +124,14 @@ def reconcile(
         return Window(thread, shown, [row.key for row in current])
 
 
-def append_reply(parts: "Parts", thread: StoredThread, mark: Mark, reply: BaseMessage) -> Mark | None:
+def append_reply(parts: "Parts", thread: StoredThread, mark: ArchiveCursor, reply: BaseMessage) -> ArchiveCursor | None:
     """`reconcile` for a state that only gained a checked reply. None if the archive has moved since the `mark`."""
-    stands = (thread.key, thread.window_start, parts.archive.last_standing(thread.key))
-    if stands != (mark["thread"], mark["start"], mark["seen"]) or parts.leases.tombstones(turn_lease(thread.id)):
+    stands = (thread.key, thread.window_start, parts.archive.last_active(thread.key))
+    if stands != (mark["thread"], mark["start"], mark["seen"]) or parts.leases.pending_redactions(
+        turn_lease(thread.id)
+    ):
         return None
-    added = parts.journal.append(thread, [StoredMessage.of(reply, thread.key, from_turn=True)])
+    added = parts.writer.append(thread, [StoredMessage.of(reply, thread.key, from_turn=True)])
     return {**mark, "seen": added[0].key, "id": reply.id} if added else None
 
 
@@ -150,10 +154,10 @@ def _clipped(message: BaseMessage) -> BaseMessage:
 
 
 def _window_rows(parts: "Parts", thread: StoredThread) -> list[StoredMessage]:
-    return [*parts.journal.instructions(thread), *parts.archive.standing(thread.key, thread.window_start)]
+    return [*parts.writer.instructions(thread), *parts.archive.active(thread.key, thread.window_start)]
 
 
-def _marked_length(messages: Sequence[BaseMessage], mark: Mark | None) -> int:
+def _marked_length(messages: Sequence[BaseMessage], mark: ArchiveCursor | None) -> int:
     """How many of the messages were already there when the mark was made."""
     ids = [message.id for message in messages]
     return ids.index(mark["id"]) + 1 if mark and mark["id"] in ids else 0
@@ -164,7 +168,7 @@ def _missing_from(
     thread: StoredThread,
     messages: Sequence[BaseMessage],
     rows: dict[str, StoredMessage],
-    mark: Mark | None,
+    mark: ArchiveCursor | None,
     cause: Cause,
 ) -> tuple[StoredThread, list[StoredMessage]]:
     """Retire the messages that were taken out of the state on purpose."""
@@ -184,4 +188,4 @@ def _missing_from(
         start = min(oldest_held or mark["seen"] + 1, mark["seen"] + 1)
         thread = parts.threads.update(thread, window_start=max(start, thread.window_start))
         removed = [row for row in removed if row.key >= start]
-    return thread, [row._replace(status="retired") for row in removed]
+    return thread, [row._replace(status=REPLACED) for row in removed]

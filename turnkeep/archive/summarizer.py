@@ -7,8 +7,8 @@ from itertools import chain, islice
 
 from langchain_core.messages import BaseMessage
 
-from turnkeep.archive.summary import Said, bounded, pieces, summary_request, with_extracts
-from turnkeep.archive.writer import said_in
+from turnkeep.archive.summary import SummaryLine, bounded, pieces, summary_request, with_extracts
+from turnkeep.archive.writer import summary_lines
 from turnkeep.models.failures import explain, is_overflow
 from turnkeep.parts import Parts
 from turnkeep.prompt.sizes import REQUEST_FRAMING, size_of
@@ -33,12 +33,12 @@ class Summarizer:
     def fold(self, thread_key: int, max_tokens: int, count: Count, request_tokens: int, request_count: Count) -> str:
         """Bring the summary up to the window's start, and return it. A failing model never fails this."""
         parts = self._parts
-        if not (thread := parts.threads.keyed(thread_key)):
+        if not (thread := parts.threads.by_key(thread_key)):
             return ""
         revision = parts.threads.revision(thread.owner)
-        if not (thread := parts.threads.keyed(thread_key)):  # read after the revision, so it is no older
+        if not (thread := parts.threads.by_key(thread_key)):  # read after the revision, so it is no older
             return ""
-        settled, before, end = thread.settled_summary, thread.settled_before, thread.window_start
+        settled, before, end = thread.model_summary, thread.model_summary_end, thread.window_start
         if self._ask and time.monotonic() >= self._paused_until:
             limit = min(max_tokens, request_tokens // 3)
             settled, before = self._ask_in_pieces(thread, limit, request_tokens, request_count)
@@ -54,12 +54,12 @@ class Summarizer:
                 return ""
             if parts.threads.revision(thread.owner) != revision:  # something was forgotten meanwhile
                 return thread.summary
-            return parts.journal.set_summary(thread, summary, settled=settled, before=before).summary
+            return parts.writer.set_summary(thread, summary, settled=settled, before=before).summary
 
     def _ask_in_pieces(self, thread: StoredThread, limit: int, request_tokens: int, count: Count) -> tuple[str, int]:
         """The summary as far as the model got, and the first key that it does not cover."""
         assert self._ask
-        summary, before = bounded(thread.settled_summary, limit, count), thread.settled_before
+        summary, before = bounded(thread.model_summary, limit, count), thread.model_summary_end
         said = iter(self._said(thread, before))
         sample = list(islice(said, 40))
         chinese = is_chinese(" ".join(each.text[:200] for each in sample if each.role == "user") or summary)
@@ -74,7 +74,7 @@ class Summarizer:
                 answer = self._ask(summary_request(summary, piece.lines, limit, chinese=chinese))
             except Exception as error:
                 if is_overflow(error) and room >= 8 * _LEAST_PIECE:
-                    rest = thread._replace(settled_summary=summary, settled_before=before)
+                    rest = thread._replace(model_summary=summary, model_summary_end=before)
                     return self._ask_in_pieces(rest, min(limit, request_tokens // 6), request_tokens // 2, count)
                 log.warning("summarising failed and will be retried: %s", explain(error))
                 if (wasted := time.monotonic() - started) > _SLOW_FAILURE_SECONDS:
@@ -85,5 +85,5 @@ class Summarizer:
                 return summary, before
         return summary, thread.window_start
 
-    def _said(self, thread: StoredThread, start: int) -> Iterable[Said]:
-        return said_in(self._parts.archive.standing(thread.key, start, thread.window_start))
+    def _said(self, thread: StoredThread, start: int) -> Iterable[SummaryLine]:
+        return summary_lines(self._parts.archive.active(thread.key, start, thread.window_start))

@@ -29,7 +29,7 @@ _SPECIFIC = re.compile(r"\d|(?<=[a-z,] )[A-Z][a-z]|[《「“]")
 _WORD = re.compile(r"[\u3400-\u9fff]{1,2}|\w{3,}")
 
 
-class Said(NamedTuple):
+class SummaryLine(NamedTuple):
     key: int
     role: str
     date: str
@@ -48,7 +48,7 @@ def summary_request(summary: str, lines: Sequence[str], max_tokens: int, *, chin
     return [SystemMessage(instructions), HumanMessage(material)]
 
 
-def pieces(said: Iterable[Said], room: int, count: Count) -> Iterator[Piece]:
+def pieces(said: Iterable[SummaryLine], room: int, count: Count) -> Iterator[Piece]:
     """The messages as lines, in groups of at most `room` tokens. A long message runs over several."""
     lines: list[str] = []
     used = before = 0
@@ -88,7 +88,7 @@ def bounded(summary: str, max_tokens: int, count: Count) -> str:
     return _best(sentences(summary), max_tokens, count) or head(summary, max_tokens, count)
 
 
-def with_extracts(summary: str, said: Iterable[Said], max_tokens: int, count: Count) -> str:
+def with_extracts(summary: str, said: Iterable[SummaryLine], max_tokens: int, count: Count) -> str:
     """Roll the most telling sentences of the messages into a summary, word for word."""
     lines = sentences(summary)
     for message in said:

@@ -3,16 +3,13 @@
 import uuid
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
-from turnkeep.archive.summary import Said, with_extracts
+from turnkeep.archive.summary import SummaryLine, with_extracts
+from turnkeep.learning.learner import Learner
 from turnkeep.prompt.tokens import count_tokens
-from turnkeep.stores.archive import StoredMessage
-from turnkeep.stores.threads import StoredThread
-from turnkeep.turn.keyless import only_quotes
-
-if TYPE_CHECKING:
-    from turnkeep.parts import Parts
+from turnkeep.recall.recaller import Recaller
+from turnkeep.stores.archive import ACTIVE, REPLACED, Archive, StoredMessage
+from turnkeep.stores.threads import StoredThread, Threads
 
 READ_TOOL = "read_message"
 SEARCH_TOOL = "search_memory"
@@ -22,105 +19,104 @@ VERSION_MARK = "~was~"
 
 def is_original(row: StoredMessage) -> bool:
     """Whether a message says something, rather than instructing the model or repeating the memory."""
-    repeats = (row.role == "tool" and row.name in (READ_TOOL, SEARCH_TOOL)) or only_quotes(row.extra)
-    return row.status == "standing" and row.role != "system" and not repeats
+    repeats = (row.role == "tool" and row.name in (READ_TOOL, SEARCH_TOOL)) or row.only_quotes
+    return row.status == ACTIVE and row.role != "system" and not repeats
 
 
-def retired_version(row: StoredMessage) -> StoredMessage:
+def replaced_version(row: StoredMessage) -> StoredMessage:
     """The row out of the way, leaving its id free."""
-    return row._replace(id=f"{row.id}{VERSION_MARK}{uuid.uuid4().hex[:8]}", status="retired")
+    return row._replace(id=f"{row.id}{VERSION_MARK}{uuid.uuid4().hex[:8]}", status=REPLACED)
 
 
-def said_in(rows: Iterable[StoredMessage]) -> Iterable[Said]:
-    return (Said(row.key, row.role, f"{row.written:%Y-%m-%d}", row.text) for row in rows if is_original(row))
+def summary_lines(rows: Iterable[StoredMessage]) -> Iterable[SummaryLine]:
+    return (SummaryLine(row.key, row.role, f"{row.written:%Y-%m-%d}", row.text) for row in rows if is_original(row))
 
 
-class Journal:
+class TranscriptWriter:
     """Call these inside a transaction that has locked the thread's owner."""
 
-    def __init__(self, parts: "Parts") -> None:
-        self._parts = parts
+    def __init__(self, *, threads: Threads, archive: Archive, recaller: Recaller, learner: Learner) -> None:
+        self._threads, self._archive, self._recaller, self._learner = threads, archive, recaller, learner
 
     def append(
         self, thread: StoredThread, rows: Iterable[StoredMessage], *, learn: bool = True, extract: bool = False
     ) -> list[StoredMessage]:
         """Store, index and learn from the rows that are new to the thread, and return those."""
-        added = self._parts.archive.insert(rows)
+        added = self._archive.insert(rows)
         if added:
             times = [row.created_at for row in added]
-            self._parts.threads.note_messages(thread, min(times), max(times))
+            self._threads.note_messages(thread, min(times), max(times))
             if first := _start_of_last_instructions(added):
-                self._parts.threads.update(thread, instructions=first)
+                self._threads.update(thread, instructions=first)
             self._derive(thread, added, learn=learn, extract=extract)
         return added
 
     def copy(self, source: StoredThread, target: StoredThread) -> None:
-        rows = list(self._parts.archive.standing(source.key))
+        rows = list(self._archive.active(source.key))
         added = self.append(target, [row._replace(thread=target.key) for row in rows], learn=False)
         keys = {row.id: row.key for row in added}
 
         def moved(key: int) -> int:
             return next((keys.get(row.id, 0) for row in rows if row.key >= key), 0) if key else 0
 
-        target = self._parts.threads.update(target, window_start=moved(source.window_start))
-        self.set_summary(target, source.summary, settled=source.settled_summary, before=moved(source.settled_before))
+        target = self._threads.update(target, window_start=moved(source.window_start))
+        self.set_summary(target, source.summary, settled=source.model_summary, before=moved(source.model_summary_end))
 
     def instructions(self, thread: StoredThread) -> list[StoredMessage]:
         """The thread's newest run of system messages, where it lies before the window."""
         if not 0 < thread.instructions < thread.window_start:
             return []
-        rows = self._parts.archive.standing(thread.key, thread.instructions, thread.window_start, page=4)
+        rows = self._archive.active(thread.key, thread.instructions, thread.window_start, page=4)
         return list(takewhile(lambda row: row.role == "system", rows))
 
     def amend(self, thread: StoredThread, rows: Sequence[StoredMessage], *, learn: bool) -> None:
         """Put new versions in the place of stored rows: edited, retired, or standing again."""
-        parts, keys = self._parts, [row.key for row in rows]
+        keys = [row.key for row in rows]
         new_versions = {row.key: row for row in rows}
-        for old in parts.archive.keyed(keys):
+        for old in self._archive.by_keys(keys):
             new = new_versions[old.key]
             if (old.text, old.extra) != (new.text, new.extra):  # an edit loses nothing either
-                parts.archive.insert([retired_version(old)])
-            parts.archive.replace(new)
-        parts.recaller.drop_messages(thread.owner, keys)
-        parts.learner.unlearn(thread.user_id, thread.owner, keys)
-        parts.threads.revise(thread.owner)
-        self._derive(thread, rows, learn=learn, extract=learn and parts.learner.attached)
-        if thread.summary and min(keys) < max(thread.window_start, thread.settled_before):
-            self.unsettle_summary(thread)
+                self._archive.insert([replaced_version(old)])
+            self._archive.replace(new)
+        self._recaller.drop_messages(thread.owner, keys)
+        self._learner.unlearn(thread.user_id, thread.owner, keys)
+        self._threads.revise(thread.owner)
+        self._derive(thread, rows, learn=learn, extract=learn and self._learner.attached)
+        if thread.summary and min(keys) < max(thread.window_start, thread.model_summary_end):
+            self.discard_summary(thread)
 
     def set_summary(self, thread: StoredThread, summary: str, *, settled: str, before: int) -> StoredThread:
         changed = summary != thread.summary
-        thread = self._parts.threads.update(thread, summary=summary, settled_summary=settled, settled_before=before)
+        thread = self._threads.update(thread, summary=summary, model_summary=settled, model_summary_end=before)
         if changed:
-            self._parts.recaller.index_summary(thread)
+            self._recaller.index_summary(thread)
         return thread
 
-    def unsettle_summary(self, thread: StoredThread) -> StoredThread:
+    def discard_summary(self, thread: StoredThread) -> StoredThread:
         """Drop a summary that may paraphrase what no longer stands. Extracts serve until the next turn writes anew."""
-        said = said_in(self._parts.archive.standing(thread.key, end=thread.window_start))
+        said = summary_lines(self._archive.active(thread.key, end=thread.window_start))
         extracts = with_extracts("", said, max(count_tokens(thread.summary), 200), count_tokens)
         return self.set_summary(thread, extracts, settled="", before=0)
 
     def rebuild(self, owner: int) -> None:
         """Index a user's archive and summaries again, from nothing."""
-        parts = self._parts
-        parts.recaller.clear(owner)
-        for thread in parts.threads.of(owner):
-            self._derive(thread, list(parts.archive.standing(thread.key)), learn=False, extract=False)
-            parts.recaller.index_summary(thread)
-        parts.threads.revise(owner)
+        self._recaller.clear(owner)
+        for thread in self._threads.for_user(owner):
+            self._derive(thread, list(self._archive.active(thread.key)), learn=False, extract=False)
+            self._recaller.index_summary(thread)
+        self._threads.revise(owner)
 
     def _derive(self, thread: StoredThread, rows: Sequence[StoredMessage], *, learn: bool, extract: bool) -> None:
         original = [row for row in rows if is_original(row)]
-        self._parts.recaller.index_messages(thread.owner, original)
+        self._recaller.index_messages(thread.owner, original)
         if learn and (own_words := [row for row in original if row.role == "user"]):
-            self._parts.learner.learn(thread, own_words, extract=extract)
+            self._learner.learn(thread, own_words, extract=extract)
 
 
 def _start_of_last_instructions(rows: Sequence[StoredMessage]) -> int | None:
     start, in_run = None, False
     for row in rows:
-        is_instruction = row.role == "system" and row.status == "standing"
+        is_instruction = row.role == "system" and row.status == ACTIVE
         if is_instruction and not in_run:
             start = row.key
         in_run = is_instruction

@@ -83,7 +83,7 @@ def _database(parts: Parts) -> str:
 def _index(parts: Parts) -> str:
     sql = """SELECT key FROM messages m WHERE status = 'standing' AND role <> 'system' AND text <> ''
         AND NOT EXISTS (SELECT 1 FROM passages WHERE message = m.key)"""
-    rows = parts.archive.keyed(key for (key,) in parts.db.query(sql))
+    rows = parts.archive.by_keys(key for (key,) in parts.db.query(sql))
     if missing := sum(is_original(row) and any(map(str.isalnum, row.text)) for row in rows):
         raise StorageError(f"{missing:,} messages are not indexed: run `turnkeep doctor --rebuild`")
     waiting = parts.recaller.job.waiting(None, eager=True) if parts.recaller.job else []
@@ -96,7 +96,7 @@ def _rebuild(memory: Memory) -> str:
     for owner in tqdm(owners, desc="Indexing", unit="user", leave=False, disable=not sys.stderr.isatty()):
         with parts.db.transaction():
             if parts.threads.lock_owner(owner) is not None:
-                parts.journal.rebuild(owner)
+                parts.writer.rebuild(owner)
     if not memory.flush():
         raise ModelError("keywords are rebuilt, but embedding keeps failing: it goes on in the next chat")
     return "the indexes are rebuilt from the archive"

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from turnkeep.archive.writer import SEARCH_TOOL
 from turnkeep.forgetting.echoes import distinctive_parts, is_common
-from turnkeep.forgetting.eraser import Target
-from turnkeep.forgetting.matcher import Needles, folded
+from turnkeep.forgetting.matcher import TextMatcher, folded
 from turnkeep.forgetting.redaction import Redaction
+from turnkeep.forgetting.targets import Target
 from turnkeep.learning.rules.reader import claim_of
 from turnkeep.results import Fact
 from turnkeep.stores.archive import StoredMessage
@@ -22,7 +22,7 @@ def redaction_for(
     parts: "Parts", owner: int, target: Target, doomed: Sequence[StoredMessage], facts: Sequence[Fact]
 ) -> Redaction:
     """`doomed` are the messages that go whole, and `facts` all the user's facts."""
-    threads = parts.threads.of(owner)
+    threads = parts.threads.for_user(owner)
     everywhere = [target.text] if target.text else []
     first_said: dict[str, int] = {}
     if target.text and len(sentences(target.text)) > 1:  # recall may have repeated it a sentence at a time
@@ -46,17 +46,17 @@ def redaction_for(
         values |= named - first_said.keys()
         first_said |= dict.fromkeys(named | _spellings([fact.text]), min((key for key, _ in sources), default=0))
 
-    spared, candidates, echoes = Needles(everywhere), Needles(first_said, whole_words=True), set(first_said)
+    spared, candidates, echoes = TextMatcher(everywhere), TextMatcher(first_said, whole_words=True), set(first_said)
     for row in _survivors(parts, threads, doomed_keys) if echoes else ():
         # What the user also said elsewhere, or what was said before, did not come from the erased words.
         found = candidates.found_in(spared.cut_from(row.text))
         echoes -= {text for text in found if row.role == "user" or row.key < first_said.get(text, 0)}
     mentions = {text for text in echoes if text in values or is_common(text)}
-    return Redaction(spared, Needles(echoes - mentions, whole_words=True), Needles(mentions, whole_words=True))
+    return Redaction(spared, TextMatcher(echoes - mentions, whole_words=True), TextMatcher(mentions, whole_words=True))
 
 
 def _spellings(texts: Iterable[str]) -> set[str]:
-    return Needles(texts).texts
+    return TextMatcher(texts).texts
 
 
 def _survivors(parts: "Parts", threads: Sequence[StoredThread], doomed: set[int]) -> Iterator[StoredMessage]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +11,13 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.store.base import BaseStore, Item
 from langgraph.store.memory import InMemoryStore
 
-from turnkeep.archive.reconcile import MARK, WHOLE_THREAD, turn_lease
+from turnkeep.archive.reconcile import CURSOR, WHOLE_THREAD, turn_lease
 from turnkeep.archive.summary import without_extracts
 from turnkeep.archive.writer import is_original
 from turnkeep.forgetting.derived import redaction_for
-from turnkeep.forgetting.matcher import Needles
+from turnkeep.forgetting.matcher import TextMatcher
 from turnkeep.forgetting.redaction import Redaction
+from turnkeep.forgetting.targets import Target
 from turnkeep.learning.learner import Learner
 from turnkeep.results import ErasedMessage, Erasure
 from turnkeep.stores.archive import StoredMessage
@@ -25,15 +26,6 @@ from turnkeep.stores.threads import StoredThread
 
 if TYPE_CHECKING:
     from turnkeep.parts import Parts
-
-
-@dataclass(frozen=True)
-class Target:
-    text: str | None = None
-    fact_ids: Sequence[str] = ()
-    message_keys: Sequence[int] = ()
-    thread_keys: Sequence[int] = ()
-    everything: bool = False
 
 
 class _Rehearsed(Exception):
@@ -62,16 +54,16 @@ class Eraser:
         for item in items_under(self._parts.store, user_namespace(user_id)):
             store.put(item.namespace, item.key, item.value)
         with suppress(_Rehearsed), self._parts.db.transaction():
-            erasure = _Pass(self._parts, user_id, target, store, rehearsal=True).run()
+            erasure = ForgetRun(self._parts, user_id, target, store, rehearsal=True).run()
             raise _Rehearsed
         return erasure
 
     def erase(self, user_id: str, target: Target) -> Erasure:
         with self._parts.db.transaction():
-            return _Pass(self._parts, user_id, target, self._parts.store, rehearsal=False).run()
+            return ForgetRun(self._parts, user_id, target, self._parts.store, rehearsal=False).run()
 
 
-class _Pass:
+class ForgetRun:
     """One erasure, in one transaction."""
 
     def __init__(self, parts: "Parts", user_id: str, target: Target, store: BaseStore, *, rehearsal: bool) -> None:
@@ -85,14 +77,14 @@ class _Pass:
     def run(self) -> Erasure:
         parts, owner, target, learner = self._parts, self._owner, self._target, self._learner
         facts, items = learner.facts(owner, history=True), self._items()
-        threads = parts.threads.of(owner)
+        threads = parts.threads.for_user(owner)
         whole = [thread for thread in threads if target.everything or thread.key in target.thread_keys]
         doomed = [row for thread in whole for row in parts.archive.everything(thread.key)]
-        doomed += parts.archive.keyed(target.message_keys)
+        doomed += parts.archive.by_keys(target.message_keys)
         redaction = Redaction() if target.everything else redaction_for(parts, owner, target, doomed, facts)
         paraphrased = {key for fact_id in target.fact_ids for key, _ in learner.sources(owner, fact_id)}
 
-        source_threads = {row.thread for row in (*doomed, *parts.archive.keyed(paraphrased))}
+        source_threads = {row.thread for row in (*doomed, *parts.archive.by_keys(paraphrased))}
         thread_ids = {thread.key: thread.id for thread in threads}
         self._messages += [ErasedMessage(thread_ids[row.thread], row.id, row.text, None) for row in doomed if row.role]
         learner.delete(owner, target.fact_ids)
@@ -129,14 +121,14 @@ class _Pass:
         parts.recaller.drop_thread(thread.owner, thread.key)
         parts.archive.delete_thread(thread.key)
         parts.threads.forget(thread.key)
-        parts.leases.leave_tombstones(turn_lease(thread.id), [WHOLE_THREAD])
+        parts.leases.add_pending_redactions(turn_lease(thread.id), [WHOLE_THREAD])
         if not self._rehearsal:
             parts.checkpointer.clear(thread.id)
 
     def _redact(self, thread: StoredThread, redaction: Redaction, paraphrased: set[int]) -> None:
         parts, changed, erased_ids = self._parts, [], set()
-        summarised_before, summary_is_stale = max(thread.window_start, thread.settled_before), False
-        summaries = [redaction.text(summary) for summary in (thread.summary, thread.settled_summary)]
+        summarised_before, summary_is_stale = max(thread.window_start, thread.model_summary_end), False
+        summaries = [redaction.text(summary) for summary in (thread.summary, thread.model_summary)]
         for row in parts.archive.everything(thread.key):
             goes_whole = row.key in self._target.message_keys
             summary_is_stale |= (goes_whole or row.key in paraphrased) and row.key < summarised_before
@@ -154,9 +146,11 @@ class _Pass:
             parts.recaller.index_messages(thread.owner, [row for row in changed if is_original(row)])
 
         if summary_is_stale and thread.summary:
-            after = parts.journal.unsettle_summary(thread)
+            after = parts.writer.discard_summary(thread)
         else:
-            after = parts.journal.set_summary(thread, summaries[0], settled=summaries[1], before=thread.settled_before)
+            after = parts.writer.set_summary(
+                thread, summaries[0], settled=summaries[1], before=thread.model_summary_end
+            )
         if after.summary != thread.summary:
             self._summaries.append(thread.id)
 
@@ -165,9 +159,9 @@ class _Pass:
             new_summary = after.summary if changed else None
             parts.checkpointer.rewrite(thread.id, partial(_redacted_checkpoint, redaction, new_summary))
             if parts.leases.holder(turn_lease(thread.id)):
-                parts.leases.leave_tombstones(turn_lease(thread.id), [redaction.tombstone()])
+                parts.leases.add_pending_redactions(turn_lease(thread.id), [redaction.tombstone()])
 
-    def _redact_item(self, item: Item, needles: Needles) -> None:
+    def _redact_item(self, item: Item, needles: TextMatcher) -> None:
         named = self._target.everything or any(map(needles.found_in, (*item.namespace[3:], item.key)))
         remainder = None if named else _remainder(item.value, needles)
         if remainder is None:
@@ -191,7 +185,7 @@ def _redacted_checkpoint(redaction: Redaction, summary: str | None, saved: Check
     values = redaction.state(saved.checkpoint["channel_values"])
     writes: Sequence[tuple[str, str, Any]] = saved.pending_writes or []
     if summary is not None:
-        values = {**values, "summary": summary} if MARK in values and "summary" in values else values
+        values = {**values, "summary": summary} if CURSOR in values and "summary" in values else values
         writes = [(task, channel, summary if channel == "summary" else value) for task, channel, value in writes]
     return saved._replace(
         checkpoint={**saved.checkpoint, "channel_values": values},
@@ -199,7 +193,7 @@ def _redacted_checkpoint(redaction: Redaction, summary: str | None, saved: Check
     )
 
 
-def _remainder(value: Any, needles: Needles) -> Any:
+def _remainder(value: Any, needles: TextMatcher) -> Any:
     """A stored value without the forgotten text; None if that was all it said."""
     if isinstance(value, dict):
         kept = {key: item for key, item in value.items() if key == "data" or not needles.found_in(str(key))}

@@ -5,7 +5,7 @@ from collections import defaultdict
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from turnkeep.forgetting.eraser import Target
+from turnkeep.forgetting.targets import Target
 
 if TYPE_CHECKING:
     from turnkeep.parts import Parts

@@ -47,7 +47,7 @@ def _hasher(salt: str) -> Callable[[str], str]:
     return lambda text: hashlib.blake2s((salt + text).encode(errors="replace"), digest_size=10).hexdigest()
 
 
-class Needles:
+class TextMatcher:
     """Texts to find. One of up to four Latin letters matches only as a word: "Ann" is not in "planning"."""
 
     def __init__(self, texts: Iterable[str] = (), *, whole_words: bool = False) -> None:

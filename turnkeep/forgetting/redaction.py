@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.types import Send
 from pydantic import BaseModel
 
-from turnkeep.forgetting.matcher import Needles
+from turnkeep.forgetting.matcher import TextMatcher
 from turnkeep.text import FORGOTTEN
 
 Cut = Callable[[str], str]
@@ -24,10 +24,10 @@ _LEAST_DIGITS = 4  # a smaller number in a graph's state is more likely a counte
 
 @dataclasses.dataclass(frozen=True)
 class Redaction:
-    everywhere: Needles = dataclasses.field(default_factory=Needles)
-    echoes: Needles = dataclasses.field(default_factory=Needles)
+    everywhere: TextMatcher = dataclasses.field(default_factory=TextMatcher)
+    echoes: TextMatcher = dataclasses.field(default_factory=TextMatcher)
     """Cut from everything but the user's own messages: the places where erased words may have been repeated."""
-    mentions: Needles = dataclasses.field(default_factory=Needles)
+    mentions: TextMatcher = dataclasses.field(default_factory=TextMatcher)
     """Echoes as common as "Paris". Outside the source's own thread, cut only from sentences about the user."""
     is_source: bool = False
     message_ids: frozenset[str] = frozenset()
@@ -40,7 +40,7 @@ class Redaction:
     @classmethod
     def from_tombstone(cls, tombstone: str) -> Self:
         *sealed, is_source, message_ids = json.loads(tombstone)
-        everywhere, echoes, mentions = map(Needles.unsealed, sealed)
+        everywhere, echoes, mentions = map(TextMatcher.unsealed, sealed)
         return cls(everywhere, echoes, mentions, is_source, frozenset(message_ids))
 
     def text(self, text: str) -> str:

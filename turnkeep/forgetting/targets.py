@@ -1,17 +1,31 @@
 """Reading the arguments of `Memory.forget`."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from turnkeep.archive.writer import VERSION_MARK
 from turnkeep.errors import UsageError
-from turnkeep.forgetting.eraser import Target
 from turnkeep.forgetting.matcher import folded
 from turnkeep.limits import MAX_QUERY_CHARACTERS, check_length, checked_id
-from turnkeep.parts import Parts
 from turnkeep.stores.threads import StoredThread
 from turnkeep.text import encodable
 
+if TYPE_CHECKING:
+    from turnkeep.parts import Parts
+
+
+@dataclass(frozen=True)
+class Target:
+    text: str | None = None
+    fact_ids: Sequence[str] = ()
+    message_keys: Sequence[int] = ()
+    thread_keys: Sequence[int] = ()
+    everything: bool = False
+
 
 def target_of(
-    parts: Parts,
+    parts: "Parts",
     user_id: str,
     text: str | None,
     fact_id: str | None,
@@ -38,7 +52,7 @@ def target_of(
     if fact_id is not None:
         return Target(fact_ids=[checked_id(fact_id, "fact_id")])
     if thread_id is None:
-        threads = parts.threads.of(owner) if owner else []
+        threads = parts.threads.for_user(owner) if owner else []
     else:
         threads = [thread] if (thread := parts.threads.find(user_id, checked_id(thread_id, "thread_id"))) else []
     if message_id is None:
@@ -46,7 +60,7 @@ def target_of(
     return Target(message_keys=_versions(parts, threads, checked_id(message_id, "message_id")))
 
 
-def _versions(parts: Parts, threads: list[StoredThread], message_id: str) -> list[int]:
+def _versions(parts: "Parts", threads: list[StoredThread], message_id: str) -> list[int]:
     """The keys of a message and of what it said before any edit."""
     found = [
         row for thread in threads if (row := parts.archive.find(thread.key, message_id)) and row.status != "erased"

@@ -92,7 +92,7 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
         parts = self.memory.parts
         if "tools" not in self.nodes or not isinstance(input, Mapping):
             return
-        thread = parts.threads.named(thread_of(config))
+        thread = parts.threads.by_id(thread_of(config))
         if not thread or not any(row.calls_tools for row in parts.archive.latest(thread.key, 1)):
             return
         saved = parts.checkpointer.get_tuple(config)
@@ -104,7 +104,7 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
             with parts.db.transaction():
                 if thread := parts.threads.locked(thread.key):
                     rows = [StoredMessage.of(each, thread.key) for each in checked_messages(results)]
-                    parts.journal.append(thread, rows, learn=False)
+                    parts.writer.append(thread, rows, learn=False)
 
     def _admit(
         self, input: Any, config: RunnableConfig | None, options: dict[str, Any]

@@ -13,9 +13,9 @@ Form = Literal["text", "lines", "json"]
 
 def listed(memory: Memory, user_id: str) -> list[Json]:
     """A preference that was withdrawn or removed is listed for its history, with no text."""
-    values, owner = memory.preferences(user_id), memory.parts.threads.owner(user_id)
+    values, owner = memory.preferences(user_id), memory._threads.owner(user_id)
     histories: dict[str, list[Json]] = {key: [] for key in values}
-    for source in reversed(memory.parts.learner.preference_sources(owner) if owner else []):
+    for source in reversed(memory._learner.preference_sources(owner) if owner else []):
         history = histories.setdefault(source.key, [])
         held = source.value is not None and source.value in parts_of(source.key, values.get(source.key)).values()
         current = held and not any(newer["value"] == source.value for newer in history)

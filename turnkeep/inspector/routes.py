@@ -17,7 +17,7 @@ from turnkeep.inspector.transcript import Json
 from turnkeep.inspector.turns import describe_hits, explain_turn
 from turnkeep.limits import checked_id
 from turnkeep.memory import Memory
-from turnkeep.stores.archive import END, StoredMessage
+from turnkeep.stores.archive import ACTIVE, END, StoredMessage
 from turnkeep.stores.threads import StoredThread
 
 ROUTES: dict[str, Callable[["Routes", Json], object]] = {}
@@ -57,7 +57,7 @@ class Routes:
         parts = self.memory.parts
         owner = parts.current_owner(self.user_id)
         listed: list[Json] = []
-        for stored in parts.threads.of(owner) if owner else []:
+        for stored in parts.threads.for_user(owner) if owner else []:
             if (thread := describe_thread(parts, stored)).message_count:
                 if len(listed) == limit:
                     return {"user": self.user_id, "threads": listed, "more": True}
@@ -151,7 +151,7 @@ class Routes:
 
     def _thread(self, thread_id: str) -> StoredThread | None:
         self.memory.parts.expire(self.user_id)
-        return self.memory.parts.threads.find(self.user_id, checked_id(thread_id, "thread_id"))
+        return self.memory._threads.find(self.user_id, checked_id(thread_id, "thread_id"))
 
     def _existing(self, thread_id: str) -> StoredThread:
         if not (thread := self._thread(thread_id)):
@@ -159,5 +159,5 @@ class Routes:
         return thread
 
     def _message(self, thread: StoredThread, message_id: str) -> StoredMessage | None:
-        row = self.memory.parts.archive.find(thread.key, checked_id(message_id, "message_id"))
-        return row if row and row.status == "standing" else None
+        row = self.memory._archive.find(thread.key, checked_id(message_id, "message_id"))
+        return row if row and row.status == ACTIVE else None

@@ -28,7 +28,7 @@ def before(parts: Parts, thread: StoredThread, key: int, size: int = PAGE) -> Js
 
 
 def after(parts: Parts, thread: StoredThread, key: int, size: int = PAGE) -> Json:
-    rows = list(islice(parts.archive.standing(thread.key, key + 1, page=size + 1), size + 1))
+    rows = list(islice(parts.archive.active(thread.key, key + 1, page=size + 1), size + 1))
     return {"messages": _described(parts, thread, rows[:size]), "later": len(rows) > size}
 
 
@@ -41,7 +41,7 @@ def around(parts: Parts, thread: StoredThread, target: StoredMessage, mark: int)
 
 def _described(parts: Parts, thread: StoredThread, rows: list[StoredMessage], start: int = 0) -> list[Json]:
     explained = parts.archive.contexts([row.key for row in rows]) if rows else {}
-    instructions = {row.key for row in parts.journal.instructions(thread)}
+    instructions = {row.key for row in parts.writer.instructions(thread)}
     return [
         {
             "key": row.key,
@@ -62,7 +62,7 @@ def _described(parts: Parts, thread: StoredThread, rows: list[StoredMessage], st
 
 def _zone(thread: StoredThread, row: StoredMessage) -> str:
     if row.key < thread.window_start:
-        return "summarized" if row.key < thread.settled_before and thread.summary else "archived"
+        return "summarized" if row.key < thread.model_summary_end and thread.summary else "archived"
     return "window" if row.from_turn else "added"  # no turn may have seen it, and the next may well cut it
 
 

@@ -7,7 +7,6 @@ from turnkeep.inspector.transcript import Json
 from turnkeep.parts import Parts
 from turnkeep.results import Hit, TurnContext
 from turnkeep.stores.threads import StoredThread
-from turnkeep.turn.keyless import only_quotes
 
 _QUESTION_CHARACTERS = 200
 
@@ -16,7 +15,7 @@ def explain_turn(parts: Parts, thread: StoredThread, context: TurnContext) -> Js
     if not (reply := parts.archive.find(thread.key, context.message_id)):
         return None
     start = parts.archive.contexts([reply.key]).get(reply.key, {}).get("window_start") or reply.key
-    shown = [row for row in parts.archive.standing(thread.key, start, reply.key) if row.role != "system"]
+    shown = [row for row in parts.archive.active(thread.key, start, reply.key) if row.role != "system"]
     asked = max((index for index, row in enumerate(shown) if row.role == "user"), default=0)
     return {
         "budget": context.budget,
@@ -25,11 +24,11 @@ def explain_turn(parts: Parts, thread: StoredThread, context: TurnContext) -> Js
         "window": {"size": asked, "first": shown[0].id} if asked else None,
         "hits": describe_hits(parts, context.hits),
         "facts": context.facts,
-        "only_quotes": only_quotes(reply.extra),
+        "only_quotes": reply.only_quotes,
     }
 
 
 def describe_hits(parts: Parts, hits: Sequence[Hit]) -> list[Json]:
-    threads = (parts.threads.named(thread_id) for thread_id in {hit.thread_id for hit in hits})
+    threads = (parts.threads.by_id(thread_id) for thread_id in {hit.thread_id for hit in hits})
     titles = {thread.id: describe_thread(parts, thread).title for thread in threads if thread}
     return [{**vars(hit), "title": titles.get(hit.thread_id, "")} for hit in hits]

@@ -14,7 +14,7 @@ from turnkeep.learning.rules import reader as rules
 from turnkeep.learning.support import Terms
 from turnkeep.models.failures import is_overflow, status_of
 from turnkeep.prompt.tokens import head
-from turnkeep.stores.archive import Archive, StoredMessage
+from turnkeep.stores.archive import ACTIVE, Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import ExtractionQueue, Queued
 from turnkeep.stores.facts import Facts, Statement
@@ -91,7 +91,7 @@ class Extraction:
         revision = self._threads.revision(owner)
         if not (model := self._model(owner)) or not (batch := self._batch(owner)):
             return
-        rows = {row.key: row for row in Archive(self._db).keyed(entry.message for entry in batch)}
+        rows = {row.key: row for row in Archive(self._db).by_keys(entry.message for entry in batch)}
         pieces, empty = _pieces(batch, rows, model)
         known = self._known(owner, pieces, model)
         found = self._ask(owner, model, known, pieces, batch[0].failures) if pieces else []
@@ -144,7 +144,7 @@ class Extraction:
         return []
 
     def _record(self, owner: int, proposal: Proposal, row: StoredMessage, known: list[Statement], number: int) -> None:
-        if proposal.quote not in row.text or not (thread := self._threads.keyed(row.thread)):
+        if proposal.quote not in row.text or not (thread := self._threads.by_key(row.thread)):
             return
         if any(choice.name != "interests" for choice in rules.read(proposal.quote).choices):
             return  # a preference, which as a fact would outlive its next change
@@ -174,7 +174,7 @@ def _pieces(batch: list[Queued], rows: dict[int, StoredMessage], model: _Model) 
 
     for entry in batch:
         row = rows.get(entry.message)
-        rest = own_words(row.text)[entry.characters_read :] if row and row.status == "standing" else ""
+        rest = own_words(row.text)[entry.characters_read :] if row and row.status == ACTIVE else ""
         if not row or not rest.replace(FORGOTTEN, "").strip():
             empty.append(entry.message)
         elif len(rest) < room * 12 and (tokens := cost(rest)) <= room:

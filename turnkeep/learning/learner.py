@@ -19,7 +19,7 @@ from turnkeep.learning.support import surviving_quote
 from turnkeep.limits import check_length
 from turnkeep.recall.terms import terms
 from turnkeep.results import Fact
-from turnkeep.stores.archive import Archive, StoredMessage, moment
+from turnkeep.stores.archive import ACTIVE, Archive, StoredMessage, moment
 from turnkeep.stores.database import Database
 from turnkeep.stores.facts import Facts, Statement
 from turnkeep.stores.preferences import Change, Preferences, PreferenceSource
@@ -53,7 +53,7 @@ class Learner:
 
     def learn(self, thread: StoredThread, rows: Sequence[StoredMessage], *, extract: bool) -> None:
         """Run the rules now, in the caller's transaction. With `extract`, queue the rows for the model too."""
-        spoken = [row for row in rows if row.role == "user" and row.status == "standing" and row.text.strip()]
+        spoken = [row for row in rows if row.role == "user" and row.status == ACTIVE and row.text.strip()]
         for row in spoken:
             claims, choices = rules.read(row.text)
             for number, claim in enumerate(claims):
@@ -175,7 +175,7 @@ class Learner:
 
     def _redacted(self, keys: list[int]) -> dict[int | None, str]:
         archive = Archive(self._db)
-        pages = (archive.keyed(keys[start : start + 200]) for start in range(0, len(keys), 200))
+        pages = (archive.by_keys(keys[start : start + 200]) for start in range(0, len(keys), 200))
         return {row.key: row.text for page in pages for row in page if FORGOTTEN in row.text}
 
 

@@ -7,7 +7,7 @@ from langchain_core.messages import BaseMessage
 
 from turnkeep.learning.preferences import preferences_block
 from turnkeep.messages import text_of
-from turnkeep.nodes.state import MemoryState, Recollection, Update
+from turnkeep.nodes.state import MemoryState, RecalledContext, Update
 from turnkeep.parts import local_time
 from turnkeep.prompt.cuts import shown_size
 from turnkeep.prompt.pairing import turns_of
@@ -34,13 +34,13 @@ def recall(state: MemoryState, turn: Turn) -> Update:
     return {"recalled": recollect(state, turn)}
 
 
-def recollect(state: MemoryState, turn: Turn) -> Recollection:
+def recollect(state: MemoryState, turn: Turn) -> RecalledContext:
     parts, count, budget = turn.setup.parts, turn.count, turn.budget
     preferences, now = _preferences_and_time(turn)
     *past, live = turns_of(state["messages"]) or [[]]
-    thread = parts.threads.keyed(state["archive_mark"]["thread"]) if "archive_mark" in state else None
+    thread = parts.threads.by_key(state["archive_mark"]["thread"]) if "archive_mark" in state else None
     if not (live and thread):
-        return Recollection(question=None, preferences=preferences, text="", quotes=[], sources={})
+        return RecalledContext(question=None, preferences=preferences, text="", quotes=[], sources={})
     query = text_of(live[0])
     if len(query) > 2 * _QUERY_ENDS:  # a long paste has its question at one end
         query = f"{query[:_QUERY_ENDS]}\n{query[-_QUERY_ENDS:]}"
@@ -69,7 +69,7 @@ def recollect(state: MemoryState, turn: Turn) -> Recollection:
         )
     quotable = [] if turn.frame.model else parts.recaller.plainly_related(query, found.hits[:_QUOTABLE], now, context)
     blocks = [block for block in (facts, found.text) if block]
-    return Recollection(
+    return RecalledContext(
         question=live[0].id,
         preferences=preferences,
         text="\n".join([*blocks, f"Today is {now:%Y-%m-%d}."]) if blocks else "",

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from turnkeep.archive.reconcile import MARK, Mark, Window, append_reply
+from turnkeep.archive.reconcile import CURSOR, ArchiveCursor, Window, append_reply
 from turnkeep.errors import Superseded
 from turnkeep.nodes.state import MemoryState, Update
 from turnkeep.turn.turn import Turn, update_to
@@ -11,10 +11,10 @@ from turnkeep.turn.turn import Turn, update_to
 def archive_reply(state: MemoryState, response: Update, turn: Turn) -> Update:
     """Done before the reply is handed on, since its reader may stop there and tools may crash the process."""
     if mark := _appended(state, response, turn):
-        return {MARK: mark}
+        return {CURSOR: mark}
     messages = [*state["messages"], *response["messages"]]
     window = _archived({**state, "messages": messages, "sent": response["sent"]}, turn)
-    return {MARK: window.mark} if window and window.messages == messages else {}
+    return {CURSOR: window.mark} if window and window.messages == messages else {}
 
 
 def remember(state: MemoryState, turn: Turn) -> Update:
@@ -22,12 +22,12 @@ def remember(state: MemoryState, turn: Turn) -> Update:
     if not mark or mark["id"] != state["messages"][-1].id:
         with suppress(Superseded):  # it has its reply, and the newer turn has the thread
             window = _archived(state, turn)
-    if thread := parts.threads.named(turn.thread_id):
+    if thread := parts.threads.by_id(turn.thread_id):
         parts.nudge(thread.owner)
     return update_to(window, state) if window else {}
 
 
-def _appended(state: MemoryState, response: Update, turn: Turn) -> Mark | None:
+def _appended(state: MemoryState, response: Update, turn: Turn) -> ArchiveCursor | None:
     """The usual case: the turn holds its thread, so it would have been told of an erasure, and nothing else is new."""
     parts, (reply,), sent = turn.setup.parts, response["messages"], response["sent"]
     if not (turn.lease_holder and turn.is_archived(state) and reply.type == "ai"):

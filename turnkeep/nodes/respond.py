@@ -11,16 +11,16 @@ from turnkeep.archive.writer import READ_TOOL
 from turnkeep.messages import checked_message
 from turnkeep.models.failures import is_overflow, overflow_limit
 from turnkeep.nodes.recall import recollect
-from turnkeep.nodes.state import MemoryState, Recollection, Update
+from turnkeep.nodes.state import MemoryState, RecalledContext, Update
 from turnkeep.policy import Policy
-from turnkeep.prompt.assembly import Material, Prompt, assemble
+from turnkeep.prompt.assembly import Prompt, PromptInputs, assemble
 from turnkeep.prompt.budget import LEAST_ROOM, plan_budget
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.turn.turn import Turn
 
 log = logging.getLogger("turnkeep")
 
-Answer = Callable[[Prompt, Recollection], BaseMessage]
+Answer = Callable[[Prompt, RecalledContext], BaseMessage]
 
 
 def respond(state: MemoryState, turn: Turn, answer: Answer) -> Update:
@@ -29,7 +29,7 @@ def respond(state: MemoryState, turn: Turn, answer: Answer) -> Update:
     recalled, turns = state.get("recalled"), turns_of(state["messages"])
     if not recalled or not turns or recalled["question"] != turns[-1][0].id:
         recalled = update["recalled"] = recollect(state, turn)  # it is not checkpointed, so a resumed run has none
-    material = Material(
+    inputs = PromptInputs(
         system_prompt=turn.frame.system_prompt,
         tool_tokens=turn.tool_tokens,
         messages=state["messages"],
@@ -38,7 +38,7 @@ def respond(state: MemoryState, turn: Turn, answer: Answer) -> Update:
         recalled=recalled["text"],
         readable=any(schema.get("function", {}).get("name") == READ_TOOL for schema in turn.frame.tool_schemas),
     )
-    prompt = assemble(material, turn.budget, turn.count)
+    prompt = assemble(inputs, turn.budget, turn.count)
     try:
         reply = answer(prompt, recalled)
     except Exception as error:
@@ -48,7 +48,7 @@ def respond(state: MemoryState, turn: Turn, answer: Answer) -> Update:
         # The provider's tokenizer is unknown, so aim well under its limit.
         target = limit * 3 // 4 if limit and limit < refused else refused // 2
         log.warning("the model refused %d tokens, so trying %d: lower max_prompt_tokens", refused, target)
-        prompt = assemble(material, plan_budget(_within(turn, target), turn.fixed_tokens), turn.count)
+        prompt = assemble(inputs, plan_budget(_within(turn, target), turn.fixed_tokens), turn.count)
         reply = answer(prompt, recalled)
         turn.setup.provider_limit = _within(turn, min(limit or refused, refused) * 3 // 4).max_prompt_tokens
     shown = prompt.messages[1].id

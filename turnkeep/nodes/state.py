@@ -8,12 +8,12 @@ from langgraph.channels import UntrackedValue
 from langgraph.graph import add_messages
 from typing_extensions import TypedDict
 
-from turnkeep.archive.reconcile import Mark
+from turnkeep.archive.reconcile import ArchiveCursor
 
 Update = dict[str, Any]
 
 
-class Recollection(TypedDict):
+class RecalledContext(TypedDict):
     """What recall found for the live question."""
 
     question: str | None  # its id
@@ -31,7 +31,7 @@ class Conversation(TypedDict):
 class MemoryState(Conversation):
     """The state that turnkeep's nodes need. Subclass it to add keys of your own."""
 
-    archive_mark: NotRequired[Mark]
+    archive_mark: NotRequired[ArchiveCursor]
     # Never checkpointed: they would copy other threads' text into this one.
-    recalled: NotRequired[Annotated[Recollection, UntrackedValue]]
+    recalled: NotRequired[Annotated[RecalledContext, UntrackedValue]]
     sent: NotRequired[Annotated[dict[str, Any], UntrackedValue]]

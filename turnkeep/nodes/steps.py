@@ -17,7 +17,7 @@ from turnkeep.models.chat import adapted
 from turnkeep.nodes.recall import recall
 from turnkeep.nodes.remember import archive_reply, remember
 from turnkeep.nodes.respond import respond
-from turnkeep.nodes.state import MemoryState, Recollection, Update
+from turnkeep.nodes.state import MemoryState, RecalledContext, Update
 from turnkeep.nodes.summarize import summarize
 from turnkeep.nodes.trim import trim
 from turnkeep.policy import DEFAULT_POLICY, Policy
@@ -27,7 +27,7 @@ from turnkeep.prompt.pairing import turns_of
 from turnkeep.prompt.sizes import schemas_size
 from turnkeep.tools import read_message
 from turnkeep.turn.keyless import quoting_reply
-from turnkeep.turn.turn import Frame, Namespaces, Setup, Turn, counter
+from turnkeep.turn.turn import AgentConfig, Namespaces, RequestOverhead, Turn, counter
 
 Tools = Sequence[BaseTool | Callable[..., Any]]
 
@@ -56,11 +56,13 @@ class MemoryNodes:
         if not isinstance(system_prompt, str | None):
             raise UsageError(f"system_prompt must be a string, not {type(system_prompt).__name__}")
         model = model and adapted(model)
-        self._setup = Setup(memory, policy, memory_model, namespaces)
+        self._setup = AgentConfig(memory, policy, memory_model, namespaces)
         self.tools: Tools = [*tools, read_message(memory, policy)] if tools else []
         schemas = [convert_to_openai_tool(tool) for tool in self.tools]
         self._model = model.bind_tools(self.tools) if model and tools else model
-        self._frame = Frame(model, system_prompt or "", [*schemas, *getattr(model, "kwargs", {}).get("tools", ())])
+        self._frame = RequestOverhead(
+            model, system_prompt or "", [*schemas, *getattr(model, "kwargs", {}).get("tools", ())]
+        )
         self._owes_notice = True
         count = counter(policy, model)  # a budget that cannot work is refused now, not at the first turn
         plan_budget(policy, fixed_size(system_prompt or "", schemas_size(self._frame.tool_schemas, count), count))
@@ -75,7 +77,7 @@ class MemoryNodes:
         return recall(state, self._turn(config))
 
     def respond(self, state: MemoryState, config: RunnableConfig) -> Update:
-        def answer(prompt: Prompt, recalled: Recollection) -> BaseMessage:
+        def answer(prompt: Prompt, recalled: RecalledContext) -> BaseMessage:
             if self._model:
                 return self._model.invoke(prompt.messages)
             with_notice, self._owes_notice = self._owes_notice, False

@@ -1,15 +1,15 @@
 """Fold what was cut into the thread's summary."""
 
-from turnkeep.archive.reconcile import Mark
+from turnkeep.archive.reconcile import ArchiveCursor
 from turnkeep.nodes.state import MemoryState, Update
 from turnkeep.parts import Parts
 from turnkeep.policy import Policy
 from turnkeep.turn.turn import Turn, counter
 
 
-def has_unsummarized(mark: Mark | None, parts: Parts, policy: Policy) -> bool:
-    thread = parts.threads.keyed(mark["thread"]) if mark and policy.summarize else None
-    return thread is not None and thread.settled_before < thread.window_start
+def has_unsummarized(mark: ArchiveCursor | None, parts: Parts, policy: Policy) -> bool:
+    thread = parts.threads.by_key(mark["thread"]) if mark and policy.summarize else None
+    return thread is not None and thread.model_summary_end < thread.window_start
 
 
 def summarize(state: MemoryState, turn: Turn) -> Update:

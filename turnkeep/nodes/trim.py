@@ -21,9 +21,7 @@ def trim(state: MemoryState, turn: Turn, *, begin: bool = True) -> Update:
         if first is not None:
             start = window.keys[[message.id for message in window.messages].index(first.id)]
             thread = parts.threads.update(window.thread, window_start=max(start, window.thread.window_start))
-            kept = {row.key for row in parts.journal.instructions(thread)} | {
-                key for key in window.keys if key >= start
-            }
+            kept = {row.key for row in parts.writer.instructions(thread)} | {key for key in window.keys if key >= start}
             messages = [message for message, key in zip(window.messages, window.keys, strict=True) if key in kept]
             window = Window(thread, messages, sorted(kept))
     return update_to(window, state)

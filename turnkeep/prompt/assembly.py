@@ -24,7 +24,7 @@ _LEAST_EXCERPT = 48
 
 
 @dataclass(frozen=True)
-class Material:
+class PromptInputs:
     """Everything that could go into a request."""
 
     system_prompt: str
@@ -52,27 +52,27 @@ def fixed_size(system_prompt: str, tool_tokens: int, count: Count) -> int:
     return count(_joined(system_prompt, MEMORY_NOTE)) + MESSAGE_FRAMING + REQUEST_FRAMING + tool_tokens
 
 
-def assemble(material: Material, budget: Budget, count: Count) -> Prompt:
+def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
     """The live turn has first claim on the budget, then the last exchange, what was recalled, and older turns."""
-    *past, live = turns_of(well_formed(material.messages)) or [[]]
+    *past, live = turns_of(well_formed(inputs.messages)) or [[]]
     if not live or not isinstance(live[0], HumanMessage):
         raise UsageError("there is no message from the user to answer: send {'messages': [('user', 'Hello')]}")
-    system, parts = _system_message(material, budget, count)
+    system, parts = _system_message(inputs, budget, count)
     room = budget.total - sum(parts.values())
 
     sizes = [size_of(turn, count) for turn in past]
     for place, size in enumerate(sizes):
         if shown_size(size, budget) < size:
-            past[place] = [_as_past(message, material, budget, count) for message in past[place]]
+            past[place] = [_as_past(message, inputs, budget, count) for message in past[place]]
             sizes[place] = size_of(past[place], count)
-    recalled_size = count(material.recalled) + _SEAM if material.recalled else 0
+    recalled_size = count(inputs.recalled) + _SEAM if inputs.recalled else 0
     if size_of(live, count) > room:
         spared = sum(size for size in (recalled_size, *sizes[-1:]) if size <= (room - _LEAST_EXCERPT) // 4)
-        live = _fitted_turn(live, room - spared, material, count)
+        live = _fitted_turn(live, room - spared, inputs, count)
     parts["question"] = size_of(live, count)
 
     last_exchange = sum(size for size in sizes[-1:] if parts["question"] + size <= room)
-    question = _with_recalled(live[0], material.recalled)
+    question = _with_recalled(live[0], inputs.recalled)
     parts["recalled"] = message_size(question, count) - message_size(live[0], count)
     if parts["question"] + last_exchange + parts["recalled"] > room:
         question, parts["recalled"] = live[0], 0
@@ -85,15 +85,15 @@ def assemble(material: Material, budget: Budget, count: Count) -> Prompt:
     return Prompt([system, *(message for turn in past[kept:] for message in turn), question, *live[1:]], parts)
 
 
-def _system_message(material: Material, budget: Budget, count: Count) -> tuple[SystemMessage, dict[str, int]]:
+def _system_message(inputs: PromptInputs, budget: Budget, count: Count) -> tuple[SystemMessage, dict[str, int]]:
     """Each section is added only if it leaves room for the question."""
-    text = _joined(material.system_prompt, MEMORY_NOTE)
+    text = _joined(inputs.system_prompt, MEMORY_NOTE)
     size = count(text)
-    parts = {"system": size + MESSAGE_FRAMING + REQUEST_FRAMING, "tools": material.tool_tokens}
-    summary = quoted(material.summary) if budget.summary else ""
+    parts = {"system": size + MESSAGE_FRAMING + REQUEST_FRAMING, "tools": inputs.tool_tokens}
+    summary = quoted(inputs.summary) if budget.summary else ""
     sections = {
-        "system": excerpt(instructions_in(material.messages), budget.window // 2, count),
-        "preferences": material.preferences,
+        "system": excerpt(instructions_in(inputs.messages), budget.window // 2, count),
+        "preferences": inputs.preferences,
         "summary": summary and block("summary", [excerpt(summary, budget.summary, count)]),
     }
     for name, section in sections.items():
@@ -105,22 +105,22 @@ def _system_message(material: Material, budget: Budget, count: Count) -> tuple[S
     return SystemMessage(text), parts
 
 
-def _as_past(message: BaseMessage, material: Material, budget: Budget, count: Count) -> BaseMessage:
+def _as_past(message: BaseMessage, inputs: PromptInputs, budget: Budget, count: Count) -> BaseMessage:
     size = message_size(message, count)
     shown = shown_size(size, budget)
-    return message if shown == size else shortened(message, shown, count, readable=material.readable)
+    return message if shown == size else shortened(message, shown, count, readable=inputs.readable)
 
 
-def _fitted_turn(turn: list[BaseMessage], room: int, material: Material, count: Count) -> list[BaseMessage]:
+def _fitted_turn(turn: list[BaseMessage], room: int, inputs: PromptInputs, count: Count) -> list[BaseMessage]:
     (question,), *rounds = split_before(turn, "ai")
     if len(rounds) > 1 and (newest := size_of(rounds[-1], count)) <= (room - 2 * _LEAST_EXCERPT) // 2:
         # The model has read the older results already, and has yet to read this one.
-        return [*_fitted_rounds(question, rounds[:-1], room - newest, material, count), *rounds[-1]]
-    return _fitted_rounds(question, rounds, room, material, count)
+        return [*_fitted_rounds(question, rounds[:-1], room - newest, inputs, count), *rounds[-1]]
+    return _fitted_rounds(question, rounds, room, inputs, count)
 
 
 def _fitted_rounds(
-    question: BaseMessage, rounds: list[list[BaseMessage]], room: int, material: Material, count: Count
+    question: BaseMessage, rounds: list[list[BaseMessage]], room: int, inputs: PromptInputs, count: Count
 ) -> list[BaseMessage]:
     """Shorten the largest messages to one length; where even that cannot fit, leave out the oldest tool rounds."""
     floor = min(message_size(question, count), _LEAST_EXCERPT) + count(OMITTED_ROUNDS)
@@ -130,9 +130,9 @@ def _fitted_rounds(
     noted = _with_note(question, OMITTED_ROUNDS)
     for start in range(first, len(rounds) + 1):
         messages = [noted if start else question, *(message for each in rounds[start:] for message in each)]
-        if fitted := _levelled(messages, room, material, count):
+        if fitted := _levelled(messages, room, inputs, count):
             return fitted
-    if fitted := _levelled([question.model_copy(update={"name": None})], room, material, count):
+    if fitted := _levelled([question.model_copy(update={"name": None})], room, inputs, count):
         return fitted
     raise UsageError("max_prompt_tokens leaves no room for the user's message: raise it")
 
@@ -141,12 +141,12 @@ def _least_size(messages: list[BaseMessage], count: Count) -> int:
     return sum(min(message_size(message, count), _LEAST_EXCERPT) for message in messages)
 
 
-def _levelled(messages: list[BaseMessage], room: int, material: Material, count: Count) -> list[BaseMessage] | None:
+def _levelled(messages: list[BaseMessage], room: int, inputs: PromptInputs, count: Count) -> list[BaseMessage] | None:
     sizes = [message_size(message, count) for message in messages]
     allowance = room
     for _ in range(4):
         level = _level(sizes, allowance)
-        fitted = [shortened(message, level, count, readable=material.readable) for message in messages]
+        fitted = [shortened(message, level, count, readable=inputs.readable) for message in messages]
         if (over := size_of(fitted, count) - room) <= 0:
             return fitted if level >= min(sizes[0], LEAST_ROOM) else None
         allowance -= 2 * over  # ids and marks do not shrink, so the rest must

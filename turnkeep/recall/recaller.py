@@ -25,7 +25,7 @@ from turnkeep.recall.speakers import in_first_person, names_in
 from turnkeep.recall.terms import index_terms
 from turnkeep.recall.traits import traits_of
 from turnkeep.results import Hit, Recall
-from turnkeep.stores.archive import StoredMessage, moment
+from turnkeep.stores.archive import ACTIVE, StoredMessage, moment
 from turnkeep.stores.database import Database
 from turnkeep.stores.passages import Excerpt, NewPassage, Passages
 from turnkeep.stores.threads import StoredThread
@@ -54,7 +54,7 @@ class Recaller:
         self.job: Job | None = EmbeddingJob(db, embedder, self._vectors) if embedder else None
 
     def index_messages(self, owner: int, rows: Sequence[StoredMessage]) -> None:
-        spoken = (row for row in rows if row.role != "system" and row.status == "standing")
+        spoken = (row for row in rows if row.role != "system" and row.status == ACTIVE)
         self._passages.insert(owner, (new for row in spoken for new in _passages(row.thread, row.key, row.text)))
 
     def index_summary(self, thread: StoredThread) -> None:

@@ -9,11 +9,17 @@ from typing import Any, Literal, NamedTuple
 from langchain_core.messages import BaseMessage
 from pydantic_core import to_jsonable_python
 
-from turnkeep.messages import CREATED_AT, ROLES, role_of, text_of, time_of
+from turnkeep.messages import CREATED_AT, ONLY_QUOTES, ROLES, role_of, text_of, time_of
 from turnkeep.stores.database import Database, among
 from turnkeep.text import encodable, storable
 
 Status = Literal["standing", "retired", "erased"]
+ACTIVE: Status = "standing"
+REPLACED: Status = "retired"
+"""Edited, regenerated, or left behind on another branch."""
+ERASED: Status = "erased"
+"""Forgotten: only the id is left."""
+
 
 END = 2**62
 """Beyond every key."""
@@ -22,8 +28,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COLUMNS = "thread, message_id, role, name, created_at, text, extra, status, from_turn, redacted"
 _INSERT = f"""INSERT INTO messages ({_COLUMNS}, follows) VALUES (?,?,?,?,?,?,?,?,?,?, {{}})
     ON CONFLICT DO NOTHING RETURNING key"""
-_LAST_STANDING = "SELECT key FROM messages WHERE thread = ? AND status = 'standing' ORDER BY 1 DESC LIMIT 1"
-_INSERT_FIRST, _INSERT_NEXT = _INSERT.format(f"coalesce(({_LAST_STANDING}), 0)"), _INSERT.format("NULL")
+_LAST_ACTIVE = "SELECT key FROM messages WHERE thread = ? AND status = 'standing' ORDER BY 1 DESC LIMIT 1"
+_INSERT_FIRST, _INSERT_NEXT = _INSERT.format(f"coalesce(({_LAST_ACTIVE}), 0)"), _INSERT.format("NULL")
 
 
 def moment(seconds: float) -> datetime:
@@ -39,7 +45,7 @@ class StoredMessage(NamedTuple):
     created_at: float
     text: str
     extra: str
-    status: Status = "standing"
+    status: Status = ACTIVE
     from_turn: int = 0
     redacted: int = 0
 
@@ -60,6 +66,11 @@ class StoredMessage(NamedTuple):
     @property
     def calls_tools(self) -> bool:
         return '"tool_calls"' in self.extra and "tool_calls" in json.loads(self.extra)
+
+    @property
+    def only_quotes(self) -> bool:
+        """Whether this is a reply made without a model, which repeats the memory and says nothing new."""
+        return f'"response_metadata":{{"{ONLY_QUOTES}":true}}' in self.extra
 
     def says(self, message: BaseMessage) -> bool:
         """Whether a message has this row's content and tool calls. Its metadata may differ."""
@@ -102,8 +113,8 @@ class Archive:
                 added.append(StoredMessage(key, *row[1:]))
         return added
 
-    def last_standing(self, thread: int) -> int | None:
-        key: int | None = self._db.value(_LAST_STANDING, thread)
+    def last_active(self, thread: int) -> int | None:
+        key: int | None = self._db.value(_LAST_ACTIVE, thread)
         return key
 
     def parent(self, row: StoredMessage) -> StoredMessage | None:
@@ -119,15 +130,15 @@ class Archive:
         """A message by its id, whatever its status."""
         return next(iter(self._select("thread = ? AND message_id = ?", thread, message_id)), None)
 
-    def keyed(self, keys: Iterable[int]) -> list[StoredMessage]:
+    def by_keys(self, keys: Iterable[int]) -> list[StoredMessage]:
         return self._select(f"key IN {among(keys)} ORDER BY key")
 
-    def standing(self, thread: int, start: int = 0, end: int = END, *, page: int = 500) -> Iterator[StoredMessage]:
-        """The conversation as it stands, from key `start` to before key `end`, read a page at a time."""
-        return (row for row in self.everything(thread, start, end, page=page) if row.status == "standing")
+    def active(self, thread: int, start: int = 0, end: int = END, *, page: int = 500) -> Iterator[StoredMessage]:
+        """The active messages from key `start` to before key `end`, read a page at a time."""
+        return (row for row in self.everything(thread, start, end, page=page) if row.status == ACTIVE)
 
     def everything(self, thread: int, start: int = 0, end: int = END, *, page: int = 500) -> Iterator[StoredMessage]:
-        """Like `standing`, with the retired messages and the stubs of erased ones."""
+        """Like `active`, with the replaced messages and the stubs of erased ones."""
         while True:
             rows = self._select("thread = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?", thread, start, end, page)
             yield from rows
@@ -136,12 +147,12 @@ class Archive:
             start = rows[-1].key + 1
 
     def latest(self, thread: int, limit: int, end: int = END) -> list[StoredMessage]:
-        """The last standing messages before key `end`, oldest first."""
+        """The last active messages before key `end`, oldest first."""
         condition = "thread = ? AND key < ? AND status = 'standing' ORDER BY key DESC LIMIT ?"
         return self._select(condition, thread, end, limit)[::-1]
 
     def outline(self, thread: int) -> tuple[int, str]:
-        """How many messages stand in a thread, and how its user began it."""
+        """How many active messages a thread has, and how its user began it."""
         standing = "FROM messages WHERE thread = ? AND status = 'standing'"
         opening = f"SELECT substr(text, 1, 200) {standing} AND role = 'user' ORDER BY key LIMIT 1"
         size, text = self._db.query(f"SELECT count(*), ({opening}) {standing}", thread, thread)[0]

@@ -100,12 +100,12 @@ class Leases:
             if self._db.query("DELETE FROM leases WHERE name = ? AND holder = ? RETURNING 1", lease.name, lease.holder):
                 self._db.query("DELETE FROM tombstones WHERE lease = ?", lease.name)
 
-    def leave_tombstones(self, name: str, tombstones: list[str]) -> None:
+    def add_pending_redactions(self, name: str, tombstones: list[str]) -> None:
         """Leave word for the holder of a lease, if it has one."""
         sql = f"INSERT INTO tombstones SELECT name, ? FROM leases WHERE name = ? {self._db.keeping_rows}"
         self._db.execute_many(sql, [(tombstone, name) for tombstone in tombstones])
 
-    def tombstones(self, name: str) -> list[str]:
+    def pending_redactions(self, name: str) -> list[str]:
         return [tombstone for (tombstone,) in self._db.query("SELECT tombstone FROM tombstones WHERE lease = ?", name)]
 
     def close(self) -> None:

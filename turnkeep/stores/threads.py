@@ -17,10 +17,13 @@ class StoredThread(NamedTuple):
     window_start: int
     instructions: int
     summary: str
-    settled_summary: str
-    settled_before: int
+    model_summary: str
+    """`summary` without the extracts that stand in while the memory model fails."""
+    model_summary_end: int
+    """`model_summary` covers the messages with a smaller key."""
 
 
+_STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_before"}
 _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
     summary, settled_summary, settled_before FROM threads t JOIN users u ON u.key = t.owner"""
 
@@ -61,20 +64,20 @@ class Threads:
         """Tell every cache and all work in flight, in any process, that what they hold of this user is stale."""
         self._db.query("UPDATE users SET revision = revision + 1 WHERE key = ?", owner)
 
-    def named(self, thread_id: str) -> StoredThread | None:
+    def by_id(self, thread_id: str) -> StoredThread | None:
         """A thread, whoever owns it."""
         return next(iter(self._select("WHERE thread_id = ?", thread_id)), None)
 
-    def keyed(self, key: int) -> StoredThread | None:
+    def by_key(self, key: int) -> StoredThread | None:
         return next(iter(self._select("WHERE t.key = ?", key)), None)
 
     def locked(self, key: int) -> StoredThread | None:
         """A thread as it is once its owner is locked."""
         self._lock_owner_where("key = ?", key)
-        return self.keyed(key)
+        return self.by_key(key)
 
     def find(self, user_id: str, thread_id: str) -> StoredThread | None:
-        thread = self.named(thread_id)
+        thread = self.by_id(thread_id)
         if thread and thread.user_id != user_id:
             raise OwnershipError(f"thread {thread_id!r} belongs to another user: choose another thread_id")
         return thread
@@ -89,7 +92,7 @@ class Threads:
                 self.find(user_id, thread_id)  # if another user won the race, leave no trace of this one
         return thread
 
-    def of(self, owner: int) -> list[StoredThread]:
+    def for_user(self, owner: int) -> list[StoredThread]:
         """Most recently used first."""
         return self._select("WHERE owner = ? ORDER BY updated_at DESC, t.key DESC", owner)
 
@@ -99,7 +102,7 @@ class Threads:
         return self._select("WHERE updated_at < ? AND owner = ?", moment, owner)
 
     def update(self, thread: StoredThread, **columns: str | float) -> StoredThread:
-        assignments = ", ".join(f"{column} = ?" for column in columns)
+        assignments = ", ".join(f"{_STORED_AS.get(column, column)} = ?" for column in columns)
         self._db.query(f"UPDATE threads SET {assignments} WHERE key = ?", *columns.values(), thread.key)
         return thread._replace(**columns)  # type: ignore[arg-type]
 

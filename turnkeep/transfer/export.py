@@ -74,7 +74,7 @@ def _write(out: TextIO, record: dict[str, Any]) -> None:
 
 def _records(parts: Parts, user_id: str) -> Iterator[BaseModel]:
     if (owner := parts.current_owner(user_id)) is not None:
-        for thread in sorted(parts.threads.of(owner), key=lambda thread: thread.key):
+        for thread in sorted(parts.threads.for_user(owner), key=lambda thread: thread.key):
             yield from _thread(parts, thread)
         yield from (LearnedRecord(data=data) for data in parts.learner.dump(owner))
     root = user_namespace(user_id)
@@ -93,10 +93,10 @@ def _thread(parts: Parts, thread: StoredThread) -> Iterator[BaseModel]:
         created_at=thread.created_at,
         updated_at=thread.updated_at,
         window_after=last_before(thread.window_start),
-        instructions=next((row.id for row in parts.archive.keyed([thread.instructions])), None),
+        instructions=next((row.id for row in parts.archive.by_keys([thread.instructions])), None),
         summary=thread.summary,
-        settled_summary=thread.settled_summary,
-        settled_through=last_before(thread.settled_before),
+        settled_summary=thread.model_summary,
+        settled_through=last_before(thread.model_summary_end),
     )
     for row in parts.archive.everything(thread.key):
         yield MessageRecord(**{**row._asdict(), "thread_id": thread.id, "extra": json.loads(row.extra or "{}")})

@@ -9,7 +9,7 @@ from turnkeep.errors import StorageError, TurnkeepError, UsageError
 from turnkeep.limits import checked_id
 from turnkeep.parts import Parts
 from turnkeep.results import ImportReport
-from turnkeep.transfer.importer import Intake
+from turnkeep.transfer.importer import Importer
 from turnkeep.transfer.readers.backup import is_backup, read_backup
 from turnkeep.transfer.readers.conversation import at
 from turnkeep.transfer.readers.detect import conversations_in
@@ -29,7 +29,7 @@ def import_file(parts: Parts, user_id: str, path: Path, *, progress: Progress | 
     lease.acquire()
     try:
         parts.expire(user_id)  # an expired thread must not count as already there
-        intake = Intake(parts, user_id)
+        intake = Importer(parts, user_id)
         try:
             _read(intake, Path(path).expanduser(), progress or (lambda done, total: None))
             intake.finish_indexing()
@@ -46,7 +46,7 @@ def import_file(parts: Parts, user_id: str, path: Path, *, progress: Progress | 
     return ImportReport(formats, len(intake.threads), intake.added, intake.already_there, dict(+intake.skipped))
 
 
-def _read(intake: Intake, path: Path, progress: Progress) -> None:
+def _read(intake: Importer, path: Path, progress: Progress) -> None:
     with documents_in(path) as documents:
         done, total = 0, sum(document.size for document in documents)
         for document in documents:
@@ -56,7 +56,7 @@ def _read(intake: Intake, path: Path, progress: Progress) -> None:
         progress(total, total)
 
 
-def _take_in(intake: Intake, stream: JsonStream) -> None:
+def _take_in(intake: Importer, stream: JsonStream) -> None:
     if not stream.peek():
         raise UsageError("the file is empty: export or download it again")
     if is_backup(stream):
@@ -67,7 +67,7 @@ def _take_in(intake: Intake, stream: JsonStream) -> None:
             intake.add(conversation)
 
 
-def _outcome(intake: Intake) -> str:
+def _outcome(intake: Importer) -> str:
     if not intake.added:
         return "Nothing was imported."
     counts = f"threads: {len(intake.threads):,}; messages: {intake.added:,}"

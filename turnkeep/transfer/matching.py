@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from turnkeep.limits import MAX_ID_CHARACTERS
-from turnkeep.stores.archive import Archive, StoredMessage
+from turnkeep.stores.archive import REPLACED, Archive, StoredMessage
 from turnkeep.stores.threads import Threads
 from turnkeep.transfer.readers.spool import Spooled
 
@@ -38,7 +38,7 @@ def gist(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
-class Placement:
+class ThreadMatcher:
     """Serves one import, during which no other import writes for this user."""
 
     def __init__(self, threads: Threads, archive: Archive, user_id: str) -> None:
@@ -46,7 +46,7 @@ class Placement:
         self._families: dict[str, dict[str, int]] = {}
         self._tries: dict[str, Iterator[int]] = defaultdict(itertools.count)
         owner = threads.owner(user_id)
-        for thread in [] if owner is None else reversed(threads.of(owner)):
+        for thread in [] if owner is None else reversed(threads.for_user(owner)):
             self.offer(thread.id, thread.key)
 
     def offer(self, thread_id: str, key: int) -> None:
@@ -81,12 +81,12 @@ class Placement:
 
     def free_id(self, name: str, *, plain: bool) -> str:
         """An id that nobody has: if `plain`, the name itself where it can be."""
-        if plain and not self._threads.named(name):
+        if plain and not self._threads.by_id(name):
             return name
         while True:
             seed = f"{next(self._tries[_family(name)])} {self._user_id}"
             thread_id = f"{_family(name)}~{hashlib.sha256(seed.encode()).hexdigest()[:8]}"
-            if not self._threads.named(thread_id):
+            if not self._threads.by_id(thread_id):
                 return thread_id
 
     def _shared_ids(self, key: int, rows: Rows) -> int | None:
@@ -105,7 +105,7 @@ class Placement:
         shared = 0
         for stored in self._archive.everything(key):
             expected = rows[shared] if shared < len(rows) else None
-            if stored.from_turn or (stored.status == "retired" and not (expected and expected.id == stored.id)):
+            if stored.from_turn or (stored.status == REPLACED and not (expected and expected.id == stored.id)):
                 continue  # the user went on chatting in the thread, or edited it
             if not expected:
                 return Match(shared, False, thread_id)

@@ -8,7 +8,7 @@ from turnkeep.parts import Parts
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.keyvalue import user_namespace
 from turnkeep.stores.threads import StoredThread
-from turnkeep.transfer.importer import Intake
+from turnkeep.transfer.importer import Importer
 from turnkeep.transfer.matching import Rows
 from turnkeep.transfer.readers.backup import Backup, MessageRecord, ThreadRecord
 from turnkeep.transfer.readers.spool import Spool, Spooled
@@ -16,7 +16,7 @@ from turnkeep.transfer.readers.spool import Spool, Spooled
 CHANGED_SINCE = "preference or item that is different here"
 
 
-def restore(intake: Intake, backup: Backup) -> None:
+def restore(intake: Importer, backup: Backup) -> None:
     intake.formats["turnkeep"] = None
     thread_ids = {record.id: _restore_thread(intake, record, backup.messages[record.id]) for record in backup.threads}
     if not backup.items and not backup.learned:
@@ -28,7 +28,7 @@ def restore(intake: Intake, backup: Backup) -> None:
         intake.parts.learner.load(intake.user_id, moved)
 
 
-def _restore_thread(intake: Intake, record: ThreadRecord, messages: Spooled[MessageRecord]) -> str:
+def _restore_thread(intake: Importer, record: ThreadRecord, messages: Spooled[MessageRecord]) -> str:
     """Returns the id that the thread has here."""
     with Spool() as spool:
         rows: Rows = Spooled(spool)
@@ -42,7 +42,7 @@ def _restore_thread(intake: Intake, record: ThreadRecord, messages: Spooled[Mess
     return thread_id
 
 
-def _store(intake: Intake, thread_id: str, record: ThreadRecord, rows: Rows) -> int:
+def _store(intake: Importer, thread_id: str, record: ThreadRecord, rows: Rows) -> int:
     parts = intake.parts
     with parts.db.transaction():
         parts.threads.lock_user(intake.user_id)
@@ -60,8 +60,8 @@ def _store(intake: Intake, thread_id: str, record: ThreadRecord, rows: Rows) -> 
             window_start=_key_after(parts, thread, record.window_after),
             instructions=instructions.key if instructions else 0,
             summary=record.summary,
-            settled_summary=record.settled_summary,
-            settled_before=_key_after(parts, thread, record.settled_through),
+            model_summary=record.settled_summary,
+            model_summary_end=_key_after(parts, thread, record.settled_through),
         )
         parts.recaller.index_summary(thread)
     return added
@@ -79,7 +79,7 @@ def _row(record: MessageRecord) -> StoredMessage:
     return StoredMessage(0, 0, extra=extra, from_turn=int(record.from_turn), redacted=int(record.redacted), **fields)
 
 
-def _restore_items(intake: Intake, backup: Backup, owner: int) -> None:
+def _restore_items(intake: Importer, backup: Backup, owner: int) -> None:
     store = intake.parts.store
     stated = {source.key for source in intake.parts.learner.preference_sources(owner)}
     for item in backup.items:

@@ -17,7 +17,7 @@ from turnkeep.transfer.readers.spool import Spool, Spooled
 REPEATED = "second copy of a message"
 
 
-class Draft:
+class StagedConversation:
     """A made-up id is a hash of the conversation up to that message: stable as it grows, and new for each "ok"."""
 
     def __init__(self, conversation: Conversation, spool: Spool, skipped: Skipped) -> None:

@@ -12,9 +12,9 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 
-from turnkeep.archive.reconcile import MARK, reconcile, redactions_in_flight, turn_lease
-from turnkeep.forgetting.eraser import Target
+from turnkeep.archive.reconcile import CURSOR, reconcile, redactions_in_flight, turn_lease
 from turnkeep.forgetting.redaction import Redaction
+from turnkeep.forgetting.targets import Target
 from turnkeep.stores.checkpoints import Checkpoints, thread_config
 from turnkeep.turn.identity import run_options, thread_of, user_of
 
@@ -56,7 +56,7 @@ class Checkpointer(Checkpoints):
         parts, values = self._parts, checkpoint["channel_values"]
         with parts.db.transaction():
             redactions = self._redactions(config)
-            if redactions is None or (MARK in values and parts.threads.was_forgotten(values[MARK]["thread"])):
+            if redactions is None or (CURSOR in values and parts.threads.was_forgotten(values[CURSOR]["thread"])):
                 return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
             if "user_id" in (options := run_options(config)):
                 parts.threads.claim(user_of(options), thread_of(config))
@@ -79,7 +79,7 @@ class Checkpointer(Checkpoints):
 
     def delete_thread(self, thread_id: str) -> None:
         """The archive would bring the window back, so deleting a thread forgets it."""
-        if thread := self._parts.threads.named(str(thread_id)):
+        if thread := self._parts.threads.by_id(str(thread_id)):
             self._parts.eraser.forget(thread.user_id, Target(thread_keys=[thread.key]))
         self.clear(str(thread_id))
 
@@ -87,8 +87,8 @@ class Checkpointer(Checkpoints):
         """The copy has the same owner and transcript, so that it is guarded and can be forgotten."""
         parts = self._parts
         with self._between_erasures(str(source_thread_id)):
-            if source := parts.threads.named(str(source_thread_id)):
-                parts.journal.copy(source, parts.threads.claim(source.user_id, str(target_thread_id)))
+            if source := parts.threads.by_id(str(source_thread_id)):
+                parts.writer.copy(source, parts.threads.claim(source.user_id, str(target_thread_id)))
             super().copy_thread(source_thread_id, target_thread_id)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
@@ -103,7 +103,7 @@ class Checkpointer(Checkpoints):
         if "user_id" in options:
             thread = threads.find(user_of(options), thread_of(config))
         else:
-            thread = threads.named(thread_of(config))
+            thread = threads.by_id(thread_of(config))
         if thread:
             self._parts.expiry.expire(thread.owner)
 
@@ -118,10 +118,10 @@ class Checkpointer(Checkpoints):
 
     def _follow_edit(self, thread_id: str, values: dict[str, Any] | None) -> None:
         """Make the archive follow a state that was edited or rolled back; None is the state before any turn."""
-        if thread := self._parts.threads.named(thread_id):
-            values = {MARK: {"thread": thread.key, "start": 0, "seen": 0, "id": None}} if values is None else values
-            if MARK in values:
-                reconcile(self._parts, thread.key, values.get("messages", []), values[MARK], cause="edit", learn=True)
+        if thread := self._parts.threads.by_id(thread_id):
+            values = {CURSOR: {"thread": thread.key, "start": 0, "seen": 0, "id": None}} if values is None else values
+            if CURSOR in values:
+                reconcile(self._parts, thread.key, values.get("messages", []), values[CURSOR], cause="edit", learn=True)
 
 
 def _kind_of(error: object) -> object:

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from langchain_core.messages import AIMessage
 
+from turnkeep.messages import ONLY_QUOTES
 from turnkeep.text import is_chinese
 
 MOST_QUOTES = 5
-_QUOTING = "turnkeep_quotes"
 
 _FOUND = ("I remember this:", "我记得这些：")
 _NOTHING = (
@@ -33,9 +33,6 @@ def quoting_reply(question: str, remembered: Iterable[tuple[datetime, str]], *, 
     best = sorted(list(statements.items())[:MOST_QUOTES], key=lambda quote: quote[1])
     lines = [f"- {when:%Y-%m-%d} “{text}”" for text, when in best]
     reply = "\n".join([_FOUND[chinese], *lines]) if lines else _NOTHING[chinese]
-    return AIMessage(f"{reply}\n\n{_NO_MODEL[chinese]}" if with_notice else reply, response_metadata={_QUOTING: True})
-
-
-def only_quotes(stored_fields: str) -> bool:
-    """Whether a stored message is such a reply. It says nothing new, so it is neither indexed nor summarised."""
-    return f'"response_metadata":{{"{_QUOTING}":true}}' in stored_fields
+    return AIMessage(
+        f"{reply}\n\n{_NO_MODEL[chinese]}" if with_notice else reply, response_metadata={ONLY_QUOTES: True}
+    )

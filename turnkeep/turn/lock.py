@@ -63,7 +63,7 @@ class Holds:
     def end(self, thread_id: str) -> None:
         if not (hold := self._holds.pop(thread_id, None)):
             return
-        if self._leases.tombstones(hold.lease.name):  # they must outlast the checkpoints still being written
+        if self._leases.pending_redactions(hold.lease.name):  # they must outlast the checkpoints still being written
             hold.lease.pause()
             timer = threading.Timer(_LINGER_SECONDS, hold.lease.release)
             timer.daemon = True

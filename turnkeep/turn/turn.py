@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Overwrite
 
 from turnkeep.archive.diff import Cause
-from turnkeep.archive.reconcile import MARK, Window, reconcile, turn_lease
+from turnkeep.archive.reconcile import CURSOR, Window, reconcile, turn_lease
 from turnkeep.archive.summarizer import Summarizer
 from turnkeep.errors import Superseded, UsageError
 from turnkeep.memory import Memory
@@ -33,7 +33,7 @@ Namespaces = Sequence[Namespace] | Callable[[str], Sequence[Namespace]]
 COMPACTING = "__turnkeep_compact"
 
 
-class Setup:
+class AgentConfig:
     def __init__(
         self, memory: Memory, policy: Policy, memory_model: BaseChatModel | EllipsisType | None, namespaces: Namespaces
     ) -> None:
@@ -78,7 +78,7 @@ def counter(policy: Policy, model: BaseChatModel | None) -> Count:
 
 
 @dataclass(frozen=True)
-class Frame:
+class RequestOverhead:
     """What every request of a turn carries besides the conversation."""
 
     model: BaseChatModel | None
@@ -88,8 +88,8 @@ class Frame:
 
 @dataclass(frozen=True)
 class Turn:
-    setup: Setup
-    frame: Frame
+    setup: AgentConfig
+    frame: RequestOverhead
     user_id: str
     thread_id: str
     policy: Policy
@@ -102,7 +102,7 @@ class Turn:
     lease_holder: str | None
 
     @classmethod
-    def of(cls, setup: Setup, frame: Frame, config: RunnableConfig) -> Self:
+    def of(cls, setup: AgentConfig, frame: RequestOverhead, config: RunnableConfig) -> Self:
         options = run_options(config)
         user_id, thread_id, policy = user_of(options), thread_of(config), policy_for_run(setup.policy, options)
         if policy is DEFAULT_POLICY and (suited := _budget_for(getattr(frame.model, "openai_api_base", None))):
@@ -151,7 +151,7 @@ class Turn:
 
 def update_to(window: Window, state: MemoryState) -> Update:
     """The update that makes a state hold this window."""
-    update: Update = {MARK: window.mark}
+    update: Update = {CURSOR: window.mark}
     if window.messages != state["messages"]:
         update["messages"] = Overwrite(window.messages)  # unlike a list, it is not streamed as if it were a reply
     if window.thread.summary != state.get("summary"):
