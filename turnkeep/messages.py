@@ -34,6 +34,9 @@ CREATED_AT = "created_at"
 ONLY_QUOTES = "turnkeep_quotes"
 """The key in `response_metadata` of a reply that was made without a model."""
 
+CUT = "turnkeep_cut"
+"""The key in `response_metadata` of a reply that was stopped before its end."""
+
 
 def role_of(message: BaseMessage) -> str:
     for role, kind in ROLES.items():

@@ -20,6 +20,7 @@ from turnkeep.limits import MAX_TEXT_CHARACTERS
 from turnkeep.messages import checked_message, text_of
 from turnkeep.prompt.excerpts import BRIEF_MARK
 from turnkeep.stores.archive import ACTIVE, REPLACED, StoredMessage
+from turnkeep.stores.leases import turn_lease as turn_lease
 from turnkeep.stores.threads import StoredThread
 
 if TYPE_CHECKING:
@@ -53,10 +54,6 @@ class Window:
         return ArchiveCursor(
             thread=self.thread.key, start=self.thread.window_start, seen=max(self.keys, default=0), id=last
         )
-
-
-def turn_lease(thread_id: str) -> str:
-    return f"turn:{thread_id}"
 
 
 def redactions_in_flight(parts: "Parts", thread_id: str) -> list[Redaction] | None:

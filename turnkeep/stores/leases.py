@@ -22,6 +22,11 @@ IDLE_SECONDS = 4.0
 _BEAT_SECONDS = 1.0
 
 
+def turn_lease(thread_id: str) -> str:
+    """The name of the lease that a turn holds on its thread."""
+    return f"turn:{thread_id}"
+
+
 class Lease:
     def __init__(self, leases: "Leases", name: str) -> None:
         self.name = name

@@ -21,11 +21,17 @@ class StoredThread(NamedTuple):
     """`summary` without the extracts that stand in while the memory model fails."""
     model_summary_end: int
     """`model_summary` covers the messages with a smaller key."""
+    title: str
+    metadata: str
+    """A JSON object, or empty."""
+    space: str
+    private: int
 
 
 _STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_before"}
 _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
-    summary, settled_summary, settled_before FROM threads t JOIN users u ON u.key = t.owner"""
+    summary, settled_summary, settled_before, title, metadata, space, private
+    FROM threads t JOIN users u ON u.key = t.owner"""
 
 
 class Threads:
@@ -118,7 +124,7 @@ class Threads:
 
     def forget(self, key: int) -> None:
         sql = """UPDATE threads SET owner = NULL, thread_id = NULL, summary = '', settled_summary = '',
-            created_at = 0, updated_at = 0 WHERE key = ?"""
+            title = '', metadata = '', space = '', created_at = 0, updated_at = 0 WHERE key = ?"""
         self._db.query(sql, key)
 
     def forget_user(self, owner: int) -> None:
