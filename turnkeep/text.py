@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 Count = Callable[[str], int]
@@ -28,6 +29,25 @@ def is_chinese(text: str) -> bool:
 def mentions(text: str, hints: Iterable[str]) -> bool:
     """Whether any hint is in a text. Far quicker than a pattern, so it goes before those that seldom match."""
     return any(map(text.__contains__, hints))
+
+
+def simplified(text: str) -> str:
+    """Write traditional Chinese characters as simplified ones, so that the two scripts can be compared.
+
+    It goes character by character, whatever the context, so a position in the result is the same position in `text`.
+    """
+    return text.translate(_simplified_characters()) if HAN.search(text) else text
+
+
+@cache
+def _simplified_characters() -> dict[int, str]:
+    from opencc import OpenCC
+
+    converter, codes = OpenCC("t2s"), range(0x3400, 0xA000)
+    apart = " ".join(map(chr, codes))  # or they would be read as phrases
+    converted = converter.convert(converter.convert(apart)).split()  # twice, as a simplified form may have its own
+    table = {code: new for code, new in zip(codes, converted, strict=True) if new != chr(code)}
+    return table | {ord(old): new for old, new in ("妳你", "牠它", "著着")}  # Taiwan's usage, which t2s leaves alone
 
 
 def sentences(text: str) -> list[str]:

@@ -4,6 +4,7 @@ import pytest
 
 from turnkeep.recall.splitting import passages
 from turnkeep.recall.terms import terms
+from turnkeep.text import simplified
 
 
 def test_terms_are_normalised_segmented_and_stemmed():
@@ -53,3 +54,10 @@ def test_passages_end_with_their_sentences():
     for sentence in ("This one has a handful of words in it. ", "这一句话里有好几个字。"):
         text = sentence * 100
         assert {text[start:stop].replace(sentence.strip(), "").strip() for start, stop in passages(text)} == {""}
+
+
+def test_both_chinese_scripts_simplify_alike_and_keep_their_positions():
+    assert simplified("妳的護照在裡面, café 😀\0\ud800") == "你的护照在里面, café 😀\0\ud800"
+    everything = "".join(map(chr, range(0x3000, 0xA100)))
+    once = simplified(everything)
+    assert (len(once), simplified(once)) == (len(everything), once)
