@@ -184,8 +184,11 @@ class Memory:
         Give `thread_id` as well as `message_id` where several threads use that id.
         """
         user_id = checked_id(user_id, "user_id")
-        target = target_of(self.parts, user_id, text, fact_id, message_id, thread_id, everything)
-        return (self.parts.eraser.preview if dry_run else self.parts.eraser.forget)(user_id, target)
+        owner = self._owner(user_id)
+        target = target_of(self._threads, self._archive, user_id, text, fact_id, message_id, thread_id, everything)
+        erasure = self._eraser.preview(user_id, target) if dry_run else self._eraser.forget(user_id, target)
+        self.parts.wake(owner)
+        return erasure
 
     def import_file(
         self, user_id: str, path: str | os.PathLike[str], *, progress: Callable[[int, int], None] | None = None

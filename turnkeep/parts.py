@@ -11,11 +11,13 @@ from turnkeep.archive.late_indexing import LateIndexing
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.expiry import Expiry
+from turnkeep.forgetting.redaction import PendingRedactions
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import zone_of
 from turnkeep.recall.recaller import Recaller
 from turnkeep.recall.vector_upkeep import MilvusRecaller
 from turnkeep.stores.archive import Archive
+from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import KeyValueStore
 from turnkeep.stores.leases import Leases
@@ -46,8 +48,22 @@ class Parts:
         self.writer = TranscriptWriter(
             threads=self.threads, archive=self.archive, recaller=recaller, learner=self.learner
         )
-        self.eraser = Eraser(self)
-        self.expiry = Expiry(self, thread_ttl, fact_ttl)
+        self.pending = PendingRedactions(self.leases)
+        self.eraser = Eraser(
+            db=db,
+            threads=self.threads,
+            archive=self.archive,
+            writer=self.writer,
+            recaller=recaller,
+            learner=self.learner,
+            store=self.store,
+            checkpoints=Checkpoints(db, keep_checkpoints, checkpointer),
+            pending=self.pending,
+            vector_upkeep=self.vector_upkeep,
+        )
+        self.expiry = Expiry(
+            threads=self.threads, learner=self.learner, eraser=self.eraser, thread_ttl=thread_ttl, fact_ttl=fact_ttl
+        )
         self.checkpointer = Checkpointer(self, keep_checkpoints, checkpointer)
         expiry = self.expiry if self.expiry.is_on else None
         jobs = (expiry, LateIndexing(self), self.learner.job, self.vector_upkeep, recaller.job)

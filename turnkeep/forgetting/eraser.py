@@ -3,92 +3,105 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.store.base import BaseStore, Item
 from langgraph.store.memory import InMemoryStore
 
-from turnkeep.archive.reconcile import CURSOR, WHOLE_THREAD, turn_lease
+from turnkeep.archive.reconcile import CURSOR
 from turnkeep.archive.summary import without_extracts
-from turnkeep.archive.writer import is_original
-from turnkeep.forgetting.derived import redaction_for
+from turnkeep.archive.writer import TranscriptWriter, is_original
+from turnkeep.forgetting.echoes import redaction_for
 from turnkeep.forgetting.matcher import TextMatcher
-from turnkeep.forgetting.redaction import Redaction
+from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.forgetting.targets import Target
 from turnkeep.learning.learner import Learner
+from turnkeep.recall.recaller import Recaller
+from turnkeep.recall.vector_upkeep import VectorUpkeep
 from turnkeep.results import ErasedMessage, Erasure
-from turnkeep.stores.archive import StoredMessage
+from turnkeep.stores.archive import ERASED, Archive, StoredMessage
+from turnkeep.stores.checkpoints import Checkpoints
+from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import items_under, user_namespace
-from turnkeep.stores.threads import StoredThread
-
-if TYPE_CHECKING:
-    from turnkeep.parts import Parts
+from turnkeep.stores.threads import StoredThread, Threads
 
 
-class _Rehearsed(Exception):
-    """Rolls a preview back."""
+class _RollBack(Exception):
+    """Ends a dry run's transaction."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class Eraser:
-    def __init__(self, parts: "Parts") -> None:
-        self._parts = parts
+    db: Database
+    threads: Threads
+    archive: Archive
+    writer: TranscriptWriter
+    recaller: Recaller
+    learner: Learner
+    store: BaseStore
+    checkpoints: Checkpoints
+    pending: PendingRedactions
+    vector_upkeep: VectorUpkeep | None
 
     def forget(self, user_id: str, target: Target) -> Erasure:
-        """Purges even when nothing matches, so that forgetting again finishes an interrupted call."""
+        """Erase, then purge, even if nothing matched: forgetting again finishes an interrupted call."""
         erasure = self.erase(user_id, target)
         self.purge()
-        self._parts.wake(self._parts.threads.owner(user_id))
-        return erasure
-
-    def purge(self) -> None:
-        if upkeep := self._parts.vector_upkeep:  # a script that forgets and exits never runs its backlog
-            upkeep.try_now()
-        self._parts.db.purge()
-
-    def preview(self, user_id: str, target: Target) -> Erasure:
-        """The real erasure, rolled back. The store may not share the transaction, so a copy stands in for it."""
-        store = InMemoryStore()
-        for item in items_under(self._parts.store, user_namespace(user_id)):
-            store.put(item.namespace, item.key, item.value)
-        with suppress(_Rehearsed), self._parts.db.transaction():
-            erasure = ForgetRun(self._parts, user_id, target, store, rehearsal=True).run()
-            raise _Rehearsed
         return erasure
 
     def erase(self, user_id: str, target: Target) -> Erasure:
-        with self._parts.db.transaction():
-            return ForgetRun(self._parts, user_id, target, self._parts.store, rehearsal=False).run()
+        with self.db.transaction():
+            return ForgetRun(self, user_id, target, dry_run=False).run()
+
+    def purge(self) -> None:
+        """Remove what erased rows leave behind: vectors in another index, and bytes in the file."""
+        if self.vector_upkeep:  # a script that forgets and exits never runs its backlog
+            self.vector_upkeep.try_now()
+        self.db.purge()
+
+    def preview(self, user_id: str, target: Target) -> Erasure:
+        """Run the real erasure and roll it back. The store may not share the transaction, so a copy stands in."""
+        store = InMemoryStore()
+        for item in items_under(self.store, user_namespace(user_id)):
+            store.put(item.namespace, item.key, item.value)
+        on_the_copy = replace(self, store=store, learner=Learner(self.db, store))
+        with suppress(_RollBack), self.db.transaction():
+            erasure = ForgetRun(on_the_copy, user_id, target, dry_run=True).run()
+            raise _RollBack
+        return erasure
 
 
 class ForgetRun:
     """One erasure, in one transaction."""
 
-    def __init__(self, parts: "Parts", user_id: str, target: Target, store: BaseStore, *, rehearsal: bool) -> None:
-        self._parts, self._user_id, self._target, self._store = parts, user_id, target, store
-        self._rehearsal = rehearsal
-        self._learner = Learner(parts.db, store) if rehearsal else parts.learner
-        self._owner = parts.threads.lock_user(user_id)
+    def __init__(self, eraser: Eraser, user_id: str, target: Target, *, dry_run: bool) -> None:
+        self._eraser, self._user_id, self._target, self._dry_run = eraser, user_id, target, dry_run
+        self._owner = eraser.threads.lock_user(user_id)
         self._messages: list[ErasedMessage] = []
         self._summaries: list[str] = []
 
     def run(self) -> Erasure:
-        parts, owner, target, learner = self._parts, self._owner, self._target, self._learner
+        eraser, owner, target, learner = self._eraser, self._owner, self._target, self._eraser.learner
         facts, items = learner.facts(owner, history=True), self._items()
-        threads = parts.threads.for_user(owner)
+        threads = eraser.threads.for_user(owner)
         whole = [thread for thread in threads if target.everything or thread.key in target.thread_keys]
-        doomed = [row for thread in whole for row in parts.archive.everything(thread.key)]
-        doomed += parts.archive.by_keys(target.message_keys)
-        redaction = Redaction() if target.everything else redaction_for(parts, owner, target, doomed, facts)
+        deleted = [row for thread in whole for row in eraser.archive.everything(thread.key)]
+        deleted += eraser.archive.by_keys(target.message_keys)
+        redaction = (
+            Redaction()
+            if target.everything
+            else redaction_for(eraser.archive, learner, owner, threads, target, deleted)
+        )
         paraphrased = {key for fact_id in target.fact_ids for key, _ in learner.sources(owner, fact_id)}
 
-        source_threads = {row.thread for row in (*doomed, *parts.archive.by_keys(paraphrased))}
+        source_threads = {row.thread for row in (*deleted, *eraser.archive.by_keys(paraphrased))}
         thread_ids = {thread.key: thread.id for thread in threads}
-        self._messages += [ErasedMessage(thread_ids[row.thread], row.id, row.text, None) for row in doomed if row.role]
+        self._messages += [ErasedMessage(thread_ids[row.thread], row.id, row.text, None) for row in deleted if row.role]
         learner.delete(owner, target.fact_ids)
-        learner.unlearn(self._user_id, owner, [row.key for row in doomed])
+        learner.unlearn(self._user_id, owner, [row.key for row in deleted])
         for thread in threads:
             if thread in whole:
                 self._drop(thread)
@@ -98,11 +111,11 @@ class ForgetRun:
             learner.erase_matching(self._user_id, owner, lambda text: bool(redaction.everywhere.found_in(text)))
         for item in self._items().values():
             self._redact_item(item, redaction.everywhere)
-        parts.threads.revise(owner)
+        eraser.threads.revise(owner)
         if target.everything:
             learner.drop_user(owner)
-            parts.recaller.drop_user(owner)
-            parts.threads.forget_user(owner)
+            eraser.recaller.drop_user(owner)
+            eraser.threads.forget_user(owner)
 
         facts_left, items_left = {fact.id for fact in learner.facts(owner, history=True)}, self._items()
         return Erasure(
@@ -114,60 +127,61 @@ class ForgetRun:
         )
 
     def _items(self) -> dict[tuple[str, ...], Item]:
-        return {(*item.namespace, item.key): item for item in items_under(self._store, user_namespace(self._user_id))}
+        return {
+            (*item.namespace, item.key): item for item in items_under(self._eraser.store, user_namespace(self._user_id))
+        }
 
     def _drop(self, thread: StoredThread) -> None:
-        parts = self._parts
-        parts.recaller.drop_thread(thread.owner, thread.key)
-        parts.archive.delete_thread(thread.key)
-        parts.threads.forget(thread.key)
-        parts.leases.add_pending_redactions(turn_lease(thread.id), [WHOLE_THREAD])
-        if not self._rehearsal:
-            parts.checkpointer.clear(thread.id)
+        eraser = self._eraser
+        eraser.recaller.drop_thread(thread.owner, thread.key)
+        eraser.archive.delete_thread(thread.key)
+        eraser.threads.forget(thread.key)
+        eraser.pending.add(thread.id, None)
+        if not self._dry_run:
+            eraser.checkpoints.clear(thread.id)
 
     def _redact(self, thread: StoredThread, redaction: Redaction, paraphrased: set[int]) -> None:
-        parts, changed, erased_ids = self._parts, [], set()
+        eraser, changed, erased_ids = self._eraser, [], set()
         summarised_before, summary_is_stale = max(thread.window_start, thread.model_summary_end), False
         summaries = [redaction.text(summary) for summary in (thread.summary, thread.model_summary)]
-        for row in parts.archive.everything(thread.key):
+        for row in eraser.archive.everything(thread.key):
             goes_whole = row.key in self._target.message_keys
             summary_is_stale |= (goes_whole or row.key in paraphrased) and row.key < summarised_before
             if goes_whole:
                 erased_ids.add(row.id)
-                changed.append(row._replace(role="", name=None, created_at=0, text="", extra="", status="erased"))
+                changed.append(row._replace(role="", name=None, created_at=0, text="", extra="", status=ERASED))
             elif redacted := _redacted(row, redaction):
                 changed.append(redacted)
                 summaries = [without_extracts(summary, row.text, redacted.text) for summary in summaries]
                 self._messages.append(ErasedMessage(thread.id, row.id, row.text, redacted.text))
         for row in changed:
-            parts.archive.replace(row)
+            eraser.archive.replace(row)
         if changed:
-            parts.recaller.drop_messages(thread.owner, [row.key for row in changed])
-            parts.recaller.index_messages(thread.owner, [row for row in changed if is_original(row)])
+            eraser.recaller.drop_messages(thread.owner, [row.key for row in changed])
+            eraser.recaller.index_messages(thread.owner, [row for row in changed if is_original(row)])
 
         if summary_is_stale and thread.summary:
-            after = parts.writer.discard_summary(thread)
+            after = eraser.writer.discard_summary(thread)
         else:
-            after = parts.writer.set_summary(
+            after = eraser.writer.set_summary(
                 thread, summaries[0], settled=summaries[1], before=thread.model_summary_end
             )
         if after.summary != thread.summary:
             self._summaries.append(thread.id)
 
-        if not self._rehearsal:
+        if not self._dry_run:
             redaction = replace(redaction, message_ids=frozenset(erased_ids))
             new_summary = after.summary if changed else None
-            parts.checkpointer.rewrite(thread.id, partial(_redacted_checkpoint, redaction, new_summary))
-            if parts.leases.holder(turn_lease(thread.id)):
-                parts.leases.add_pending_redactions(turn_lease(thread.id), [redaction.tombstone()])
+            eraser.checkpoints.rewrite(thread.id, partial(_redacted_checkpoint, redaction, new_summary))
+            eraser.pending.add(thread.id, redaction)
 
-    def _redact_item(self, item: Item, needles: TextMatcher) -> None:
-        named = self._target.everything or any(map(needles.found_in, (*item.namespace[3:], item.key)))
-        remainder = None if named else _remainder(item.value, needles)
+    def _redact_item(self, item: Item, matcher: TextMatcher) -> None:
+        named = self._target.everything or any(map(matcher.found_in, (*item.namespace[3:], item.key)))
+        remainder = None if named else _remainder(item.value, matcher)
         if remainder is None:
-            self._store.delete(item.namespace, item.key)
+            self._eraser.store.delete(item.namespace, item.key)
         elif remainder != item.value:
-            self._store.put(item.namespace, item.key, remainder)
+            self._eraser.store.put(item.namespace, item.key, remainder)
 
 
 def _value(item: Item | None) -> dict[str, Any] | None:
@@ -175,7 +189,7 @@ def _value(item: Item | None) -> dict[str, Any] | None:
 
 
 def _redacted(row: StoredMessage, redaction: Redaction) -> StoredMessage | None:
-    if row.status == "erased" or (redacted := redaction.message(message := row.to_message())) is message:
+    if row.status == ERASED or (redacted := redaction.message(message := row.to_message())) is message:
         return None
     new = StoredMessage.of(redacted, row.thread)
     return row._replace(name=new.name, text=new.text, extra=new.extra, redacted=1)
@@ -193,18 +207,18 @@ def _redacted_checkpoint(redaction: Redaction, summary: str | None, saved: Check
     )
 
 
-def _remainder(value: Any, needles: TextMatcher) -> Any:
+def _remainder(value: Any, matcher: TextMatcher) -> Any:
     """A stored value without the forgotten text; None if that was all it said."""
     if isinstance(value, dict):
-        kept = {key: item for key, item in value.items() if key == "data" or not needles.found_in(str(key))}
+        kept = {key: item for key, item in value.items() if key == "data" or not matcher.found_in(str(key))}
         left = {
-            key: rest for key, item in kept.items() if (rest := _remainder(item, needles)) is not None or item is None
+            key: rest for key, item in kept.items() if (rest := _remainder(item, matcher)) is not None or item is None
         }
         return left if left or not value else None
     if isinstance(value, list):
-        items = [rest for item in value if (rest := _remainder(item, needles)) is not None or item is None]
+        items = [rest for item in value if (rest := _remainder(item, matcher)) is not None or item is None]
         return items if items or not value else None
-    if value is None or not needles.found_in(str(value)):
+    if value is None or not matcher.found_in(str(value)):
         return value
-    rest = needles.cut_from(value) if isinstance(value, str) else ""
+    rest = matcher.cut_from(value) if isinstance(value, str) else ""
     return rest if len(re.findall(r"\w", rest)) > 3 else None

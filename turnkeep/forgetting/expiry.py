@@ -3,43 +3,49 @@
 import time
 from collections import defaultdict
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
+from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.targets import Target
-
-if TYPE_CHECKING:
-    from turnkeep.parts import Parts
+from turnkeep.learning.learner import Learner
+from turnkeep.stores.threads import Threads
 
 _PURGE = 0  # no user has this key
 
 
 class Expiry:
-    """Reads call `expire` first, so nothing expired is shown. As a backlog job it also reaches idle users."""
+    """Erases what has expired. Every read calls `expire` first, and as a backlog job it reaches idle users too."""
 
     name = "expiry"
 
-    def __init__(self, parts: "Parts", thread_ttl: timedelta | None, fact_ttl: timedelta | None) -> None:
-        self._parts = parts
-        self._thread_ttl = thread_ttl
-        self._fact_ttl = fact_ttl
+    def __init__(
+        self,
+        *,
+        threads: Threads,
+        learner: Learner,
+        eraser: Eraser,
+        thread_ttl: timedelta | None,
+        fact_ttl: timedelta | None,
+    ) -> None:
+        self._threads, self._learner, self._eraser = threads, learner, eraser
+        self._thread_ttl, self._fact_ttl = thread_ttl, fact_ttl
         self._unpurged = False
         self.is_on = bool(thread_ttl or fact_ttl)
 
     def expire(self, owner: int) -> None:
         for user_id, target in self._due(owner).items():
-            self._parts.eraser.erase(user_id, target)
+            self._eraser.erase(user_id, target)
             self._unpurged = True
 
     def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
         if owner == _PURGE:
             return [_PURGE] * self._unpurged
-        owners = {self._parts.threads.owner(user_id) for user_id in self._due(owner)}
+        owners = {self._threads.owner(user_id) for user_id in self._due(owner)}
         # Purging rewrites the file, so it waits for the next sweep and serves many erasures.
         return [key for key in owners if key] + [_PURGE] * (owner is None and self._unpurged)
 
     def step(self, owner: int) -> None:
         if owner == _PURGE:
-            self._parts.eraser.purge()
+            self._eraser.purge()
             self._unpurged = False
         else:
             self.expire(owner)
@@ -47,9 +53,9 @@ class Expiry:
     def _due(self, owner: int | None) -> dict[str, Target]:
         threads, facts = defaultdict(list), defaultdict(list)
         if self._thread_ttl:
-            for thread in self._parts.threads.idle_since(time.time() - self._thread_ttl.total_seconds(), owner):
+            for thread in self._threads.idle_since(time.time() - self._thread_ttl.total_seconds(), owner):
                 threads[thread.user_id].append(thread.key)
         if self._fact_ttl:
-            for user_id, fact_id in self._parts.learner.expired(time.time() - self._fact_ttl.total_seconds(), owner):
+            for user_id, fact_id in self._learner.expired(time.time() - self._fact_ttl.total_seconds(), owner):
                 facts[user_id].append(fact_id)
         return {user: Target(thread_keys=threads[user], fact_ids=facts[user]) for user in {*threads, *facts}}

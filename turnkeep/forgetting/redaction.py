@@ -11,6 +11,7 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 from turnkeep.forgetting.matcher import TextMatcher
+from turnkeep.stores.leases import Leases, turn_lease
 from turnkeep.text import FORGOTTEN
 
 Cut = Callable[[str], str]
@@ -19,6 +20,7 @@ _SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|[。！？\n]|\Z)", re.DOTALL)
 _ABOUT_THE_USER = re.compile(r"\b(?:you|your|yours|user|i|my)\b|[你您我]|用户", re.IGNORECASE | re.ASCII)
 _SHAPE = ("type", "id", "tool_call_id", "status", "role", "mime_type", "base64", "created_at")
 _DATA = ("args", "input", "artifact")
+_WHOLE_THREAD = "*"
 _LEAST_DIGITS = 4  # a smaller number in a graph's state is more likely a counter
 
 
@@ -77,6 +79,26 @@ class Redaction:
             names = [field.name for field in dataclasses.fields(value) if field.init and field.name != "id"]
             return dataclasses.replace(value, **{name: self.state(getattr(value, name)) for name in names})
         return value if isinstance(value, int) and len(str(value)) < _LEAST_DIGITS else _in_data(value, self.text)
+
+
+class PendingRedactions:
+    """What was forgotten while a turn runs, which that turn must cut from whatever it writes.
+
+    They are stored as salted hashes beside the turn's lease, and deleted with it.
+    """
+
+    def __init__(self, leases: Leases) -> None:
+        self._leases = leases
+
+    def add(self, thread_id: str, redaction: Redaction | None) -> None:
+        """Tell the thread's running turn, if it has one. None says that the thread itself was forgotten."""
+        if self._leases.holder(lease := turn_lease(thread_id)):
+            self._leases.add_pending_redactions(lease, [redaction.tombstone() if redaction else _WHOLE_THREAD])
+
+    def for_thread(self, thread_id: str) -> list[Redaction] | None:
+        """What the thread's running turn must cut; None if the thread itself was forgotten."""
+        stored = self._leases.pending_redactions(turn_lease(thread_id))
+        return None if _WHOLE_THREAD in stored else [Redaction.from_tombstone(each) for each in stored]
 
 
 def _in_fields(value: Any, cut: Cut) -> Any:
