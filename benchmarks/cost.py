@@ -26,7 +26,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from turnkeep import Memory, Policy, build_graph
-from turnkeep.prompt.sizes import size_of
+from turnkeep.prompt.budget import size_of
 from turnkeep.prompt.tokens import count_tokens
 
 LIMIT, CHARACTERS, BLOCK = 4000, 300, 50

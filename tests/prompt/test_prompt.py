@@ -7,8 +7,7 @@ from tests.fakes import check_shape, request_tokens
 from tests.talk import broken_transcript, words
 from turnkeep import Policy
 from turnkeep.prompt.assembly import PromptInputs, assemble, fixed_size
-from turnkeep.prompt.budget import plan_budget
-from turnkeep.prompt.sizes import REQUEST_FRAMING, size_of
+from turnkeep.prompt.budget import REQUEST_FRAMING, plan_budget, size_of
 from turnkeep.prompt.tokens import counter_for
 
 

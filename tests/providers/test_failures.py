@@ -5,8 +5,8 @@ from langchain_core.exceptions import ContextOverflowError
 from tests.providers.server import KEY, Failure, Provider, Reply
 from turnkeep.errors import UsageError
 from turnkeep.models.chat import adapted
-from turnkeep.models.failures import explain, is_overflow, overflow_limit, without_secrets
-from turnkeep.models.secrets import keep_secret
+from turnkeep.models.failures import explain, is_overflow, overflow_limit
+from turnkeep.models.secrets import keep_secret, without_secrets
 
 OVERFLOWS = [
     ("{'code': 'context_length_exceeded'}", None),

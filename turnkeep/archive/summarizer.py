@@ -11,7 +11,7 @@ from turnkeep.archive.summary import SummaryLine, bounded, pieces, summary_reque
 from turnkeep.archive.writer import summary_lines
 from turnkeep.models.failures import explain, is_overflow
 from turnkeep.parts import Parts
-from turnkeep.prompt.sizes import REQUEST_FRAMING, size_of
+from turnkeep.prompt.budget import REQUEST_FRAMING, size_of
 from turnkeep.stores.threads import StoredThread
 from turnkeep.text import Count, is_chinese, storable
 

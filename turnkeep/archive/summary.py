@@ -1,4 +1,4 @@
-"""Summaries: the requests that ask a model for one, and the extracts that serve without a model."""
+"""Builds the requests for a model's summary, and the summary of extracts that is used without a model."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -82,14 +82,14 @@ def _parts(text: str, room: int, count: Count) -> Iterator[str]:
 
 
 def bounded(summary: str, max_tokens: int, count: Count) -> str:
-    """A model's summary within its bound, by leaving out the sentences that say least."""
+    """Shorten a summary to `max_tokens` by leaving out the sentences that say least."""
     if count(summary) <= max_tokens:
         return summary
     return _best(sentences(summary), max_tokens, count) or head(summary, max_tokens, count)
 
 
 def with_extracts(summary: str, said: Iterable[SummaryLine], max_tokens: int, count: Count) -> str:
-    """Roll the most telling sentences of the messages into a summary, word for word."""
+    """Add the most informative sentences of the messages to a summary, word for word."""
     lines = sentences(summary)
     for message in said:
         if message.role in _SPEAKERS:
@@ -105,13 +105,13 @@ def with_extracts(summary: str, said: Iterable[SummaryLine], max_tokens: int, co
 
 
 def without_extracts(summary: str, before: str, after: str) -> str:
-    """Drop the extracts of a message's earlier text that its present text no longer bears out."""
+    """Remove the extracts that were in a message's text `before` a change and are not in it `after`."""
     extracts = ((line, _LABEL.sub("", line)) for line in summary.split("\n"))
     return "\n".join(line for line, said in extracts if said == line or said not in before or said in after)
 
 
 def _best(lines: Sequence[str], max_tokens: int, count: Count) -> str:
-    """The worthiest lines that fit, in their order. Later lines win a tie, so the summary moves on."""
+    """The most informative lines that fit, in their order. Later lines win a tie."""
     lines = list(dict.fromkeys(lines))
     ranked = sorted(range(len(lines)), key=lambda index: _worth(lines[index]) + index / len(lines), reverse=True)
     chosen: list[int] = []

@@ -1,4 +1,4 @@
-"""`ChatOpenAI`, mended for the servers that only resemble OpenAI's.
+"""Adapts `ChatOpenAI` to servers whose API differs a little from OpenAI's.
 
 Every override of langchain-openai's private methods is in this file, and tests/providers pins each one.
 """
@@ -20,8 +20,8 @@ from pydantic import PrivateAttr
 
 from turnkeep.models.failures import is_overflow, status_of
 from turnkeep.models.secrets import keep_secret, scrub
+from turnkeep.prompt.budget import REASONING
 
-REASONING = "reasoning_content"
 TIMEOUT = openai.Timeout(180, connect=10)
 """For a model that was given none: LangChain's default is to wait for ever."""
 
@@ -29,7 +29,7 @@ _NAMES_A_KEY = re.compile("key|token|secret|authorization", re.IGNORECASE)
 
 
 class Quirk(Enum):
-    """What a server can tell us by refusing a request, with the words it does so in. The first match counts."""
+    """A difference that shows when a server refuses a request. The value matches the error; the first match counts."""
 
     ONLY_STREAMS = (
         r"only supports? stream|non-streaming calls|enable the stream parameter|stream must be (set to )?true"
@@ -42,7 +42,7 @@ class Quirk(Enum):
 
 
 class Compatible(BaseChatOpenAI):
-    """Goes in front of the user's own class; see `compatible_copy`.
+    """A mixin that `compatible_copy` puts in front of the user's own model class.
 
     A request that is refused for a `Quirk` is sent again in the form that the server asks for, and later ones start in
     that form. Retrying an unchanged request is left to the OpenAI SDK.
@@ -74,7 +74,7 @@ class Compatible(BaseChatOpenAI):
         return host.endswith((".openai.com", ".openai.azure.com"))
 
     def _send_reasoning_back(self, messages: list[BaseMessage], payload: dict[str, Any]) -> None:
-        """With tool calls, and with every reply while tools are on offer. Elsewhere it would only cost tokens."""
+        """Add the reasoning to replies that call tools, and to all replies while tools are on offer."""
         if Quirk.REFUSES_REASONING in self._quirks or len(messages) != len(payload["messages"]):
             return
         for message, sent in zip(messages, payload["messages"], strict=True):
@@ -112,7 +112,7 @@ class Compatible(BaseChatOpenAI):
         return True
 
     def _keep_keys_secret(self) -> None:
-        """The clients hold the key that was last sent, even one that a function supplies."""
+        """Register this model's keys as secrets. The clients hold the last key sent, even if a function supplies it."""
         for client in (self.root_client, self.root_async_client):
             if isinstance(key := getattr(client, "api_key", None), str):
                 keep_secret(key)
@@ -167,7 +167,7 @@ class Compatible(BaseChatOpenAI):
 
 
 def compatible_copy(model: BaseChatOpenAI) -> Compatible:
-    """The same settings, clients and subclass behaviour, with `Compatible` in front. The original is untouched."""
+    """Copy a model, with its settings, clients and class, and mix in `Compatible`. The original is untouched."""
     if isinstance(model, Compatible):
         return model
     # Building it anew would run the validators again, which read the environment and open new clients.

@@ -1,4 +1,4 @@
-"""Reading providers' errors. They are told apart by status and wording, so no SDK has to be imported."""
+"""Recognises and explains providers' errors by their status and wording, so that no SDK has to be imported."""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from turnkeep.errors import TurnkeepError
 from turnkeep.models.secrets import without_secrets
 from turnkeep.text import printable
-
-__all__ = ["explain", "is_overflow", "overflow_limit", "status_of", "without_secrets"]
 
 _NUMBER = r"(\d[\d,]{0,11})"
 _OVERFLOW = re.compile(
@@ -100,7 +98,7 @@ def _cause_and_cure(error: BaseException) -> str:
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:
-    """Only `raise ... from`: an error that merely happened while handling an overflow is not one."""
+    """The error and those it was raised from. One that merely happened while handling an overflow is not one."""
     chain = [error]
     for link in chain:
         yield link

@@ -9,9 +9,9 @@ from turnkeep.learning.preferences import preferences_block
 from turnkeep.messages import text_of
 from turnkeep.nodes.state import MemoryState, RecalledContext, Update
 from turnkeep.parts import local_time
+from turnkeep.prompt.budget import message_size, size_of
 from turnkeep.prompt.cuts import shown_size
 from turnkeep.prompt.pairing import turns_of
-from turnkeep.prompt.sizes import message_size, size_of
 from turnkeep.results import Recall
 from turnkeep.stores.keyvalue import preferences_in, user_namespace
 from turnkeep.stores.threads import StoredThread

@@ -22,9 +22,8 @@ from turnkeep.nodes.summarize import summarize
 from turnkeep.nodes.trim import trim
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT, Prompt, fixed_size
-from turnkeep.prompt.budget import plan_budget
+from turnkeep.prompt.budget import plan_budget, schemas_size
 from turnkeep.prompt.pairing import turns_of
-from turnkeep.prompt.sizes import schemas_size
 from turnkeep.tools import read_message
 from turnkeep.turn.keyless import quoting_reply
 from turnkeep.turn.turn import AgentConfig, Namespaces, RequestOverhead, Turn, counter

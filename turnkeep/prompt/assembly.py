@@ -1,4 +1,4 @@
-"""Assembling a request that fits. It runs from stable to changing, for providers' prefix caches."""
+"""Builds a request within the budget. What changes least comes first, so that providers can cache the prefix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from turnkeep.errors import UsageError
-from turnkeep.prompt.budget import LEAST_ROOM, Budget
+from turnkeep.prompt.budget import LEAST_ROOM, MESSAGE_FRAMING, REQUEST_FRAMING, Budget, message_size, size_of
 from turnkeep.prompt.cuts import instructions_in, shown_size
 from turnkeep.prompt.excerpts import excerpt, shortened
 from turnkeep.prompt.pairing import split_before, turns_of, well_formed
-from turnkeep.prompt.sizes import MESSAGE_FRAMING, REQUEST_FRAMING, message_size, size_of
 from turnkeep.text import Count, block, quoted
 
 DEFAULT_SYSTEM_PROMPT = "You are a helpful assistant. Reply in the user's language."
@@ -53,7 +52,7 @@ def fixed_size(system_prompt: str, tool_tokens: int, count: Count) -> int:
 
 
 def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
-    """The live turn has first claim on the budget, then the last exchange, what was recalled, and older turns."""
+    """Build the next request. Room goes to the live turn, then the last exchange, the recalled text and older turns."""
     *past, live = turns_of(well_formed(inputs.messages)) or [[]]
     if not live or not isinstance(live[0], HumanMessage):
         raise UsageError("there is no message from the user to answer: send {'messages': [('user', 'Hello')]}")
@@ -63,7 +62,10 @@ def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
     sizes = [size_of(turn, count) for turn in past]
     for place, size in enumerate(sizes):
         if shown_size(size, budget) < size:
-            past[place] = [_as_past(message, inputs, budget, count) for message in past[place]]
+            past[place] = [
+                shortened(message, shown_size(message_size(message, count), budget), count, readable=inputs.readable)
+                for message in past[place]
+            ]
             sizes[place] = size_of(past[place], count)
     recalled_size = count(inputs.recalled) + _SEAM if inputs.recalled else 0
     if size_of(live, count) > room:
@@ -72,7 +74,7 @@ def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
     parts["question"] = size_of(live, count)
 
     last_exchange = sum(size for size in sizes[-1:] if parts["question"] + size <= room)
-    question = _with_recalled(live[0], inputs.recalled)
+    question = _with_text(live[0], before=inputs.recalled) if inputs.recalled else live[0]
     parts["recalled"] = message_size(question, count) - message_size(live[0], count)
     if parts["question"] + last_exchange + parts["recalled"] > room:
         question, parts["recalled"] = live[0], 0
@@ -86,7 +88,7 @@ def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
 
 
 def _system_message(inputs: PromptInputs, budget: Budget, count: Count) -> tuple[SystemMessage, dict[str, int]]:
-    """Each section is added only if it leaves room for the question."""
+    """Build the one system message, leaving out any section that would crowd out the question."""
     text = _joined(inputs.system_prompt, MEMORY_NOTE)
     size = count(text)
     parts = {"system": size + MESSAGE_FRAMING + REQUEST_FRAMING, "tools": inputs.tool_tokens}
@@ -105,12 +107,6 @@ def _system_message(inputs: PromptInputs, budget: Budget, count: Count) -> tuple
     return SystemMessage(text), parts
 
 
-def _as_past(message: BaseMessage, inputs: PromptInputs, budget: Budget, count: Count) -> BaseMessage:
-    size = message_size(message, count)
-    shown = shown_size(size, budget)
-    return message if shown == size else shortened(message, shown, count, readable=inputs.readable)
-
-
 def _fitted_turn(turn: list[BaseMessage], room: int, inputs: PromptInputs, count: Count) -> list[BaseMessage]:
     (question,), *rounds = split_before(turn, "ai")
     if len(rounds) > 1 and (newest := size_of(rounds[-1], count)) <= (room - 2 * _LEAST_EXCERPT) // 2:
@@ -123,11 +119,11 @@ def _fitted_rounds(
     question: BaseMessage, rounds: list[list[BaseMessage]], room: int, inputs: PromptInputs, count: Count
 ) -> list[BaseMessage]:
     """Shorten the largest messages to one length; where even that cannot fit, leave out the oldest tool rounds."""
-    floor = min(message_size(question, count), _LEAST_EXCERPT) + count(OMITTED_ROUNDS)
+    floor = _least_size([question], count) + count(OMITTED_ROUNDS)
     first = len(rounds)
     while first and (floor := floor + _least_size(rounds[first - 1], count)) <= room:
         first -= 1
-    noted = _with_note(question, OMITTED_ROUNDS)
+    noted = _with_text(question, after=OMITTED_ROUNDS)
     for start in range(first, len(rounds) + 1):
         messages = [noted if start else question, *(message for each in rounds[start:] for message in each)]
         if fitted := _levelled(messages, room, inputs, count):
@@ -162,18 +158,11 @@ def _level(sizes: list[int], room: int) -> int:
     return max(sizes)
 
 
-def _with_recalled(question: BaseMessage, recalled: str) -> BaseMessage:
-    if not recalled:
-        return question
-    if isinstance(question.content, str):
-        return question.model_copy(update={"content": _joined(recalled, question.content)})
-    return question.model_copy(update={"content": [{"type": "text", "text": recalled}, *question.content]})
-
-
-def _with_note(question: BaseMessage, note: str) -> BaseMessage:
-    if isinstance(question.content, str):
-        return question.model_copy(update={"content": _joined(question.content, note)})
-    return question.model_copy(update={"content": [*question.content, {"type": "text", "text": note}]})
+def _with_text(message: BaseMessage, *, before: str = "", after: str = "") -> BaseMessage:
+    if isinstance(message.content, str):
+        return message.model_copy(update={"content": _joined(before, message.content, after)})
+    first, last = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
+    return message.model_copy(update={"content": [*first, *message.content, *last]})
 
 
 def _joined(*texts: str) -> str:

@@ -1,17 +1,30 @@
-"""How a request's tokens are shared out."""
+"""What the parts of a request cost in tokens, and how the budget is shared among them."""
 
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import BaseMessage
 
 from turnkeep.errors import UsageError
 from turnkeep.policy import Policy
+from turnkeep.text import Count
 
-LEAST_ROOM = 24
-"""Enough for a shortened question and its mark."""
+REASONING = "reasoning_content"
+MESSAGE_FRAMING = 4
+REQUEST_FRAMING = 3
+LEAST_ROOM = 24  # enough for a shortened question and its mark
+IMAGE_TOKENS = 1445  # the most that OpenAI's tiling charges for one image
+LOW_DETAIL_IMAGE_TOKENS = 85
+
+IMAGE_BLOCKS = ("image", "image_url", "input_image")
+MEDIA_BLOCKS = (*IMAGE_BLOCKS, "audio", "input_audio", "video", "file", "input_file", "document")
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Upper bounds. The window's leaves the summary, the facts and most of recall their room."""
+    """The most tokens that a request may take in all, and that each of its parts may take."""
 
     total: int
     window: int
@@ -22,7 +35,7 @@ class Budget:
 
 
 def plan_budget(policy: Policy, fixed: int) -> Budget:
-    """`fixed` is what every request carries: the system prompt and the tool schemas."""
+    """Share out what is left after the `fixed` tokens of the system prompt and the tool schemas."""
     room = policy.max_prompt_tokens - fixed
     if room < LEAST_ROOM:
         raise UsageError(
@@ -35,3 +48,45 @@ def plan_budget(policy: Policy, fixed: int) -> Budget:
     # A window is seldom full, so recall's default share is only partly set aside.
     window = room - summary - facts - (recall if policy.max_recall_tokens else recall * 2 // 3)
     return Budget(policy.max_prompt_tokens, window, room // 6, summary, facts, recall)
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def size_of(messages: Iterable[BaseMessage], count: Count) -> int:
+    return sum(message_size(message, count) for message in messages)
+
+
+def message_size(message: BaseMessage, count: Count) -> int:
+    content = message.content
+    size = count(content) if isinstance(content, str) else sum(block_size(block, count) for block in content)
+    if message.name:
+        size += count(message.name) + 1
+    if reasoning := message.additional_kwargs.get(REASONING):
+        size += count(str(reasoning))
+    fields = message.__dict__  # this runs for every message, and `isinstance` on a pydantic class is slow
+    if "tool_call_id" in fields:
+        size += count(fields["tool_call_id"])
+    for call in (*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ())):
+        function = {"name": call["name"], "arguments": as_json(call["args"])}
+        size += count(as_json({"id": call["id"], "type": "function", "function": function}))
+    return size + MESSAGE_FRAMING
+
+
+def block_size(block: str | dict[str, Any], count: Count) -> int:
+    if isinstance(block, str):
+        return count(block)
+    kind = block.get("type")
+    if kind == "text":
+        return count(str(block.get("text", ""))) + 1
+    if kind in IMAGE_BLOCKS:
+        source = block["image_url"] if isinstance(block.get("image_url"), dict) else block
+        return LOW_DETAIL_IMAGE_TOKENS if source.get("detail") == "low" else IMAGE_TOKENS
+    if kind in MEDIA_BLOCKS:
+        return max(IMAGE_TOKENS, len(as_json(block)) // 40)  # only the provider knows; scale with the file
+    return count(as_json(block))
+
+
+def schemas_size(schemas: Iterable[Mapping[str, Any]], count: Count) -> int:
+    return sum(count(as_json(schema)) + MESSAGE_FRAMING for schema in schemas)

@@ -1,4 +1,4 @@
-"""Where to cut the window."""
+"""Decides when the window is too large, and which messages leave it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,9 +7,8 @@ from langchain_core.messages import BaseMessage
 
 from turnkeep.messages import text_of
 from turnkeep.policy import Policy
-from turnkeep.prompt.budget import Budget
+from turnkeep.prompt.budget import Budget, message_size
 from turnkeep.prompt.pairing import turns_of
-from turnkeep.prompt.sizes import message_size
 from turnkeep.text import Count
 
 KEPT_SHARE = 0.3
@@ -25,12 +24,12 @@ class Extent(NamedTuple):
 
 
 def shown_size(size: int, budget: Budget) -> int:
-    """A past message that would fill the window alone is shown as an excerpt, so that its turn can stay."""
+    """The tokens that a past message takes in a request. One that would fill the window is shown as an excerpt."""
     return size if size <= budget.window * 3 // 4 else budget.window // 4
 
 
 def instructions_in(messages: Sequence[BaseMessage]) -> str:
-    """A thread's own system messages, which join the one system message of a request."""
+    """The text of a thread's own system messages. It is sent as part of the request's one system message."""
     texts = (text_of(message).strip() for message in messages if message.type == "system")
     return "\n\n".join(dict.fromkeys(filter(None, texts)))
 
@@ -51,13 +50,13 @@ def first_kept(messages: Sequence[BaseMessage], policy: Policy, budget: Budget, 
     allowed = _turns_within(past, limit, budget, count)
     if allowed == len(past):
         return None
-    kept = _turns_within(past, _tail(policy, limit), budget, count)
+    kept = _turns_within(past, _kept_extent(policy, limit), budget, count)
     if policy.keep_turns is None and policy.keep_messages is None and policy.keep_tokens is None:
         kept = max(kept, 1)  # a follow-up needs the last exchange
     return turns[-1 - min(kept, allowed)][0]
 
 
-def _tail(policy: Policy, limit: Extent) -> Extent:
+def _kept_extent(policy: Policy, limit: Extent) -> Extent:
     given = (policy.keep_turns, policy.keep_messages, policy.keep_tokens)
     if given == (None, None, None):
         return Extent(*(int(size * KEPT_SHARE) for size in limit))
@@ -76,7 +75,7 @@ def _turns_within(turns: list[list[BaseMessage]], limit: Extent, budget: Budget,
 
 
 def _weight(size: int, budget: Budget) -> int:
-    """Every checkpoint copies the whole of a message, so a vast one may not stay for the price of its excerpt."""
+    """What a message counts for in the window. A huge one counts for more than is shown: checkpoints copy it whole."""
     return max(shown_size(size, budget), size // 30)
 
 

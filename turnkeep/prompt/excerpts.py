@@ -1,13 +1,12 @@
-"""Shortening what is too large to send, always with a mark that says so."""
+"""Shortens texts and messages that are too large to send, and marks the place."""
 
-from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from turnkeep.messages import text_of
+from turnkeep.prompt.budget import MEDIA_BLOCKS, REASONING, as_json, block_size, message_size
 from turnkeep.prompt.pairing import content_without_calls
-from turnkeep.prompt.sizes import MEDIA_BLOCKS, REASONING, as_json, block_size, message_size
 from turnkeep.prompt.tokens import head, tail
 from turnkeep.text import Count
 
@@ -19,18 +18,17 @@ def excerpt(text: str, max_tokens: int, count: Count, *, message_id: str | None 
     if len(text) <= max_tokens * 12 and count(text) <= max_tokens:
         return text
 
-    def full_mark(offset: int, omitted: int) -> str:
+    def mark(offset: int, omitted: int) -> str:
         rest = f"; read_message(id={as_json(message_id)}, offset={offset}) continues" if message_id else ""
         return f"\n[shortened: {omitted} characters omitted{rest}]\n"
 
-    mark: Callable[[int, int], str] = full_mark
-    if count(mark(len(text), len(text))) > max_tokens * 2 // 3:
-        mark = lambda offset, omitted: BRIEF_MARK  # noqa: E731
-    room = max_tokens - count(mark(len(text), len(text)))
+    longest_mark = mark(len(text), len(text))
+    is_brief = count(longest_mark) > max_tokens * 2 // 3
+    room = max_tokens - count(BRIEF_MARK if is_brief else longest_mark)
     while True:
         start = head(text, room - room // 3, count)
         end = tail(text[len(start) :], room // 3, count)
-        result = start + mark(len(start), len(text) - len(start) - len(end)) + end
+        result = start + (BRIEF_MARK if is_brief else mark(len(start), len(text) - len(start) - len(end))) + end
         if room <= 0 or (over := count(result) - max_tokens) <= 0:
             return result
         room -= over
@@ -61,7 +59,7 @@ def shortened(message: BaseMessage, max_tokens: int, count: Count, *, readable: 
 
 
 def _with_short_workings(message: AIMessage, max_tokens: int, count: Count) -> AIMessage:
-    """Reasoning and tool arguments give way before the words meant for the user."""
+    """Shorten the reasoning and the tool arguments of a reply, and leave its text."""
     changes: dict[str, Any] = {"content": content_without_calls(message)}
     if reasoning := message.additional_kwargs.get(REASONING):
         brief = excerpt(str(reasoning), max_tokens // 4, count)

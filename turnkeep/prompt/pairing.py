@@ -1,11 +1,11 @@
-"""Turns, and the repairs that make any transcript acceptable to a provider. The archive keeps the original."""
+"""Splits messages into turns, and repairs what a provider would refuse. The archive keeps the originals."""
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
 INTERRUPTED = "This call was interrupted and gave no result."
 INVALID_ARGUMENTS = "This call did not run: its arguments were not a JSON object."
@@ -15,55 +15,47 @@ _CALL_BLOCKS = ("tool_use", "tool_call", "invalid_tool_call", "function_call")
 _REFUSED_IN_NAMES = re.compile(r"[\s<|\\/>]")
 
 
-def split_before(messages: Sequence[BaseMessage], kind: str) -> list[list[BaseMessage]]:
+def split_before(messages: Sequence[BaseMessage], *kinds: str) -> list[list[BaseMessage]]:
     groups: list[list[BaseMessage]] = []
     for message in messages:
-        if not groups or message.type == kind:
+        if not groups or message.type in kinds:
             groups.append([])
         groups[-1].append(message)
     return groups
 
 
 def turns_of(messages: Sequence[BaseMessage]) -> list[list[BaseMessage]]:
-    """A turn is a user's message and all that follows it, up to their next."""
+    """Split messages into turns. A turn is a user's message and all that follows it, up to their next."""
     return split_before(messages, "human")
 
 
 def well_formed(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Each tool call gets a unique id and one result, right after it. System messages and stray results go."""
+    """Give each tool call a unique id and one result right after it. Leave out system messages and stray results."""
     repaired: list[BaseMessage] = []
     used_ids: set[str] = set()
-    for position, message in enumerate(messages):
+    for message, *results in split_before(messages, "human", "ai"):
         if message.type == "human":
             repaired.append(_sendable(message))
         elif isinstance(message, AIMessage):
             if message.tool_calls or message.invalid_tool_calls:
-                repaired += _tool_round(message, _results_after(messages, position), used_ids)
+                repaired += _tool_round(message, results, used_ids)
             elif not _is_blank(message):
                 repaired.append(_sendable(message))
     return repaired
 
 
 def content_without_calls(message: AIMessage) -> str | list[Any]:
-    """Some providers repeat the calls as content blocks, which would contradict changed `tool_calls`."""
+    """A reply's content without the blocks that repeat its calls, which would contradict changed `tool_calls`."""
     if isinstance(message.content, str):
         return message.content
     return [block for block in message.content if isinstance(block, str) or block.get("type") not in _CALL_BLOCKS] or ""
 
 
-def _results_after(messages: Sequence[BaseMessage], position: int) -> Iterator[ToolMessage]:
-    for index in range(position + 1, len(messages)):
-        message = messages[index]
-        if isinstance(message, HumanMessage | AIMessage):
-            return
-        if isinstance(message, ToolMessage):
-            yield message
-
-
-def _tool_round(request: AIMessage, results: Iterator[ToolMessage], used_ids: set[str]) -> list[BaseMessage]:
+def _tool_round(request: AIMessage, results: list[BaseMessage], used_ids: set[str]) -> list[BaseMessage]:
     unclaimed: dict[str, deque[ToolMessage]] = defaultdict(deque)
     for result in results:
-        unclaimed[result.tool_call_id].append(result)
+        if isinstance(result, ToolMessage):
+            unclaimed[result.tool_call_id].append(result)
     given = [(call, INTERRUPTED) for call in request.tool_calls] + [
         (ToolCall(name=call["name"] or "unnamed", args={}, id=call["id"], type="tool_call"), INVALID_ARGUMENTS)
         for call in request.invalid_tool_calls

@@ -30,7 +30,7 @@ def _encoding(name: str) -> Any:
 
 
 def _slices(text: str) -> Iterator[str]:
-    """Tokenizers refuse or crash on very long input."""
+    """Split a long text where no token is cut in two. Tokenizers refuse or crash on very long input."""
     start = 0
     while len(text) - start > 2 * _SLICE:
         cut = _SAFE_CUT.search(text, start + _SLICE, start + 2 * _SLICE)
@@ -61,13 +61,13 @@ def counter_for(model_name: str | None) -> Count:
 
 
 def exact_counter(encoding: str = "o200k_base") -> Count:
-    """Like `count_tokens`, with one cache for all who count in an encoding."""
+    """Count like `count_tokens`, with one cache for each encoding."""
     return _by_line(encoding)
 
 
 @cache
 def _by_line(encoding: str) -> Count:
-    """A prompt is mostly lines that were counted before, if under another label, so their middles are remembered."""
+    """Count line by line, and cache the middle of each line: most lines recur in prompts, under other labels."""
     afresh = partial(count_tokens, encoding=encoding)
     of_middle = cached(afresh)
 
@@ -85,12 +85,12 @@ def _by_line(encoding: str) -> Count:
 
 
 def _cautious_estimate(text: str) -> int:
-    """Older vocabularies, like cl100k, take far more tokens than o200k outside English."""
+    """Estimate for a model whose vocabulary may be old: cl100k takes far more tokens than o200k outside English."""
     return _estimate(text) if text.isascii() else max(_estimate(text), exact_counter("cl100k_base")(text))
 
 
 def _estimate(text: str) -> int:
-    """Many tokenizers spend a token on each digit, where o200k takes three at a time."""
+    """The o200k count with a margin. Many tokenizers spend a token on each digit, where o200k takes three."""
     tokens, digits = exact_counter()(text), sum(map(text.count, "0123456789"))
     return max(math.ceil(tokens * SAFETY_MARGIN), tokens + digits * 2 // 3)
 

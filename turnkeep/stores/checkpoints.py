@@ -28,7 +28,7 @@ def thread_config(thread_id: str) -> RunnableConfig:
 
 
 def _of_the_thread_asked(config: RunnableConfig | None, saved: CheckpointTuple) -> CheckpointTuple:
-    """By default MySQL ignores case and accents, and so would hand over another user's thread."""
+    """Refuse a checkpoint of another thread. By default MySQL ignores case and accents in a thread's id."""
     asked = (config or {}).get("configurable", {}).get("thread_id")
     if asked is not None and str(asked) != str(saved.config["configurable"]["thread_id"]):
         raise StorageError(f"the checkpointer takes thread {asked!r} for another: give its database a binary collation")
@@ -36,7 +36,7 @@ def _of_the_thread_asked(config: RunnableConfig | None, saved: CheckpointTuple) 
 
 
 class Checkpoints(BaseCheckpointSaver[Any]):
-    """Wraps the database's own saver, or a `foreign` one, whose retention is then its own affair."""
+    """Wraps the database's own saver, or the user's `foreign` one. Old checkpoints are deleted only from the first."""
 
     def __init__(self, db: Database, keep: int, foreign: BaseCheckpointSaver[Any] | None = None) -> None:
         self._db = db
@@ -129,9 +129,9 @@ class Checkpoints(BaseCheckpointSaver[Any]):
             self.restore(str(target_thread_id), self.list(thread_config(str(source_thread_id))))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
-        doomed = {str(run_id) for run_id in run_ids}
-        for thread_id in self._threads_of_runs(doomed):
-            self.rewrite(thread_id, lambda each: None if each.metadata.get("run_id") in doomed else each)
+        deleted = {str(run_id) for run_id in run_ids}
+        for thread_id in self._threads_of_runs(deleted):
+            self.rewrite(thread_id, lambda each: None if each.metadata.get("run_id") in deleted else each)
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         if strategy not in ("keep_latest", "delete", "delete_all"):
@@ -156,7 +156,7 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         return {each.config["configurable"]["thread_id"] for each in found}
 
     def _keep_last(self, thread_id: str, keep: int) -> None:
-        """Ids sort by time, so the subgraphs' checkpoints from before the oldest kept one go too."""
+        """Delete all but a thread's last `keep` checkpoints, with its subgraphs' checkpoints of the same age."""
         if oldest := self._db.value(f"{_ROOT_IDS} LIMIT 1 OFFSET ?", thread_id, keep - 1):
             self._db.delete_checkpoints(thread_id, before=oldest)
 

@@ -19,8 +19,7 @@ from turnkeep.models.chat import adapted, ask, default_prompt_tokens, name_of
 from turnkeep.nodes.state import MemoryState, Update
 from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
 from turnkeep.prompt.assembly import fixed_size
-from turnkeep.prompt.budget import Budget, plan_budget
-from turnkeep.prompt.sizes import schemas_size
+from turnkeep.prompt.budget import Budget, plan_budget, schemas_size
 from turnkeep.prompt.tokens import cached, counter_for
 from turnkeep.settings import Settings
 from turnkeep.stores.keyvalue import Namespace
