@@ -12,7 +12,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
-from turnkeep.archive.reader import describe_thread, describe_turn
+from turnkeep.archive.reader import ArchiveReader
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.targets import target_of
 from turnkeep.learning.preferences import zone_of
@@ -80,6 +80,9 @@ class Memory:
         self._db, self._threads, self._archive, self._leases = db, parts.threads, parts.archive, parts.leases
         self._recaller, self._learner, self._writer = parts.recaller, parts.learner, parts.writer
         self._eraser, self._expiry, self._vector_upkeep = parts.eraser, parts.expiry, parts.vector_upkeep
+        self._reader = ArchiveReader(
+            threads=self._threads, archive=self._archive, writer=self._writer, learner=self._learner
+        )
 
     @property
     def checkpointer(self) -> BaseCheckpointSaver[Any]:
@@ -129,21 +132,18 @@ class Memory:
     def history(self, user_id: str, thread_id: str) -> list[BaseMessage]:
         """A thread's whole transcript, oldest first. Each time is in `additional_kwargs["created_at"]`."""
         thread = self._thread(user_id, thread_id)
-        return [row.to_message(dated=True) for row in self.parts.archive.active(thread.key)] if thread else []
+        return self._reader.history(thread) if thread else []
 
     def threads(self, user_id: str) -> list[Thread]:
         """The user's threads, most recently used first."""
         owner = self._owner(user_id)
-        described = (
-            [describe_thread(self.parts, thread) for thread in self.parts.threads.for_user(owner)] if owner else []
-        )
-        return [thread for thread in described if thread.message_count]
+        return self._reader.threads(owner) if owner else []
 
     def context(self, user_id: str, thread_id: str, message_id: str | None = None) -> TurnContext | None:
         """What the model was sent for a reply, by default the thread's latest. None if no turn made it."""
         thread = self._thread(user_id, thread_id)
         reply = None if message_id is None else checked_id(message_id, "message_id")
-        return thread and describe_turn(self.parts, thread, reply)
+        return thread and self._reader.context(thread, reply)
 
     def facts(self, user_id: str, *, history: bool = False) -> list[Fact]:
         """The current facts, oldest first; with `history`, the superseded ones too."""

@@ -8,8 +8,8 @@ from tests.fakes import StrictModel, calling, say, script, texts
 from tests.inspector.client import numbered
 from tests.providers.server import Failure, Provider
 from turnkeep import Policy
-from turnkeep.inspector.erasures import MOST_LISTED
-from turnkeep.inspector.transcript import PAGE, SHOWN_CHARACTERS
+from turnkeep.inspector.routes import PAGE
+from turnkeep.inspector.views import MOST_LISTED, SHOWN_CHARACTERS
 
 SHORT_WINDOW = Policy(max_turns=1, keep_turns=1)
 

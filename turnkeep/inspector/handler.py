@@ -1,7 +1,12 @@
-"""A GET serves the page's files, which hold no data. All else is a POST of JSON, so no URL holds a user's text."""
+"""Checks and answers the inspector's HTTP requests.
+
+A GET serves the page's files, which hold no data. All else is a POST of JSON, so no URL holds a user's text.
+"""
 
 import json
 import logging
+import secrets
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -13,12 +18,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from turnkeep.errors import TurnkeepError, UsageError
-from turnkeep.inspector.access import Access
 from turnkeep.inspector.routes import ROUTES, Routes
 from turnkeep.models.failures import explain
 
 log = logging.getLogger("turnkeep")
 
+LOOPBACK = "127.0.0.1"
 MAX_BODY_BYTES = 1_000_000
 
 _MOST_BODIES_DISCARDED = 32
@@ -34,6 +39,46 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _NO_TOKEN = "this page has no valid token: open the address that `turnkeep ui` printed"
+
+
+class Access:
+    """Decides who may use the inspector: a page from its own origin that holds this launch's token.
+
+    The token travels in a URL's fragment, which no request or referrer carries, and then in a header.
+    A cookie would be sent to every other port of this machine.
+    """
+
+    def __init__(self, port: int) -> None:
+        self.origin = f"http://{LOOPBACK}:{port}"
+        self.token = secrets.token_urlsafe(32)
+        names = (LOOPBACK, "localhost")
+        self._hosts = {f"{name}:{port}" for name in names} | set(names if port == 80 else ())
+        self._ticket: str | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def url(self) -> str:
+        return f"{self.origin}/#token={self.token}"
+
+    def single_use_url(self) -> str:
+        """Make an address that works once, for a browser's command line, which other accounts can read."""
+        self._ticket = secrets.token_urlsafe(32)
+        return f"{self.origin}/#ticket={self._ticket}"
+
+    def is_own_site(self, hosts: list[str], origins: list[str]) -> bool:
+        """Check the Host header, against DNS rebinding, and the Origin header, against another site's page."""
+        host = hosts[0].lower() if len(hosts) == 1 else ""
+        return host in self._hosts and origins in ([], [f"http://{host}"])
+
+    def admits(self, authorization: str) -> bool:
+        return _bears(authorization, self.token)
+
+    def redeem(self, authorization: str) -> bool:
+        with self._lock:
+            if self._ticket is None or not _bears(authorization, self._ticket):
+                return False
+            self._ticket = None
+            return True
 
 
 class _Refusal(Exception):
@@ -111,14 +156,14 @@ class Handler(BaseHTTPRequestHandler):
             raise _Refusal(HTTPStatus.REQUEST_TIMEOUT, "the request did not arrive whole: send it again") from None
 
     def _discard_body(self) -> None:
-        """A browser reads no answer until it has sent everything."""
+        """Read and drop an oversized body, since a browser reads no answer until it has sent everything."""
         self.connection.settimeout(1)
         for _ in range(_MOST_BODIES_DISCARDED):
             if not self.rfile.read(MAX_BODY_BYTES):
                 return
 
     def _stream(self, events: Iterator[object]) -> None:
-        """One JSON event a line. The events are run to their end even if the page has gone, so no reply is lost."""
+        """Send one JSON event a line. The events run to their end even if the page has gone, so no reply is lost."""
         with suppress(OSError):
             self._begin(HTTPStatus.OK, "application/x-ndjson")
         for event in _concluded(events):
@@ -143,6 +188,10 @@ class Handler(BaseHTTPRequestHandler):
         """Requests are not logged."""
 
 
+def _bears(authorization: str, secret: str) -> bool:
+    return secrets.compare_digest(authorization.encode(errors="replace"), f"Bearer {secret}".encode())
+
+
 def _concluded(events: Iterator[object]) -> Iterator[object]:
     try:
         yield from events
@@ -164,7 +213,7 @@ def _encoded(value: object) -> bytes:
 
 @cache
 def _static_files() -> dict[str, tuple[str, bytes]]:
-    """By URL path. A request's path is only ever a key here, never a file's name."""
+    """Load the page's files, by URL path. A request's path is only ever a key here, never a file's name."""
     found = {
         f"/{file.name}": (content_type, file.read_bytes())
         for file in files("turnkeep.inspector").joinpath("static").iterdir()

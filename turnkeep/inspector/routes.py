@@ -1,30 +1,34 @@
 """What the page can ask for. No route takes a user: it is fixed at launch."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from langchain_core.messages import AIMessage
 from pydantic import ConfigDict, Field, ValidationError, validate_call
 
-from turnkeep.archive.reader import describe_thread
 from turnkeep.errors import UsageError
 from turnkeep.graph.compiled import MemoryGraph
-from turnkeep.inspector import preferences, transcript
-from turnkeep.inspector.erasures import describe_erasure
-from turnkeep.inspector.transcript import Json
-from turnkeep.inspector.turns import describe_hits, explain_turn
+from turnkeep.inspector.views import (
+    Form,
+    Json,
+    describe_erasure,
+    describe_message,
+    describe_preferences,
+    parse_preference,
+)
 from turnkeep.limits import checked_id
 from turnkeep.memory import Memory
-from turnkeep.stores.archive import ACTIVE, END, StoredMessage
-from turnkeep.stores.threads import StoredThread
+from turnkeep.results import Hit
 
 ROUTES: dict[str, Callable[["Routes", Json], object]] = {}
+PAGE = 50
 
-Place = Annotated[int, Field(ge=0, le=END)]
+Place = Annotated[int, Field(ge=0, le=2**62)]
 
 _SEARCH_TOKENS = 3000
+_QUESTION_CHARACTERS = 200
 
 
 def route(method: Callable[..., object]) -> Callable[..., object]:
@@ -54,47 +58,68 @@ class Routes:
 
     @route
     def threads(self, limit: Place = 100) -> Json:
-        parts = self.memory.parts
-        owner = parts.current_owner(self.user_id)
-        listed: list[Json] = []
-        for stored in parts.threads.for_user(owner) if owner else []:
-            if (thread := describe_thread(parts, stored)).message_count:
-                if len(listed) == limit:
-                    return {"user": self.user_id, "threads": listed, "more": True}
-                listed.append(
-                    {"id": thread.id, "title": thread.title, "at": thread.updated_at, "size": thread.message_count}
-                )
-        return {"user": self.user_id, "threads": listed, "more": False}
+        owner = self.memory._owner(self.user_id)
+        found = self.memory._reader.threads(owner, limit + 1) if owner else []
+        listed = [
+            {"id": thread.id, "title": thread.title, "at": thread.updated_at, "size": thread.message_count}
+            for thread in found[:limit]
+        ]
+        return {"user": self.user_id, "threads": listed, "more": len(found) > limit}
 
     @route
     def thread(self, thread_id: str, around: str | None = None, mark: Place = 0) -> Json:
-        """A thread and its last page, or the page around a message, which is then shown from near `mark`."""
-        parts, thread = self.memory.parts, self._thread(thread_id)
-        if not thread:
+        """Open a thread at its last page, or around a message, which is then shown from near the offset `mark`."""
+        reader = self.memory._reader
+        if not (thread := self.memory._thread(self.user_id, thread_id)):
             return {"thread": None}
-        target = None if around is None else self._message(thread, around)
-        page = transcript.around(parts, thread, target, mark) if target else transcript.before(parts, thread, END)
-        return {"thread": transcript.outline(parts, thread), **page}
+        described = reader.describe(thread)
+        outline = {"title": described.title, "size": described.message_count, "summary": described.summary}
+        if around is None or not (target := reader.entry(thread, checked_id(around, "message_id"))):
+            entries, earlier = reader.entries_before(thread, None, PAGE)
+            return {"thread": outline, "messages": [*map(describe_message, entries)], "earlier": earlier}
+        before, earlier = reader.entries_before(thread, target.message.key, PAGE // 2)
+        after, later = reader.entries_after(thread, target.message.key, PAGE // 2)
+        messages = [*map(describe_message, before), describe_message(target, mark), *map(describe_message, after)]
+        return {"thread": outline, "messages": messages, "earlier": earlier, "later": later}
 
     @route
     def page(self, thread_id: str, side: Literal["earlier", "later"], key: Place) -> Json:
-        read = transcript.before if side == "earlier" else transcript.after
-        return read(self.memory.parts, self._existing(thread_id), key)
+        reader = self.memory._reader
+        if not (thread := self.memory._thread(self.user_id, thread_id)):
+            raise UsageError("that thread is no longer stored: reload the page")
+        entries, more = (reader.entries_before if side == "earlier" else reader.entries_after)(thread, key, PAGE)
+        return {"messages": [*map(describe_message, entries)], side: more}
 
     @route
     def message(self, thread_id: str, message_id: str) -> Json:
-        if not (row := self._message(self._existing(thread_id), message_id)):
+        thread = self.memory._thread(self.user_id, thread_id)
+        if not (entry := thread and self.memory._reader.entry(thread, checked_id(message_id, "message_id"))):
             raise UsageError("that message is no longer stored: reload the page")
-        return {"text": row.text}
+        return {"text": entry.message.text}
 
     @route
     def turn(self, thread_id: str, message_id: str) -> Json | None:
-        context = self.memory.context(self.user_id, thread_id, message_id)
-        return explain_turn(self.memory.parts, self._existing(thread_id), context) if context else None
+        """Say what the model was sent for a reply. Its sources are shown as they are now."""
+        reader, thread = self.memory._reader, self.memory._thread(self.user_id, thread_id)
+        if not thread or not (reply := reader.entry(thread, checked_id(message_id, "message_id"))):
+            return None
+        if not (context := reader.context(thread, message_id)):
+            return None
+        window = reader.window_of(thread, reply)
+        asked = max((index for index, row in enumerate(window) if row.role == "user"), default=0)
+        return {
+            "budget": context.budget,
+            "parts": context.parts,
+            "question": window[asked].text[:_QUESTION_CHARACTERS] if window else "",
+            "window": {"size": asked, "first": window[0].id} if asked else None,
+            "hits": self._with_titles(context.hits),
+            "facts": context.facts,
+            "only_quotes": reply.message.only_quotes,
+        }
 
     @route
     def chat(self, thread_id: str, text: str) -> Iterator[Json]:
-        self._thread(thread_id)
+        self.memory._thread(self.user_id, thread_id)  # refuses another user's
         if not text.strip():
             raise UsageError("the message is empty: type something")
         return self._reply(thread_id, text)
@@ -106,20 +131,20 @@ class Routes:
         facts = [
             fact for fact in self.memory.facts(self.user_id) if all(word in fact.text.casefold() for word in words)
         ]
-        return {"hits": describe_hits(self.memory.parts, hits), "facts": facts if words else []}
+        return {"hits": self._with_titles(hits), "facts": facts if words else []}
 
     @route
     def profile(self) -> Json:
         facts = self.memory.facts(self.user_id, history=True)
-        return {"preferences": preferences.listed(self.memory, self.user_id), "facts": facts[::-1]}
+        return {"preferences": describe_preferences(self.memory, self.user_id), "facts": facts[::-1]}
 
     @route
     def save_fact(self, text: str, replaces: str | None = None) -> Json:
         return {"id": self.memory.add_fact(self.user_id, text, replaces=replaces).id}
 
     @route
-    def save_preference(self, key: str, text: str, form: preferences.Form = "text") -> None:
-        self.memory.set_preference(self.user_id, key, preferences.parsed(text, form))
+    def save_preference(self, key: str, text: str, form: Form = "text") -> None:
+        self.memory.set_preference(self.user_id, key, parse_preference(text, form))
 
     @route
     def remove_preference(self, key: str) -> None:
@@ -149,15 +174,6 @@ class Routes:
         finally:
             self.answering.discard(threading.current_thread())
 
-    def _thread(self, thread_id: str) -> StoredThread | None:
-        self.memory.parts.expire(self.user_id)
-        return self.memory._threads.find(self.user_id, checked_id(thread_id, "thread_id"))
-
-    def _existing(self, thread_id: str) -> StoredThread:
-        if not (thread := self._thread(thread_id)):
-            raise UsageError("that thread is no longer stored: reload the page")
-        return thread
-
-    def _message(self, thread: StoredThread, message_id: str) -> StoredMessage | None:
-        row = self.memory._archive.find(thread.key, checked_id(message_id, "message_id"))
-        return row if row and row.status == ACTIVE else None
+    def _with_titles(self, hits: Sequence[Hit]) -> list[Json]:
+        titles = self.memory._reader.titles(hit.thread_id for hit in hits)
+        return [{**vars(hit), "title": titles.get(hit.thread_id, "")} for hit in hits]

@@ -1,4 +1,4 @@
-"""Starting the inspector: one user, on loopback, until Ctrl-C."""
+"""Runs the inspector's server: for one user, on loopback, until Ctrl-C."""
 
 import logging
 import sys
@@ -11,8 +11,7 @@ from typing import Any
 
 from turnkeep.errors import UsageError
 from turnkeep.graph.compiled import MemoryGraph
-from turnkeep.inspector.access import LOOPBACK, Access
-from turnkeep.inspector.handler import Handler
+from turnkeep.inspector.handler import LOOPBACK, Access, Handler
 from turnkeep.inspector.routes import Routes
 from turnkeep.limits import checked_id
 from turnkeep.memory import Memory
@@ -35,7 +34,7 @@ def serve(memory: Memory, graph: MemoryGraph, user_id: str, *, port: int = 0, op
 
 
 class Inspector(ThreadingTCPServer):
-    """Not `ThreadingHTTPServer`, which adds only a look-up of the host's name that can take many seconds."""
+    """The HTTP server. `ThreadingHTTPServer` would add only a look-up of the host's name, which can take seconds."""
 
     daemon_threads = True
     allow_reuse_address = sys.platform != "win32"  # there, it would share a port that is in use
@@ -53,6 +52,6 @@ class Inspector(ThreadingTCPServer):
         self.RequestHandlerClass = partial(Handler, self.access, self.routes)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """The stock traceback could quote a request."""
+        """Log only the error's type, since the stock traceback could quote a request."""
         if not isinstance(error := sys.exception(), OSError):
             log.error("the inspector dropped a request: %s", type(error).__name__)
