@@ -18,12 +18,13 @@ from turnkeep.forgetting.targets import target_of
 from turnkeep.learning.preferences import zone_of
 from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, checked_id
 from turnkeep.messages import checked_messages
+from turnkeep.models.embeddings import open_embedder
 from turnkeep.parts import Parts, local_time
 from turnkeep.results import Erasure, Fact, Recall, Thread, TurnContext
 from turnkeep.settings import Settings
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.keyvalue import Namespace, checked_value, preferences_in, user_namespace
-from turnkeep.stores.opening import open_database, open_recaller
+from turnkeep.stores.opening import open_database, open_vectors
 from turnkeep.stores.threads import StoredThread
 from turnkeep.text import storable
 
@@ -64,9 +65,11 @@ class Memory:
         settings = Settings.load()
         db = open_database(settings.database if url is None else url)
         try:
+            embedder = open_embedder(embeddings, settings)
             self.parts = Parts(
                 db,
-                open_recaller(db, embeddings, vector_index or settings.vector_index, settings),
+                embedder,
+                open_vectors(db, vector_index or settings.vector_index, embedder.space if embedder else None),
                 keep_checkpoints=keep_checkpoints,
                 thread_ttl=thread_ttl,
                 fact_ttl=fact_ttl,

@@ -14,14 +14,17 @@ from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.redaction import PendingRedactions
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import zone_of
+from turnkeep.models.embeddings import Embedder
+from turnkeep.recall.embedding import VectorUpkeep
 from turnkeep.recall.recaller import Recaller
-from turnkeep.recall.vector_upkeep import MilvusRecaller
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import KeyValueStore
 from turnkeep.stores.leases import Leases
+from turnkeep.stores.milvus.vectors import MilvusVectors
 from turnkeep.stores.threads import Threads
+from turnkeep.stores.vectors import VectorIndex
 from turnkeep.turn.checkpointer import Checkpointer
 
 
@@ -29,7 +32,8 @@ class Parts:
     def __init__(
         self,
         db: Database,
-        recaller: Recaller,
+        embedder: Embedder | None,
+        vectors: VectorIndex,
         *,
         keep_checkpoints: int,
         thread_ttl: timedelta | None,
@@ -42,8 +46,10 @@ class Parts:
         self.archive = Archive(db)
         self.leases = Leases(db)
         self.store = store or KeyValueStore(db)
-        self.recaller = recaller
-        self.vector_upkeep = recaller.upkeep if isinstance(recaller, MilvusRecaller) else None
+        self.recaller = recaller = Recaller(db, embedder, vectors)
+        self.vector_upkeep = VectorUpkeep(vectors) if isinstance(vectors, MilvusVectors) else None
+        if self.vector_upkeep and embedder:
+            self.vector_upkeep.try_now()
         self.learner = Learner(db, self.store)
         self.writer = TranscriptWriter(
             threads=self.threads, archive=self.archive, recaller=recaller, learner=self.learner

@@ -9,13 +9,13 @@ from tests.fakes import bytes_of, texts
 from tests.providers.server import KEY, Failure, Provider
 from turnkeep import Memory
 from turnkeep.cli import doctor, main
+from turnkeep.models import embeddings
 from turnkeep.models.embeddings import embedder_for
-from turnkeep.stores import opening
 
 
 @pytest.fixture
 def run(path, capsys, monkeypatch):
-    for module in (opening, doctor):
+    for module in (embeddings, doctor):
         monkeypatch.setattr(module, "default_embedder", lambda _: embedder_for(DeterministicFakeEmbedding(size=8)))
     with Memory(path, embeddings=None) as memory:
         said = [("user", "I live in Oslo. The walrus is \x1b[31mred."), ("assistant", "Noted")]

@@ -19,8 +19,8 @@ from turnkeep.forgetting.matcher import TextMatcher
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.forgetting.targets import Target
 from turnkeep.learning.learner import Learner
+from turnkeep.recall.embedding import VectorUpkeep
 from turnkeep.recall.recaller import Recaller
-from turnkeep.recall.vector_upkeep import VectorUpkeep
 from turnkeep.results import ErasedMessage, Erasure
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.checkpoints import Checkpoints

@@ -2,10 +2,10 @@
 
 import logging
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from langchain_core.embeddings import Embeddings
 from pydantic import SecretStr
 
 from turnkeep.arrays import Floats
+from turnkeep.backoff import Backoff
 from turnkeep.errors import ModelError, UsageError
 from turnkeep.models.secrets import keep_secret
 from turnkeep.settings import Settings
@@ -46,6 +47,13 @@ class Embedder(ABC):
     @abstractmethod
     def query(self, text: str) -> Floats | None:
         """A unit vector, or None if there is none to be had promptly. Never raises."""
+
+
+def open_embedder(embeddings: Embeddings | EllipsisType | None, settings: Settings) -> Embedder | None:
+    """The embedder that `Memory`'s `embeddings` argument asks for: the default, none, or the application's own."""
+    if embeddings is ...:
+        return default_embedder(settings)
+    return None if embeddings is None else embedder_for(embeddings)
 
 
 def default_embedder(settings: Settings) -> Embedder:
@@ -90,23 +98,24 @@ class _LangChainEmbedder(Embedder):
         self.space = space
         self._connect = connect
         self._connected: Embeddings | None = None
-        self._resting_until = 0.0
+        self._backoff = Backoff()
 
     def documents(self, texts: Sequence[str]) -> Floats:
         return unit_vectors(self._model().embed_documents(list(texts)), len(texts))
 
     def query(self, text: str) -> Floats | None:
-        if time.monotonic() < self._resting_until:
+        if not self._backoff.ready:
             return None
         try:
             model = self._model()
-            return unit_vectors([_within(QUERY_SECONDS, lambda: model.embed_query(text))], 1).ravel()
+            vector = unit_vectors([_within(QUERY_SECONDS, lambda: model.embed_query(text))], 1).ravel()
         except Exception as error:
             from turnkeep.models.failures import explain
 
-            self._resting_until = time.monotonic() + REST_SECONDS
-            log.warning("recall is using keywords alone for %d seconds: %s", REST_SECONDS, explain(error))
+            log.warning("recall is using keywords alone for %d seconds: %s", self._backoff.failed(), explain(error))
             return None
+        self._backoff.succeeded()
+        return vector
 
     def _model(self) -> Embeddings:
         if self._connected is None:
@@ -115,7 +124,7 @@ class _LangChainEmbedder(Embedder):
 
 
 def _within(seconds: float, call: Callable[[], list[float]]) -> list[float]:
-    """In a daemon thread, since a pool's worker that hangs would also hang the exit."""
+    """Call with a time limit. It uses a daemon thread, since a pool's worker that hangs would also hang the exit."""
     answer: Future[list[float]] = Future()
 
     def run() -> None:

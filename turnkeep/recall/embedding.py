@@ -1,13 +1,23 @@
-"""The backlog's job of embedding passages."""
+"""The backlog's jobs that keep the vectors up to date."""
 
+import logging
+
+from turnkeep.errors import StorageError
 from turnkeep.models.embeddings import BATCH, Embedder
 from turnkeep.stores.database import Database
+from turnkeep.stores.milvus.vectors import MilvusVectors
 from turnkeep.stores.passages import Passages
 from turnkeep.stores.threads import Threads
 from turnkeep.stores.vectors import VectorIndex
 
+log = logging.getLogger("turnkeep")
+
+_EVERYONE = 0  # no user has this key
+
 
 class EmbeddingJob:
+    """Embeds the passages that have no vector yet."""
+
     name = "embedding"
 
     def __init__(self, db: Database, embedder: Embedder, vectors: VectorIndex) -> None:
@@ -33,3 +43,27 @@ class EmbeddingJob:
                     owner, self._embedder.space, sorted(remaining), vectors[[k in remaining for k in keys]]
                 )
             self._passages.mark_embedded(self._target, owner, owed[-1])
+
+
+class VectorUpkeep:
+    """Delivers deletions to Milvus, and has it filled again if it has lost its collection."""
+
+    name = "vector-index"
+
+    def __init__(self, index: MilvusVectors) -> None:
+        self._index = index
+
+    def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
+        return [_EVERYONE] * self._index.needs_upkeep()
+
+    def step(self, owner: int) -> None:
+        self._index.keep_up()
+
+    def try_now(self) -> None:
+        try:
+            self._index.keep_up()
+        except StorageError as error:
+            log.warning("the vector index will catch up once it is back: %s", error)
+
+    def close(self) -> None:
+        self._index.close()

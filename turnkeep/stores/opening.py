@@ -1,25 +1,18 @@
-"""Turning a `Memory`'s URL and options into a database and a recaller."""
+"""Opens the database and the vector index that a `Memory`'s URLs name."""
 
 import os
 import re
-from types import EllipsisType
-
-from langchain_core.embeddings import Embeddings
 
 from turnkeep.errors import UsageError, missing_extra
-from turnkeep.models.embeddings import default_embedder, embedder_for
-from turnkeep.recall.recaller import Recaller
-from turnkeep.recall.vector_upkeep import MilvusRecaller
-from turnkeep.settings import Settings
-from turnkeep.stores.collections import DatabaseVectors
 from turnkeep.stores.database import Database
 from turnkeep.stores.milvus.client import Milvus
 from turnkeep.stores.milvus.vectors import MilvusVectors
 from turnkeep.stores.sqlite import SqliteDatabase
+from turnkeep.stores.vectors import SqlVectors
 
 
 def is_postgres(url: str) -> bool:
-    """SQLAlchemy's spellings too, such as postgresql+psycopg://."""
+    """Whether a URL is PostgreSQL's, also as SQLAlchemy spells it, such as postgresql+psycopg://."""
     return bool(re.match(r"\s*postgres(ql)?(\+\w+)?://", url, re.IGNORECASE))
 
 
@@ -39,21 +32,14 @@ def open_database(url: str | os.PathLike[str], *, migrating: bool = False) -> Da
     return SqliteDatabase(url)
 
 
-def vectors_in(db: Database) -> DatabaseVectors:
+def vectors_in(db: Database) -> SqlVectors:
     if isinstance(db, SqliteDatabase):
-        return DatabaseVectors(db)
+        return SqlVectors(db)
     from turnkeep.stores.postgres.database import PgVectors
 
     return PgVectors(db)
 
 
-def open_recaller(
-    db: Database, embeddings: Embeddings | EllipsisType | None, vector_index: str | None, settings: Settings
-) -> Recaller:
-    embedder = None
-    if embeddings is not None:
-        embedder = default_embedder(settings) if embeddings is ... else embedder_for(embeddings)
-    if vector_index:  # even with no embedder, so that forgetting reaches it
-        index = MilvusVectors(db, Milvus(vector_index), embedder.space if embedder else None)
-        return MilvusRecaller(db, embedder, index)
-    return Recaller(db, embedder, vectors_in(db))
+def open_vectors(db: Database, milvus_address: str | None, space: str | None) -> SqlVectors | MilvusVectors:
+    """Milvus if it has an address, or else the database. With no `space`, Milvus is opened only for forgetting."""
+    return MilvusVectors(db, Milvus(milvus_address), space) if milvus_address else vectors_in(db)

@@ -1,7 +1,8 @@
 """Where vectors are kept. By default: in the database, and searched exactly in memory."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol, runtime_checkable
+import uuid
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -54,6 +55,8 @@ class VectorIndex(Protocol):
 
 
 class SqlVectors:
+    """Vectors in the database's own table."""
+
     name = "sql"
 
     def __init__(self, db: Database) -> None:
@@ -81,6 +84,7 @@ class SqlVectors:
             self._db.query("DELETE FROM vectors WHERE owner = ?", owner)
         else:
             self._db.query(f"DELETE FROM vectors WHERE passage IN {among(passages)}")
+        Collections(self._db).owe_deletion(owner, passages)  # this process or another may keep vectors in Milvus
 
     def searcher(self, owner: int, space: str) -> Searcher:
         return _Matrix(self._db, self, owner, space)
@@ -135,3 +139,37 @@ class _Matrix:
             return self._codec.decode(values).reshape(len(values), size)
         except ValueError:
             raise ModelError(f"{self._space} has changed the size of its vectors: rebuild the index") from None
+
+
+class Deletion(NamedTuple):
+    key: int
+    collection: str
+    owner: int
+    passage: int | None
+
+
+class Collections:
+    """The names of the Milvus collections, and the deletions that have yet to reach them."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def name_for(self, space: str) -> str:
+        """The collection of a model. Call it outside a transaction, since a rollback would orphan its vectors."""
+        while not (name := self._db.value("SELECT name FROM collections WHERE space = ?", space)):
+            sql = "INSERT INTO collections VALUES (?, ?) ON CONFLICT DO NOTHING"
+            self._db.query(sql, space, f"turnkeep_{uuid.uuid4().hex}")
+        return str(name)
+
+    def owe_deletion(self, owner: int, passages: Sequence[int] | None) -> None:
+        if names := self._db.query("SELECT name FROM collections"):
+            keys = [None] if passages is None else passages
+            sql = "INSERT INTO vector_deletions (collection, owner, passage) VALUES (?, ?, ?)"
+            self._db.execute_many(sql, [(name, owner, key) for (name,) in names for key in keys])
+
+    def deletions(self, limit: int) -> list[Deletion]:
+        sql = "SELECT key, collection, owner, passage FROM vector_deletions ORDER BY key LIMIT ?"
+        return [Deletion(*row) for row in self._db.query(sql, limit)]
+
+    def settle(self, deletions: Iterable[Deletion]) -> None:
+        self._db.query(f"DELETE FROM vector_deletions WHERE key IN {among(each.key for each in deletions)}")

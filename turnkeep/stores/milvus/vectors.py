@@ -12,12 +12,11 @@ import numpy as np
 
 from turnkeep.arrays import Floats, Ints
 from turnkeep.errors import StorageError
-from turnkeep.stores.collections import Collections, Deletion
 from turnkeep.stores.database import Database
 from turnkeep.stores.milvus.client import Milvus, pymilvus
 from turnkeep.stores.passages import Passages
 from turnkeep.stores.threads import Threads
-from turnkeep.stores.vectors import Searcher
+from turnkeep.stores.vectors import Collections, Deletion, Searcher
 
 SEARCH_SECONDS = 3.0
 WRITE_SECONDS = 10.0
@@ -52,7 +51,7 @@ class MilvusVectors:
             client.upsert(self._collection, rows, timeout=WRITE_SECONDS)
 
     def delete(self, owner: int, passages: Sequence[int] | None) -> None:
-        self._collections.owe_deletion(owner, passages)
+        """Does nothing: recall also deletes from `SqlVectors`, which records the deletion for `keep_up`."""
 
     def searcher(self, owner: int, space: str) -> Searcher:
         return _Search(self, owner)

@@ -19,10 +19,10 @@ from psycopg.adapt import Dumper
 
 from turnkeep.arrays import Floats
 from turnkeep.errors import StorageError
-from turnkeep.stores.collections import DatabaseVectors
 from turnkeep.stores.database import Database, Row
 from turnkeep.stores.postgres.pool import Connection, Pool
 from turnkeep.stores.postgres.url import PostgresUrl
+from turnkeep.stores.vectors import SqlVectors
 
 _LOCKS = 0x746B6570  # "tkep": keeps our advisory locks apart from other programs'
 _SETTINGS = (
@@ -68,7 +68,7 @@ class _HalfVectorDumper(Dumper):
         return value
 
 
-class PgVectors(DatabaseVectors):
+class PgVectors(SqlVectors):
     def encode(self, vector: Floats) -> object:
         return _HalfVector(len(vector).to_bytes(2) + bytes(2) + vector.astype(">f2").tobytes())
 
