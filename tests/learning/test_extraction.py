@@ -4,9 +4,10 @@ import threading
 
 import pytest
 
-from tests.fakes import StrictModel, check_shape, request_tokens, say, script, tokens
-from turnkeep import build_graph
+from tests.fakes import StrictModel, check_shape, request_tokens, say, script
+from turnkeep import Policy, build_graph
 from turnkeep.learning import extraction
+from turnkeep.stores.extraction_queue import Queued
 
 SAID = "These days home is a houseboat in Utrecht"
 FOUND = {"message": 1, "quote": "home is a houseboat in Utrecht", "text": "The user lives on a houseboat in Utrecht"}
@@ -14,19 +15,13 @@ ANSWER = json.dumps({"facts": [FOUND]})
 
 
 @pytest.fixture
-def extract(memory, monkeypatch):
-    """Attaches a model, and returns its requests. Only `flush` runs the backlog."""
-    monkeypatch.setattr(memory.parts, "wake", lambda owner=None: None)
+def extract(memory):
+    """Sets a memory model, and returns its requests."""
 
     def attach(reply, limit=2000):
-        requests = []
-
-        def ask(messages):
-            requests.append(messages)
-            return reply(messages) if callable(reply) else reply
-
-        memory._learner.attach(ask, tokens, limit)
-        return requests
+        reader = StrictModel(reply=reply if callable(reply) else lambda messages: reply)
+        build_graph(StrictModel(), memory, memory_model=reader, policy=Policy(max_memory_prompt_tokens=limit))
+        return reader.requests
 
     return attach
 
@@ -149,17 +144,12 @@ def test_every_request_fits_and_all_of_a_long_message_is_shown(memory, extract):
     assert re.findall(r" s(\d+) ", shown) == [str(number) for number in range(300)] and shown.count("字") == 900
 
 
-def test_a_batch_waits_until_it_is_full_or_old(memory, extract, monkeypatch):
-    job = memory._learner.job
-    extract("{}")
-    tell(memory, *["hm"] * (extraction.BATCH - 1))
-    assert not job.waiting(None, eager=False) and job.waiting(None, eager=True)
-    tell(memory, "hm", "hm")
-    (owner,) = job.waiting(None, eager=False)
-    job.step(owner)
-    assert not job.waiting(owner, eager=False)
-    monkeypatch.setattr(extraction, "PATIENCE_SECONDS", -1)
-    assert job.waiting(owner, eager=False) == [owner]
+@pytest.mark.parametrize(
+    ("size", "age", "due"),
+    [(0, 0, False), (extraction.BATCH - 1, 60, False), (extraction.BATCH, 0, True), (1, 901, True)],
+)
+def test_a_batch_waits_until_it_is_full_or_old(size, age, due):
+    assert extraction.is_due([Queued(key, 1000 - age, 0, 0) for key in range(size)], now=1000) == due
 
 
 @pytest.mark.parametrize("failure", ["  \n", '{"facts": [{"quo', RuntimeError("down")])

@@ -62,10 +62,10 @@ def test_what_stands_after(memory, said, standing):
 def test_only_the_users_new_words_are_learned_from(memory):
     graph = build_graph(StrictModel(reply=lambda messages: "I live in Paris."), memory, memory_model=None)
     say(graph, "我对花生过敏")
+    learned = memory.facts("mei")
     for turn in range(20):
         say(graph, "花生好吃吗", thread=f"t{turn % 3}")
-    (fact,) = memory.facts("mei", history=True)
-    assert len(memory._learner.sources(memory._threads.owner("mei"), fact.id)) == 1
+    assert len(learned) == 1 and memory.facts("mei", history=True) == learned
 
 
 def test_arrival_order_and_erased_messages_leave_no_trace(memory):
@@ -161,12 +161,12 @@ def test_a_fact_outlives_one_of_the_messages_that_stated_it(memory):
     assert [(fact.id, fact.message_id) for fact in memory.facts("mei")] == [(before.id, "a")]
 
 
-def test_a_repeat_renews_a_fact(memory):
-    tell(memory, "I'm vegan", "I live in Oslo", created_at="2020-01-01")
-    tell(memory, "I'm a vegan")
-    cutoff = datetime(2021, 1, 1, tzinfo=UTC).timestamp()
-    oslo, _ = memory.facts("mei")
-    assert memory._learner.expired(cutoff) == [("mei", oslo.id)]
+def test_a_repeat_renews_a_fact(url):
+    with Memory(url, embeddings=None) as memory:
+        tell(memory, "I'm vegan", "I live in Oslo", created_at="2020-01-01")
+        tell(memory, "I'm a vegan")
+    with Memory(url, embeddings=None, fact_ttl=timedelta(days=30)) as memory:
+        assert current(memory) == ["I'm a vegan"]
 
 
 def test_the_block_is_dated_by_the_message_in_the_users_zone(memory):

@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from turnkeep.learning.rules import grammar
 from turnkeep.learning.rules.reader import read
 
 WHOLE = [
@@ -167,13 +166,6 @@ def test_pasted_text_is_not_the_users_statement(message):
 
 def test_the_ends_of_a_huge_message_are_read():
     assert facts_in("I live in Oslo.\n" + "word " * 400_000 + "\n我吃素") == ["I live in Oslo", "我吃素"]
-
-
-def test_cues_hide_no_match(monkeypatch):
-    messages = [*WHOLE, *PARTS, *REQUESTS]
-    cued = [read(message) for message in messages]
-    monkeypatch.setattr(grammar, "_cues", lambda cues: bool)
-    assert [read(message) for message in messages] == cued
 
 
 def test_any_jumble_gives_only_quotations_from_it():

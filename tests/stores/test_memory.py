@@ -91,7 +91,6 @@ def test_chat_history_is_a_view_of_the_archive(memory):
 
 
 def test_preferences_read_from_the_stores_table_equal_those_from_its_search(memory):
-    """On SQLite they are read from LangGraph's table directly, so this pins its layout."""
     plain = InMemoryStore()
     for store in (memory.store, plain):
         for label in ("mei", "mei2", "me", "Mei", "梅"):

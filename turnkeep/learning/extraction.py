@@ -8,6 +8,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 
 from turnkeep.learning import proposals
+from turnkeep.learning.facts import replacing, statement_of
 from turnkeep.learning.own_words import own_words
 from turnkeep.learning.proposals import Proposal
 from turnkeep.learning.rules import reader as rules
@@ -107,9 +108,7 @@ class Extraction:
 
     def _due(self, owner: int, *, eager: bool) -> bool:
         front = self.queue.front(owner, BATCH)
-        overdue = time.time() - PATIENCE_SECONDS
-        begun = any(entry.failures or entry.characters_read or entry.queued_at < overdue for entry in front[:1])
-        return bool(front) and (eager or begun or len(front) == BATCH)
+        return bool(front) and (eager or is_due(front, time.time()))
 
     def _batch(self, owner: int) -> list[Queued]:
         front = self.queue.front(owner, BATCH)
@@ -152,15 +151,22 @@ class Extraction:
         if old and (old.message == row.key or old.stated_at > row.created_at):
             old = None
         claim = rules.claim_of(proposal.text, proposal.quote)
-        new = Statement.of(claim, owner, row.key, row.created_at)
+        new = statement_of(claim, owner, row.key, row.created_at)
         for earlier in self._facts.made_in([row.key]):
             same_slot = (earlier.slot, earlier.value) == (new.slot, new.value)
             if same_slot or proposals.restates(proposal, earlier.text, earlier.quote, self._terms):
                 if old:
                     self._facts.link(earlier, old.fact_id)
                 return
-        new = new.replacing(old, slotless=not claim.slot) if old else new
+        new = replacing(new, old, slotless=not claim.slot) if old else new
         self._facts.record(new, (thread.user_id, thread.id, row.id, "model", number))
+
+
+def is_due(front: list[Queued], now: float) -> bool:
+    """Whether to read these messages now: they fill a batch, have waited long enough, or were begun already."""
+    overdue = now - PATIENCE_SECONDS
+    begun = any(entry.failures or entry.characters_read or entry.queued_at < overdue for entry in front[:1])
+    return begun or len(front) == BATCH
 
 
 def _pieces(batch: list[Queued], rows: dict[int, StoredMessage], model: _Model) -> tuple[list[_Piece], list[int]]:

@@ -1,9 +1,10 @@
 """Facts about a user, and the claims that they are made of."""
 
-import hashlib
 import re
 import unicodedata
 from typing import NamedTuple
+
+from turnkeep.stores.facts import Statement, digest
 
 VITAL, CORE, CONSTRAINT, DETAIL = 4, 3, 2, 1
 """Weights: when not all facts fit in a prompt, the heavier go first."""
@@ -52,6 +53,14 @@ def singular(key: str) -> str:
     return _ENDING.sub("", key)
 
 
-def digest(*parts: object) -> str:
-    """Stands for a key in the database, so that no normalised copy of the user's words is stored."""
-    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
+def statement_of(claim: Claim, owner: int, message: int | None, stated_at: float) -> Statement:
+    """Turn a claim into a row to record. It has no key or fact id until then."""
+    keys = digest(claim.slot or normalised(claim.text)), claim.value and digest(claim.value)
+    kind = int(claim.negated), int(claim.adds), claim.weight
+    return Statement(0, owner, "", message, stated_at, claim.text, claim.quote, *keys, *kind)
+
+
+def replacing(new: Statement, old: Statement, *, slotless: bool) -> Statement:
+    """Make `new` supersede `old`. With no slot of its own it takes over the old one, so the next move ends it too."""
+    new = new._replace(replaces=old.fact_id, weight=max(new.weight, old.weight))
+    return new._replace(slot=old.slot, value=new.slot) if slotless and old.value and not old.adds else new

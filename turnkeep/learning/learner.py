@@ -9,11 +9,11 @@ from typing import Any
 
 from langgraph.store.base import BaseStore
 
-from turnkeep.archive.backlog import Job
 from turnkeep.errors import UsageError
 from turnkeep.learning import records as learned_records
 from turnkeep.learning.extraction import Ask, Extraction
-from turnkeep.learning.facts import CORE
+from turnkeep.learning.facts import CORE, replacing, statement_of
+from turnkeep.learning.preferences import Preferences
 from turnkeep.learning.rules import reader as rules
 from turnkeep.learning.support import surviving_quote
 from turnkeep.limits import check_length
@@ -22,7 +22,7 @@ from turnkeep.results import Fact
 from turnkeep.stores.archive import ACTIVE, Archive, StoredMessage, moment
 from turnkeep.stores.database import Database
 from turnkeep.stores.facts import Facts, Statement
-from turnkeep.stores.preferences import Change, Preferences, PreferenceSource
+from turnkeep.stores.preferences import Change, PreferenceChanges, PreferenceSource
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import FORGOTTEN, Count, block, map_strings, quoted, storable
 
@@ -36,20 +36,17 @@ class Learner:
         self._db = db
         self._threads = Threads(db)
         self._facts = Facts(db, terms)
-        self._preferences = Preferences(db, store)
-        self._extraction = Extraction(db, self._facts, terms)
-
-    @property
-    def job(self) -> Job:
-        return self._extraction
+        self._changes = PreferenceChanges(db)
+        self._preferences = Preferences(self._changes, store)
+        self.job = Extraction(db, self._facts, terms)
 
     @property
     def attached(self) -> bool:
-        return self._extraction.attached
+        return self.job.attached
 
     def attach(self, ask: Ask, count: Count, max_prompt_tokens: int, owner: int | None = None) -> None:
         """Set the memory model, for one user or by default. `ask` returns the text of its reply, or raises."""
-        self._extraction.attach(ask, count, max_prompt_tokens, owner)
+        self.job.attach(ask, count, max_prompt_tokens, owner)
 
     def learn(self, thread: StoredThread, rows: Sequence[StoredMessage], *, extract: bool) -> None:
         """Run the rules now, in the caller's transaction. With `extract`, queue the rows for the model too."""
@@ -57,13 +54,13 @@ class Learner:
         for row in spoken:
             claims, choices = rules.read(row.text)
             for number, claim in enumerate(claims):
-                statement = Statement.of(claim, thread.owner, row.key, row.created_at)
+                statement = statement_of(claim, thread.owner, row.key, row.created_at)
                 if not claim.if_known or self._facts.id_of(statement._replace(negated=0)):
                     self._facts.record(statement, (thread.user_id, thread.id, row.id, number))
             for choice in choices:
                 self._preferences.choose(thread.user_id, choice, thread.owner, row.key, row.created_at)
         if extract and spoken:
-            self._extraction.queue.add(thread.owner, [row.key for row in spoken])
+            self.job.queue.add(thread.owner, [row.key for row in spoken])
 
     def facts(self, owner: int, *, history: bool = False) -> list[Fact]:
         return self._facts.listed(owner, history=history)
@@ -98,11 +95,11 @@ class Learner:
         with self._db.transaction():
             owner = self._threads.lock_user(user_id)
             claim = rules.claim_of(text, text)
-            row = Statement.of(claim._replace(weight=max(claim.weight, CORE)), owner, None, time.time())
+            row = statement_of(claim._replace(weight=max(claim.weight, CORE)), owner, None, time.time())
             if replaces is not None:
                 if not (old := self._facts.stating(owner, storable(str(replaces)))):
                     raise UsageError(f"this user has no fact {replaces!r:.40}: list their facts to see the ids")
-                row = row.replacing(old[-1], slotless=not claim.slot)
+                row = replacing(row, old[-1], slotless=not claim.slot)
                 row = row._replace(stated_at=max(row.stated_at, old[-1].stated_at))
             fact_id = self._facts.record(row, uuid.uuid4().hex)
             return self._facts.listed(owner, history=True, fact_id=fact_id)[0]
@@ -112,7 +109,7 @@ class Learner:
         return [(row.message, row.quote) for row in self._facts.stating(owner, fact_id) if row.message is not None]
 
     def preference_sources(self, owner: int) -> list[PreferenceSource]:
-        return self._preferences.sources(owner)
+        return self._changes.sources(owner)
 
     def expired(self, before: float, owner: int | None = None) -> list[tuple[str, str]]:
         """The user id and fact id of each fact that was last stated before then."""
@@ -125,21 +122,21 @@ class Learner:
             rows = [row for fact_id in fact_ids for row in self._facts.stating(owner, fact_id)]
             self._facts.remove(owner, rows)
             words = {(row.message, row.quote) for row in rows}
-            changes = self._preferences.made_in(row.message for row in rows if row.message is not None)
+            changes = self._changes.made_in(row.message for row in rows if row.message is not None)
             if twins := [change for change in changes if (change.message, change.quote) in words]:
-                self._preferences.remove(self._db.value("SELECT user_id FROM users WHERE key = ?", owner), twins)
+                self._preferences.undo(self._changes.user_id(owner), twins)
 
     def unlearn(self, user_id: str, owner: int, message_keys: Sequence[int]) -> None:
         """Undo what only these messages taught."""
         with self._db.transaction():
-            self._extraction.queue.remove(message_keys)
+            self.job.queue.remove(message_keys)
             self._facts.remove(owner, self._facts.made_in(message_keys))
-            self._preferences.remove(user_id, self._preferences.made_in(message_keys))
+            self._preferences.undo(user_id, self._changes.made_in(message_keys))
 
     def erase_matching(self, user_id: str, owner: int, matches: Callable[[str], bool]) -> None:
         """Erase forgotten text. Call it once the messages are redacted."""
         with self._db.transaction():
-            rows, changes = self._facts.everything(owner), self._preferences.everything(owner)
+            rows, changes = self._facts.everything(owner), self._changes.everything(owner)
             cited = {row.message for row in rows} | {change.message for change in changes}
             redacted = self._redacted([key for key in cited if key is not None])
 
@@ -157,21 +154,21 @@ class Learner:
             for row in rows:
                 if (quote := quotes[row.key]) and quote != row.quote:
                     self._facts.requote(row, quote)
-            self._preferences.remove(user_id, [change for change in changes if quote_left(change) != change.quote])
+            self._preferences.undo(user_id, [change for change in changes if quote_left(change) != change.quote])
 
     def drop_user(self, owner: int) -> None:
         with self._db.transaction():
             self._facts.drop_user(owner)
-            self._preferences.drop_user(owner)
-            self._extraction.queue.drop_user(owner)
+            self._changes.drop_user(owner)
+            self.job.queue.drop_user(owner)
 
     def dump(self, owner: int) -> Iterator[dict[str, Any]]:
         """Everything learned or still to be learned, as JSON-able records."""
-        return learned_records.dump(self._db, self._facts, self._preferences, owner)
+        return learned_records.dump(self._db, self._facts, self._changes, owner)
 
     def load(self, user_id: str, records: Iterable[dict[str, Any]]) -> None:
         """Restore what `dump` wrote, once the messages are back. What is already here is skipped."""
-        learned_records.load(self._db, self._facts, self._preferences, user_id, records)
+        learned_records.load(self._db, self._facts, self._changes, user_id, records)
 
     def _redacted(self, keys: list[int]) -> dict[int | None, str]:
         archive = Archive(self._db)

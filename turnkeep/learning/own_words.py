@@ -2,7 +2,7 @@
 
 import re
 
-from turnkeep.text import FORGOTTEN, mentions
+from turnkeep.text import FORGOTTEN
 
 MOST_CHARACTERS = 60_000
 """Of a longer message only the two ends are read: the middle is a pasted document."""
@@ -50,14 +50,10 @@ _SECRET = re.compile(
 def own_words(text: str) -> str:
     """A message without its code, block quotations, and whatever follows a lead-in such as "translate this:"."""
     text = _TAGGED.sub(_OMITTED, _FENCED.sub(_OMITTED, text))
-    text = _SET_OFF.sub(_OMITTED, text) if mentions(text, ">:：") else text
+    text = _SET_OFF.sub(_OMITTED, text)
     if len(text) > MOST_CHARACTERS:
         text = f"{text[: MOST_CHARACTERS // 2]}{CUT}{text[-MOST_CHARACTERS // 2 :]}"
-    starts = [
-        found.start()
-        for found in (mentions(text, ":：") and _INTRODUCES.search(text), _HANDS_OVER.search(text))
-        if found
-    ]
+    starts = [found.start() for found in (_INTRODUCES.search(text), _HANDS_OVER.search(text)) if found]
     return text[: min(starts)] + CUT if starts else text
 
 

@@ -1,4 +1,4 @@
-"""Preferences: their parts, their block in the prompt, and the time zone that one of them names."""
+"""Sets and undoes learned preferences, writes their block for the prompt, and reads time zones."""
 
 import json
 import re
@@ -10,7 +10,12 @@ from functools import cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
+from langgraph.store.base import BaseStore
+
 from turnkeep.learning.facts import normalised
+from turnkeep.stores.facts import digest
+from turnkeep.stores.keyvalue import unwrapped, user_namespace
+from turnkeep.stores.preferences import Change, PreferenceChanges
 from turnkeep.text import Count, block, quoted
 
 WELL_KNOWN = ("nickname", "language", "style", "timezone", "interests")
@@ -60,13 +65,59 @@ class Choice(NamedTuple):
     quote: str
     withdrawn: bool = False
 
-    @property
-    def part(self) -> str:
-        return _part(self.name, self.value)
-
     def withdraws(self, held: object) -> bool:
         """Only the value named is withdrawn. An interest may be dropped before an import brings it in."""
         return self.name == "interests" or (isinstance(held, str) and normalised(held) == normalised(self.value))
+
+
+class Preferences:
+    """Keeps the values in the key-value store in step with their history. The caller holds the owner's lock."""
+
+    def __init__(self, changes: PreferenceChanges, store: BaseStore) -> None:
+        self._changes = changes
+        self._store = store
+
+    def choose(self, user_id: str, choice: Choice, owner: int, message: int, stated_at: float) -> None:
+        """Record a choice, and put it in force unless there is a newer one."""
+        part, value = digest(_part(choice.name, choice.value)), None if choice.withdrawn else choice.value
+        change = Change(0, owner, message, stated_at, choice.name, part, value, choice.text, choice.quote)
+        parts, written_at = self._read(user_id, choice.name)
+        held, last = parts.get(part), self._changes.last(change)
+        if choice.withdrawn and not choice.withdraws(held):
+            return
+        newest = last.stated_at if last else float("-inf")
+        if held != (last.value if last else None):  # an application wrote it: that is history too
+            newest = newest if held is None else max(newest, written_at)
+            self._changes.insert(Change(0, owner, None, newest, choice.name, part, held))
+        self._changes.insert(change)
+        if stated_at >= newest and held != value:
+            self._write(user_id, choice.name, {**parts, part: value})
+
+    def undo(self, user_id: str, changes: Sequence[Change]) -> None:
+        """Delete changes, and go back to the value before wherever one of them is still in force."""
+        one_of_each = {(change.name, change.part): change for change in changes}.values()
+        lasts = [self._changes.last(change) for change in one_of_each]
+        keys = {change.key for change in changes}
+        self._changes.delete(keys)
+        for last in lasts:
+            if last and last.key in keys and last.message is not None:
+                parts, _ = self._read(user_id, last.name)
+                if parts.get(last.part) == last.value:
+                    before = self._changes.last(last)
+                    self._write(user_id, last.name, {**parts, last.part: before.value if before else None})
+
+    def _read(self, user_id: str, name: str) -> tuple[dict[str, Any], float]:
+        """A preference's parts, and when it was written."""
+        if not (item := self._store.get(user_namespace(user_id, "prefs"), name, refresh_ttl=False)):
+            return {}, 0.0
+        written = item.updated_at if item.updated_at.tzinfo else item.updated_at.replace(tzinfo=UTC)
+        return {digest(part): held for part, held in parts_of(name, unwrapped(item.value)).items()}, written.timestamp()
+
+    def _write(self, user_id: str, name: str, parts: dict[str, Any]) -> None:
+        if values := [value for value in parts.values() if value is not None]:
+            self._store.put(user_namespace(user_id, "prefs"), name, {"data": _joined(name, values)}, index=False)
+        else:
+            self._store.delete(user_namespace(user_id, "prefs"), name)
 
 
 def parts_of(name: str, value: Any) -> dict[str, Any]:
@@ -86,7 +137,7 @@ def parts_of(name: str, value: Any) -> dict[str, Any]:
     return parts
 
 
-def joined(name: str, values: list[Any]) -> Any:
+def _joined(name: str, values: list[Any]) -> Any:
     """The inverse of `parts_of`."""
     if name == "interests":
         return values[-MOST_INTERESTS:]
@@ -102,7 +153,10 @@ def _part(name: str, item: str) -> str:
 
 
 def preferences_block(groups: Sequence[Mapping[str, Any]], *, max_tokens: int, count: Count) -> str:
-    """The first group wins a clash. What is too long is cut, longest values first; then the last keys are left out."""
+    """Write preferences for the prompt, within `max_tokens`. Where groups share a key, the first wins.
+
+    To fit, the longest values are cut first, and then the last keys are left out.
+    """
     merged: dict[str, Any] = {}
     for group in groups:
         for key in sorted(group, key=str):

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from turnkeep.errors import UsageError
-from turnkeep.stores.archive import END
+from turnkeep.stores.archive import ACTIVE, END, Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import ExtractionQueue
 from turnkeep.stores.facts import Facts, Statement
-from turnkeep.stores.preferences import Change, Preferences
+from turnkeep.stores.preferences import Change, PreferenceChanges
 from turnkeep.stores.threads import Threads
 from turnkeep.text import storable
 
@@ -30,11 +30,10 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
     "preference": {"stated_at": (int, float), "text": str, "quote": str, "name": str, "part": str, "value": object},
     "unread": {},
 }
-_MESSAGES = "FROM messages m JOIN threads t ON t.key = m.thread"
 _FIRST_SECOND, _LAST_SECOND = -62_104_147_200, 253_370_851_200  # the years that a message may have
 
 
-def dump(db: Database, facts: Facts, preferences: Preferences, owner: int) -> Iterator[Record]:
+def dump(db: Database, facts: Facts, preferences: PreferenceChanges, owner: int) -> Iterator[Record]:
     unread = ExtractionQueue(db).front(owner, END)
     tables: dict[str, Iterable[Any]] = {
         "statement": facts.everything(owner),
@@ -43,13 +42,12 @@ def dump(db: Database, facts: Facts, preferences: Preferences, owner: int) -> It
     }
     for kind, rows in tables.items():
         for row in rows:
-            found = db.query(f"SELECT thread_id, message_id {_MESSAGES} WHERE m.key = ?", row.message or 0)
-            thread_id, message_id = found[0] if found else (None, None)
+            thread_id, message_id = _message_ids(db, row.message)
             fields = {name: getattr(row, name) for name in _FIELDS[kind]}
             yield {"kind": kind, "thread_id": thread_id, "message_id": message_id, **fields}
 
 
-def load(db: Database, facts: Facts, preferences: Preferences, user_id: str, records: Iterable[Record]) -> None:
+def load(db: Database, facts: Facts, preferences: PreferenceChanges, user_id: str, records: Iterable[Record]) -> None:
     with db.transaction():
         owner = Threads(db).lock_user(user_id)
         statements = {_statement_identity(row): row for row in facts.everything(owner)}
@@ -84,14 +82,20 @@ def _change_identity(change: Change) -> object:
     return change.message or change.stated_at, change.name, change.part, repr(change.value)
 
 
+def _message_ids(db: Database, key: int | None) -> tuple[str | None, str | None]:
+    for message in Archive(db).by_keys([key] if key else []):
+        if thread := Threads(db).by_key(message.thread):
+            return thread.id, message.id
+    return None, None
+
+
 def _message_key(db: Database, owner: int, record: Record) -> int | None:
-    """None also for a message that has been forgotten since, wholly or as far as this record goes."""
-    if record.get("message_id") is None:
+    """Find the message that a record cites. None if it, or the quotation in it, has been forgotten since."""
+    thread = Threads(db).by_id(storable(str(record.get("thread_id"))))
+    if record.get("message_id") is None or not thread or thread.owner != owner:
         return None
-    sql = f"""SELECT m.key, text {_MESSAGES}
-        WHERE owner = ? AND thread_id = ? AND message_id = ? AND status = 'standing'"""
-    rows = db.query(sql, owner, storable(str(record.get("thread_id"))), storable(str(record["message_id"])))
-    return next((key for key, text in rows if record.get("quote", "") in text), None)
+    message = Archive(db).find(thread.key, storable(str(record["message_id"])))
+    return message.key if message and message.status == ACTIVE and record.get("quote", "") in message.text else None
 
 
 def _checked(record: Record) -> Record:

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 
 from turnkeep.learning.own_words import holds_secret
-from turnkeep.learning.rules.chinese import words as chinese
+from turnkeep.learning.rules import chinese, english
 from turnkeep.learning.rules.clauses import Clause, clauses
-from turnkeep.learning.rules.english import words as english
 from turnkeep.learning.rules.grammar import compiled
 from turnkeep.text import FORGOTTEN, HAN
 

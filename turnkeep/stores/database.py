@@ -58,10 +58,6 @@ class Database(ABC):
     def store(self) -> BaseStore:
         """LangGraph's own store on the connection of the current session or transaction."""
 
-    def stored_under(self, prefix: tuple[str, ...]) -> list[tuple[tuple[str, ...], Any]] | None:
-        """The path and value of each item at or below a namespace; None unless that is quicker than a search."""
-        return None
-
     @abstractmethod
     def delete_checkpoints(self, thread_id: str, *, before: str) -> None:
         """Delete a thread's checkpoints with a smaller id, and whatever only they use."""

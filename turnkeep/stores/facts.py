@@ -1,11 +1,11 @@
-"""Statements of facts. Which are current follows from their times, not from the order in which they arrive."""
+"""Stores each statement of a fact. Their times decide which facts are current, whatever order they arrive in."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from turnkeep.learning.facts import Claim, digest, normalised
 from turnkeep.results import Fact
 from turnkeep.stores.archive import moment
 from turnkeep.stores.database import Database, among
@@ -45,21 +45,14 @@ class Statement(NamedTuple):
     replaces: str | None = None
     superseded_at: float | None = None
 
-    @classmethod
-    def of(cls, claim: Claim, owner: int, message: int | None, stated_at: float) -> "Statement":
-        """A row to record; it has no key or fact id until then."""
-        keys = digest(claim.slot or normalised(claim.text)), claim.value and digest(claim.value)
-        kind = int(claim.negated), int(claim.adds), claim.weight
-        return cls(0, owner, "", message, stated_at, claim.text, claim.quote, *keys, *kind)
 
-    def replacing(self, old: "Statement", *, slotless: bool) -> "Statement":
-        """As a correction. With no slot of its own it takes over one like `home`, where the next move will end it."""
-        row = self._replace(replaces=old.fact_id, weight=max(self.weight, old.weight))
-        return row._replace(slot=old.slot, value=self.slot) if slotless and old.value and not old.adds else row
+def digest(*parts: object) -> str:
+    """Hash a key, so that no normalised copy of the user's words is stored. Released databases hold these hashes."""
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
 
 
 class Facts:
-    """Writers hold the owner's lock."""
+    """Reads and writes statements. A writer must hold the owner's lock."""
 
     def __init__(self, db: Database, terms: Callable[[str], Iterable[str]]) -> None:
         self._db = db

@@ -39,11 +39,8 @@ def items_under(store: BaseStore, prefix: Namespace) -> Iterator[Item]:
 
 def preferences_in(store: BaseStore, namespace: Namespace) -> dict[str, Any]:
     """Values by key, in a stable order, without their `{"data": ...}` wrapper."""
-    items = store.db.stored_under(namespace) if namespace and isinstance(store, KeyValueStore) else None
-    if items is None:
-        items = [((*item.namespace, item.key), item.value) for item in items_under(store, namespace)]
-    items.sort(key=lambda item: (item[0][:-1], item[0][-1]))
-    return {"/".join(path[len(namespace) :]): _unwrapped(value) for path, value in items}
+    items = sorted(items_under(store, namespace), key=lambda item: (item.namespace, item.key))
+    return {"/".join((*item.namespace[len(namespace) :], item.key)): unwrapped(item.value) for item in items}
 
 
 def checked_value(value: Any) -> Any:
@@ -55,7 +52,7 @@ def checked_value(value: Any) -> Any:
     return map_strings(json.loads(text), storable)
 
 
-def _unwrapped(value: dict[str, Any]) -> Any:
+def unwrapped(value: dict[str, Any]) -> Any:
     return value["data"] if value.keys() == {"data"} else value
 
 

@@ -1,6 +1,5 @@
 """One SQLite file, in WAL mode, shared with LangGraph's saver and store."""
 
-import json
 import os
 import sqlite3
 import threading
@@ -147,13 +146,6 @@ class SqliteDatabase(Database):
 
     def store(self) -> SqliteStore:
         return self._store
-
-    def stored_under(self, prefix: tuple[str, ...]) -> list[tuple[tuple[str, ...], Any]]:
-        """The store's search binds a GLOB pattern, for which SQLite plans the statement anew on every call."""
-        first = ".".join(prefix)
-        rows = self.query("SELECT prefix, key, value FROM store WHERE prefix >= ? AND prefix < ?", first, f"{first}/")
-        items = (((*namespace.split("."), key), value) for namespace, key, value in rows)
-        return [(path, json.loads(value)) for path, value in items if path[:-1][: len(prefix)] == prefix]
 
     def delete_checkpoints(self, thread_id: str, *, before: str) -> None:
         for table in ("checkpoints", "writes"):

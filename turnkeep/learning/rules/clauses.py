@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnkeep.learning.rules.chinese.syntax import GRAMMAR as CHINESE
-from turnkeep.learning.rules.english.syntax import GRAMMAR as ENGLISH
+from turnkeep.learning.rules.chinese import GRAMMAR as CHINESE
+from turnkeep.learning.rules.english import GRAMMAR as ENGLISH
 from turnkeep.learning.rules.grammar import Grammar, compiled
 from turnkeep.text import HAN
 

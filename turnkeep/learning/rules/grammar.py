@@ -14,8 +14,6 @@ class Rule(NamedTuple):
     """
 
     slot: str
-    cues: str
-    """The pattern is tried, and so compiled, only for a clause with one of these in it. `_` stands for a space."""
     pattern: str
     negated: bool = False
     if_known: bool = False
@@ -26,7 +24,6 @@ class Request(NamedTuple):
     """A pattern for a clause that sets a preference to its `value` group, or with a `no` group withdraws it."""
 
     name: str
-    cues: str
     pattern: str
     standing: bool = True
     """False if the same words could be meant for one answer only."""
@@ -67,15 +64,7 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 def matches(rules: Sequence[AnyRule], clause: str) -> Iterator[tuple[AnyRule, re.Match[str]]]:
     plain = clause.replace("’", "'")
-    lowered = plain.lower()
-    for rule in rules:
-        if _cues(rule.cues)(lowered) and (found := compiled(rule.pattern).fullmatch(plain)):
-            yield rule, found
-
-
-@cache
-def _cues(cues: str) -> Callable[[str], object]:
-    return re.compile(one_of(cues)).search
+    return ((rule, found) for rule in rules if (found := compiled(rule.pattern).fullmatch(plain)))
 
 
 def one_of(words: str) -> str:
