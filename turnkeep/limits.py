@@ -6,6 +6,7 @@ from uuid import UUID
 from turnkeep.errors import UsageError
 
 MAX_ID_CHARACTERS = 512
+MAX_TITLE_CHARACTERS = 200
 MAX_QUERY_CHARACTERS = 100_000
 MAX_TEXT_CHARACTERS = 5_000_000
 MAX_MESSAGE_CHARACTERS = 50_000_000  # with images, files and metadata
