@@ -14,9 +14,9 @@ from recall_sets import CachedEmbeddings, evidence_shown, read_sets
 
 from turnkeep import Memory
 from turnkeep.recall import ranking
+from turnkeep.recall.ranking import WEIGHTS
 from turnkeep.recall.signals import candidates
 from turnkeep.recall.terms import runs, segmented, split, terms
-from turnkeep.recall.weights import WEIGHTS
 from turnkeep.stores.passages import Passages
 
 LOOKUPS = 16

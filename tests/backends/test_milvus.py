@@ -113,7 +113,7 @@ def test_a_process_that_does_not_know_of_milvus_still_owes_it_deletions(url, lit
 
 
 def test_an_outage_costs_only_the_vectors_and_loses_no_deletion(url, server, monkeypatch, caplog):
-    monkeypatch.setattr(recaller, "REST_SECONDS", 0)
+    monkeypatch.setattr("turnkeep.backoff.Backoff.ready", True)
     monkeypatch.setattr("turnkeep.stores.milvus.vectors.SEARCH_SECONDS", 0.5)
     with closing(Relay(server)) as relay:
         address = relay.url.replace("://", "://mei:hunter2@")

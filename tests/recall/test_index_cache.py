@@ -95,23 +95,3 @@ def test_threads_may_write_erase_and_recall_together(shelf):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
-
-
-def test_an_index_lags_only_by_a_few_passages_that_the_window_shows(shelf, monkeypatch):
-    monkeypatch.setattr(index_cache, "MAX_LAG", 3)
-    shelf.say("a tulip")
-    shelf.recall("tulip")
-    read, after = [], Passages.after
-    monkeypatch.setattr(Passages, "after", lambda *args: read.extend(rows := after(*args)) or rows)
-    rose, _ = shelf.say("a rose", "a fern")
-    shown = (rose.thread, rose.key)
-    assert shelf.found("tulip", window=shown) == ["a tulip"]
-    assert not read
-    shelf.say("a reed", "a lily")
-    shelf.recall("tulip", window=shown)
-    assert len(read) == 4
-
-    (moss,) = shelf.say("some moss")
-    assert shelf.found("moss", window=(moss.thread, moss.key + 1))[0] == "some moss"
-    shelf.say("an orchid", thread="other")
-    assert shelf.found("orchid", window=shown) == ["an orchid"]

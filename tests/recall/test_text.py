@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from turnkeep.recall.splitting import passages
+from turnkeep.recall.passages import spans
 from turnkeep.recall.terms import terms
 from turnkeep.text import simplified
 
@@ -45,7 +45,7 @@ def test_passages_cover_any_text_and_stay_small():
     pieces = ["word ", "A sentence ends. ", "汉字", "句子。", "\n", " " * 300, "x" * 500, "😀", ", "]
     for _ in range(300):
         text = "".join(chance.choices(pieces, chance.choices(range(1, 20), k=len(pieces)), k=chance.randrange(200)))
-        parts = [text[start:stop] for start, stop in passages(text)]
+        parts = [text[start:stop] for start, stop in spans(text)]
         assert "".join("".join(parts).split()) == "".join(text.split())
         assert all(part == part.strip() and 0 < len(part.encode()) <= 720 for part in parts)
 
@@ -53,7 +53,7 @@ def test_passages_cover_any_text_and_stay_small():
 def test_passages_end_with_their_sentences():
     for sentence in ("This one has a handful of words in it. ", "这一句话里有好几个字。"):
         text = sentence * 100
-        assert {text[start:stop].replace(sentence.strip(), "").strip() for start, stop in passages(text)} == {""}
+        assert {text[start:stop].replace(sentence.strip(), "").strip() for start, stop in spans(text)} == {""}
 
 
 def test_both_chinese_scripts_simplify_alike_and_keep_their_positions():

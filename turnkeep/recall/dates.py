@@ -5,8 +5,6 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
-from turnkeep.text import mentions
-
 Days = tuple[date, date]
 """From the first day up to, but not including, the second."""
 
@@ -40,15 +38,10 @@ _ZH_SMALL = r"\d\d?|[一二三四五六七八九十]{1,3}"
 _ZH_YEAR = r"(?:(?P<year>(?:19|20)\d\d|[一二][〇零九][〇零一二三四五六七八九]{2})|(?P<ago>今|去|大?前)) ?年"
 _ZH_COUNT = r"(?P<count>\d{1,3}|[一二三四五六七八九十]{1,3}|两|几) ?个?(?P<unit>天|日|周|星期|礼拜|月|年)"
 _ZH_WEEK = "(?:周|星期|礼拜)"
-_HINTS = ("19", "20", "day", "week", "month", "year", "night", "morning", "noon", *_SEASONS, *"天日早晚周期拜月年")
-"""Every rule needs one of these or a month's name, and most texts have none."""
-_MONTH_NAME = re.compile(rf"[^a-z]{_MONTH}(?![a-z])")
 
 
 def named_periods(text: str, now: datetime) -> tuple[list[Period], str]:
     """The periods that a normalised text names, and the text without those words."""
-    if not (mentions(text, _HINTS) or _MONTH_NAME.search(f" {text}")):
-        return [], text
     found: list[Days] = []
     for pattern, read in _RULES:
 

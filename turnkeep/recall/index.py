@@ -1,35 +1,19 @@
 """One user's passages, as the columns that ranking reads. It holds no text."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from turnkeep.arrays import Floats, Growing, Ints, Mask, ranges
 from turnkeep.recall.postings import TERM, Postings
-from turnkeep.recall.speakers import Speaker
+from turnkeep.stores.passages import Passage
 
-SUMMARY = "summary"
-"""The role of a summary's passages."""
+Speaker = tuple[str, str | None]
+"""A role and a name."""
 
 _SAMPLE = 256
 _EMPTY_BYTES = 10_000
 _AT_ONCE = 10_000  # bounds the scratch memory of a load
-
-
-class Passage(NamedTuple):
-    key: int
-    thread: int
-    message: int  # 0 in a summary
-    start: int
-    stop: int
-    tokens: int
-    terms: bytes
-    traits: int
-    digest: int
-    role: str
-    name: str | None
-    created_at: float
 
 
 class Index:

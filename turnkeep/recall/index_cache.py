@@ -18,9 +18,6 @@ MAX_BYTES = 256 * 2**20
 MAX_REPLACED = 256
 """Rows of replaced summaries that an index may carry, if they are also a quarter of it, before it is loaded afresh."""
 
-MAX_LAG = 64
-"""Passages that an index may lack while the window shows them all: none could be recalled, and a batch costs less."""
-
 
 @dataclass
 class Cached:
@@ -39,14 +36,14 @@ class IndexCache:
         self.nbytes = 0
 
     @contextmanager
-    def current(self, owner: int, window: tuple[int, int] | None = None) -> Iterator[Cached]:
+    def current(self, owner: int) -> Iterator[Cached]:
         """A user's index as the database has it now, for this thread alone. Not for use inside a transaction."""
         with self._lock:
             cached = self._users[owner] = self._users.get(owner) or Cached()
             self._users.move_to_end(owner)
         with cached.lock:
             try:
-                self._catch_up(owner, cached, window)
+                self._catch_up(owner, cached)
                 yield cached
             finally:
                 self._account(owner, cached)
@@ -56,13 +53,9 @@ class IndexCache:
             if cached := self._users.pop(owner, None):
                 self.nbytes -= cached.nbytes
 
-    def _catch_up(self, owner: int, cached: Cached, window: tuple[int, int] | None) -> None:
+    def _catch_up(self, owner: int, cached: Cached) -> None:
         revision, index = self._threads.revision(owner), cached.index
         reusable = revision == cached.revision is not None and index.replaced <= max(MAX_REPLACED, len(index) // 4)
-        if reusable and window:
-            lacking, shown = self._passages.count_after(owner, index.last_key, window)
-            if lacking == shown <= MAX_LAG:
-                return
         cached.revision = None  # until it is whole again, should this be interrupted
         added = self._passages.after(owner, index.last_key) if reusable else []
         if not (reusable and index.continues_with(added)):

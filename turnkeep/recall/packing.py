@@ -1,4 +1,4 @@
-"""Choosing the passages that fit a budget, and writing them out."""
+"""Chooses the passages that fit a budget, and writes them out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,9 +6,8 @@ from datetime import date
 from typing import NamedTuple
 
 from turnkeep.recall.index import Index
-from turnkeep.recall.query import Query
+from turnkeep.recall.query import ROLE_WORDS, Query
 from turnkeep.recall.ranking import Ranked
-from turnkeep.recall.speakers import ROLE_WORDS
 from turnkeep.recall.terms import index_terms
 from turnkeep.results import Hit, Recall
 from turnkeep.text import Count, block, quoted, sentences
@@ -37,7 +36,7 @@ class Shown(NamedTuple):
 
 
 def picks(index: Index, ranked: Ranked, max_tokens: int, utc_offset: float, count: Count, *, dated: bool) -> list[Pick]:
-    """Greedily, by the stored sizes. The best passage is taken even if it is too large, to be cut down later.
+    """Take passages, best first, while their stored sizes fit. The best is taken even if too large, to be cut later.
 
     A repeated text is shown where it ranks best and on the last day it was said, or on every day if dates are asked.
     """
@@ -73,7 +72,7 @@ def picks(index: Index, ranked: Ranked, max_tokens: int, utc_offset: float, coun
 
 
 def fitted(shown: Sequence[Shown], query: Query, max_tokens: int, count: Count) -> Recall:
-    """The block for some passages, best first, less as many of the last as the real count demands."""
+    """Write the block for some passages, dropping the worst until it fits by `count`."""
     kept = list(shown)
     while kept:
         text = _rendered(kept)

@@ -1,4 +1,4 @@
-"""Scoring and ordering a user's passages."""
+"""Scores and orders a user's passages."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,32 @@ from turnkeep.arrays import Floats, Ints, Mask
 from turnkeep.recall.index import Index
 from turnkeep.recall.query import Query
 from turnkeep.recall.signals import Similar, candidates
-from turnkeep.recall.weights import WEIGHTS
+
+WEIGHTS = {
+    "keywords": (1.3, 0.3),
+    "keywords, against a full match": (2.0, 2.3),
+    "keywords nearby": (1.6, 0.8),
+    "keywords nearby, against a full match": (0.9, 1.5),
+    "keywords in the question before": (0.9, 0.7),
+    "keywords in the thread": (2.6, 1.9),
+    "meaning": (0.0, 1.7),
+    "meaning, where keywords match poorly": (0.0, 0.9),
+    "meaning of the message before": (0.0, 0.2),
+    "meaning of the thread": (0.0, 1.5),
+    "rare words of the best passages": (1.8, 1.3),
+    "speaker, by name": (2.4, 2.4),
+    "speaker, by pronoun": (2.4, 2.3),
+    "in the period": (3.7, 3.8),
+    "near the period": (2.6, 2.2),
+    "gives the time that is asked": (1.0, 1.0),
+    "words new to the user": (1.2, 0.9),
+    "words new to the thread": (1.3, 1.3),
+    "about its speaker": (0.4, 0.3),
+    "tokens": (-0.8, -0.7),
+    "terms": (0.4, 0.6),
+    "part of a long message": (-1.9, -2.1),
+}
+"""What each signal is worth, with keywords alone and with vectors, as `benchmarks/recall_fit.py` prints."""
 
 _COST = 0.7  # how much a passage's tokens count against it
 _FAIR_COVERAGE = 0.4  # of a query's keywords. With less, a selective recall spends less of its budget

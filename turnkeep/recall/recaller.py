@@ -1,36 +1,31 @@
 """Indexes what is said, and recalls the passages that bear on a question."""
 
 import logging
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
-from zlib import crc32
 
 import numpy as np
 
-from turnkeep.archive.backlog import Job
 from turnkeep.arrays import Floats, Mask
-from turnkeep.models.embeddings import REST_SECONDS, Embedder
+from turnkeep.backoff import Backoff
+from turnkeep.models.embeddings import Embedder
 from turnkeep.prompt.tokens import count_tokens, exact_counter
-from turnkeep.recall import splitting
 from turnkeep.recall.embedding import EmbeddingJob
-from turnkeep.recall.index_cache import MAX_LAG, Cached, IndexCache
+from turnkeep.recall.index_cache import Cached, IndexCache
 from turnkeep.recall.packing import Pick, Shown, fitted, picks
-from turnkeep.recall.postings import hashed
-from turnkeep.recall.query import FRAGMENT, Query, read_query
+from turnkeep.recall.passages import passages_of
+from turnkeep.recall.query import FRAGMENT, Query, in_first_person, names_in, read_query
 from turnkeep.recall.ranking import Scope, ranked
 from turnkeep.recall.signals import NEAREST, Similar
-from turnkeep.recall.speakers import in_first_person, names_in
 from turnkeep.recall.terms import index_terms
-from turnkeep.recall.traits import traits_of
 from turnkeep.results import Hit, Recall
 from turnkeep.stores.archive import ACTIVE, StoredMessage, moment
 from turnkeep.stores.database import Database
 from turnkeep.stores.passages import Excerpt, NewPassage, Passages
 from turnkeep.stores.threads import StoredThread
 from turnkeep.stores.vectors import Averaging, SqlVectors, VectorIndex
-from turnkeep.text import Count, quoted
+from turnkeep.text import Count
 
 log = logging.getLogger("turnkeep")
 
@@ -40,7 +35,7 @@ _CLOSE = 0.3  # a cosine that the local model seldom gives to unrelated sentence
 
 
 class Recaller:
-    """Its writing methods belong in the caller's transaction, with the user locked."""
+    """Keeps the index of passages, and searches it. Call its writing methods in a transaction, with the user locked."""
 
     def __init__(self, db: Database, embedder: Embedder | None, vectors: VectorIndex | None = None) -> None:
         self._passages, self._cache = Passages(db), IndexCache(db)
@@ -50,18 +45,18 @@ class Recaller:
         self._vector_stores = (
             [self._vectors] if isinstance(self._vectors, SqlVectors) else [self._vectors, SqlVectors(db)]
         )
-        self._vectors_rest_until = 0.0
-        self.job: Job | None = EmbeddingJob(db, embedder, self._vectors) if embedder else None
+        self._vectors_backoff = Backoff()
+        self.job = EmbeddingJob(db, embedder, self._vectors) if embedder else None
 
     def index_messages(self, owner: int, rows: Sequence[StoredMessage]) -> None:
         spoken = (row for row in rows if row.role != "system" and row.status == ACTIVE)
-        self._passages.insert(owner, (new for row in spoken for new in _passages(row.thread, row.key, row.text)))
+        self._passages.insert(owner, (new for row in spoken for new in passages_of(row.thread, row.key, row.text)))
 
     def index_summary(self, thread: StoredThread) -> None:
         """Replace a thread's summary. Caches see the newer rows and retire the older, with no reload."""
         replaced = self._passages.delete_summary(thread.key)
         self._delete_vectors(thread.owner, replaced)
-        passages = list(_passages(thread.key, 0, thread.summary))
+        passages = list(passages_of(thread.key, 0, thread.summary))
         if passages or replaced:
             first, *rest = passages or [NewPassage(thread.key, 0, 0, 0, 0, b"", 0, 0)]
             dated = (new._replace(summarised_at=thread.updated_at) for new in [first._replace(start=0), *rest])
@@ -112,7 +107,7 @@ class Recaller:
             return Recall()
         scope = Scope(thread, window)
         vector = self._embedded(owner, asked, scope)
-        with self._cache.current(owner, window) as cached:
+        with self._cache.current(owner) as cached:
             if not (allowed := scope.rows(cached.index)).any():
                 return Recall()
             similar = (
@@ -127,7 +122,7 @@ class Recaller:
         return fitted(shown, asked, max_tokens, count)
 
     def plainly_related(self, query: str, hits: Sequence[Hit], now: datetime, context: Sequence[str]) -> list[Hit]:
-        """A model passes over a near miss, but quoted to a person it looks like an answer."""
+        """The hits that share a keyword with the query or are close in meaning, and so can be quoted to a person."""
         asked = read_query(query, now, context)
         if asked.kind == "overview" or asked.periods:
             return list(hits)
@@ -146,18 +141,18 @@ class Recaller:
         """The query's vector, if there is anything to compare it with. No lock is held while the model works."""
         if not (self._embedder and query.gist):
             return None
-        with self._cache.current(owner, scope.window) as cached:
+        with self._cache.current(owner) as cached:
             if not scope.rows(cached.index).any():
                 return None
             names = names_in(query.words, cached.index.speakers)
         return self._embedder.query(in_first_person(query.gist, names))
 
     def _similar(self, owner: int, cached: Cached, vector: Floats, allowed: Mask, *, narrow: bool) -> Similar | None:
-        if self._embedder is None or time.monotonic() < self._vectors_rest_until:
+        if self._embedder is None or not self._vectors_backoff.ready:
             return None
         index, total = cached.index, int(np.count_nonzero(allowed))
         within = index.key.values[allowed] if narrow else None
-        spare = 0 if narrow else len(index) - total + MAX_LAG  # for the closest that turn out not to be allowed
+        spare = 0 if narrow else len(index) - total  # for the closest that turn out not to be allowed
         try:
             cached.searcher = cached.searcher or self._vectors.searcher(owner, self._embedder.space)
             if isinstance(cached.searcher, Averaging) and len(sample := index.sample()):
@@ -166,32 +161,24 @@ class Recaller:
         except Exception as error:
             from turnkeep.models.failures import explain
 
-            cached.searcher, self._vectors_rest_until = None, time.monotonic() + REST_SECONDS
-            log.warning("recall is using keywords alone for %d seconds: %s", REST_SECONDS, explain(error))
+            cached.searcher, pause = None, self._vectors_backoff.failed()
+            log.warning("recall is using keywords alone for %d seconds: %s", pause, explain(error))
             return None
+        self._vectors_backoff.succeeded()
         rows = index.rows_of(keys)
         kept = np.flatnonzero((rows >= 0) & allowed[rows])[:NEAREST]
         return Similar(rows[kept], cosines[kept], total)
 
 
-def _passages(thread: int, message: int, text: str) -> Iterator[NewPassage]:
-    count = exact_counter()
-    for start, stop in splitting.passages(text):
-        part = text[start:stop]
-        line = f" {quoted(part)}\n"  # as it will be shown, so that the sizes add up
-        terms = hashed(index_terms(part)).tobytes()
-        yield NewPassage(thread, message, start, stop, count(line), terms, traits_of(part), crc32(line.encode()))
-
-
 def _centred(vector: Floats, mean: Floats | None) -> Floats:
-    """Otherwise bland messages, which are fairly close to everything, crowd out the few that are to the point."""
+    """Steer a query away from the user's mean vector, or bland messages would crowd out those to the point."""
     moved = vector if mean is None else vector - 0.8 * mean
     return moved / max(float(np.linalg.norm(moved)), 1e-12)
 
 
 @lru_cache(maxsize=16)
 def _strictness(count: Count) -> float:
-    """A guess at how much higher a counter runs than the stored sizes, which usually saves a second count."""
+    """Guess how much higher a counter runs than the stored sizes, which usually saves a second count."""
     return min(max(count(_SAMPLE) / count_tokens(_SAMPLE), 1.0), 1.25)
 
 

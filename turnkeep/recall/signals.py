@@ -7,10 +7,9 @@ import numpy as np
 from turnkeep.arrays import Floats, Ints, Mask, best
 from turnkeep.recall.index import Index
 from turnkeep.recall.keywords import Matches, second_hop
-from turnkeep.recall.query import Query
-from turnkeep.recall.speakers import first_name, names_in
+from turnkeep.recall.passages import ASKS, DATED, PERSONAL
+from turnkeep.recall.query import Query, first_name, names_in
 from turnkeep.recall.terms import index_terms
-from turnkeep.recall.traits import ASKS, DATED, PERSONAL
 
 NEAREST = 1000
 """How many of the closest vectors count. Nothing depends on the rest, so a remote index need return no more."""
@@ -46,7 +45,7 @@ class Candidates(NamedTuple):
 
 
 def candidates(index: Index, query: Query, allowed: Mask, similar: Similar | None, limit: int) -> Candidates:
-    """A rough sum over all the rows picks the few that are then described in full."""
+    """Pick the most promising rows by a rough score, and compute every signal for those."""
     names = names_in(query.words, index.speakers)
     asked = _asked_about(index, query, names)[index.speaker.values]
     in_passing = {term: 0.1 for name in names for term in index_terms(name) if term in query.weights}

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from turnkeep.recall.index import SUMMARY, Passage
 from turnkeep.stores.database import Database, among
 
 
@@ -17,6 +16,23 @@ class NewPassage(NamedTuple):
     traits: int
     digest: int
     summarised_at: float | None = None
+
+
+class Passage(NamedTuple):
+    """A stored passage, with who said it and when. A summary's role is "summary"."""
+
+    key: int
+    thread: int
+    message: int  # 0 in a summary
+    start: int
+    stop: int
+    tokens: int
+    terms: bytes
+    traits: int
+    digest: int
+    role: str
+    name: str | None
+    created_at: float
 
 
 class Excerpt(NamedTuple):
@@ -44,21 +60,14 @@ class Passages:
         self._db.execute_many(sql, [(owner, *passage) for passage in passages])
 
     def after(self, owner: int, key: int) -> list[Passage]:
-        """Summaries first, then messages in the order of the archive."""
-        sql = f"""SELECT p.key, p.thread, message, start, stop, tokens, terms, traits, digest,
-            coalesce(role, '{SUMMARY}'), name, coalesce(created_at, summarised_at, 0)
+        """A user's passages with a higher key: summaries first, then messages in the order of the archive."""
+        sql = """SELECT p.key, p.thread, message, start, stop, tokens, terms, traits, digest,
+            coalesce(role, 'summary'), name, coalesce(created_at, summarised_at, 0)
             FROM passages p LEFT JOIN messages m ON m.key = message WHERE owner = ? AND p.key > ?"""
         return sorted(map(Passage._make, self._db.query(sql, owner, key)), key=lambda row: (row.message, row.key))
 
-    def count_after(self, owner: int, key: int, window: tuple[int, int]) -> tuple[int, int]:
-        """How many there are, and how many of them are of a thread's messages from some key on."""
-        sql = """SELECT count(*), count(CASE WHEN thread = ? AND message > 0 AND message >= ? THEN 1 END)
-            FROM passages WHERE owner = ? AND key > ?"""
-        [(total, within)] = self._db.query(sql, *window, owner, key)
-        return total, within
-
     def excerpts(self, keys: Iterable[int]) -> dict[int, Excerpt]:
-        """Those that still exist. One statement, so spans and texts agree; a long message is read only once."""
+        """The texts of those passages that still exist. It is one statement, so that spans and texts agree."""
         chosen, listed = f"FROM passages WHERE key IN ({self._db.listed_keys})", str([*map(int, keys)])
         sql = f"""SELECT p.key, thread, message, start, stop, thread_id, CASE WHEN message = 0 THEN summary END
             FROM passages p JOIN threads t ON t.key = thread WHERE p.key IN ({self._db.listed_keys})
