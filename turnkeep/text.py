@@ -1,7 +1,7 @@
 """Small text helpers that every layer shares."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -24,11 +24,6 @@ def is_chinese(text: str) -> bool:
     """Whether a text is mainly Chinese; a few English terms do not change that."""
     sample = text[:2000]
     return len(HAN.findall(sample)) > len(_LATIN_WORD.findall(sample))
-
-
-def mentions(text: str, hints: Iterable[str]) -> bool:
-    """Whether any hint is in a text. Far quicker than a pattern, so it goes before those that seldom match."""
-    return any(map(text.__contains__, hints))
 
 
 def simplified(text: str) -> str:
