@@ -1,6 +1,5 @@
 """The public surface, as released. Lines may be added to the snapshot; none may change or go."""
 
-import argparse
 import dataclasses
 import inspect
 import warnings
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import turnkeep
 from turnkeep import Erasure, Fact, Hit, ImportReport, Recall, Thread, TurnContext
-from turnkeep.cli.arguments import parser
+from turnkeep.cli import commands
 from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.middleware import MemoryMiddleware
 from turnkeep.results import ErasedMessage
@@ -52,10 +51,8 @@ def python_surface():
 
 
 def command_surface():
-    # argparse has no public way to list what a parser takes.
-    (commands,) = [action for action in parser()._actions if isinstance(action, argparse._SubParsersAction)]
-    for name, command in commands.choices.items():
-        flags = ["|".join(action.option_strings) or action.dest.upper() for action in command._actions[1:]]
+    for name, command in commands.commands.items():
+        flags = ["|".join(each.opts) if each.opts[0].startswith("-") else each.name.upper() for each in command.params]
         yield f"turnkeep {name} {' '.join(flags)}"
 
 

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
+from turnkeep.archive.health import Health
+from turnkeep.archive.late_indexing import LateIndexing
 from turnkeep.archive.reader import ArchiveReader
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.targets import target_of
@@ -20,16 +22,16 @@ from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, che
 from turnkeep.messages import checked_messages
 from turnkeep.models.embeddings import open_embedder
 from turnkeep.parts import Parts, local_time
-from turnkeep.results import Erasure, Fact, Recall, Thread, TurnContext
+from turnkeep.results import Erasure, Fact, ImportReport, Recall, Thread, TurnContext
 from turnkeep.settings import Settings
 from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.keyvalue import Namespace, checked_value, preferences_in, user_namespace
 from turnkeep.stores.opening import open_database, open_vectors
 from turnkeep.stores.threads import StoredThread
 from turnkeep.text import storable
-
-if TYPE_CHECKING:
-    from turnkeep.results import ImportReport
+from turnkeep.transfer.export import Exporter
+from turnkeep.transfer.importer import Importer
+from turnkeep.transfer.restore import Restorer
 
 
 class Memory:
@@ -85,6 +87,25 @@ class Memory:
         self._eraser, self._expiry, self._vector_upkeep = parts.eraser, parts.expiry, parts.vector_upkeep
         self._reader = ArchiveReader(
             threads=self._threads, archive=self._archive, writer=self._writer, learner=self._learner
+        )
+        self._late_indexing, self._wake = LateIndexing(parts), parts.wake
+        threads, archive, store, learner = self._threads, self._archive, self.store, self._learner
+        self._health = Health(db=db, threads=threads, archive=archive, recaller=self._recaller, writer=self._writer)
+        self._exporter = Exporter(
+            db=db, threads=threads, archive=archive, store=store, learner=learner, expire=parts.expire
+        )
+        self._importer = Importer(
+            db=db,
+            threads=threads,
+            archive=archive,
+            leases=self._leases,
+            writer=self._writer,
+            late_indexing=self._late_indexing,
+            restorer=Restorer(
+                db=db, threads=threads, archive=archive, store=store, learner=learner, recaller=self._recaller
+            ),
+            expire=parts.expire,
+            wake=parts.wake,
         )
 
     @property
@@ -195,17 +216,13 @@ class Memory:
 
     def import_file(
         self, user_id: str, path: str | os.PathLike[str], *, progress: Callable[[int, int], None] | None = None
-    ) -> "ImportReport":
+    ) -> ImportReport:
         """Import an export of turnkeep, ChatGPT, Claude or LangChain, or OpenAI-style messages. Safe to repeat."""
-        from turnkeep.transfer.importing import import_file
-
-        return import_file(self.parts, checked_id(user_id, "user_id"), Path(path), progress=progress)
+        return self._importer.import_file(checked_id(user_id, "user_id"), Path(path), progress=progress)
 
     def export(self, user_id: str, path: str | os.PathLike[str]) -> None:
         """Write all of a user's data as JSON Lines, which `import_file` restores."""
-        from turnkeep.transfer.export import export_to_file
-
-        export_to_file(self.parts, checked_id(user_id, "user_id"), Path(path))
+        self._exporter.write_file(checked_id(user_id, "user_id"), Path(path))
 
     def flush(self) -> bool:
         """Wait for the backlog. False if a model kept failing; that work stays owed, and is logged."""

@@ -1,4 +1,3 @@
-import argparse
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -11,8 +10,9 @@ from tests.backends.servers import administer, schema_of, with_option
 from tests.backends.words import DOG, SAID, Topics, best, tell
 from tests.fakes import StrictModel, calling, config, say, script, texts
 from turnkeep import Memory, Policy, StorageError, UsageError, build_graph
-from turnkeep.cli.migrate import run_migrate
-from turnkeep.transfer import migrate as migrating
+from turnkeep.cli import main
+from turnkeep.stores.postgres import copy as copying
+from turnkeep.transfer import databases as migrating
 
 pytestmark = pytest.mark.services
 
@@ -70,7 +70,7 @@ def interrupted(source, destination, after):
 
 def test_everything_arrives_and_live_threads_go_on(source, postgres, capsys):
     in_another_zone = with_option(postgres, "options=-c%20timezone%3DAsia/Shanghai")
-    run_migrate(argparse.Namespace(source=source, destination=in_another_zone))
+    assert main(["migrate", source, in_another_zone]) == 0
     assert "same count on both sides" in capsys.readouterr().out
     assert everything_in(with_option(postgres, "options=-c%20timezone%3DUTC")) == everything_in(source)
     prompts = []
@@ -86,7 +86,7 @@ def test_everything_arrives_and_live_threads_go_on(source, postgres, capsys):
 
 
 def test_an_interrupted_copy_resumes_and_cannot_be_used_meanwhile(source, postgres, monkeypatch):
-    monkeypatch.setattr(migrating, "BATCH", 3)
+    monkeypatch.setattr(copying, "BATCH", 3)
     for after in (3, 20, 50):
         interrupted(source, postgres, after)
     with pytest.raises(StorageError, match="turnkeep migrate"):

@@ -8,15 +8,14 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 from tests.fakes import bytes_of, texts
 from tests.providers.server import KEY, Failure, Provider
 from turnkeep import Memory
-from turnkeep.cli import doctor, main
+from turnkeep.cli import main
 from turnkeep.models import embeddings
 from turnkeep.models.embeddings import embedder_for
 
 
 @pytest.fixture
 def run(path, capsys, monkeypatch):
-    for module in (embeddings, doctor):
-        monkeypatch.setattr(module, "default_embedder", lambda _: embedder_for(DeterministicFakeEmbedding(size=8)))
+    monkeypatch.setattr(embeddings, "default_embedder", lambda _: embedder_for(DeterministicFakeEmbedding(size=8)))
     with Memory(path, embeddings=None) as memory:
         said = [("user", "I live in Oslo. The walrus is \x1b[31mred."), ("assistant", "Noted")]
         memory.add("mei", "t1", said)
@@ -74,6 +73,28 @@ def test_forget_shows_what_will_go_and_asks(run, path):
 def test_an_error_is_one_line_with_a_cure(run, command, cure):
     status, out, errors = run(*command)
     assert (status, out, errors.count("\n")) == (1, "", 1) and cure in errors
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["chat", "-c", "--thread", "t"],
+        ["prefs", "--set", "a", "b", "--unset", "a"],
+        ["search"],
+        ["threads", "--js"],
+        ["no"],
+    ],
+)
+def test_a_mistyped_command_is_one_line_and_status_2(run, command):
+    status, out, errors = run(*command)
+    assert (status, out, errors.count("\n")) == (2, "", 1) and "--help`" in errors
+
+
+def test_an_argument_may_begin_with_a_dash(run, path):
+    with Memory(path, embeddings=None) as memory:
+        memory.add("mei", "-100123", [("user", "Today - buy milk")])
+    assert run("history", "-100123", "--json")[1] == run("history", "--thread", "-100123", "--json")[1]
+    assert "Today […]" in run("forget", "- buy milk", "--yes")[1]
 
 
 def test_backup_copies_a_file_that_is_in_use(run, path):

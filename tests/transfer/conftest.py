@@ -3,7 +3,6 @@ import itertools
 import pytest
 
 from tests.transfer.samples import dumped
-from turnkeep.transfer.importing import import_file
 
 
 @pytest.fixture
@@ -15,6 +14,6 @@ def load(memory, tmp_path):
         path = tmp_path / f"file{next(numbers)}"
         text = content if isinstance(content, str | bytes) else dumped(content)
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return import_file(memory.parts, user, path, **options)
+        return memory.import_file(user, path, **options)
 
     return load

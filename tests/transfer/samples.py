@@ -2,8 +2,6 @@
 
 import json
 
-from turnkeep.transfer.export import export_to_file
-
 MARCH_15 = 1710495000  # 2024-03-15 09:30 UTC
 
 
@@ -78,5 +76,5 @@ def texts_of(memory, user="mei"):
 
 
 def exported(memory, path, user="mei"):
-    export_to_file(memory.parts, user, path)
+    memory.export(user, path)
     return path.read_text(encoding="utf-8")

@@ -10,7 +10,6 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from tests.transfer.samples import chat, exported, lines, texts_of, threads_of
 from turnkeep import Memory, Policy, build_graph
 from turnkeep.errors import StorageError, UsageError
-from turnkeep.transfer.importing import import_file
 
 
 def say(memory, text, user="mei", thread="live"):
@@ -73,15 +72,15 @@ def test_an_export_holds_all_of_one_user_and_nothing_else(backup):
 @pytest.mark.parametrize("user", ["mei", "bo@example.com"])
 def test_restoring_gives_an_equal_export_and_twice_changes_nothing(backup, other, tmp_path, user):
     other.add("someone", "earlier", chat("so that the keys differ"))
-    first, second = (import_file(other.parts, user, backup) for _ in range(2))
+    first, second = (other.import_file(user, backup) for _ in range(2))
     assert (first.format, first.threads, first.skipped) == ("turnkeep", 3, {})
     assert (second.added, second.already_there, second.skipped) == (0, first.added, {})
     assert exported(other, tmp_path / "again", user) == backup.read_text(encoding="utf-8")
 
 
 def test_a_copy_for_another_user_of_the_same_database_differs_only_in_thread_ids(memory, backup, tmp_path):
-    import_file(memory.parts, "bo", backup)
-    assert import_file(memory.parts, "bo", backup).added == 0
+    memory.import_file("bo", backup)
+    assert memory.import_file("bo", backup).added == 0
     copy = exported(memory, tmp_path / "copy", "bo")
     for theirs, mine in zip(threads_of(memory, "bo"), threads_of(memory), strict=True):
         assert theirs.id != mine.id
@@ -90,7 +89,7 @@ def test_a_copy_for_another_user_of_the_same_database_differs_only_in_thread_ids
 
 
 def test_a_restored_thread_goes_on_where_it_was(memory, backup, other):
-    import_file(other.parts, "mei", backup)
+    other.import_file("mei", backup)
     assert other.recall("mei", "harbour", max_tokens=500).text == memory.recall("mei", "harbour", max_tokens=500).text
     here, there = ([message.content for message in say(each, "And then?")["messages"]] for each in (memory, other))
     assert there == here
@@ -103,16 +102,16 @@ def test_restoring_leaves_newer_data_as_it_is(memory, backup, tmp_path):
     say(memory, "以后叫我小周。我搬到杭州了")
     memory.forget("mei", text="Chapter 5")
     newer = exported(memory, tmp_path / "newer")
-    report = import_file(memory.parts, "mei", backup)
+    report = memory.import_file("mei", backup)
     assert (report.added, report.skipped) == (0, {"preference or item that is different here": 1})
     assert exported(memory, tmp_path / "after") == newer
 
 
 def test_a_later_export_adds_what_came_since(memory, backup, other, tmp_path):
-    import_file(other.parts, "mei", backup)
+    other.import_file("mei", backup)
     say(memory, "One more thing")
     exported(memory, backup)
-    assert import_file(other.parts, "mei", backup).added == 2
+    assert other.import_file("mei", backup).added == 2
     assert texts_of(other) == texts_of(memory)
 
 
@@ -130,7 +129,7 @@ def test_a_damaged_or_newer_export_restores_nothing(backup, other):
     for cause, changed in damaged.items():
         backup.write_text(lines(changed), encoding="utf-8")
         with pytest.raises(UsageError, match=f"{cause}.*Nothing was imported"):
-            import_file(other.parts, "mei", backup)
+            other.import_file("mei", backup)
     assert other._threads.owner("mei") is None
 
 

@@ -13,7 +13,6 @@ import pytest
 
 from tests.transfer.samples import FORMATS, chat, chatgpt, claude, dumped, lines, texts_of
 from turnkeep.errors import StorageError, UsageError
-from turnkeep.transfer.importing import import_file
 from turnkeep.transfer.readers import files, jsonstream, spool
 from turnkeep.transfer.readers.detect import conversations_in
 
@@ -128,7 +127,7 @@ def test_a_broken_file_is_named_with_the_place_and_the_cause(memory, load, conte
 def test_a_missing_file_and_a_folder(memory, tmp_path):
     for path, cause in {tmp_path / "none.json": "No such file", tmp_path: "is a folder"}.items():
         with pytest.raises(UsageError, match=cause):
-            import_file(memory.parts, "mei", path)
+            memory.import_file("mei", path)
 
 
 def test_a_cut_file_keeps_whole_threads_and_is_resumed(memory, load):

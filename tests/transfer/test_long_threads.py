@@ -5,7 +5,7 @@ import pytest
 from tests.transfer.samples import chat, exported, texts_of
 from turnkeep.archive import late_indexing
 from turnkeep.archive.late_indexing import LateIndexing
-from turnkeep.transfer import importer as intake
+from turnkeep.transfer import run
 
 CHAT = [
     {"role": "system", "content": "Be brief", "id": "system", "created_at": "2024-03-14"},
@@ -17,7 +17,7 @@ CHAT = [
 
 @pytest.fixture
 def every_thread_is_long(monkeypatch):
-    monkeypatch.setattr(intake, "_LONG_THREAD_BYTES", 0)
+    monkeypatch.setattr(run, "_LONG_THREAD_BYTES", 0)
     for name, value in {"_STEP_SECONDS": -1, "_PAUSE_SECONDS": 0, "_BATCH_ROWS": 2}.items():
         monkeypatch.setattr(late_indexing, name, value)
 
@@ -64,4 +64,4 @@ def test_nothing_is_indexed_of_a_thread_forgotten_meanwhile(memory, load, interr
     memory.forget("mei", thread_id=memory.threads("mei")[0].id)
     load("[]")
     assert (passages(memory), memory.facts("mei")) == (0, [])
-    assert LateIndexing(memory.parts).waiting(None, eager=True) == []
+    assert memory._late_indexing.waiting(None, eager=True) == []

@@ -1,29 +1,52 @@
-"""The `turnkeep` command. Nothing heavy is imported until a command needs it."""
+"""The `turnkeep` command. Its modules import LangGraph only once a command runs, so that `--help` is instant."""
 
-import argparse
 import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Sequence
 
-from turnkeep.cli.arguments import parser
-from turnkeep.errors import TurnkeepError, UsageError
-from turnkeep.text import printable
+import click
+
+from turnkeep.cli.chat import chat, ui
+from turnkeep.cli.doctor import doctor
+from turnkeep.cli.memories import facts, forget, history, prefs, search, threads
+from turnkeep.cli.terminal import complain
+from turnkeep.cli.transfer import backup, export, import_, migrate
+from turnkeep.errors import TurnkeepError
 
 INTERRUPTED = 130
 
 
+@click.group(
+    "turnkeep",
+    commands=[chat, ui, search, threads, history, facts, prefs, forget, import_, export, doctor, backup, migrate],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    no_args_is_help=False,
+)
+@click.version_option(package_name="turnkeep", message="%(prog)s %(version)s")
+def commands() -> None:
+    """Conversation memory for LangGraph agents."""
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Any failure is one line on standard error."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    args = parser().parse_args(argv)
     log = logging.getLogger("turnkeep")
     log.addHandler(warnings := _Warnings())
     try:
-        return _run(args) or 0
+        with commands.make_context("turnkeep", list(sys.argv[1:] if argv is None else argv)) as context:
+            status: int = commands.invoke(context) or 0
+        sys.stdout.flush()
+        return status
+    except click.exceptions.Exit as done:  # after --help or --version
+        return done.exit_code
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "turnkeep"
+        complain(f"{error.format_message().rstrip('.')}; see `{command} --help`")
+        return error.exit_code
     except TurnkeepError as error:
         complain(str(error))
         return 1
@@ -36,41 +59,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.removeHandler(warnings)
 
 
-def complain(message: str) -> None:
-    print(f"turnkeep: {printable(' '.join(message.split()))}", file=sys.stderr)
-
-
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         complain(record.getMessage())
-
-
-def _run(args: argparse.Namespace) -> int | None:
-    module, name = args.run.split(":")
-    run: Callable[..., int | None] = getattr(import_module(f"turnkeep.cli.{module}"), name)
-    if not args.opens:
-        return run(args)
-    from turnkeep.memory import Memory
-
-    args.user = _login_name() if args.user is None else args.user
-    if args.opens == "existing":
-        require_existing(args.db)
-    with Memory(args.db, embeddings=... if args.embeds else None) as memory:
-        status = run(args, memory)
-    sys.stdout.flush()
-    return status
-
-
-def require_existing(database: str | None) -> None:
-    """A mistyped path should not make an empty database."""
-    if database and "://" not in database and not os.path.exists(os.path.expanduser(database)):
-        raise UsageError(f"there is no database at {database}: check --db")
-
-
-def _login_name() -> str:
-    import getpass
-
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        raise UsageError("your login name is unknown: give --user") from None

@@ -1,161 +1,98 @@
-"""`turnkeep chat`."""
+"""`turnkeep chat` and `turnkeep ui`: the commands that run an agent."""
 
-import argparse
-import re
-import secrets
-import sys
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.runnables import RunnableConfig
+import click
 
-from turnkeep.cli import complain
-from turnkeep.cli.agent import agent
-from turnkeep.cli.forget import forget_after_asking
-from turnkeep.cli.listings import hit_line, show_facts, show_threads
-from turnkeep.cli.terminal import Read, line_reader, note, one_line, show
-from turnkeep.errors import UsageError
-from turnkeep.graph.compiled import MemoryGraph
-from turnkeep.memory import Memory
-from turnkeep.messages import role_of, text_of
-from turnkeep.models.failures import explain
+from turnkeep.cli.options import db_option, open_memory, user_option
+from turnkeep.cli.terminal import line_reader, note
 
-HELP = """\
-/new            begin a new thread
-/threads        list your threads
-/resume THREAD  go back to one of them
-/compact        fold this thread into its summary now
-/context        what the model was sent for the last reply
-/facts          what is known about you
-/forget TEXT    erase a text from everywhere, after a preview
-/help           this list
-/quit           leave (or Ctrl-D); Ctrl-C stops a reply"""
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
-_COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
-_METER_CELLS = 12
+    from turnkeep.graph.compiled import MemoryGraph
+    from turnkeep.memory import Memory
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-def run_chat(args: argparse.Namespace, memory: Memory) -> int:
-    latest = next((thread.id for thread in memory.threads(args.user)), None) if args.latest else None
-    with agent(args, memory) as (graph, model_name):
-        chat = Chat(memory, graph, args.user, line_reader())
-        if chat.is_watched:
-            note(f"turnkeep · {args.user} · {model_name or 'no model'} · /help lists the commands")
-        chat.open(latest if args.thread is None else args.thread)
-        return chat.run()
+def model_options(command: F) -> F:
+    budget = click.option("--max-prompt-tokens", type=int, metavar="N", help="Each request's budget. Default: 8000.")
+    local = click.option(
+        "--local", is_flag=False, flag_value="", metavar="[MODEL]", help="Run a GGUF file or hub model in this process."
+    )
+    memory_by = click.option(
+        "--memory-by",
+        type=click.Choice(["model", "rules"]),
+        help="What writes summaries and facts. Default: the model, or rules with --local.",
+    )
+    return budget(local(memory_by(command)))
 
 
-class _LastRequest(BaseCallbackHandler):
-    def __init__(self) -> None:
-        self.messages: list[BaseMessage] = []
+@click.command()
+@user_option
+@db_option
+@click.option("--thread", help="The thread to begin or resume. Default: a new one.")
+@click.option("-c", "--continue", "latest", is_flag=True, help="Resume your latest thread.")
+@model_options
+def chat(user: str, db: str | None, thread: str | None, latest: bool, **model_flags: Any) -> int:
+    """Talk, with memory. Piped input is one message a line."""
+    from turnkeep.cli.repl import Chat
 
-    def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **run: Any) -> None:
-        if (run.get("metadata") or {}).get("langgraph_node") == "respond":
-            self.messages = messages[0]
-
-
-class Chat:
-    def __init__(self, memory: Memory, graph: MemoryGraph, user_id: str, read: Read) -> None:
-        self._memory, self._graph, self._user_id, self._read = memory, graph, user_id, read
-        self._thread_id = ""
-        self._request = _LastRequest()
-        self.is_watched = sys.stdin.isatty() and sys.stderr.isatty()
-        self._commands: dict[str, Callable[[str], object]] = {
-            "new": lambda _: self.open(None),
-            "threads": lambda _: show_threads(memory.threads(user_id)),
-            "resume": self._resume,
-            "compact": self._compact,
-            "context": self._context,
-            "facts": lambda _: show_facts(memory.facts(user_id)),
-            "forget": self._forget,
-            "help": lambda _: show(HELP),
-        }
-
-    def open(self, thread_id: str | None) -> None:
-        thread_id = secrets.token_hex(4) if thread_id is None else thread_id
-        earlier = self._memory.history(self._user_id, thread_id)
-        self._thread_id, self._request = thread_id, _LastRequest()
-        if self.is_watched:
-            note(f"Thread {thread_id}, {len(earlier):,} messages so far:" if earlier else f"New thread {thread_id}.")
-            for message in earlier[-4:]:
-                note(f"  {role_of(message)}: {one_line(text_of(message))}")
-
-    def run(self) -> int:
-        """A failed line does not end the chat, but a script learns of it from the exit status."""
-        failed = False
-        while True:
-            try:
-                line = self._read("› ")
-                if line is None or line.strip() in ("/quit", "/exit"):
-                    return int(failed and not self.is_watched)
-                self._handle(line)
-            except KeyboardInterrupt:
-                if not self.is_watched:
-                    raise
-                note("Stopped. Ctrl-D leaves.")
-            except BrokenPipeError:
-                raise
-            except Exception as error:
-                complain(explain(error))
-                failed = True
-
-    def _handle(self, line: str) -> None:
-        if not (command := _COMMAND.fullmatch(line.strip())):
-            if line.strip():
-                self._say(line)
-        elif command[1] in self._commands:
-            self._commands[command[1]](command[2] or "")
-        else:
-            raise UsageError(f"there is no command /{command[1]}: /help lists them")
-
-    def _config(self) -> RunnableConfig:
-        return {"configurable": {"thread_id": self._thread_id, "user_id": self._user_id}, "callbacks": [self._request]}
-
-    def _say(self, text: str) -> None:
-        began = False
-        try:
-            for message, _ in self._graph.stream(
-                {"messages": [("user", text)]}, self._config(), stream_mode="messages"
-            ):
-                if isinstance(message, AIMessage) and (words := text_of(message)):
-                    show(words, end="")
-                    began = True
-        finally:
-            if began:
-                show()
-        if self.is_watched and (sent := self._memory.context(self._user_id, self._thread_id)):
-            used = f"{_bar(sent.tokens, sent.budget)} {sent.tokens:,}/{sent.budget:,} tokens"
-            note(f"{used} · {len(sent.hits)} recalled\n")
-
-    def _resume(self, thread_id: str) -> None:
-        if thread_id not in [thread.id for thread in self._memory.threads(self._user_id)]:
-            raise UsageError(f"you have no thread {thread_id!r}: /threads lists them")
-        self.open(thread_id)
-
-    def _compact(self, _: str) -> None:
-        show(self._graph.compact(self._config()) or "Nothing to summarise yet: the last turn always stays.")
-
-    def _context(self, _: str) -> None:
-        if not (sent := self._memory.context(self._user_id, self._thread_id)):
-            show("Nothing has been sent in this thread yet.")
-            return
-        for part, size in sent.parts.items():
-            show(f"{part:<12}{size:>7,}  {_bar(size, sent.budget)}")
-        show(f"{'total':<12}{sent.tokens:>7,}  of {sent.budget:,} tokens")
-        if sent.hits:
-            show("\n".join(["", "Recalled:", *map(hit_line, sent.hits)]))
-        for message in self._request.messages:
-            show(f"\n── {role_of(message)} ──\n{text_of(message)}")
-
-    def _forget(self, text: str) -> None:
-        if not text:
-            raise UsageError("say what to forget, as in /forget 4821")
-        self._request = _LastRequest()
-        forget_after_asking(self._memory, self._user_id, self._read, text=text)
+    if latest and thread is not None:
+        raise click.UsageError("give --thread or --continue, not both")
+    memory = open_memory(db, creates=True, embeds=True)
+    if latest:
+        thread = next((each.id for each in memory.threads(user)), None)
+    graph, model_name = _build_agent(memory, **model_flags)
+    session = Chat(memory, graph, user, line_reader())
+    if session.is_watched:
+        note(f"turnkeep · {user} · {model_name or 'no model'} · /help lists the commands")
+    session.open(thread)
+    return session.run()
 
 
-def _bar(size: int, budget: int) -> str:
-    filled = -(-size * _METER_CELLS // budget)
-    return "▰" * filled + "▱" * (_METER_CELLS - filled)
+@click.command()
+@user_option
+@db_option
+@click.option("--port", default=0, help="Default: any free port.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@model_options
+def ui(user: str, db: str | None, port: int, no_browser: bool, **model_flags: Any) -> None:
+    """Open the memory inspector in a browser."""
+    from turnkeep.inspector.server import serve
+
+    memory = open_memory(db, creates=True, embeds=True)
+    graph, _ = _build_agent(memory, **model_flags)
+    serve(memory, graph, user, port=port, open_browser=not no_browser)
+
+
+def _build_agent(
+    memory: Memory, max_prompt_tokens: int | None, local: str | None, memory_by: str | None
+) -> tuple[MemoryGraph, str | None]:
+    """Build the graph that the flags and the environment ask for. Returns its model's name too, if it has one."""
+    from turnkeep.graph.build import build_graph
+    from turnkeep.graph.environment import model_from_env, policy_from_env
+    from turnkeep.models.chat import name_of
+    from turnkeep.policy import Policy
+
+    model: BaseChatModel | None
+    if local is None:
+        model, policy = model_from_env(), policy_from_env()
+        name = name_of(model) if model else None
+    else:
+        from turnkeep.models.local_chat import local_model
+
+        running = click.get_current_context().with_resource(local_model(local or None))
+        model, name = running.chat, running.name
+        policy = Policy(max_prompt_tokens=running.max_prompt_tokens, token_counter=running.count)
+    if max_prompt_tokens is not None:
+        policy = replace(policy, max_prompt_tokens=max_prompt_tokens)
+    by_model = memory_by == "model" if memory_by else local is None  # small models invent facts
+    graph = build_graph(model, memory, policy=policy, memory_model=model if by_model else None)
+    memory._wake(None)
+    return graph, name

@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -25,9 +26,27 @@ def show_json(value: Any) -> None:
 
 
 def note(text: str) -> None:
-    """For the person watching. It goes to standard error, so that pipes carry only replies."""
+    """Tell the person watching, on standard error, so that pipes carry only replies."""
     dim = sys.stderr.isatty() and "NO_COLOR" not in os.environ
     print(f"\x1b[2m{printable(text)}\x1b[0m" if dim else printable(text), file=sys.stderr, flush=True)
+
+
+def complain(message: str) -> None:
+    print(f"turnkeep: {printable(' '.join(message.split()))}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(title: str, unit: str) -> Iterator[Callable[[int, int], None]]:
+    """Show a bar on a terminal. Yields a function that takes how much is done, and of how much."""
+    from tqdm import tqdm
+
+    with tqdm(desc=title, unit=unit, unit_scale=True, leave=False, disable=not sys.stderr.isatty()) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield progress
 
 
 def one_line(text: str, most: int = 100) -> str:

@@ -1,51 +1,57 @@
-"""`turnkeep import` and `turnkeep export`."""
+"""The commands that move data: import, export, backup and migrate."""
 
-import argparse
 import dataclasses
 import io
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from turnkeep.errors import StorageError, UsageError
-from turnkeep.text import printable
+import click
 
-if TYPE_CHECKING:
-    from turnkeep.memory import Memory
-    from turnkeep.results import ImportReport
+from turnkeep.cli.options import db_option, json_option, open_memory, require_existing, user_option
+from turnkeep.cli.terminal import progress_bar, show
+from turnkeep.errors import StorageError
+from turnkeep.results import ImportReport
+from turnkeep.settings import Settings
 
-
-def run_import(args: argparse.Namespace, memory: "Memory") -> None:
-    from tqdm import tqdm
-
-    from turnkeep.transfer.importing import import_file
-
-    with tqdm(desc="Importing", unit="B", unit_scale=True, leave=False, disable=not sys.stderr.isatty()) as bar:
-
-        def progress(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        report = import_file(memory.parts, args.user, Path(args.file), progress=progress)
-    print(json.dumps(dataclasses.asdict(report)) if args.json else printable(_described(report)))
+_TABLES_SHOWN = {
+    "users": "Users",
+    "threads": "Threads",
+    "messages": "Messages",
+    "statements": "Stated facts",
+    "vectors": "Vectors",
+    "store": "Store items",
+    "checkpoints": "Checkpoints",
+}
 
 
-def run_export(args: argparse.Namespace, memory: "Memory") -> None:
-    from turnkeep.stores.keyvalue import items_under, user_namespace
-    from turnkeep.transfer.export import export_to_file, export_user
+@click.command("import")
+@user_option
+@db_option
+@json_option
+@click.argument("file")
+def import_(user: str, db: str | None, as_json: bool, file: str) -> None:
+    """Import a ChatGPT, Claude, LangChain, OpenAI-style or turnkeep file."""
+    with progress_bar("Importing", "B") as progress:
+        report = open_memory(db, creates=True).import_file(user, file, progress=progress)
+    show(json.dumps(dataclasses.asdict(report)) if as_json else _described(report))
 
-    parts = memory.parts
-    # A mistyped id must not replace a good export with an empty one.
-    if parts.threads.owner(args.user) is None and not any(items_under(parts.store, user_namespace(args.user))):
-        raise UsageError(f"{parts.db.label} has nothing of the user {args.user!r}: check --user and --db")
-    if args.output is not None and str(args.output) != "-":
-        export_to_file(parts, args.user, Path(args.output))
+
+@click.command()
+@user_option
+@db_option
+@click.option("-o", "--output", default="-", metavar="FILE", help="Default: standard output.")
+def export(user: str, db: str | None, output: str) -> None:
+    """Write all of a user's data as JSON Lines."""
+    memory = open_memory(db)
+    memory._exporter.check_user(user)
+    if output != "-":
+        memory.export(user, output)
         return
     if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     try:
-        export_user(parts, args.user, sys.stdout)
+        memory._exporter.write(user, sys.stdout)
         sys.stdout.flush()
     except BrokenPipeError:
         raise
@@ -53,7 +59,35 @@ def run_export(args: argparse.Namespace, memory: "Memory") -> None:
         raise StorageError(f"cannot write the export: {error.strerror}; send it somewhere with room") from error
 
 
-def _described(report: "ImportReport") -> str:
+@click.command()
+@db_option
+@click.argument("destination")
+def backup(db: str | None, destination: str) -> None:
+    """Copy the database, even while it is in use."""
+    from turnkeep.transfer.databases import back_up
+
+    source, copy = db or Settings.load().database, Path(destination).expanduser()
+    require_existing(source)
+    back_up(source, copy)
+    show(f"Copied {source} to {copy} ({copy.stat().st_size / 1e6:,.1f} MB).")
+
+
+@click.command()
+@click.argument("source")
+@click.argument("destination")
+def migrate(source: str, destination: str) -> None:
+    """Copy everything from SQLite to PostgreSQL."""
+    from turnkeep.transfer import databases
+
+    with progress_bar("Migrating", " rows") as progress:
+        counts = databases.migrate(source, destination, progress)
+    show(f"Copied {sum(counts.values()):,} rows. All {len(counts)} tables have the same count on both sides.")
+    for table, name in _TABLES_SHOWN.items():
+        show(f"  {name:<13}{counts[table]:>12,}")
+    show("Set TURNKEEP_DB to the new URL. The SQLite file is still there, and forgetting no longer reaches it.")
+
+
+def _described(report: ImportReport) -> str:
     lines = [
         f"Imported {_counted(report.added, 'message')} into {_counted(report.threads, 'thread')} ({report.format})."
     ]

@@ -158,6 +158,20 @@ class Archive:
         size, text = self._db.query(f"SELECT count(*), ({opening}) {standing}", thread, thread)[0]
         return size, text or ""
 
+    def id_before(self, thread: int, key: int) -> str | None:
+        """The id of the thread's last message with a smaller key, whatever its status."""
+        sql = "SELECT message_id FROM messages WHERE thread = ? AND key < ? ORDER BY key DESC LIMIT 1"
+        message_id: str | None = self._db.value(sql, thread, key)
+        return message_id
+
+    def count(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM messages"))
+
+    def unindexed(self) -> list[StoredMessage]:
+        """Everyone's active messages that have text but no passage in the index."""
+        indexed = "SELECT 1 FROM passages WHERE message = messages.key"
+        return self._select(f"status = 'standing' AND role <> 'system' AND text <> '' AND NOT EXISTS ({indexed})")
+
     def delete_thread(self, thread: int) -> None:
         self._db.query("DELETE FROM turns WHERE reply IN (SELECT key FROM messages WHERE thread = ?)", thread)
         self._db.query("DELETE FROM messages WHERE thread = ?", thread)

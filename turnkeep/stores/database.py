@@ -72,6 +72,9 @@ class Database(ABC):
     def lock(self, name: str) -> None:  # noqa: B027 - SQLite has one writer at a time
         """Hold off other transactions that lock this name, until this one ends."""
 
+    def check_integrity(self) -> None:  # noqa: B027 - a server looks after its own files
+        """Raise `StorageError` if the database's file is damaged."""
+
     def clock(self) -> float:
         """Seconds since 1970, by a clock that all the database's users share."""
         return time.time()

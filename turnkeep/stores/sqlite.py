@@ -162,6 +162,10 @@ class SqliteDatabase(Database):
                 )
             time.sleep(0.02)
 
+    def check_integrity(self) -> None:
+        if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":
+            raise StorageError(f"{self.label} is damaged ({' '.join(verdict.split())}): restore it from a backup")
+
     def back_up(self, destination: Path) -> None:
         """Write a consistent copy while others go on using the file."""
         with self.session(), closing(sqlite3.connect(_created(destination))) as copy:

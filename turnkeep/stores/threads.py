@@ -42,6 +42,9 @@ class Threads:
         key: int | None = self._db.value("SELECT key FROM users WHERE user_id = ?", user_id)
         return key
 
+    def owners(self) -> list[int]:
+        return [key for (key,) in self._db.query("SELECT key FROM users")]
+
     def lock_user(self, user_id: str) -> int:
         """Create the user if need be, and hold off their other writers until this transaction ends.
 

@@ -1,20 +1,22 @@
-"""Writes all that is kept of a user as JSON Lines. The records are those of `importers.backup`."""
+"""Writes all that is kept of a user as JSON Lines. The records are those of `readers.backup`."""
 
 import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
+from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
 from turnkeep.errors import StorageError, UsageError
-from turnkeep.limits import checked_id
-from turnkeep.parts import Parts
+from turnkeep.learning.learner import Learner
+from turnkeep.stores.archive import Archive
+from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import items_under, user_namespace
-from turnkeep.stores.threads import StoredThread
+from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.readers.backup import HEADER, VERSION, ItemRecord, LearnedRecord, MessageRecord, ThreadRecord
 
 # JSON allows these raw, but they end a line for some readers, or drive the terminal that an export is printed on.
@@ -22,32 +24,75 @@ _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SQLITE = b"SQLite format 3\0"
 
 
-def export_user(parts: Parts, user_id: str, out: TextIO) -> None:
-    user_id = checked_id(user_id, "user_id")
-    _write(out, {"type": HEADER, "version": VERSION})
-    count = 0
-    for record in _records(parts, user_id):
-        _write(out, dict(record))
-        count += 1
-    _write(out, {"type": "end", "records": count})
+class Exporter:
+    def __init__(
+        self,
+        *,
+        db: Database,
+        threads: Threads,
+        archive: Archive,
+        store: BaseStore,
+        learner: Learner,
+        expire: Callable[[str], None],
+    ) -> None:
+        self._db, self._threads, self._archive, self._store = db, threads, archive, store
+        self._learner, self._expire = learner, expire
 
+    def check_user(self, user_id: str) -> None:
+        """Refuse a user of whom nothing is kept, or a mistyped id would replace a good export with an empty one."""
+        if self._threads.owner(user_id) is None and not any(items_under(self._store, user_namespace(user_id))):
+            raise UsageError(f"{self._db.label} has nothing of the user {user_id!r}: check --user and --db")
 
-def export_to_file(parts: Parts, user_id: str, path: Path) -> None:
-    """The file appears whole or not at all, and only its owner can read it."""
-    try:
-        path = Path(os.path.realpath(Path(path).expanduser()))
-        _check_destination(path, parts.db.label)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".turnkeep-", suffix=".part")
+    def write(self, user_id: str, out: TextIO) -> None:
+        _write(out, {"type": HEADER, "version": VERSION})
+        count = 0
+        for record in self._records(user_id):
+            _write(out, dict(record))
+            count += 1
+        _write(out, {"type": "end", "records": count})
+
+    def write_file(self, user_id: str, path: Path) -> None:
+        """Write an export to a file, which appears whole or not at all, and which only its owner can read."""
         try:
-            with open(descriptor, "w", encoding="utf-8", newline="\n") as out:
-                export_user(parts, user_id, out)
-                out.flush()
-                os.fsync(descriptor)
-            os.replace(draft, path)
-        finally:
-            Path(draft).unlink(missing_ok=True)
-    except OSError as error:
-        raise StorageError(f"cannot write {path}: {error.strerror}; choose a writable folder with room") from error
+            path = Path(os.path.realpath(Path(path).expanduser()))
+            _check_destination(path, self._db.label)
+            descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".turnkeep-", suffix=".part")
+            try:
+                with open(descriptor, "w", encoding="utf-8", newline="\n") as out:
+                    self.write(user_id, out)
+                    out.flush()
+                    os.fsync(descriptor)
+                os.replace(draft, path)
+            finally:
+                Path(draft).unlink(missing_ok=True)
+        except OSError as error:
+            raise StorageError(f"cannot write {path}: {error.strerror}; choose a writable folder with room") from error
+
+    def _records(self, user_id: str) -> Iterator[BaseModel]:
+        self._expire(user_id)
+        if (owner := self._threads.owner(user_id)) is not None:
+            for thread in sorted(self._threads.for_user(owner), key=lambda thread: thread.key):
+                yield from self._thread(thread)
+            yield from (LearnedRecord(data=data) for data in self._learner.dump(owner))
+        root = user_namespace(user_id)
+        for item in sorted(items_under(self._store, root), key=lambda item: (item.namespace, item.key)):
+            yield ItemRecord.model_construct(
+                namespace=list(item.namespace[len(root) :]), key=item.key, value=item.value
+            )
+
+    def _thread(self, thread: StoredThread) -> Iterator[BaseModel]:
+        yield ThreadRecord(
+            id=thread.id,
+            created_at=thread.created_at,
+            updated_at=thread.updated_at,
+            window_after=self._archive.id_before(thread.key, thread.window_start),
+            instructions=next((row.id for row in self._archive.by_keys([thread.instructions])), None),
+            summary=thread.summary,
+            settled_summary=thread.model_summary,
+            settled_through=self._archive.id_before(thread.key, thread.model_summary_end),
+        )
+        for row in self._archive.everything(thread.key):
+            yield MessageRecord(**{**row._asdict(), "thread_id": thread.id, "extra": json.loads(row.extra or "{}")})
 
 
 def _check_destination(path: Path, database: str) -> None:
@@ -70,33 +115,3 @@ def _is_sqlite(path: Path) -> bool:
 
 def _write(out: TextIO, record: dict[str, Any]) -> None:
     out.write(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(record, ensure_ascii=False)) + "\n")
-
-
-def _records(parts: Parts, user_id: str) -> Iterator[BaseModel]:
-    if (owner := parts.current_owner(user_id)) is not None:
-        for thread in sorted(parts.threads.for_user(owner), key=lambda thread: thread.key):
-            yield from _thread(parts, thread)
-        yield from (LearnedRecord(data=data) for data in parts.learner.dump(owner))
-    root = user_namespace(user_id)
-    for item in sorted(items_under(parts.store, root), key=lambda item: (item.namespace, item.key)):
-        yield ItemRecord.model_construct(namespace=list(item.namespace[len(root) :]), key=item.key, value=item.value)
-
-
-def _thread(parts: Parts, thread: StoredThread) -> Iterator[BaseModel]:
-    def last_before(key: int) -> str | None:
-        sql = "SELECT message_id FROM messages WHERE thread = ? AND key < ? ORDER BY key DESC LIMIT 1"
-        message_id: str | None = parts.db.value(sql, thread.key, key)
-        return message_id
-
-    yield ThreadRecord(
-        id=thread.id,
-        created_at=thread.created_at,
-        updated_at=thread.updated_at,
-        window_after=last_before(thread.window_start),
-        instructions=next((row.id for row in parts.archive.by_keys([thread.instructions])), None),
-        summary=thread.summary,
-        settled_summary=thread.model_summary,
-        settled_through=last_before(thread.model_summary_end),
-    )
-    for row in parts.archive.everything(thread.key):
-        yield MessageRecord(**{**row._asdict(), "thread_id": thread.id, "extra": json.loads(row.extra or "{}")})

@@ -1,94 +1,100 @@
-"""Stores what an import has read, a whole thread at a time, and keeps count."""
+"""Imports a file of chats, or restores an export."""
 
-from collections import Counter
-from collections.abc import Iterable
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
-from turnkeep.archive.late_indexing import LateIndexing, batches
-from turnkeep.parts import Parts
-from turnkeep.stores.archive import StoredMessage
-from turnkeep.stores.threads import StoredThread
-from turnkeep.transfer.matching import ThreadMatcher
-from turnkeep.transfer.readers.conversation import Conversation, Skipped
+from turnkeep.archive.late_indexing import LateIndexing
+from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.errors import StorageError, TurnkeepError, UsageError
+from turnkeep.results import ImportReport
+from turnkeep.stores.archive import Archive
+from turnkeep.stores.database import Database
+from turnkeep.stores.leases import Leases
+from turnkeep.stores.threads import Threads
+from turnkeep.transfer.readers.backup import is_backup, read_backup
+from turnkeep.transfer.readers.detect import conversations_in
+from turnkeep.transfer.readers.files import documents_in
+from turnkeep.transfer.readers.jsonstream import JsonStream, at
 from turnkeep.transfer.readers.spool import Spool
-from turnkeep.transfer.staging import StagedConversation
+from turnkeep.transfer.restore import Restorer
+from turnkeep.transfer.run import ImportRun
 
-NOTHING_TO_KEEP = "conversation with nothing to keep"
-
-_LONG_THREAD_BYTES = 2**20
+Progress = Callable[[int, int], None]
+"""Called with the bytes read so far and the bytes in all."""
 
 
 class Importer:
-    def __init__(self, parts: Parts, user_id: str) -> None:
-        self.parts, self.user_id = parts, user_id
-        self.placement = ThreadMatcher(parts.threads, parts.archive, user_id)
-        self.formats: dict[str, None] = {}
-        self.threads: set[str] = set()
-        self.added = self.already_there = 0
-        self.skipped: Skipped = Counter()
-        self._late = LateIndexing(parts)
+    def __init__(
+        self,
+        *,
+        db: Database,
+        threads: Threads,
+        archive: Archive,
+        leases: Leases,
+        writer: TranscriptWriter,
+        late_indexing: LateIndexing,
+        restorer: Restorer,
+        expire: Callable[[str], None],
+        wake: Callable[[int], None],
+    ) -> None:
+        self._threads, self._leases, self._restorer, self._expire, self._wake = threads, leases, restorer, expire, wake
+        self._new_run = partial(
+            ImportRun, db=db, threads=threads, archive=archive, writer=writer, late_indexing=late_indexing
+        )
 
-    def add(self, conversation: Conversation) -> None:
-        self.formats[conversation.format] = None
-        with Spool() as spool:
-            draft = StagedConversation(conversation, spool, self.skipped)
-            if not draft.rows:
-                self.skipped[NOTHING_TO_KEEP] += 1
-            elif conversation.name:
-                self._add_named(conversation.name, draft)
-            else:
-                self._add_nameless(draft)
+    def import_file(self, user_id: str, path: Path, *, progress: Progress | None = None) -> ImportReport:
+        with self._importing(user_id) as run:
+            try:
+                self._read_file(run, path.expanduser(), progress or (lambda done, total: None))
+                run.finish_indexing()
+            except TurnkeepError as error:
+                raise type(error)(f"{error}. {_outcome(run.report())}") from None
+            except OSError as error:
+                cure = f"an import needs room in {tempfile.gettempdir()}, or in another folder named by TMPDIR"
+                raise StorageError(
+                    f"cannot import {path}: {error.strerror}; {cure}. {_outcome(run.report())}"
+                ) from error
+        return run.report()
 
-    def append(self, thread: StoredThread, rows: Iterable[StoredMessage], size: int, *, learn: bool) -> int:
-        """In the caller's transaction. `size` is the rows' in bytes. Returns how many of them were new."""
-        placed = (row._replace(thread=thread.key) for row in rows)
-        if size > _LONG_THREAD_BYTES:
-            return self._late.append(thread, placed, learn=learn)
-        return sum(len(self.parts.writer.append(thread, batch, learn=learn)) for batch in batches(placed))
+    @contextmanager
+    def _importing(self, user_id: str) -> Iterator[ImportRun]:
+        # Side by side, two imports of one file would each find its threads missing.
+        lease = self._leases.lease(f"import:{hashlib.sha256(user_id.encode()).hexdigest()}")
+        lease.acquire()
+        try:
+            self._expire(user_id)  # an expired thread must not count as already there
+            yield self._new_run(user_id)
+        finally:
+            lease.release()
+        if (owner := self._threads.owner(user_id)) is not None:
+            self._wake(owner)
 
-    def count(self, thread_id: str, added: int, given: int) -> None:
-        """Call it once the transaction has ended."""
-        self.added += added
-        self.already_there += given - added
-        if added:
-            self.threads.add(thread_id)
+    def _read_file(self, run: ImportRun, path: Path, progress: Progress) -> None:
+        with documents_in(path) as documents:
+            done, total = 0, sum(document.size for document in documents)
+            for document in documents:
+                with document.text() as text, at(document.label):
+                    self._read_json(run, JsonStream(text, lambda: progress(done + document.position, total)))  # noqa: B023
+                done += document.size
+            progress(total, total)
 
-    def finish_indexing(self) -> None:
-        """Also whatever an interrupted import left."""
-        owner = self.parts.threads.owner(self.user_id)
-        while owner is not None and self._late.waiting(owner, eager=True):
-            self._late.step(owner)
-
-    def _add_named(self, name: str, draft: StagedConversation) -> None:
-        placement = self.placement
-        match = placement.by_ids(name, draft.rows) if draft.has_own_ids else placement.by_opening([name], draft.rows)
-        if match and match.shared == len(draft.rows):
-            self.already_there += match.shared
-            return
-        thread = self._store(match.thread_id if match else placement.free_id(name, plain=True), draft)
-        placement.offer(thread.id, thread.key)
-
-    def _add_nameless(self, draft: StagedConversation) -> None:
-        placement = self.placement
-        if match := placement.by_opening(draft.names(), draft.rows):
-            thread_id = match.thread_id
+    def _read_json(self, run: ImportRun, stream: JsonStream) -> None:
+        if not stream.peek():
+            raise UsageError("the file is empty: export or download it again")
+        if is_backup(stream):
+            with Spool() as spool:
+                self._restorer.restore(run, read_backup(stream, spool))
         else:
-            # Named after its shortest opening that is new, so that a shorter or a longer copy finds it.
-            for name in draft.names():
-                if not placement.knows(name):
-                    break
-            thread_id = placement.free_id(name, plain=False)
-        if match and match.shared == len(draft.rows):
-            self.already_there += match.shared
-        else:
-            self._store(thread_id, draft)
-        if not match or match.covered:
-            placement.withhold(thread_id)
+            for conversation in conversations_in(stream, run.user_id, run.skipped):
+                run.add(conversation)
 
-    def _store(self, thread_id: str, draft: StagedConversation) -> StoredThread:
-        with self.parts.db.transaction():
-            self.parts.threads.lock_user(self.user_id)
-            thread = self.parts.threads.claim(self.user_id, thread_id)
-            added = self.append(thread, draft.dated_rows(), draft.rows.size, learn=True)
-        self.count(thread_id, added, len(draft.rows))
-        self.finish_indexing()
-        return thread
+
+def _outcome(report: ImportReport) -> str:
+    if not report.added:
+        return "Nothing was imported."
+    counts = f"threads: {report.threads:,}; messages: {report.added:,}"
+    return f"What came before it was imported ({counts}), and importing the mended file adds only the rest."

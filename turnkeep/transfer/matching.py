@@ -1,4 +1,4 @@
-"""Which thread an imported conversation belongs in: one that an earlier import made, or a new one.
+"""Gives imported messages stable ids, and finds their thread: one that an earlier import made, or a new one.
 
 Thread ids are global, so a conversation's own id may be taken. It then gets a suffix; the threads whose ids differ
 only by such a suffix are a family, and their messages tell them apart.
@@ -6,21 +6,30 @@ only by such a suffix are a family, and their messages tell them apart.
 
 import hashlib
 import itertools
+import json
 import re
+import time
 import unicodedata
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from langchain_core.messages import AIMessage, BaseMessage
+
 from turnkeep.limits import MAX_ID_CHARACTERS
+from turnkeep.messages import time_of
 from turnkeep.stores.archive import REPLACED, Archive, StoredMessage
 from turnkeep.stores.threads import Threads
-from turnkeep.transfer.readers.spool import Spooled
+from turnkeep.transfer.readers.conversation import Conversation, Skipped
+from turnkeep.transfer.readers.spool import Spool, Spooled
 
 Rows = Spooled[StoredMessage]
 
 MADE_UP = "import-"
 """Starts the ids that are hashes, of threads and of messages."""
+
+REPEATED = "second copy of a message"
 
 _SUFFIX = re.compile(r"~[0-9a-f]{8}$")
 
@@ -38,8 +47,50 @@ def gist(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
+class StagedConversation:
+    """A conversation turned into rows and set aside, so that nothing can go wrong once the database is locked.
+
+    A message with no id gets a hash of the conversation up to it: stable as the chat grows, and new for each "ok".
+    """
+
+    def __init__(self, conversation: Conversation, spool: Spool, skipped: Skipped) -> None:
+        self.rows: Rows = Spooled(spool)
+        self.has_own_ids = True
+        self._hashes = array("Q")
+        self._first_time: float | None = None
+        seen: dict[str, int] = {}
+        chain = hashlib.blake2b(digest_size=8)
+        for message in conversation.messages:
+            written = time_of(message)
+            row = StoredMessage.of(message, 0)._replace(created_at=written or 0)
+            identity = _identity(message, row)
+            if message.id and seen.get(message.id) == hash(identity):
+                skipped[REPEATED] += 1
+                continue
+            chain.update(identity)
+            self._hashes.append(int.from_bytes(chain.digest()))
+            if message.id and message.id not in seen:
+                seen[message.id] = hash(identity)
+            else:
+                row, self.has_own_ids = row._replace(id=MADE_UP + chain.hexdigest()), False
+            self.rows.append(row)
+            self._first_time = self._first_time or written
+        self._first_time = conversation.started_at or self._first_time or time.time()
+
+    def names(self) -> Iterator[str]:
+        """A name for each opening of the conversation, shortest first."""
+        return (f"{MADE_UP}{opening:016x}" for opening in self._hashes)
+
+    def dated_rows(self) -> Iterator[StoredMessage]:
+        """A message without a time takes that of the one before it."""
+        written = self._first_time or 0
+        for row in self.rows:
+            written = row.created_at or written
+            yield row._replace(created_at=written)
+
+
 class ThreadMatcher:
-    """Serves one import, during which no other import writes for this user."""
+    """Finds the stored thread that a conversation repeats or continues. It serves one import of one user."""
 
     def __init__(self, threads: Threads, archive: Archive, user_id: str) -> None:
         self._threads, self._archive, self._user_id = threads, archive, user_id
@@ -54,7 +105,7 @@ class ThreadMatcher:
         self._families.setdefault(_family(thread_id), {})[thread_id] = key
 
     def withhold(self, thread_id: str) -> None:
-        """Two conversations of one file are two threads, however alike they are."""
+        """Keep later conversations from matching a thread: two in one file are two threads, however alike."""
         self._families.setdefault(_family(thread_id), {}).pop(thread_id, None)
 
     def knows(self, name: str) -> bool:
@@ -90,7 +141,7 @@ class ThreadMatcher:
                 return thread_id
 
     def _shared_ids(self, key: int, rows: Rows) -> int | None:
-        """None for another conversation, whose ids (1, 2, 3, say) are at most the same by chance."""
+        """Count the rows that a thread has. None for another conversation, whose ids (1, 2, 3) match by chance."""
         if not rows or not any(self._archive.everything(key)):
             return 0
         shared, alike, simultaneous = 0, True, False
@@ -115,11 +166,19 @@ class ThreadMatcher:
         return Match(shared, True, thread_id) if shared else None
 
 
+def _identity(message: BaseMessage, row: StoredMessage) -> bytes:
+    """What is hashed for a made-up id. Changing it would make the next import of every old file a duplicate."""
+    calls = [(call["name"], call["args"]) for call in message.tool_calls] if isinstance(message, AIMessage) else []
+    parts = [] if isinstance(message.content, str) else message.content
+    media = [part for part in parts if isinstance(part, dict) and part.get("type") != "text"]
+    return json.dumps([row.role, gist(row.text), int(row.created_at), calls, media], sort_keys=True).encode()
+
+
 def _family(thread_id: str) -> str:
     return _SUFFIX.sub("", thread_id)[: MAX_ID_CHARACTERS - 9]
 
 
 def _alike(first: StoredMessage, second: StoredMessage) -> bool:
-    """Where an id is a hash of the text, or text was forgotten, the id alone tells."""
+    """Whether two rows are one message. Where an id is a hash, or text was forgotten, the id alone tells."""
     id_tells = first.id.startswith(MADE_UP) or any(row.status == "erased" or row.redacted for row in (first, second))
     return first.id == second.id and (id_tells or first.text == second.text or gist(first.text) == gist(second.text))

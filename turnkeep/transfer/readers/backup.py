@@ -13,8 +13,8 @@ from turnkeep.errors import UsageError
 from turnkeep.limits import checked_id
 from turnkeep.messages import ROLES
 from turnkeep.text import encodable, map_strings, storable
-from turnkeep.transfer.readers.conversation import as_object, at
-from turnkeep.transfer.readers.jsonstream import JsonStream
+from turnkeep.transfer.readers.conversation import as_object
+from turnkeep.transfer.readers.jsonstream import JsonStream, at
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
 HEADER = "turnkeep-export"

@@ -14,15 +14,16 @@ from turnkeep.transfer.readers.conversation import (
     OTHER_BRANCH,
     WORKINGS,
     Conversation,
+    Entry,
     Skipped,
     as_array,
     as_object,
-    at,
+    branch_to,
     folded,
     id_in,
     unknown_role,
 )
-from turnkeep.transfer.readers.records import Entry, branch_to
+from turnkeep.transfer.readers.jsonstream import at
 from turnkeep.transfer.readers.spool import Spooled
 from turnkeep.transfer.readers.times import iso, seconds_of
 

@@ -11,16 +11,15 @@ from turnkeep.messages import CREATED_AT, ROLES, checked_message
 from turnkeep.transfer.readers.conversation import (
     EMPTY,
     Conversation,
+    Entry,
     Skipped,
     as_object,
-    at,
-    check_depth,
     first_given,
     folded,
     id_in,
     unknown_role,
 )
-from turnkeep.transfer.readers.records import Entry
+from turnkeep.transfer.readers.jsonstream import at, check_depth
 from turnkeep.transfer.readers.spool import Spooled
 from turnkeep.transfer.readers.times import iso, seconds_of, shows_day_first
 

@@ -1,18 +1,16 @@
-"""What every reader yields, and how it says that a file is broken."""
+"""What the readers share: the conversation that each yields, and helpers for picking it out of JSON."""
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from turnkeep.errors import UsageError
 from turnkeep.limits import checked_id
-
-MAX_DEPTH = 200
-TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep, which no chat export is"
+from turnkeep.transfer.readers.jsonstream import JsonStream
+from turnkeep.transfer.readers.spool import Spool, Spooled
 
 Skipped = Counter[str]
 """How much was left out, by reason."""
@@ -21,6 +19,8 @@ ATTACHMENT = "attachment or image"
 EMPTY = "empty message"
 OTHER_BRANCH = "message on another branch"
 WORKINGS = "reasoning or built-in tool step"
+
+_LISTS = ("messages", "chat_messages")
 
 
 class Conversation(NamedTuple):
@@ -32,25 +32,45 @@ class Conversation(NamedTuple):
     messages: Iterable[BaseMessage]
 
 
-@contextmanager
-def at(place: str) -> Iterator[None]:
-    """Put a place in front of the errors raised inside."""
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"{place}: {error}") from None
-    except RecursionError:
-        raise UsageError(f"{place}: {TOO_DEEP}") from None
+class Entry(NamedTuple):
+    """A message as the file has it, with the name that its container gave it, if any."""
+
+    place: str
+    value: Any
+    key: str = ""
 
 
-def check_depth(value: object) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return
-        level = [inner for item in containers for inner in (item.values() if isinstance(item, dict) else item)]
-    raise UsageError(TOO_DEEP)
+def read_record(stream: JsonStream, spool: Spool) -> dict[str, Any]:
+    """Read the next object, with its keys in lower case.
+
+    Its messages wait in the spool, as a `Spooled[Entry]`, since the keys that explain them may come after them.
+    """
+    record: dict[str, Any] = {}
+    for given in stream.keys():  # noqa: SIM118
+        key = given.lower()
+        if key in _LISTS and stream.peek() == "[":
+            record[key] = _entries(stream, ("" for _ in stream.items()), spool)
+        elif key == "mapping" and stream.peek() == "{":
+            record[key] = _entries(stream, stream.keys(), spool)
+        else:
+            record[key] = stream.value()
+    return record
+
+
+def _entries(stream: JsonStream, keys: Iterator[str], spool: Spool) -> Spooled[Entry]:
+    entries: Spooled[Entry] = Spooled(spool)
+    for key in keys:
+        entries.append(Entry(stream.place(), stream.value(), key))
+    return entries
+
+
+def branch_to(leaf: str | None, parents: Mapping[str, str | None]) -> list[str]:
+    """The ids from the root of a tree of messages to a leaf. A missing parent or a loop ends the climb."""
+    branch: dict[str, None] = {}
+    while leaf is not None and leaf in parents and leaf not in branch:
+        branch[leaf] = None
+        leaf = parents[leaf]
+    return list(reversed(branch))
 
 
 def as_object(value: object, name: str) -> dict[str, Any]:

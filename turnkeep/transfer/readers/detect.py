@@ -7,9 +7,8 @@ from typing import Any
 
 from turnkeep.errors import UsageError
 from turnkeep.transfer.readers import chatgpt, chatlog, claude
-from turnkeep.transfer.readers.conversation import Conversation, Skipped, at, first_given, id_in
-from turnkeep.transfer.readers.jsonstream import JsonStream
-from turnkeep.transfer.readers.records import Entry, read_record
+from turnkeep.transfer.readers.conversation import Conversation, Entry, Skipped, first_given, id_in, read_record
+from turnkeep.transfer.readers.jsonstream import JsonStream, at
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
 OTHER_USER = "message of another user"

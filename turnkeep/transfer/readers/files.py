@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 
 from turnkeep.errors import UsageError
-from turnkeep.transfer.readers.conversation import at
 from turnkeep.transfer.readers.encodings import encoding_of
+from turnkeep.transfer.readers.jsonstream import at
 
 MAX_BYTES = 20 * 10**9
 """Of JSON in one import, counted as it is unpacked."""

@@ -7,17 +7,40 @@ NaN, long integers and halves of emoji.
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 from turnkeep.errors import UsageError
-from turnkeep.transfer.readers.conversation import MAX_DEPTH, TOO_DEEP, at, check_depth
 
 MAX_VALUE_CHARACTERS = 100_000_000
+MAX_DEPTH = 200
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep, which no chat export is"
 
 _CHUNK = 2**18
 _LONGEST_TOKEN = 16  # nearer than this to the end of the buffer, a number, a literal or an escape may be cut
 _NOT_SPACE = re.compile("[^ \t\n\ufeff]")  # files joined with `cat` have byte-order marks in the middle
 _DECODER = json.JSONDecoder()
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Put a place in front of the errors raised inside."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{place}: {TOO_DEEP}") from None
+
+
+def check_depth(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return
+        level = [inner for item in containers for inner in (item.values() if isinstance(item, dict) else item)]
+    raise UsageError(TOO_DEEP)
 
 
 class JsonStream:

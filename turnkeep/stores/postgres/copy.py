@@ -1,12 +1,10 @@
-"""Copying a SQLite database to PostgreSQL row for row. Keys are kept, because checkpoints and Milvus hold them.
+"""Copies a SQLite database to PostgreSQL row for row. Keys are kept, because checkpoints and Milvus hold them.
 
 Each batch commits together with a note of how far the copy has got, in a table that is dropped at the end.
 """
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import ormsgpack
@@ -14,27 +12,13 @@ import ormsgpack
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.stores.checkpoints import thread_config
 from turnkeep.stores.database import Database, Row
-from turnkeep.stores.opening import is_postgres, open_database, vectors_in
+from turnkeep.stores.opening import vectors_in
 
 BATCH = 1000
 
 _LEFT_BEHIND = ("turnkeep_migrations", "store_migrations", "leases", "tombstones")
 _RENAMED = {"writes": "checkpoint_writes"}
 _BYTES_PER_BATCH = 32 * 2**20
-
-
-def migrate(source: str, destination: str, progress: Callable[[int, int], None] | None = None) -> dict[str, int]:
-    """Copy everything, or go on with an interrupted copy. Returns the rows in each table, as counted on both sides."""
-    if "://" in source or not is_postgres(destination):
-        raise UsageError("migrate copies from SQLite to PostgreSQL: give a file's path, then a postgresql:// URL")
-    if not Path(source).expanduser().is_file():
-        raise UsageError("there is no database at the source's path: check it")
-    with (
-        closing(open_database(source)) as old,
-        closing(open_database(destination, migrating=True)) as new,
-        old.transaction(),  # keeps writers out
-    ):
-        return _Move(old, new).run(progress or (lambda done, total: None))
 
 
 class _Verbatim:
@@ -49,7 +33,7 @@ class _Verbatim:
         return "msgpack", ormsgpack.packb(obj, option=ormsgpack.OPT_NON_STR_KEYS)
 
 
-class _Move:
+class DatabaseCopy:
     def __init__(self, old: Database, new: Database) -> None:
         self._old, self._new = old, new
         sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' ORDER BY name"

@@ -1,0 +1,38 @@
+"""Checks a database and its index for `turnkeep doctor`, and rebuilds the index from the archive."""
+
+from collections.abc import Callable
+
+from turnkeep.archive.writer import TranscriptWriter, is_original
+from turnkeep.errors import StorageError
+from turnkeep.recall.recaller import Recaller
+from turnkeep.stores.archive import Archive
+from turnkeep.stores.database import Database
+from turnkeep.stores.threads import Threads
+
+
+class Health:
+    """A check returns a line that says what it found, or raises an error that names the cure."""
+
+    def __init__(
+        self, *, db: Database, threads: Threads, archive: Archive, recaller: Recaller, writer: TranscriptWriter
+    ) -> None:
+        self._db, self._threads, self._archive, self._recaller, self._writer = db, threads, archive, recaller, writer
+
+    def check_database(self) -> str:
+        self._db.check_integrity()
+        users, messages = len(self._threads.owners()), self._archive.count()
+        return f"{self._db.label} is sound; users: {users:,}, messages: {messages:,}"
+
+    def check_index(self) -> str:
+        if missing := sum(is_original(row) and any(map(str.isalnum, row.text)) for row in self._archive.unindexed()):
+            raise StorageError(f"{missing:,} messages are not indexed: run `turnkeep doctor --rebuild`")
+        waiting = self._recaller.job.waiting(None, eager=True) if self._recaller.job else []
+        return "every message is indexed" + (f"; users with embedding still to do: {len(waiting):,}" if waiting else "")
+
+    def rebuild_index(self, progress: Callable[[int, int], None]) -> None:
+        owners = self._threads.owners()
+        for done, owner in enumerate(owners, start=1):
+            with self._db.transaction():
+                if self._threads.lock_owner(owner) is not None:
+                    self._writer.rebuild(owner)
+            progress(done, len(owners))

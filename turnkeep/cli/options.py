@@ -1,0 +1,55 @@
+"""The flags that commands share, and the `Memory` that they open."""
+
+import getpass
+import os
+import re
+from typing import TYPE_CHECKING
+
+import click
+
+from turnkeep.errors import UsageError
+
+if TYPE_CHECKING:
+    from turnkeep.memory import Memory
+
+_DASHED_TEXT = re.compile(r"-\d*\.?\d+|-[^=]* .*", re.DOTALL)
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        raise UsageError("your login name is unknown: give --user") from None
+
+
+user_option = click.option("--user", default=_login_name, help="Whose memory. Default: your login name.")
+db_option = click.option("--db", help="A file or a postgresql:// URL. Default: TURNKEEP_DB or ~/.turnkeep/memory.db.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class TextCommand(click.Command):
+    """A command whose argument may begin with a dash, as `-100123` and `- buy milk` do."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        takes_value = [param.opts[0] for param in self.params if isinstance(param, click.Option) and not param.is_flag]
+        others: list[str] = []
+        texts: list[str] = []
+        for before, given in zip(["", *args], args, strict=False):
+            is_text = _DASHED_TEXT.fullmatch(given) and before not in takes_value
+            (texts if is_text else others).append(given)
+        return super().parse_args(ctx, args if "--" in args or not texts else [*others, "--", *texts])
+
+
+def open_memory(db: str | None, *, creates: bool = False, embeds: bool = False) -> "Memory":
+    """Open the database until the running command ends."""
+    from turnkeep.memory import Memory
+
+    if not creates:
+        require_existing(db)
+    return click.get_current_context().with_resource(Memory(db, embeddings=... if embeds else None))
+
+
+def require_existing(db: str | None) -> None:
+    """Refuse a path with no file, since a mistyped one would make an empty database."""
+    if db and "://" not in db and not os.path.exists(os.path.expanduser(db)):
+        raise UsageError(f"there is no database at {db}: check --db")

@@ -1,0 +1,107 @@
+"""One import: stores each conversation in a transaction of its own, and keeps count."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from turnkeep.archive.late_indexing import LateIndexing, batches
+from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.results import ImportReport
+from turnkeep.stores.archive import Archive, StoredMessage
+from turnkeep.stores.database import Database
+from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.transfer.matching import StagedConversation, ThreadMatcher
+from turnkeep.transfer.readers.conversation import Conversation, Skipped
+from turnkeep.transfer.readers.spool import Spool
+
+NOTHING_TO_KEEP = "conversation with nothing to keep"
+
+_LONG_THREAD_BYTES = 2**20
+
+
+class ImportRun:
+    def __init__(
+        self,
+        user_id: str,
+        *,
+        db: Database,
+        threads: Threads,
+        archive: Archive,
+        writer: TranscriptWriter,
+        late_indexing: LateIndexing,
+    ) -> None:
+        self._db, self._threads, self._writer, self._late_indexing = db, threads, writer, late_indexing
+        self.user_id = user_id
+        self.matcher = ThreadMatcher(threads, archive, user_id)
+        self.formats: dict[str, None] = {}
+        self.skipped: Skipped = Counter()
+        self._grown: set[str] = set()
+        self._added = self._already_there = 0
+
+    def report(self) -> ImportReport:
+        formats = ", ".join(self.formats) or "empty"
+        return ImportReport(formats, len(self._grown), self._added, self._already_there, dict(+self.skipped))
+
+    def add(self, conversation: Conversation) -> None:
+        self.formats[conversation.format] = None
+        with Spool() as spool:
+            staged = StagedConversation(conversation, spool, self.skipped)
+            if not staged.rows:
+                self.skipped[NOTHING_TO_KEEP] += 1
+            elif conversation.name:
+                self._add_named(conversation.name, staged)
+            else:
+                self._add_nameless(staged)
+
+    def append(self, thread: StoredThread, rows: Iterable[StoredMessage], size: int, *, learn: bool) -> int:
+        """Store rows of `size` bytes in the caller's transaction, and return how many were new."""
+        placed = (row._replace(thread=thread.key) for row in rows)
+        if size > _LONG_THREAD_BYTES:
+            return self._late_indexing.append(thread, placed, learn=learn)
+        return sum(len(self._writer.append(thread, batch, learn=learn)) for batch in batches(placed))
+
+    def count(self, thread_id: str, added: int, given: int) -> None:
+        """Add a thread's messages to the report, once their transaction has ended."""
+        self._added += added
+        self._already_there += given - added
+        if added:
+            self._grown.add(thread_id)
+
+    def finish_indexing(self) -> None:
+        """Index the long threads of this import, and any that an interrupted one left."""
+        owner = self._threads.owner(self.user_id)
+        while owner is not None and self._late_indexing.waiting(owner, eager=True):
+            self._late_indexing.step(owner)
+
+    def _add_named(self, name: str, staged: StagedConversation) -> None:
+        rows = staged.rows
+        match = self.matcher.by_ids(name, rows) if staged.has_own_ids else self.matcher.by_opening([name], rows)
+        if match and match.shared == len(staged.rows):
+            self._already_there += match.shared
+            return
+        thread = self._store(match.thread_id if match else self.matcher.free_id(name, plain=True), staged)
+        self.matcher.offer(thread.id, thread.key)
+
+    def _add_nameless(self, staged: StagedConversation) -> None:
+        if match := self.matcher.by_opening(staged.names(), staged.rows):
+            thread_id = match.thread_id
+        else:
+            # Named after its shortest opening that is new, so that a shorter or a longer copy finds it.
+            for name in staged.names():
+                if not self.matcher.knows(name):
+                    break
+            thread_id = self.matcher.free_id(name, plain=False)
+        if match and match.shared == len(staged.rows):
+            self._already_there += match.shared
+        else:
+            self._store(thread_id, staged)
+        if not match or match.covered:
+            self.matcher.withhold(thread_id)
+
+    def _store(self, thread_id: str, staged: StagedConversation) -> StoredThread:
+        with self._db.transaction():
+            self._threads.lock_user(self.user_id)
+            thread = self._threads.claim(self.user_id, thread_id)
+            added = self.append(thread, staged.dated_rows(), staged.rows.size, learn=True)
+        self.count(thread_id, added, len(staged.rows))
+        self.finish_indexing()
+        return thread
