@@ -12,6 +12,13 @@ FORGOTTEN = "[…]"
 """Stands where text was forgotten. It has no letters, so it is never indexed and never matches a later erasure."""
 
 HAN = re.compile("[\u3400-\u9fff]")
+BASE64 = re.compile(
+    r"""(?<![\w+/-]) (?= [\w+/-]{0,9} [A-Za-z0-9] )
+    (?: [\w+/-]{200,} | [A-Za-z0-9+/]{60,} (?: (?:\r?\n|\\n) [A-Za-z0-9+/]{60,} ){3,} ) ={0,2}""",
+    re.VERBOSE | re.ASCII,
+)
+"""A long run of encoded data, on one line or wrapped."""
+
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])(?![。！？”’」』）])|\n")
@@ -47,6 +54,11 @@ def _simplified_characters() -> dict[int, str]:
 
 def sentences(text: str) -> list[str]:
     return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def without_base64(text: str) -> str:
+    """Replace each long run of encoded data with a placeholder."""
+    return BASE64.sub(lambda run: f"[base64, {len(run[0])} characters]", text)
 
 
 def encodable(text: str) -> str:
