@@ -14,6 +14,19 @@ def test_dotenv_is_read_as_people_save_it(encoding, line):
     assert (settings.model_name, settings.api_key) == ("通义", None)
 
 
+def test_dotenv_saved_by_a_western_windows():
+    Path(".env").write_bytes("MODEL_NAME=Grüße aus München\r\n".encode("cp1252"))
+    assert Settings.load().model_name == "Grüße aus München"
+
+
+def test_a_stray_byte_in_dotenv_matters_only_in_a_setting():
+    Path(".env").write_bytes("MODEL_NAME=通义千问\n# ".encode() + b"\xff\n")
+    assert Settings.load().model_name == "通义千问"
+    Path(".env").write_bytes("MODEL_NAME=通义千问".encode() + b"\xff\n")
+    with pytest.raises(UsageError, match=r"MODEL_NAME .* save \.env as UTF-8"):
+        Settings.load()
+
+
 def test_the_environment_wins(monkeypatch):
     Path(".env").write_text("MODEL_NAME=file\nOPENAI_API_KEY=secret")
     monkeypatch.setenv("MODEL_NAME", "environment")

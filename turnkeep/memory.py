@@ -215,10 +215,17 @@ class Memory:
         return erasure
 
     def import_file(
-        self, user_id: str, path: str | os.PathLike[str], *, progress: Callable[[int, int], None] | None = None
+        self,
+        user_id: str,
+        path: str | os.PathLike[str],
+        *,
+        progress: Callable[[int, int], None] | None = None,
+        encoding: str | None = None,
     ) -> ImportReport:
         """Import an export of turnkeep, ChatGPT, Claude or LangChain, or OpenAI-style messages. Safe to repeat."""
-        return self._importer.import_file(checked_id(user_id, "user_id"), Path(path), progress=progress)
+        return self._importer.import_file(
+            checked_id(user_id, "user_id"), Path(path), progress=progress, encoding=encoding
+        )
 
     def export(self, user_id: str, path: str | os.PathLike[str]) -> None:
         """Write all of a user's data as JSON Lines, which `import_file` restores."""

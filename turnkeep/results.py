@@ -145,13 +145,15 @@ class ImportReport:
     """What an import did."""
 
     format: str
-    """`chatgpt`, `claude`, `langchain`, `langchain-js`, `openai` or `turnkeep`; `empty` if the file had no chat."""
+    """`chatgpt`, `claude`, `langchain`, `openai`, `turnkeep` and so on; `empty` if the file had no chat."""
     threads: int
     """How many threads gained messages."""
     added: int
     already_there: int
     skipped: Mapping[str, int]
     """How much was left out, by reason."""
+    encoding: str | None = None
+    """What the file was read as, such as `utf-8`, `gb18030` or `cp1252`."""
 
 
 def _row(tag: str, *cells: str) -> str:

@@ -1,12 +1,12 @@
 """Settings from the environment and from a `.env` file in the working directory."""
 
-import codecs
 import io
 import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from turnkeep.decoding import encoding_of
 from turnkeep.errors import UsageError
 
 # A Windows `set`, or a full-width equals sign from a Chinese keyboard.
@@ -32,6 +32,8 @@ class Settings:
             value = (values.get(name) or "").strip().strip("“”‘’")
             if re.search("[\0-\x1f]", value):
                 raise UsageError(f"{name} has a control character: in .env, put a Windows path in single quotes")
+            if "\ufffd" in value:
+                raise UsageError(f"{name} has bytes of an unknown encoding: save .env as UTF-8")
             return value or None
 
         budget = get("TURNKEEP_MAX_PROMPT_TOKENS")
@@ -57,15 +59,6 @@ def _read_dotenv(path: Path) -> dict[str, str | None]:
         raw = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path.resolve()}: {error.strerror}; check its permissions") from error
-    values = dotenv_values(stream=io.StringIO(_AS_TYPED.sub(r"\1=", _decode(raw)), newline=None))
+    text = raw.decode(encoding_of([raw]), errors="replace").removeprefix("\ufeff")
+    values = dotenv_values(stream=io.StringIO(_AS_TYPED.sub(r"\1=", text), newline=None))
     return {name.upper(): value for name, value in values.items()}
-
-
-def _decode(raw: bytes) -> str:
-    """Windows editors and shells save UTF-16, UTF-8 with a BOM, or GBK."""
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("gb18030", errors="replace")

@@ -21,17 +21,26 @@ def chat(lines, *flags, **environment):
     done = subprocess.run(
         [*TURNKEEP, "chat", *flags], input=typed, capture_output=True, env={**os.environ, **environment}
     )
-    return done.returncode, done.stdout.decode(), done.stderr.decode()
+    return done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode()
 
 
 def test_one_process_recalls_what_another_was_told():
-    status, out, _ = chat("我叫小梅，对花生过敏\n".encode("gbk") + b"I am allergic to peanuts\r\n", "--user", "mei")
+    status, out, _ = chat("\ufeff我叫小梅，对花生过敏\nI am allergic to peanuts\r\n", "--user", "mei")
     assert status == 0 and out.count("OPENAI_API_KEY") == 1
     questions = "我对什么过敏？\n/new\nWhat am I allergic to?\n"
     out = chat(questions, "--user", "mei")[1]
     assert re.search(r"\d{4}-\d\d-\d\d “我叫小梅，对花生过敏”", out) and "“I am allergic to peanuts”" in out
     out = chat(questions, "--user", "other")[1]
     assert "花生" not in out and "peanuts" not in out
+
+
+def test_piped_input_in_another_encoding_is_named_not_guessed(path):
+    typed, flags = "Grüße aus München\nHello\n".encode("cp1252"), ("--user", "mei", "--thread", "t", "--db", path)
+    status, _, errors = chat(typed, *flags, PYTHONIOENCODING="utf-8")
+    assert status == 1 and "not utf-8 text" in errors and "PYTHONIOENCODING" in errors
+    assert chat(typed[:18], *flags, PYTHONIOENCODING="cp1252")[0] == 0
+    with Memory(path, embeddings=None) as memory:
+        assert texts(memory.history("mei", "t"))[::2] == ["Hello", "Grüße aus München"]
 
 
 def test_commands_and_a_model_named_in_dotenv(tmp_path, path):

@@ -46,16 +46,31 @@ def test_gbk_is_noticed_after_megabytes_of_ascii(memory, load):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        ("Herr Müller wohnt in Köln", "cp1252"),
-        ("Привет", "cp1251"),
-        ("こんにちは、元気ですか", "shift_jis"),
-        ("안녕하세요 저는 서울에 살고 있습니다", "euc_kr"),
-        ("我住在台北，對花生過敏，請記住這件事", "big5"),
+        ("Grüße aus München", "cp1252"),
+        ("Herr Müller wohnt in Köln, où l’été est très doux. " * 30, "cp1252"),
+        ("Some English. " * 3000 + "我住在苏州，对花生过敏。" + " And more." * 3000, "gb18030"),
+        ("我住在苏州，对花生过敏。" * 6000, "gb18030"),
+        ("😀 我住在苏州" * 6000, "utf-16"),
+        ("Why does é show as Ã©, and ü as Ã¼?", "utf-8"),
+        ("Привет, как дела? Я живу в Москве и работаю врачом. " * 4, "cp1251"),
+        ("こんにちは、元気ですか。私は東京に住んでいます。" * 4, "cp932"),
+        ("안녕하세요 저는 서울에 살고 있습니다. " * 4, "cp949"),
+        ("我住在台北，對花生過敏，請記住這件事。" * 4, "big5"),
     ],
+    ids=range(10),
 )
-def test_other_code_pages_are_refused_rather_than_misread(load, text, encoding):
-    with pytest.raises(UsageError, match=r"byte \d+ .* save it as UTF-8"):
-        load(dumped(chat(text)).encode(encoding))
+def test_the_encoding_is_detected_and_reported(memory, load, text, encoding):
+    assert load(dumped(chat(text)).encode(encoding)).encoding == encoding
+    assert texts_of(memory) == [[text]]
+
+
+def test_a_named_encoding_overrides_the_guess(memory, load):
+    content = dumped(chat("Привет")).encode("cp1251")
+    for encoding, cause in {"utf-8": "byte 30 .* save it as UTF-8", "hex": "not an enc", "nope": "not an enc"}.items():
+        with pytest.raises(UsageError, match=cause):
+            load(content, encoding=encoding)
+    assert load(content, encoding="Windows-1251").encoding == "cp1251"
+    assert texts_of(memory) == [["Привет"]]
 
 
 def test_one_bad_byte_does_not_turn_utf8_into_gbk(load):

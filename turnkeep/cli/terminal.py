@@ -1,5 +1,6 @@
 """Reading from and writing to a terminal or a pipe."""
 
+import io
 import json
 import os
 import sys
@@ -8,7 +9,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from turnkeep.text import printable
+from turnkeep.errors import UsageError
+from turnkeep.text import encodable, printable
 
 Read = Callable[[str], str | None]
 """Shows a prompt and returns a line, or None at the end of input."""
@@ -60,6 +62,8 @@ def minute(moment: datetime) -> str:
 
 def line_reader() -> Read:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(errors="surrogateescape")  # so that a bad line does not take its neighbours with it
         return _read_piped
     from prompt_toolkit import PromptSession
     from prompt_toolkit.patch_stdout import patch_stdout
@@ -79,12 +83,12 @@ def line_reader() -> Read:
 def _read_piped(prompt: str) -> str | None:
     if sys.stdin.isatty() or "?" in prompt:
         print(prompt, end="" if sys.stdin.isatty() else "\n", file=sys.stderr, flush=True)
-    if not (line := sys.stdin.buffer.readline()):
+    if not (line := sys.stdin.readline()):
         return None
-    try:
-        return line.decode("utf-8-sig").rstrip("\r\n")
-    except UnicodeDecodeError:
-        return line.decode("gb18030", errors="replace").rstrip("\r\n")
+    if encodable(line) != line:
+        cure = "convert it, or name its encoding, as in PYTHONIOENCODING=gbk"
+        raise UsageError(f"a line of the input is not {sys.stdin.encoding} text: {cure}")
+    return line.removeprefix("\ufeff").rstrip("\r\n")
 
 
 def _plain(value: object) -> str:

@@ -30,10 +30,11 @@ _TABLES_SHOWN = {
 @db_option
 @json_option
 @click.argument("file")
-def import_(user: str, db: str | None, as_json: bool, file: str) -> None:
-    """Import a ChatGPT, Claude, LangChain, OpenAI-style or turnkeep file."""
+@click.option("--encoding", help="The file's encoding, such as gbk or cp1252. Default: detected.")
+def import_(user: str, db: str | None, as_json: bool, file: str, encoding: str | None) -> None:
+    """Import chats from a file, or restore an export."""
     with progress_bar("Importing", "B") as progress:
-        report = open_memory(db, creates=True).import_file(user, file, progress=progress)
+        report = open_memory(db, creates=True).import_file(user, file, progress=progress, encoding=encoding)
     show(json.dumps(dataclasses.asdict(report)) if as_json else _described(report))
 
 
@@ -91,6 +92,8 @@ def _described(report: ImportReport) -> str:
     lines = [
         f"Imported {_counted(report.added, 'message')} into {_counted(report.threads, 'thread')} ({report.format})."
     ]
+    if report.encoding not in (None, "utf-8"):
+        lines.append(f"Read as {report.encoding}. If the text looks wrong, forget those threads and give --encoding.")
     if report.already_there:
         lines.append(f"Already there: {_counted(report.already_there, 'message')}.")
     if report.skipped:

@@ -46,10 +46,10 @@ class Importer:
             ImportRun, db=db, threads=threads, archive=archive, writer=writer, late_indexing=late_indexing
         )
 
-    def import_file(self, user_id: str, path: Path, *, progress: Progress | None = None) -> ImportReport:
+    def import_file(self, user_id: str, path: Path, *, progress: Progress | None, encoding: str | None) -> ImportReport:
         with self._importing(user_id) as run:
             try:
-                self._read_file(run, path.expanduser(), progress or (lambda done, total: None))
+                self._read_file(run, path.expanduser(), encoding, progress or (lambda done, total: None))
                 run.finish_indexing()
             except TurnkeepError as error:
                 raise type(error)(f"{error}. {_outcome(run.report())}") from None
@@ -73,10 +73,11 @@ class Importer:
         if (owner := self._threads.owner(user_id)) is not None:
             self._wake(owner)
 
-    def _read_file(self, run: ImportRun, path: Path, progress: Progress) -> None:
-        with documents_in(path) as documents:
+    def _read_file(self, run: ImportRun, path: Path, encoding: str | None, progress: Progress) -> None:
+        with documents_in(path, encoding) as documents:
             done, total = 0, sum(document.size for document in documents)
             for document in documents:
+                run.encodings[document.encoding] = None
                 with document.text() as text, at(document.label):
                     self._read_json(run, JsonStream(text, lambda: progress(done + document.position, total)))  # noqa: B023
                 done += document.size

@@ -33,13 +33,14 @@ class ImportRun:
         self.user_id = user_id
         self.matcher = ThreadMatcher(threads, archive, user_id)
         self.formats: dict[str, None] = {}
+        self.encodings: dict[str, None] = {}
         self.skipped: Skipped = Counter()
         self._grown: set[str] = set()
         self._added = self._already_there = 0
 
     def report(self) -> ImportReport:
-        formats = ", ".join(self.formats) or "empty"
-        return ImportReport(formats, len(self._grown), self._added, self._already_there, dict(+self.skipped))
+        formats, encodings = ", ".join(self.formats) or "empty", ", ".join(self.encodings) or None
+        return ImportReport(formats, len(self._grown), self._added, self._already_there, dict(+self.skipped), encodings)
 
     def add(self, conversation: Conversation) -> None:
         self.formats[conversation.format] = None

@@ -1,5 +1,6 @@
 """The text inside a file, a gzip file or a zip. Nothing is unpacked to disk."""
 
+import codecs
 import gzip
 import io
 import lzma
@@ -12,8 +13,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 
+from turnkeep.decoding import encoding_of
 from turnkeep.errors import UsageError
-from turnkeep.transfer.readers.encodings import encoding_of
 from turnkeep.transfer.readers.jsonstream import at
 
 MAX_BYTES = 20 * 10**9
@@ -27,14 +28,15 @@ _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOF
 class Document:
     """One stream of JSON. It is read through at once, so that damage and excess show before anything is stored."""
 
-    def __init__(self, label: str, opener: Callable[[], Any], allowance: int) -> None:
+    def __init__(self, label: str, opener: Callable[[], Any], allowance: int, encoding: str | None) -> None:
         self.label = label
         self.size = 0
         self._open: Callable[[], IO[bytes]] = opener
         self._allowance = allowance
         self._reading: IO[bytes] | None = None
         with _readable(label):
-            self._encoding = encoding_of(self._chunks)
+            self.encoding = encoding or encoding_of(self._chunks())
+            self._check_encoding()
 
     @property
     def position(self) -> int:
@@ -43,7 +45,19 @@ class Document:
     @contextmanager
     def text(self) -> Iterator[TextIO]:
         with self._open() as self._reading:
-            yield io.TextIOWrapper(self._reading, self._encoding, errors="replace")
+            yield io.TextIOWrapper(self._reading, self.encoding, errors="replace")
+
+    def _check_encoding(self) -> None:
+        """A character cut by the end of the file passes: the JSON reader reports the cut."""
+        decoder, read = codecs.getincrementaldecoder(self.encoding)(), 0
+        for chunk in self._chunks():
+            read += len(chunk)
+            try:
+                decoder.decode(chunk)
+            except UnicodeError as error:
+                fault = read - len(error.object) + error.start if isinstance(error, UnicodeDecodeError) else 0
+                cure = "save it as UTF-8, or name its encoding with --encoding"
+                raise UsageError(f"byte {fault:,} is not valid {self.encoding.upper()}: {cure}") from None
 
     def _chunks(self) -> Iterator[bytes]:
         with self._open() as file:
@@ -55,17 +69,25 @@ class Document:
 
 
 @contextmanager
-def documents_in(path: Path) -> Iterator[list[Document]]:
-    """The kind of file is told from its bytes, not from its name."""
+def documents_in(path: Path, encoding: str | None) -> Iterator[list[Document]]:
+    """Open the JSON in a file. Its kind is told from its bytes, not from its name."""
+    encoding = None if encoding is None else _checked_encoding(encoding)
     with ExitStack() as stack:
         with _readable(str(path)):
             openers = _openers(path, stack)
         documents: list[Document] = []
         allowance = MAX_BYTES
         for label, opener in openers.items():
-            documents.append(Document(label, opener, allowance))
+            documents.append(Document(label, opener, allowance, encoding))
             allowance -= documents[-1].size
         yield documents
+
+
+def _checked_encoding(name: str) -> str:
+    try:
+        return codecs.lookup(io.TextIOWrapper(io.BytesIO(), name).encoding).name
+    except (LookupError, TypeError, ValueError):
+        raise UsageError(f"{name!r:.40} is not an encoding: give one such as utf-8, gbk, big5 or cp1252") from None
 
 
 def _openers(path: Path, stack: ExitStack) -> dict[str, Callable[[], Any]]:
