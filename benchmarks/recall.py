@@ -31,7 +31,7 @@ class Baselines:
         self.lines = [f"{message.get('name') or message['role']}: {message['content']}\n" for message in messages]
         self.sizes = [count_tokens(line) for line in self.lines]
         named = [": ".join(filter(None, (message.get("name"), message["content"]))) for message in messages]
-        self.vectors = embeddings.matrix(named)  # a speaker's name makes this baseline much stronger
+        self.vectors = embeddings.documents(named)  # a speaker's name makes this baseline much stronger
         self.postings = defaultdict(dict)
         self.lengths = np.zeros(len(messages))
         for row, line in enumerate(self.lines):
@@ -41,7 +41,7 @@ class Baselines:
 
     def rankings(self, query):
         keywords = np.argsort(-self.bm25(query), kind="stable")
-        vectors = np.argsort(-(self.vectors @ self.embeddings.matrix([query])[0]), kind="stable")
+        vectors = np.argsort(-(self.vectors @ self.embeddings.documents([query])[0]), kind="stable")
         fused = sum(1 / (61 + np.argsort(order)) for order in (keywords, vectors))
         latest = np.arange(len(self.lines))[::-1]
         return dict(zip(METHODS, (latest, keywords, vectors, np.argsort(-fused, kind="stable")), strict=False))

@@ -10,7 +10,6 @@ import threading
 from pathlib import Path
 
 import numpy as np
-from langchain_core.embeddings import Embeddings
 
 from turnkeep.models.local_embeddings import MODEL, LocalEmbedder
 
@@ -37,12 +36,11 @@ def evidence_shown(evidence, recalled):
     return statistics.fmean(shares)
 
 
-class CachedEmbeddings(Embeddings):
+class CachedEmbeddings(LocalEmbedder):
     """The default local model, with its vectors kept in a folder between runs."""
 
-    model = MODEL
-
     def __init__(self, folder=None):
+        super().__init__()
         if folder:
             Path(folder).mkdir(parents=True, exist_ok=True)
         path = Path(folder, "vectors.db") if folder else ":memory:"
@@ -51,23 +49,19 @@ class CachedEmbeddings(Embeddings):
         self._cache.execute("PRAGMA synchronous = OFF")
         self._cache.execute("CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB)")
         self._lock = threading.Lock()
-        self._embedder = LocalEmbedder()
 
-    def matrix(self, texts):
-        digests = [hashlib.sha256(f"{MODEL}\n{text}".encode()).digest() for text in texts]
+    def documents(self, texts):
+        digests = [hashlib.sha256(f"{MODEL} int8\n{text}".encode()).digest() for text in texts]
         with self._lock:
             rows = (self._cache.execute("SELECT * FROM vectors WHERE digest = ?", [key]).fetchone() for key in digests)
             known = dict(filter(None, rows))
         if missing := {key: text for key, text in zip(digests, texts, strict=True) if key not in known}:
-            vectors = self._embedder.documents(list(missing.values()))
+            vectors = super().documents(list(missing.values()))
             added = {key: vector.tobytes() for key, vector in zip(missing, vectors, strict=True)}
             with self._lock:
                 self._cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", added.items())
             known |= added
         return np.stack([np.frombuffer(known[key], np.float32) for key in digests])
 
-    def embed_documents(self, texts):
-        return self.matrix(texts).tolist()
-
-    def embed_query(self, text):
-        return self.embed_documents([text])[0]
+    def query(self, text):
+        return self.documents([text])[0]

@@ -128,6 +128,7 @@ def test_an_outage_costs_only_the_vectors_and_loses_no_deletion(url, server, mon
             assert not memory.flush()
             assert held(memory, server) != passages(memory)
             monkeypatch.undo()
+            monkeypatch.setattr("turnkeep.backoff.Backoff.ready", True)
             relay.come_back()
             assert memory.flush()
             assert held(memory, server) == passages(memory) and best(memory, "mei", "railway") == TRAIN

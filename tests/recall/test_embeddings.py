@@ -112,6 +112,40 @@ def test_a_new_model_embeds_again_resumably_and_never_reads_the_old_vectors(db):
     assert new.found("dog") == ["my puppy"]
 
 
+def test_what_was_said_last_is_embedded_first_whatever_the_order_of_storing(db):
+    shelf = Shelf(db, embeddings := Topics())
+    for year in (2024, 2025, 2023):
+        shelf.say(*(f"{year} note {number}" for number in range(10)), thread=str(year), at=f"{year}-01-10T09:00Z")
+    shelf.recaller.job.step(shelf.owner())
+    assert shelf.recaller.job.owed() == 20
+    shelf.say("2026, while the rest is owed", at="2026-01-10T09:00Z")
+    assert shelf.flush() and shelf.recaller.job.owed() == 0
+    assert [text[:4] for text in embeddings.documents] == ["2025"] * 10 + ["2026"] + ["2024"] * 10 + ["2023"] * 10
+
+
+def test_a_repeated_text_is_embedded_once_for_each_user(db):
+    shelf = Shelf(db, embeddings := Topics())
+    first, *_ = shelf.scatter(*["my puppy"] * 25, "a train")
+    assert shelf.flush() and sorted(embeddings.documents) == ["a train", "my puppy"]
+    shelf.erase(first)
+    restarted = Shelf(db, embeddings := Topics())
+    restarted.say("a train", thread="later")
+    restarted.say("my puppy", user="bob")
+    assert restarted.flush() and embeddings.documents == ["my puppy"]
+    later = db.value("SELECT key FROM threads WHERE thread_id = 'mei/later'")
+    assert restarted.found("railway", thread=later) == ["a train"]
+    assert db.value("SELECT count(*) FROM vectors") == 27
+
+
+def test_two_texts_with_one_digest_keep_their_own_vectors(db):
+    shelf = Shelf(db, embeddings := Topics())
+    for text in ("my puppy", "a train"):
+        shelf.scatter(text)
+        db.query("UPDATE passages SET digest = 1")
+        shelf.flush()
+    assert embeddings.documents == ["my puppy", "a train"]
+
+
 def test_a_model_that_changes_size_under_one_name_falls_back_to_keywords(db, caplog):
     shelf = Shelf(db, embeddings := Topics())
     shelf.scatter("my puppy", "a train")
@@ -141,6 +175,9 @@ class Remote:
 
     def add(self, owner, space, passages, vectors):
         self.vectors |= zip(passages, vectors, strict=True)
+
+    def get(self, owner, space, passages):
+        return {key: self.vectors[key] for key in passages}
 
     def delete(self, owner, passages):
         self.vectors = {key: vector for key, vector in self.vectors.items() if passages and key not in passages}

@@ -24,10 +24,28 @@ REFERENCE = [
 
 
 @pytest.mark.download
-def test_vectors_equal_the_reference_models():
+def test_vectors_are_close_to_the_reference_models():
     embedder = default_embedder(Settings())
-    np.testing.assert_allclose(embedder.documents(TEXTS)[:, ::48], REFERENCE, atol=2e-5)
-    np.testing.assert_allclose(embedder.query(TEXTS[1])[::48], REFERENCE[1], atol=2e-5)
+    vectors = embedder.documents(TEXTS)
+    # The release stored the reference's vectors. An error of 0.007 in each component would be a cosine of 0.99.
+    assert np.sqrt(np.mean((vectors[:, ::48] - REFERENCE) ** 2)) < 0.007
+    np.testing.assert_allclose(embedder.query(TEXTS[1]), vectors[1], atol=1e-6)
+
+
+@pytest.mark.download
+@pytest.mark.parametrize("role", ["assistant", "tool", "user"])
+def test_a_detail_late_in_a_long_message_is_found_by_meaning(db, role):
+    shelf = Shelf(db, embedder=default_embedder(Settings()))
+    parts = [
+        "Take the morning train, and book your seat early. ",
+        "The invoice is due in thirty days, so tell the accountant. ",
+        "这把小提琴的琴弦需要更换，演奏之前请先调音。",
+        "Give the puppy its vaccine, and keep it on a leash. ",
+    ]
+    shelf.say("\n".join(part * (430 // len(part.encode()) + 1) for part in parts), role=role)
+    shelf.flush()
+    for question, word in [("dog immunisation", "vaccine"), ("musical instrument", "小提琴")]:
+        assert word in max(shelf.recall(question).hits, key=lambda hit: hit.score).text
 
 
 @pytest.mark.download

@@ -1,7 +1,12 @@
-"""A BERT sentence encoder in NumPy, which spares the install torch and the process a gigabyte."""
+"""A BERT sentence encoder on ONNX Runtime, with 8-bit weights. It needs no torch, and runs in the calling thread."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+import math
+import os
+import unicodedata
+import uuid
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -10,91 +15,81 @@ from sentencepiece import SentencePieceProcessor
 
 from turnkeep.arrays import Floats
 
-_WORDS = "embeddings.word_embeddings.weight"
 _START, _END, _UNKNOWN = 0, 2, 3
-_TOKENS_AT_ONCE = 256  # keeps a layer's activations in the processor's cache
-# erf(x / √2) = tanh(x · P(x²)), fitted by least squares, highest power first. NumPy has no erf.
-_ERF = (1.12426906e-06, -3.06511171e-05, -1.24653893e-04, 3.64689289e-02, 7.97827551e-01)
+_SPACE = "▁"  # how SentencePiece marks the start of a word
+_LONGEST_WORD = 4  # in tokens; it splits the scripts that have no spaces
 
 
 class Bert:
     """With XLM-R's vocabulary, and mean-pooled as in sentence-transformers."""
 
-    def __init__(self, weights_path: str, tokenizer_path: str, *, layers: int, heads: int, max_tokens: int) -> None:
-        self._layers, self._heads, self._max_tokens = layers, heads, max_tokens
+    def __init__(self, weights_path: str, tokenizer_path: str, graph_path: Path, *, max_tokens: int) -> None:
+        """`graph_path` caches the quantised layers, which take a second to make."""
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its only full off switch, and read on import
+        import onnxruntime
+
+        self._max_tokens = max_tokens
         self._tokenizer = SentencePieceProcessor(model_file=tokenizer_path)  # `tokenizers` takes 300 MB more
-        self._file = cast(Any, safe_open(weights_path, "np"))  # its stubs have no types
-        self._words = self._file.get_slice(_WORDS)  # four fifths of the file: only the rows in use are read
-        names = set(self._file.keys()) - {_WORDS}
-        self._weights: dict[str, Floats] = {name: self._file.get_tensor(name) for name in names}
+        self._weights = cast(Any, safe_open(weights_path, "np"))  # its stubs have no types
+        # Four fifths of the file, so it stays on disk and only the rows in use are read.
+        self._words = self._weights.get_slice("embeddings.word_embeddings.weight")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # more threads cost more CPU, take it from the turn, and do not survive a fork
+        self._session = onnxruntime.InferenceSession(self._graph(graph_path), options, ["CPUExecutionProvider"])
 
-    def encode(self, texts: Sequence[str]) -> Floats:
-        return np.concatenate([self._forward(group) for group in _groups([self._ids(text) for text in texts])])
-
-    def _ids(self, text: str) -> list[int]:
-        """XLM-R numbers each piece one higher than SentencePiece does, and its special tokens differently."""
+    def encode(self, text: str) -> Floats:
+        """A text's vector. Texts are never batched, since the 8-bit scale of one would shift the others' vectors."""
         pieces = self._tokenizer.encode(text)[: self._max_tokens - 2]
-        return [_START, *(piece + 1 if piece else _UNKNOWN for piece in pieces), _END]
+        tokens = [_START, *(piece + 1 if piece else _UNKNOWN for piece in pieces), _END]  # XLM-R's numbering
+        words = np.concatenate([self._words[token : token + 1] for token in tokens])
+        [[states]] = self._session.run(None, {"words": words[np.newaxis]})
+        mean: Floats = states.mean(axis=0)
+        return mean
 
-    def _forward(self, texts: list[list[int]]) -> Floats:
-        """The texts lie end to end, with no padding; only attention and pooling tell them apart."""
-        spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, texts)]))]
-        positions = [position for ids in texts for position in range(len(ids))]
-        x: Floats = np.concatenate([self._words[token : token + 1] for ids in texts for token in ids])
-        x += self._weights["embeddings.position_embeddings.weight"][positions]
-        x += self._weights["embeddings.token_type_embeddings.weight"][0]
-        x = self._norm(x, "embeddings")
-        for number in range(self._layers):
-            layer = f"encoder.layer.{number}"
-            q, k, v = (self._dense(x, f"{layer}.attention.self.{part}") for part in ("query", "key", "value"))
-            attended = np.concatenate([self._attend(q[span], k[span], v[span]) for span in spans])
-            x = self._norm(x + self._dense(attended, f"{layer}.attention.output.dense"), f"{layer}.attention.output")
-            widened = _gelu(self._dense(x, f"{layer}.intermediate.dense"))
-            x = self._norm(x + self._dense(widened, f"{layer}.output.dense"), f"{layer}.output")
-        return np.stack([x[span].mean(axis=0) for span in spans])
+    def keywords(self, text: str, max_tokens: int) -> str:
+        """The words that say most about a text, in their order: those that are rare in general and frequent in it."""
+        counts = Counter(_words(self._tokenizer.encode(text, out_type=str)))
 
-    def _attend(self, *qkv: Floats) -> Floats:
-        q, k, v = (part.reshape(len(part), self._heads, -1).transpose(1, 0, 2) for part in qkv)
-        weights = k @ (q.transpose(0, 2, 1) * q.shape[-1] ** -0.5)
-        weights -= weights.max(axis=1, keepdims=True)
-        np.exp(weights, out=weights)
-        weights /= weights.sum(axis=1, keepdims=True)
-        mixed: Floats = (weights.transpose(0, 2, 1) @ v).transpose(1, 0, 2).reshape(qkv[0].shape)
-        return mixed
+        def weight(word: tuple[str, ...]) -> float:
+            rarity: float = max(-self._tokenizer.get_score(self._tokenizer.piece_to_id(piece)) for piece in word)
+            return rarity + 2 * math.log(counts[word])
 
-    def _dense(self, x: Floats, name: str) -> Floats:
-        y = (self._weights[f"{name}.weight"] @ x.T).T  # a quarter faster this way round, on a short query
-        y += self._weights[f"{name}.bias"]
-        return y
+        kept, room = set(), max_tokens
+        for word in sorted(counts, key=weight, reverse=True):
+            if len(word) <= room:
+                kept.add(word)
+                room -= len(word)
+        return "".join(_spaced("".join(word)) for word in counts if word in kept).strip()
 
-    def _norm(self, x: Floats, name: str) -> Floats:
-        x -= x.mean(axis=1, keepdims=True)
-        x /= np.sqrt((x * x).mean(axis=1, keepdims=True) + 1e-12)
-        x *= self._weights[f"{name}.LayerNorm.weight"]
-        x += self._weights[f"{name}.LayerNorm.bias"]
-        return x
+    def _graph(self, path: Path) -> bytes:
+        if path.exists():
+            return path.read_bytes()
+        from turnkeep.models.bert_graph import quantised_graph
+
+        graph = quantised_graph(self._weights.get_tensor)
+        with suppress(OSError):  # with a read-only cache, each process makes its own
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_suffix(f".{uuid.uuid4().hex}")
+            draft.write_bytes(graph)
+            draft.replace(path)
+        return graph
 
 
-def _gelu(x: Floats) -> Floats:
-    squared = x * x
-    y = squared * _ERF[0]
-    for coefficient in _ERF[1:-1]:
-        y += coefficient
-        y *= squared
-    y += _ERF[-1]
-    y *= x
-    np.tanh(y, out=y)
-    y += 1
-    y *= x
-    y *= 0.5
-    return y
+def _words(pieces: list[str]) -> list[tuple[str, ...]]:
+    """Group a text's tokens into words, leaving out punctuation."""
+    words: list[list[str]] = [[]]
+    for piece in pieces:
+        is_word = any(character.isalnum() for character in piece)
+        if not is_word or piece[0] == _SPACE or _is_wide(piece[0]) or len(words[-1]) == _LONGEST_WORD:
+            words.append([])
+        if is_word:
+            words[-1].append(piece)
+    return [tuple(word) for word in words if word]
 
 
-def _groups(texts: list[list[int]]) -> Iterator[list[list[int]]]:
-    group: list[list[int]] = []
-    for ids in texts:
-        if sum(map(len, group)) >= _TOKENS_AT_ONCE:
-            yield group
-            group = []
-        group.append(ids)
-    yield group
+def _spaced(word: str) -> str:
+    return word if _is_wide(word[0]) else " " + word.removeprefix(_SPACE)
+
+
+def _is_wide(character: str) -> bool:
+    return unicodedata.east_asian_width(character) == "W"

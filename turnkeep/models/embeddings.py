@@ -25,8 +25,6 @@ BATCH = 10
 
 QUERY_SECONDS = 3.0
 REQUEST_SECONDS = 60.0
-REST_SECONDS = 30.0
-"""How long queries go without vectors after the model has failed one."""
 
 
 class Embedder(ABC):
@@ -43,6 +41,10 @@ class Embedder(ABC):
     @abstractmethod
     def documents(self, texts: Sequence[str]) -> Floats:
         """A unit vector for each of at most `BATCH` passages."""
+
+    def shortened(self, text: str) -> str:
+        """What to embed in place of a passage of little weight. Only a model on this machine's CPU shortens it."""
+        return text
 
     @abstractmethod
     def query(self, text: str) -> Floats | None:
@@ -76,7 +78,9 @@ def default_embedder(settings: Settings) -> Embedder:
     return _LangChainEmbedder(f"OpenAIEmbeddings {model}", connect)
 
 
-def embedder_for(embeddings: Embeddings) -> Embedder:
+def embedder_for(embeddings: Embeddings | Embedder) -> Embedder:
+    if isinstance(embeddings, Embedder):
+        return embeddings
     if not all(callable(getattr(embeddings, method, None)) for method in ("embed_documents", "embed_query")):
         raise UsageError(f"embeddings must be a LangChain Embeddings or None, not {type(embeddings).__name__}")
     return _LangChainEmbedder(_space(embeddings), lambda: _portable(embeddings))

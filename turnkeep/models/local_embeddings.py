@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turnkeep.arrays import Floats
@@ -19,6 +20,8 @@ MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"  # pinned, so that stored vectors stay comparable
 
 _FILES = ("model.safetensors", "sentencepiece.bpe.model")
+_GRAPH = f"{REVISION}-int8-v1.onnx"  # a change to `quantised_graph` needs a new name
+_KEYWORD_TOKENS = 12
 _loading = threading.Lock()
 _loaded: dict[tuple[str, ...], "Bert"] = {}  # one copy serves every Memory in the process
 
@@ -34,13 +37,21 @@ class LocalEmbedder(Embedder):
             return self._load(download=True) is not None
 
     def documents(self, texts: Sequence[str]) -> Floats:
-        if not (self.prepare() and self._bert):
-            raise ModelError(f"{MODEL} could not be loaded: check the connection to the Hugging Face Hub")
-        return _vectors(self._bert, texts)
+        return _vectors(self._prepared(), texts)
+
+    def shortened(self, text: str) -> str:
+        bert = self._prepared()
+        with native_code():
+            return bert.keywords(text, _KEYWORD_TOKENS) or text
 
     def query(self, text: str) -> Floats | None:
         bert = self._load(download=False)
         return _vectors(bert, [text]).ravel() if bert else None
+
+    def _prepared(self) -> "Bert":
+        if not (self.prepare() and self._bert):
+            raise ModelError(f"{MODEL} could not be loaded: check the connection to the Hugging Face Hub")
+        return self._bert
 
     def _load(self, *, download: bool) -> "Bert | None":
         if self._bert is None and self.usable:
@@ -65,7 +76,7 @@ class LocalEmbedder(Embedder):
 
 def _vectors(bert: "Bert", texts: Sequence[str]) -> Floats:
     with native_code():
-        return unit_vectors(bert.encode(texts), len(texts))
+        return unit_vectors([bert.encode(text) for text in texts], len(texts))
 
 
 def _on_disk() -> tuple[str, ...]:
@@ -84,8 +95,11 @@ def _downloaded() -> tuple[str, ...]:
 
 def _shared(paths: tuple[str, ...]) -> "Bert":
     with _loading, native_code():
+        from huggingface_hub.constants import HF_ASSETS_CACHE
+
         from turnkeep.models.bert import Bert
 
         if paths not in _loaded:
-            _loaded[paths] = Bert(*paths, layers=12, heads=12, max_tokens=128)
+            weights, tokenizer = paths
+            _loaded[paths] = Bert(weights, tokenizer, Path(HF_ASSETS_CACHE, "turnkeep", _GRAPH), max_tokens=128)
         return _loaded[paths]

@@ -2,47 +2,81 @@
 
 import logging
 
+import numpy as np
+
+from turnkeep.arrays import Floats
 from turnkeep.errors import StorageError
 from turnkeep.models.embeddings import BATCH, Embedder
 from turnkeep.stores.database import Database
+from turnkeep.stores.embedding_queue import EmbeddingQueue
 from turnkeep.stores.milvus.vectors import MilvusVectors
-from turnkeep.stores.passages import Passages
+from turnkeep.stores.passages import Excerpt, Passages
 from turnkeep.stores.threads import Threads
 from turnkeep.stores.vectors import VectorIndex
 
 log = logging.getLogger("turnkeep")
 
 _EVERYONE = 0  # no user has this key
+_OPENING_CHARACTERS = 400
+_LEADING_SPACE = 20  # a passage that starts within it is its message's first
 
 
 class EmbeddingJob:
-    """Embeds the passages that have no vector yet."""
+    """Embeds the passages that have no vector yet, newest first. A text that the user already has is not sent again."""
 
     name = "embedding"
 
     def __init__(self, db: Database, embedder: Embedder, vectors: VectorIndex) -> None:
         self._db, self._embedder, self._vectors = db, embedder, vectors
         self._passages, self._threads = Passages(db), Threads(db)
-        self._target = f"{vectors.name} {embedder.space}"
+        self._queue = EmbeddingQueue(db, vectors.name, embedder.space)
 
     def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        return self._passages.owners_owed(self._target, owner) if self._embedder.usable else []
+        return self._queue.owners(owner) if self._embedder.usable else []
+
+    def owed(self, owner: int | None = None) -> int:
+        """How many passages have no vector yet: all users', or one's."""
+        return self._queue.count(owner)
 
     def step(self, owner: int) -> None:
-        if not self._embedder.prepare() or not (owed := self._passages.owed(self._target, owner, BATCH)):
+        if not self._embedder.prepare():
             return
-        excerpts = self._passages.excerpts(owed)
-        keys = sorted(excerpts)
-        vectors = self._embedder.documents([excerpts[key].text for key in keys]) if keys else None
+        with self._db.transaction():
+            if self._threads.lock_owner(owner) is None or not self._queue.admit(owner):
+                return
+            batch = self._queue.newest(owner, BATCH)
+        vectors = self._vectors_of(owner, batch)
         with self._db.transaction():
             if self._threads.lock_owner(owner) is None:
                 return
-            remaining = self._passages.existing(keys)  # some may have been erased while the model worked
-            if vectors is not None and remaining:
-                self._vectors.add(
-                    owner, self._embedder.space, sorted(remaining), vectors[[k in remaining for k in keys]]
-                )
-            self._passages.mark_embedded(self._target, owner, owed[-1])
+            if keys := sorted(self._passages.existing(list(vectors))):  # some may have been erased meanwhile
+                self._vectors.add(owner, self._embedder.space, keys, np.stack([vectors[key] for key in keys]))
+            self._queue.remove(batch)
+
+    def _vectors_of(self, owner: int, batch: list[int]) -> dict[int, Floats]:
+        twins = self._queue.embedded_twins(batch)
+        texts = self._texts([*batch, *twins])
+        stored = self._vectors.get(owner, self._embedder.space, twins) if twins else {}
+        by_text = {texts[key]: vector for key, vector in stored.items() if key in texts}
+        wanted = {key: texts[key] for key in batch if key in texts}
+        if new := [text for text in dict.fromkeys(wanted.values()) if text not in by_text]:
+            by_text.update(zip(new, self._embedder.documents(new), strict=True))
+        return {key: by_text[text] for key, text in wanted.items()}
+
+    def _texts(self, passages: list[int]) -> dict[int, str]:
+        """What the model is given for each passage that still exists."""
+        roles = self._queue.roles(passages)
+        return {
+            key: excerpt.text if _is_embedded_whole(excerpt, roles.get(key)) else self._embedder.shortened(excerpt.text)
+            for key, excerpt in self._passages.excerpts(passages).items()
+        }
+
+
+def _is_embedded_whole(excerpt: Excerpt, role: str | None) -> bool:
+    """Long replies, pasted text and tool output are most of what is stored, and little of what is asked for."""
+    if role == "user":
+        return excerpt.start < _OPENING_CHARACTERS
+    return role == "assistant" and excerpt.is_last and excerpt.start < _LEADING_SPACE
 
 
 class VectorUpkeep:

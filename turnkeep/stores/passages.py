@@ -1,4 +1,4 @@
-"""The passages that recall ranks, and how far their embedding has got."""
+"""The passages that recall ranks."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -48,9 +48,6 @@ class Excerpt(NamedTuple):
     is_last: bool
 
 
-_EMBEDDED = "coalesce((SELECT passage FROM embedded e WHERE e.owner = {} AND target = ?), 0)"
-
-
 class Passages:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -97,22 +94,6 @@ class Passages:
     def delete_all(self, owner: int) -> None:
         self._db.query("DELETE FROM passages WHERE owner = ?", owner)
         self._db.query("DELETE FROM embedded WHERE owner = ?", owner)
-
-    def owners_owed(self, target: str, owner: int | None) -> list[int]:
-        """The users, or the one user, with passages that `target` has yet to embed."""
-        sql = f"SELECT key FROM users u WHERE (SELECT max(p.key) FROM passages p WHERE p.owner = u.key) > {_EMBEDDED}"
-        one = "" if owner is None else f" AND u.key = {int(owner)}"
-        return [key for (key,) in self._db.query(sql.format("u.key") + one, target)]
-
-    def owed(self, target: str, owner: int, limit: int) -> list[int]:
-        sql = f"SELECT key FROM passages WHERE owner = ? AND key > {_EMBEDDED.format('?')} ORDER BY key LIMIT ?"
-        return [key for (key,) in self._db.query(sql, owner, owner, target, limit)]
-
-    def mark_embedded(self, target: str, owner: int, through: int) -> None:
-        sql = (
-            "INSERT INTO embedded VALUES (?, ?, ?) ON CONFLICT (owner, target) DO UPDATE SET passage = excluded.passage"
-        )
-        self._db.query(sql, owner, target, through)
 
     def _delete(self, condition: str, *values: object) -> list[int]:
         return [key for (key,) in self._db.query(f"DELETE FROM passages WHERE {condition} RETURNING key", *values)]

@@ -44,6 +44,9 @@ class VectorIndex(Protocol):
     def add(self, owner: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
         """Store unit vectors. Raise to have them offered again; the same passage may come twice."""
 
+    def get(self, owner: int, space: str, passages: Sequence[int]) -> dict[int, Floats]:
+        """The stored vectors of those passages that have one."""
+
     def delete(self, owner: int, passages: Sequence[int] | None) -> None:
         """Delete some of a user's vectors, or all of them, in every space.
 
@@ -79,11 +82,15 @@ class SqlVectors:
         rows = zip(passages, map(self.encode, vectors), strict=True)
         self._db.execute_many(sql, [(owner, key, *row) for row in rows])
 
+    def get(self, owner: int, space: str, passages: Sequence[int]) -> dict[int, Floats]:
+        sql = f"""SELECT passage, embedding FROM vectors
+            WHERE passage IN {among(passages)} AND space = (SELECT key FROM spaces WHERE name = ?)"""
+        return {key: self.decode([value])[0] for key, value in self._db.query(sql, space)}
+
     def delete(self, owner: int, passages: Sequence[int] | None) -> None:
-        if passages is None:
-            self._db.query("DELETE FROM vectors WHERE owner = ?", owner)
-        else:
-            self._db.query(f"DELETE FROM vectors WHERE passage IN {among(passages)}")
+        condition = f"owner = {int(owner)}" if passages is None else f"passage IN {among(passages)}"
+        for table in ("vectors", "embedding_queue"):
+            self._db.query(f"DELETE FROM {table} WHERE {condition}")
         Collections(self._db).owe_deletion(owner, passages)  # this process or another may keep vectors in Milvus
 
     def searcher(self, owner: int, space: str) -> Searcher:

@@ -2,3 +2,14 @@ ALTER TABLE threads ADD COLUMN title TEXT NOT NULL DEFAULT '';  -- empty until i
 ALTER TABLE threads ADD COLUMN metadata TEXT NOT NULL DEFAULT '';  -- the application's JSON object, or empty
 ALTER TABLE threads ADD COLUMN space TEXT NOT NULL DEFAULT '';  -- empty for the default space
 ALTER TABLE threads ADD COLUMN private INTEGER NOT NULL DEFAULT 0;
+
+-- Passages that wait for a vector. The mark in `embedded` now tells how far passages have been queued.
+CREATE TABLE embedding_queue (
+    owner BIGINT NOT NULL,
+    target TEXT NOT NULL,  -- the vector index and the embedding model
+    passage BIGINT NOT NULL,
+    said_at DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (passage, target)
+);
+CREATE INDEX embedding_queue_by_time ON embedding_queue (owner, target, said_at, passage);
+CREATE INDEX passages_by_digest ON passages (owner, digest, key);

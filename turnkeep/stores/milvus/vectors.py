@@ -13,8 +13,8 @@ import numpy as np
 from turnkeep.arrays import Floats, Ints
 from turnkeep.errors import StorageError
 from turnkeep.stores.database import Database
+from turnkeep.stores.embedding_queue import EmbeddingQueue
 from turnkeep.stores.milvus.client import Milvus, pymilvus
-from turnkeep.stores.passages import Passages
 from turnkeep.stores.threads import Threads
 from turnkeep.stores.vectors import Collections, Deletion, Searcher
 
@@ -32,15 +32,12 @@ class MilvusVectors:
         """With no `space`, it only delivers deletions."""
         self._db, self._milvus, self._collections = db, milvus, Collections(db)
         self._collection = self._collections.name_for(space) if space else None
-        self._target = f"{self.name} {space}"
+        self._queue = EmbeddingQueue(db, self.name, space)
         self._checked = self._exists = False
 
     def add(self, owner: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
         if not self._checked:  # a transaction is open, so this is no time to wait for a server that may be down
             raise StorageError(f"Milvus at {self._milvus.label} has not answered since its last failure")
-        stored = Passages(self._db)
-        if stored.excerpts(key for key in stored.owed(self._target, owner, 2) if key < passages[0]):
-            raise StorageError(f"Milvus at {self._milvus.label} is being filled again from the start")
         rows = [
             {"passage": int(key), "owner": owner, "vector": vector.tolist()}
             for key, vector in zip(passages, vectors, strict=True)
@@ -50,11 +47,18 @@ class MilvusVectors:
                 self._create(client, vectors.shape[1])
             client.upsert(self._collection, rows, timeout=WRITE_SECONDS)
 
+    def get(self, owner: int, space: str, passages: Sequence[int]) -> dict[int, Floats]:
+        with self._client() as client:
+            if not (self._exists or self._find(client)):
+                return {}
+            rows = client.query(self._collection, _filter(owner, passages), ["vector"], timeout=SEARCH_SECONDS)
+        return {row["passage"]: np.array(row["vector"], np.float32) for row in rows}
+
     def delete(self, owner: int, passages: Sequence[int] | None) -> None:
         """Does nothing: recall also deletes from `SqlVectors`, which records the deletion for `keep_up`."""
 
     def searcher(self, owner: int, space: str) -> Searcher:
-        return _Search(self, owner)
+        return _Search(self, owner, space)
 
     def nearest(self, owner: int, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
         hits: Any = []
@@ -64,14 +68,6 @@ class MilvusVectors:
                 hits = client.search(self._collection, [query.tolist()], condition, limit, timeout=SEARCH_SECONDS)[0]
         keys, cosines = [hit["passage"] for hit in hits], [hit["distance"] for hit in hits]
         return np.array(keys, np.int64), np.array(cosines, np.float32)
-
-    def mean(self, owner: int, passages: Ints) -> Floats | None:
-        with self._client() as client:
-            if not (self._exists or self._find(client)):
-                return None
-            rows = client.query(self._collection, _filter(owner, passages), ["vector"], timeout=SEARCH_SECONDS)
-        vectors = np.array([row["vector"] for row in rows], np.float32)
-        return vectors.mean(axis=0) if len(rows) == len(passages) else None
 
     def needs_upkeep(self) -> bool:
         return bool((self._collection and not self._checked) or self._collections.deletions(1))
@@ -87,7 +83,7 @@ class MilvusVectors:
         if self._collection and not self._checked:
             with self._client() as client:
                 if not self._find(client):
-                    self._db.query("DELETE FROM embedded WHERE target = ?", self._target)
+                    self._queue.restart()
             self._checked = True
 
     def close(self) -> None:
@@ -136,8 +132,8 @@ class MilvusVectors:
 
 
 class _Search:
-    def __init__(self, index: MilvusVectors, owner: int) -> None:
-        self._index, self._owner = index, owner
+    def __init__(self, index: MilvusVectors, owner: int, space: str) -> None:
+        self._index, self._owner, self._space = index, owner, space
         self._means: dict[bytes, Floats] = {}
 
     @property
@@ -146,8 +142,8 @@ class _Search:
 
     def mean(self, passages: Ints, size: int) -> Floats | None:
         if (asked := passages.tobytes()) not in self._means:
-            mean = self._index.mean(self._owner, passages)
-            self._means = {} if mean is None else {asked: mean}
+            found = self._index.get(self._owner, self._space, passages.tolist())
+            self._means = {asked: np.mean([*found.values()], axis=0)} if len(found) == len(passages) else {}
         return self._means.get(asked)
 
     def nearest(self, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
@@ -158,6 +154,6 @@ def _collection(deletion: Deletion) -> str:
     return deletion.collection
 
 
-def _filter(owner: int, within: Ints | None = None) -> str:
+def _filter(owner: int, within: Ints | Sequence[int] | None = None) -> str:
     """Milvus Lite takes no parameters in a filter, so nothing but the database's integer keys ever enters one."""
     return f"owner == {int(owner)}" + ("" if within is None else f" and passage in {[int(key) for key in within]}")

@@ -1,0 +1,73 @@
+"""The passages that have yet to be embedded."""
+
+from collections.abc import Iterable
+
+from turnkeep.stores.database import Database, among
+
+_ADMITTED_AT_ONCE = 5000  # so that a large import does not hold the write lock for long
+
+# A passage is owed if it is in `embedding_queue`, or is past the user's mark in `embedded` and so not yet admitted.
+_MARK = "coalesce((SELECT passage FROM embedded e WHERE e.owner = u.key AND e.target = ?), 0)"
+_NEW = f"FROM passages p WHERE p.owner = u.key AND p.key > {_MARK}"
+_QUEUED = "FROM embedding_queue q WHERE q.owner = u.key AND q.target = ?"
+
+
+class EmbeddingQueue:
+    """One queue for each vector index and model. Indexing does not write to it, so it costs a turn nothing."""
+
+    def __init__(self, db: Database, index: str, space: str | None) -> None:
+        self._db, self._target = db, f"{index} {space}"
+
+    def owners(self, owner: int | None) -> list[int]:
+        """The users who are owed vectors: among all, or just `owner`."""
+        sql = f"SELECT key FROM users u WHERE (EXISTS (SELECT 1 {_NEW}) OR EXISTS (SELECT 1 {_QUEUED})) {_only(owner)}"
+        return [key for (key,) in self._db.query(sql, self._target, self._target)]
+
+    def count(self, owner: int | None) -> int:
+        sql = f"SELECT sum((SELECT count(*) {_NEW}) + (SELECT count(*) {_QUEUED})) FROM users u WHERE true"
+        return int(self._db.value(f"{sql} {_only(owner)}", self._target, self._target) or 0)
+
+    def admit(self, owner: int) -> bool:
+        """Queue a user's new passages, in a transaction with the user locked. False if there are more to admit."""
+        sql = f"""SELECT p.key, coalesce(m.created_at, p.summarised_at, 0)
+            FROM passages p LEFT JOIN messages m ON m.key = p.message
+            WHERE p.owner = ? AND p.key > (SELECT {_MARK} FROM users u WHERE u.key = ?) ORDER BY p.key LIMIT ?"""
+        if rows := self._db.query(sql, owner, self._target, owner, _ADMITTED_AT_ONCE):
+            sql = "INSERT INTO embedding_queue VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+            self._db.execute_many(sql, [(owner, self._target, *row) for row in rows])
+            sql = """INSERT INTO embedded VALUES (?, ?, ?)
+                ON CONFLICT (owner, target) DO UPDATE SET passage = excluded.passage"""
+            self._db.query(sql, owner, self._target, rows[-1][0])
+        return len(rows) < _ADMITTED_AT_ONCE
+
+    def newest(self, owner: int, limit: int) -> list[int]:
+        """The queued passages that were said last."""
+        sql = """SELECT passage FROM embedding_queue WHERE owner = ? AND target = ?
+            ORDER BY said_at DESC, passage DESC LIMIT ?"""
+        return [key for (key,) in self._db.query(sql, owner, self._target, limit)]
+
+    def embedded_twins(self, passages: Iterable[int]) -> list[int]:
+        """For each passage, an embedded one of the same user with the same digest, if there is one."""
+        sql = f"""SELECT (
+                SELECT twin.key FROM passages twin WHERE twin.owner = p.owner AND twin.digest = p.digest
+                AND twin.key <= (SELECT passage FROM embedded WHERE owner = p.owner AND target = ?)
+                AND NOT EXISTS (SELECT 1 FROM embedding_queue WHERE passage = twin.key AND target = ?)
+                ORDER BY twin.key DESC LIMIT 1
+            ) FROM passages p WHERE p.key IN {among(passages)}"""
+        return [key for (key,) in self._db.query(sql, self._target, self._target) if key]
+
+    def roles(self, passages: Iterable[int]) -> dict[int, str]:
+        """Who said each passage. Those of summaries are left out."""
+        sql = f"SELECT p.key, role FROM passages p JOIN messages m ON m.key = message WHERE p.key IN {among(passages)}"
+        return dict(self._db.query(sql))
+
+    def remove(self, passages: Iterable[int]) -> None:
+        self._db.query(f"DELETE FROM embedding_queue WHERE passage IN {among(passages)} AND target = ?", self._target)
+
+    def restart(self) -> None:
+        """Owe every passage again."""
+        self._db.query("DELETE FROM embedded WHERE target = ?", self._target)
+
+
+def _only(owner: int | None) -> str:
+    return "" if owner is None else f"AND u.key = {int(owner)}"
