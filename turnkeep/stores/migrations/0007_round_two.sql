@@ -13,3 +13,6 @@ CREATE TABLE embedding_queue (
 );
 CREATE INDEX embedding_queue_by_time ON embedding_queue (owner, target, said_at, passage);
 CREATE INDEX passages_by_digest ON passages (owner, digest, key);
+
+-- Which version of the code worked out a passage's terms and traits. Older ones are redone when they are next loaded.
+ALTER TABLE passages ADD COLUMN version INTEGER NOT NULL DEFAULT 0;
