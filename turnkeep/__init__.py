@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from turnkeep.errors import ModelError, OwnershipError, StorageError, TurnkeepError, UsageError
     from turnkeep.graph.build import build_graph
-    from turnkeep.graph.environment import model_from_env
     from turnkeep.memory import Memory
+    from turnkeep.models.chat import model_from_env
     from turnkeep.nodes.state import MemoryState
     from turnkeep.nodes.steps import MemoryNodes
     from turnkeep.policy import Policy
@@ -43,7 +43,7 @@ _HOMES = {
     "MemoryState": "nodes.state",
     "Policy": "policy",
     "build_graph": "graph.build",
-    "model_from_env": "graph.environment",
+    "model_from_env": "models.chat",
     "search_memory": "tools",
 }
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, Self
@@ -12,26 +13,42 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
+from turnkeep.archive.backlog import Backlog
 from turnkeep.archive.health import Health
 from turnkeep.archive.late_indexing import LateIndexing
 from turnkeep.archive.reader import ArchiveReader
+from turnkeep.archive.reconcile import Reconciler
+from turnkeep.archive.summarizer import Summarizer
+from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import UsageError
+from turnkeep.forgetting.eraser import Eraser
+from turnkeep.forgetting.expiry import Expiry
+from turnkeep.forgetting.redaction import PendingRedactions
 from turnkeep.forgetting.targets import target_of
-from turnkeep.learning.preferences import zone_of
+from turnkeep.learning.learner import Learner
+from turnkeep.learning.preferences import local_time, zone_of
 from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, checked_id
 from turnkeep.messages import checked_messages
-from turnkeep.models.embeddings import open_embedder
-from turnkeep.parts import Parts, local_time
+from turnkeep.models.embeddings import Embedder, open_embedder
+from turnkeep.recall.embedding import VectorUpkeep
+from turnkeep.recall.recaller import Recaller
 from turnkeep.results import Erasure, Fact, ImportReport, Recall, Thread, TurnContext
 from turnkeep.settings import Settings
-from turnkeep.stores.archive import StoredMessage
-from turnkeep.stores.keyvalue import Namespace, checked_value, preferences_in, user_namespace
+from turnkeep.stores.archive import Archive
+from turnkeep.stores.checkpoints import Checkpoints
+from turnkeep.stores.keyvalue import KeyValueStore, Namespace, checked_value, preferences_in, user_namespace
+from turnkeep.stores.leases import Leases
+from turnkeep.stores.milvus.vectors import MilvusVectors
 from turnkeep.stores.opening import open_database, open_vectors
-from turnkeep.stores.threads import StoredThread
+from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.stores.vectors import VectorIndex
 from turnkeep.text import storable
 from turnkeep.transfer.export import Exporter
 from turnkeep.transfer.importer import Importer
 from turnkeep.transfer.restore import Restorer
+from turnkeep.turn.checkpointer import Checkpointer, owner_in_checkpoints
+from turnkeep.turn.context import ContextFinder
+from turnkeep.turn.turn import Turn
 
 
 class Memory:
@@ -65,35 +82,91 @@ class Memory:
             if ttl is not None and not (isinstance(ttl, timedelta) and ttl > timedelta(0)):
                 raise UsageError(f"{name} must be a positive timedelta, such as timedelta(days=90)")
         settings = Settings.load()
-        db = open_database(settings.database if url is None else url)
+        self._db = db = open_database(settings.database if url is None else url)
         try:
             embedder = open_embedder(embeddings, settings)
-            self.parts = Parts(
-                db,
-                embedder,
-                open_vectors(db, vector_index or settings.vector_index, embedder.space if embedder else None),
-                keep_checkpoints=keep_checkpoints,
-                thread_ttl=thread_ttl,
-                fact_ttl=fact_ttl,
-                checkpointer=checkpointer,
-                store=store,
-            )
+            vectors = open_vectors(db, vector_index or settings.vector_index, embedder.space if embedder else None)
+            self._build_archive(embedder, vectors, store, Checkpoints(db, keep_checkpoints, checkpointer))
+            self._build_upkeep(thread_ttl, fact_ttl)
+            self._build_turns(keep_checkpoints, checkpointer)
+            self._build_transfer()
         except BaseException:
             db.close()
             raise
-        parts = self.parts
-        self._db, self._threads, self._archive, self._leases = db, parts.threads, parts.archive, parts.leases
-        self._recaller, self._learner, self._writer = parts.recaller, parts.learner, parts.writer
-        self._eraser, self._expiry, self._vector_upkeep = parts.eraser, parts.expiry, parts.vector_upkeep
-        self._reader = ArchiveReader(
-            threads=self._threads, archive=self._archive, writer=self._writer, learner=self._learner
+
+    def _build_archive(
+        self, embedder: Embedder | None, vectors: VectorIndex, store: BaseStore | None, checkpoints: Checkpoints
+    ) -> None:
+        db, self._checkpoints = self._db, checkpoints
+        self._threads = threads = Threads(db, partial(owner_in_checkpoints, checkpoints))
+        self._archive = archive = Archive(db)
+        self._leases = Leases(db)
+        self._store = store or KeyValueStore(db)
+        self._recaller = recaller = Recaller(db, embedder, vectors)
+        self._vector_upkeep = VectorUpkeep(vectors) if isinstance(vectors, MilvusVectors) else None
+        if self._vector_upkeep and embedder:
+            self._vector_upkeep.try_now()
+        self._learner = learner = Learner(db, self._store)
+        self._writer = writer = TranscriptWriter(threads=threads, archive=archive, recaller=recaller, learner=learner)
+        self._reader = ArchiveReader(threads=threads, archive=archive, writer=writer, learner=learner)
+        self._health = Health(db=db, threads=threads, archive=archive, recaller=recaller, writer=writer)
+        self._late_indexing = LateIndexing(
+            db=db, threads=threads, archive=archive, writer=writer, recaller=recaller, learner=learner
         )
-        self._late_indexing, self._wake = LateIndexing(parts), parts.wake
-        threads, archive, store, learner = self._threads, self._archive, self.store, self._learner
-        self._health = Health(db=db, threads=threads, archive=archive, recaller=self._recaller, writer=self._writer)
-        self._exporter = Exporter(
-            db=db, threads=threads, archive=archive, store=store, learner=learner, expire=parts.expire
+
+    def _build_upkeep(self, thread_ttl: timedelta | None, fact_ttl: timedelta | None) -> None:
+        self._pending = PendingRedactions(self._leases)
+        self._eraser = Eraser(
+            db=self._db,
+            threads=self._threads,
+            archive=self._archive,
+            writer=self._writer,
+            recaller=self._recaller,
+            learner=self._learner,
+            store=self._store,
+            checkpoints=self._checkpoints,
+            pending=self._pending,
+            vector_upkeep=self._vector_upkeep,
         )
+        self._expiry = Expiry(
+            threads=self._threads, learner=self._learner, eraser=self._eraser, thread_ttl=thread_ttl, fact_ttl=fact_ttl
+        )
+        expiry = self._expiry if self._expiry.is_on else None
+        jobs = (expiry, self._late_indexing, self._learner.job, self._vector_upkeep, self._recaller.job)
+        self._backlog = Backlog((job for job in jobs if job), self._leases)
+
+    def _build_turns(self, keep_checkpoints: int, foreign: BaseCheckpointSaver[Any] | None) -> None:
+        db, threads, archive, writer = self._db, self._threads, self._archive, self._writer
+        reconciler = Reconciler(threads=threads, archive=archive, writer=writer)
+        self._checkpointer = Checkpointer(
+            db,
+            keep_checkpoints,
+            foreign,
+            threads=threads,
+            leases=self._leases,
+            writer=writer,
+            reconciler=reconciler,
+            eraser=self._eraser,
+            pending=self._pending,
+            expiry=self._expiry,
+        )
+        self._new_turn = partial(
+            Turn,
+            db=db,
+            threads=threads,
+            leases=self._leases,
+            reconciler=reconciler,
+            summarizer=Summarizer(db=db, threads=threads, archive=archive, writer=writer),
+            finder=ContextFinder(store=self._store, learner=self._learner, recaller=self._recaller),
+            pending=self._pending,
+            expiry=self._expiry,
+            backlog=self._backlog,
+        )
+
+    def _build_transfer(self) -> None:
+        db, threads, archive, store, learner = self._db, self._threads, self._archive, self._store, self._learner
+        expire = self._expiry.expire_user
+        self._exporter = Exporter(db=db, threads=threads, archive=archive, store=store, learner=learner, expire=expire)
         self._importer = Importer(
             db=db,
             threads=threads,
@@ -104,36 +177,46 @@ class Memory:
             restorer=Restorer(
                 db=db, threads=threads, archive=archive, store=store, learner=learner, recaller=self._recaller
             ),
-            expire=parts.expire,
-            wake=parts.wake,
+            expire=expire,
+            wake=self._backlog.wake,
         )
 
     @property
     def checkpointer(self) -> BaseCheckpointSaver[Any]:
-        return self.parts.checkpointer
+        return self._checkpointer
 
     @property
     def store(self) -> BaseStore:
-        return self.parts.store
+        return self._store
 
     @staticmethod
     def namespace(user_id: str, kind: str) -> Namespace:
         """The store namespace of a user's items of one kind, such as "prefs". Any user id is safe here."""
         return user_namespace(checked_id(user_id, "user_id"), checked_id(kind, "kind"))
 
-    def add(self, user_id: str, thread_id: str, messages: Iterable[BaseMessage | Mapping[str, Any] | Any]) -> int:
-        """Append messages to a thread, all or none, and return how many had an id that was new to it."""
-        parts, user_id, thread_id = self.parts, checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id")
-        rows = [StoredMessage.of(message, 0) for message in checked_messages(messages)]
-        parts.expire(user_id)
-        if not rows:
+    def add(
+        self,
+        user_id: str,
+        thread_id: str,
+        messages: Iterable[BaseMessage | Mapping[str, Any] | Any],
+        *,
+        extract: bool = True,
+    ) -> int:
+        """Append messages to a thread, all or none, and return how many had an id that was new to it.
+
+        If a graph with a memory model was built on this `Memory`, that model reads the user's messages for facts.
+        With `extract=False` they are not sent to it for that.
+        """
+        user_id, thread_id = checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id")
+        if not (checked := checked_messages(messages)):
             return 0
-        with parts.db.transaction():
-            parts.threads.lock_user(user_id)
-            thread = parts.threads.claim(user_id, thread_id)
-            rows = [row._replace(thread=thread.key) for row in rows]
-            added = parts.writer.append(thread, rows, extract=parts.learner.attached)
-        parts.wake(thread.owner)
+        self._expiry.expire_user(user_id)
+        with self._db.transaction():
+            self._threads.lock_user(user_id)
+            thread = self._threads.claim(user_id, thread_id)
+            rows = self._writer.rows_for(thread, checked, from_turn=False)
+            added = self._writer.append(thread, rows, extract=extract and self._learner.attached)
+        self._backlog.wake(thread.owner)
         return len(added)
 
     def recall(
@@ -151,7 +234,7 @@ class Memory:
         zone = self.store.get(self.namespace(user_id, "prefs"), "timezone")
         now = local_time(now, zone and zone.value.get("data"))
         scope = thread.key if thread else None
-        return self.parts.recaller.recall(owner, storable(query), max_tokens=max_tokens, now=now, thread=scope)
+        return self._recaller.recall(owner, storable(query), max_tokens=max_tokens, now=now, thread=scope)
 
     def history(self, user_id: str, thread_id: str) -> list[BaseMessage]:
         """A thread's whole transcript, oldest first. Each time is in `additional_kwargs["created_at"]`."""
@@ -172,11 +255,11 @@ class Memory:
     def facts(self, user_id: str, *, history: bool = False) -> list[Fact]:
         """The current facts, oldest first; with `history`, the superseded ones too."""
         owner = self._owner(user_id)
-        return self.parts.learner.facts(owner, history=history) if owner else []
+        return self._learner.facts(owner, history=history) if owner else []
 
     def add_fact(self, user_id: str, text: str, *, replaces: str | None = None) -> Fact:
         """State a fact directly. `replaces` is the id of a fact that it corrects, which becomes history."""
-        return self.parts.learner.add(checked_id(user_id, "user_id"), text, replaces=replaces)
+        return self._learner.add(checked_id(user_id, "user_id"), text, replaces=replaces)
 
     def preferences(self, user_id: str) -> dict[str, Any]:
         self._owner(user_id)
@@ -211,7 +294,7 @@ class Memory:
         owner = self._owner(user_id)
         target = target_of(self._threads, self._archive, user_id, text, fact_id, message_id, thread_id, everything)
         erasure = self._eraser.preview(user_id, target) if dry_run else self._eraser.forget(user_id, target)
-        self.parts.wake(owner)
+        self._backlog.wake(owner)
         return erasure
 
     def import_file(
@@ -233,11 +316,15 @@ class Memory:
 
     def flush(self) -> bool:
         """Wait for the backlog. False if a model kept failing; that work stays owed, and is logged."""
-        return all([backlog.flush() for backlog in self.parts.backlogs])  # noqa: C419 - every job gets its turn
+        return self._backlog.flush()
 
     def close(self) -> None:
         """Release everything. What the backlog still owes is done by the next process."""
-        self.parts.close()
+        self._backlog.close()
+        if self._vector_upkeep:
+            self._vector_upkeep.close()
+        self._leases.close()
+        self._db.close()
 
     def __enter__(self) -> Self:
         return self
@@ -246,11 +333,20 @@ class Memory:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Memory({self.parts.db.label!r})"
+        return f"Memory({self._db.label!r})"
 
     def _owner(self, user_id: str) -> int | None:
-        return self.parts.current_owner(checked_id(user_id, "user_id"))
+        """A user's key, once whatever of theirs has expired is erased. Every read starts here."""
+        if (owner := self._threads.owner(checked_id(user_id, "user_id"))) is not None:
+            self._expiry.expire(owner)
+        return owner
 
     def _thread(self, user_id: str, thread_id: str) -> StoredThread | None:
         self._owner(user_id)
-        return self.parts.threads.find(checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id"))
+        return self._threads.find(checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id"))
+
+
+def checked_memory(memory: Memory) -> Memory:
+    if not isinstance(memory, Memory):
+        raise UsageError(f"memory must be a turnkeep.Memory, not {type(memory).__name__}")
+    return memory

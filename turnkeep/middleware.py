@@ -1,34 +1,29 @@
-"""The same memory for `langchain.agents.create_agent`, by calling the graph's own nodes."""
+"""The same memory for `langchain.agents.create_agent`. Each hook is a thin caller of the run's `Turn`."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from types import EllipsisType
-from typing import Annotated, Any, NotRequired, TypeVar, cast
+from typing import Annotated, Any, NotRequired, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
+from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
-from turnkeep.archive.reconcile import ArchiveCursor
+from turnkeep.archive.diff import ArchiveCursor
 from turnkeep.errors import missing_extra
-from turnkeep.memory import Memory
+from turnkeep.memory import Memory, checked_memory
 from turnkeep.models.chat import adapted
-from turnkeep.nodes.remember import remember
-from turnkeep.nodes.respond import respond
-from turnkeep.nodes.state import MemoryState, RecalledContext, Update
-from turnkeep.nodes.summarize import summarize
-from turnkeep.nodes.threads import in_thread
-from turnkeep.nodes.trim import trim
+from turnkeep.nodes.state import SummaryChannel, Update, update_to
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import Prompt
 from turnkeep.tools import read_message
-from turnkeep.turn.identity import thread_of
-from turnkeep.turn.lock import Holds
-from turnkeep.turn.turn import AgentConfig, Namespaces, RequestOverhead, Turn, update_to
+from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead
+from turnkeep.turn.runs import joined_run
+from turnkeep.waiting import Task, Wait, run_async, run_sync
 
 try:
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -38,14 +33,9 @@ except ImportError as error:
 
 __all__ = ["MemoryMiddleware"]
 
-Request = TypeVar("Request")
-Result = TypeVar("Result")
-
-_BEFORE_THE_REQUEST = RequestOverhead(None, "", ())
-
 
 class _State(AgentState[Any]):
-    summary: NotRequired[Annotated[str, OmitFromInput]]
+    summary: NotRequired[Annotated[str, OmitFromInput, SummaryChannel]]
     archive_mark: NotRequired[Annotated[ArchiveCursor, PrivateStateAttr]]
 
 
@@ -65,97 +55,109 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         memory_model: BaseChatModel | EllipsisType | None = ...,
         namespaces: Namespaces = (),
     ) -> None:
-        self._setup = AgentConfig(memory, policy, memory_model, namespaces)
-        self._holds = Holds(memory._leases)
+        self._new_turn = checked_memory(memory)._new_turn
+        self._agent = AgentConfig(memory._learner, policy, memory_model, namespaces)
         self._adapted: tuple[BaseChatModel, BaseChatModel] | None = None
         self.tools = [read_message(memory, policy)]
 
-    def before_agent(self, state: _State, runtime: Runtime[Any]) -> None:
-        turn = self._turn()
-        self._setup.parts.expire(turn.user_id)
-        self._setup.parts.threads.claim(turn.user_id, turn.thread_id)
-        self._holds.begin(turn.thread_id).notes["is_new"] = True
+    def before_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
+        return run_sync(self._archive(None))
+
+    async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
+        return await run_async(self._archive(None))
 
     def before_model(self, state: _State, runtime: Runtime[Any]) -> Update:
-        """Archiving waits until here, after the middleware that redacts or rewrites input."""
-        turn, known = self._turn(), cast(MemoryState, state)
-        hold = self._holds.current(turn.thread_id)
-        with hold.working():
-            window = turn.archive(known, begin=hold.notes.pop("is_new", False))
-        return update_to(window, known) if window else {}
-
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ModelResponse[Any]:
-        request = self._prepared(request)
-        turn = self._turn(_frame_of(request))
-        hold = self._holds.current(turn.thread_id)
-        responses: list[ModelResponse[Any]] = []
-
-        def answer(prompt: Prompt, recalled: RecalledContext) -> BaseMessage:
-            system, *messages = prompt.messages
-            sent = request.override(system_message=cast(SystemMessage, system), messages=cast(Any, messages))
-            responses.append(handler(sent))
-            return responses[-1].result[0]
-
-        try:
-            with hold.working():
-                state = _updated(request.state, hold.notes)
-                state = _updated(state, trim(state, turn, begin=False))
-                state = _updated(state, summarize(state, turn))
-                update = respond(state, turn, answer)
-        except BaseException:
-            self._holds.end(turn.thread_id)
-            raise
-        reply = update.pop("messages")
-        hold.notes |= update
-        return replace(responses[-1], result=[*reply, *responses[-1].result[1:]])
-
-    def wrap_tool_call(self, request: Request, handler: Callable[[Request], Result]) -> Result:
-        with self._holds.current(thread_of(get_config())).working():
-            return handler(request)
-
-    def after_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
-        turn = self._turn()
-        hold = self._holds.current(turn.thread_id)
-        try:
-            with hold.working():
-                return remember(_updated(state, hold.notes), turn)
-        finally:
-            self._holds.end(turn.thread_id)
-
-    async def abefore_agent(self, state: _State, runtime: Runtime[Any]) -> None:
-        await in_thread(partial(self.before_agent, state, runtime))
+        return run_sync(self._archive(state))
 
     async def abefore_model(self, state: _State, runtime: Runtime[Any]) -> Update:
-        return await in_thread(partial(self.before_model, state, runtime))
+        return await run_async(self._archive(state))
 
-    async def awrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
-    ) -> ModelResponse[Any]:
-        return await _around(self.wrap_model_call, request, handler)
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> ModelResponse[Any]:
+        return run_sync(self._respond(request, handler))
 
-    async def awrap_tool_call(self, request: Request, handler: Callable[[Request], Awaitable[Result]]) -> Result:
-        return await _around(self.wrap_tool_call, request, handler)
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> ModelResponse[Any]:
+        return await run_async(self._respond(request, handler))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        return run_sync(self._call_tool(request, handler))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        return await run_async(self._call_tool(request, handler))
+
+    def after_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
+        return run_sync(self._archive(state))
 
     async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
-        return await in_thread(partial(self.after_agent, state, runtime))
+        return await run_async(self._archive(state))
 
-    def _turn(self, frame: RequestOverhead = _BEFORE_THE_REQUEST) -> Turn:
-        return Turn.of(self._setup, frame, get_config())
+    def _archive(self, state: _State | None) -> Task[Update]:
+        """Hold the thread, and archive the state if one is given. Input waits for the middleware that redacts it."""
+        with joined_run(self._new_turn, get_config()) as run:
+            run.turn.configure(self._agent)
+            yield from run.turn.begin()
+            if state is None:
+                return {}
+            run.turn.archive(state["messages"], state.get("archive_mark"))
+            return update_to(run.turn.window, state)
+
+    def _respond(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Task[ModelResponse[Any]]:
+        """Cut, summarise and recall here, where the system prompt and the tools are known."""
+        request = self._prepared(request)
+        responses: list[ModelResponse[Any]] = []
+
+        def ask(prompt: Prompt) -> Task[BaseMessage]:
+            system, *messages = prompt.messages
+            call = partial(
+                handler, request.override(system_message=cast(SystemMessage, system), messages=cast(Any, messages))
+            )
+            responses.append((yield Wait(call, call)))
+            return responses[-1].result[0]
+
+        with joined_run(self._new_turn, get_config()) as run:
+            turn, state = run.turn, cast(_State, request.state)
+            turn.configure(self._agent, _overhead_of(request, can_read_back=self.tools[0] in request.tools))
+            yield from turn.begin()
+            turn.archive(state["messages"], state.get("archive_mark"))
+            turn.cut()
+            yield from turn.summarize()
+            reply = yield from run.answer(ask, _as_requested(turn.window.messages, state["messages"], request.messages))
+        return replace(responses[-1], result=[reply, *responses[-1].result[1:]])
+
+    def _call_tool(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Task[Any]:
+        """Hold the thread during a call, which may be the first step of a resumed run."""
+        with joined_run(self._new_turn, request.runtime.config) as run:
+            yield from run.turn.begin()
+            return (yield Wait(partial(handler, request), partial(handler, request)))
 
     def _prepared(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         known = self._adapted
         if not known or known[0] is not request.model:
             known = self._adapted = (request.model, adapted(request.model))
-        if self._setup.wants_a_model and not self._setup.memory_model:
-            self._setup.use_memory_model(request.model)
+        if self._agent.has_memory_model and not self._agent.memory_model:
+            self._agent.use_memory_model(request.model)
         # An agent without tools has no results to read back, and its model may not take tools at all.
         only_ours = all(tool in self.tools for tool in request.tools)
         return request.override(model=known[1], tools=[] if only_ours else request.tools)
 
 
-def _frame_of(request: ModelRequest[Any]) -> RequestOverhead:
+def _as_requested(
+    window: Sequence[BaseMessage], state: Sequence[BaseMessage], requested: Sequence[BaseMessage]
+) -> list[BaseMessage]:
+    """The window, with the changes that earlier middleware made to this request's messages alone."""
+    original = {message.id: message for message in state}
+    leading: list[BaseMessage] = []
+    in_place: dict[str | None, list[BaseMessage]] = {id: [] for id in original}
+    shown, place = {message.id: message for message in window}, leading
+    for message in requested:
+        if message.id in original and message.id in shown:
+            place = in_place[message.id]
+            place.append(shown[message.id] if message == original[message.id] else message)
+        elif message.id not in original:
+            place.append(message)
+    return [*leading, *(each for message in window for each in in_place.get(message.id, [message]))]
+
+
+def _overhead_of(request: ModelRequest[Any], *, can_read_back: bool) -> RequestOverhead:
     schemas = [convert_to_openai_tool(tool) for tool in request.tools]
     strategy = request.response_format
     for spec in getattr(strategy, "schema_specs", None) or filter(None, [getattr(strategy, "schema_spec", None)]):
@@ -166,31 +168,5 @@ def _frame_of(request: ModelRequest[Any]) -> RequestOverhead:
         and len(schemas) == len(request.tools)
     ):
         schemas.append(convert_to_openai_tool(schema))
-    return RequestOverhead(request.model, request.system_message.text if request.system_message else "", schemas)
-
-
-def _updated(state: Any, update: Update) -> MemoryState:
-    messages = update["messages"].value if "messages" in update else state["messages"]
-    return cast(MemoryState, {**state, **update, "messages": messages})
-
-
-async def _around(
-    hook: Callable[[Request, Callable[[Request], Result]], Result],
-    request: Request,
-    handler: Callable[[Request], Awaitable[Result]],
-) -> Result:
-    """Run a sync hook in a thread, and its handler back on this event loop, where it can be cancelled."""
-    loop, calls = asyncio.get_running_loop(), []
-
-    async def handle(request: Request) -> Result:
-        return await handler(request)
-
-    def blocking(request: Request) -> Result:
-        calls.append(call := asyncio.run_coroutine_threadsafe(handle(request), loop))
-        return call.result()
-
-    try:
-        return await in_thread(partial(hook, request, blocking))
-    finally:
-        for call in calls:
-            call.cancel()
+    system_prompt = request.system_message.text if request.system_message else ""
+    return RequestOverhead(request.model, system_prompt, schemas, can_read_back)

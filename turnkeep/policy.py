@@ -23,11 +23,18 @@ _KEPT_WITHIN = {"keep_messages": "max_messages", "keep_turns": "max_turns", "kee
 _WINDOW_ONLY = {"summarize": False, "recall": False, "learn": False}
 
 
+class _Default(int):
+    """A number that can be told from the same number given by the user."""
+
+
+DEFAULT_BUDGET = _Default(8000)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Policy:
     """The default trims, summarizes, recalls and learns. A size left as None follows from `max_prompt_tokens`."""
 
-    max_prompt_tokens: int = 8000
+    max_prompt_tokens: int = DEFAULT_BUDGET
     """Bounds every request, tool schemas included. It leaves no room for the reply."""
 
     # The window is cut when the turns before the live one pass any `max_`, and cut back to within every `keep_`.

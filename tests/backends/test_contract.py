@@ -120,7 +120,7 @@ def test_a_slow_look_through_all_users_is_not_repeated_at_once(memory, monkeypat
         looked.set()
         return []
 
-    with closing(backlog.Backlog(SimpleNamespace(name="slow", waiting=waiting), memory._leases)) as work:
+    with closing(backlog.Backlog([SimpleNamespace(name="slow", waiting=waiting)], memory._leases)) as work:
         work.wake()
         looked.wait()
         time.sleep(0.5)

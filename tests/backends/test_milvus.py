@@ -179,10 +179,9 @@ def test_rebuilding_keeps_the_new_vectors_even_if_they_arrive_before_the_deletio
         tell(memory, "mei", *SAID)
         memory.flush()
     with Memory(url, embeddings=Topics(), vector_index=lite) as memory:
-        parts = memory.parts
-        with parts.db.transaction():
-            parts.writer.rebuild(owner := parts.threads.lock_user("mei"))
-        parts.recaller.job.step(owner)
+        with memory._db.transaction():
+            memory._writer.rebuild(owner := memory._threads.lock_user("mei"))
+        memory._recaller.job.step(owner)
         assert len(held(memory, lite)) == 6
         assert memory.flush() and held(memory, lite) == passages(memory)
 

@@ -201,7 +201,7 @@ def test_vectors_are_pgvectors(url):
 def test_a_forked_worker_has_connections_of_its_own_and_an_unclosed_script_exits_quietly(url):
     script = """if True:
         import os, sys, turnkeep
-        db = turnkeep.Memory(sys.argv[1], embeddings=None).parts.db
+        db = turnkeep.Memory(sys.argv[1], embeddings=None)._db
         mine = db.value("SELECT pg_backend_pid()")
         if not os.fork():
             sys.exit(db.value("SELECT pg_backend_pid()") == mine)

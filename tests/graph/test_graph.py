@@ -194,17 +194,6 @@ def test_bad_ids_are_refused(memory, user):
         say(build_graph(StrictModel(), memory), "hi", user=user)
 
 
-def test_a_turn_cannot_wait_for_itself(memory):
-    @tool
-    def again() -> str:
-        """Start another turn."""
-        return graph.invoke({"messages": "inner"})
-
-    graph = build_graph(StrictModel(reply=script(calling("again", {}))), memory, tools=[again])
-    with pytest.raises(UsageError, match="its own thread"):
-        say(graph, "outer")
-
-
 def test_extra_model_calls_average_under_one_in_four_turns(memory):
     helper = StrictModel(reply=lambda messages: json.dumps({"facts": []}))
     graph = build_graph(

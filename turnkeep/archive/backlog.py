@@ -1,12 +1,13 @@
 """Slow derived work, run after the reply. What is owed is in the database, so a crash only delays it."""
 
 import logging
+import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Protocol
 
-from turnkeep.errors import TurnkeepError
+from turnkeep.backoff import Backoff
 from turnkeep.models.failures import explain
 from turnkeep.stores.leases import Leases
 
@@ -15,7 +16,6 @@ log = logging.getLogger("turnkeep")
 SWEEP_SECONDS = 60.0
 SWEEP_SHARE = 0.01
 """Looking through a million users takes seconds, so a worker spends at most this share of its time on it."""
-LONGEST_PAUSE_SECONDS = 900.0
 FLUSH_ATTEMPTS = 3
 
 
@@ -33,6 +33,26 @@ class Job(Protocol):
 
 
 class Backlog:
+    """All the jobs of one `Memory`."""
+
+    def __init__(self, jobs: Iterable[Job], leases: Leases) -> None:
+        self._workers = [_Worker(job, leases) for job in jobs]
+
+    def wake(self, owner: int | None = None) -> None:
+        """Have the jobs look for one user's work, or anyone's. Call it after the transaction that made the work."""
+        for worker in self._workers:
+            worker.wake(owner)
+
+    def flush(self) -> bool:
+        """Finish all the work in the calling thread. False if some of it keeps failing, and so stays owed."""
+        return all([worker.flush() for worker in self._workers])  # noqa: C419 - every job gets its turn
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+
+class _Worker:
     """One job, with a daemon thread of its own that starts on first use."""
 
     def __init__(self, job: Job, leases: Leases) -> None:
@@ -40,7 +60,7 @@ class Backlog:
         self._leases = leases
         self._changed = threading.Condition()
         self._due: set[int | None] = set()
-        self._failures: dict[int | None, tuple[int, float]] = {}
+        self._failing: dict[int | None, Backoff] = {}
         self._worker: threading.Thread | None = None
         self._closed = False
         self._next_sweep = 0.0
@@ -49,19 +69,13 @@ class Backlog:
         with self._changed:
             self._due.add(owner)
             self._changed.notify()
-            if self._worker is None:
+            is_running = self._worker and self._worker.is_alive()  # a forked child has no threads
+            if not (is_running or self._closed or sys.is_finalizing()):
                 self._due.add(None)  # what earlier processes left
                 self._worker = threading.Thread(target=self._run, name=f"turnkeep-{self._job.name}", daemon=True)
                 self._worker.start()
 
-    def nudge(self, owner: int) -> None:
-        """Wake it only if work is due. Most turns leave none, and looking costs less than waking a thread."""
-        with suppress(TurnkeepError):  # the next sweep looks again
-            if self._worker is None or self._job.waiting(owner, eager=False):
-                self.wake(owner)
-
     def flush(self) -> bool:
-        """Finish all the work in the calling thread. False if some of it keeps failing, and so stays owed."""
         attempts: dict[int, int] = {}
         while owners := self._job.waiting(None, eager=True):
             if not (owners := [owner for owner in owners if attempts.get(owner, 0) < FLUSH_ATTEMPTS]):
@@ -102,7 +116,7 @@ class Backlog:
         if asked is None:
             self._next_sweep = max(self._next_sweep, began + (time.monotonic() - began) / SWEEP_SHARE)
         for owner in owners:
-            paused = time.monotonic() < self._failures.get(owner, (0, 0.0))[1]
+            paused = (backoff := self._failing.get(owner)) and not backoff.ready
             if not self._closed and not paused and self._step(owner, eager=False):
                 self.wake(owner)
 
@@ -120,11 +134,10 @@ class Backlog:
             return False
         finally:
             lease.release()
-        self._failures.pop(owner, None)
+        self._failing.pop(owner, None)
         return True
 
     def _note_failure(self, owner: int | None, error: Exception) -> None:
-        failures = self._failures.get(owner, (0, 0.0))[0] + 1
-        self._failures[owner] = (failures, time.monotonic() + min(2 ** min(failures, 16), LONGEST_PAUSE_SECONDS))
+        self._failing.setdefault(owner, Backoff(first=2.0)).failed()
         if not self._closed:
             log.warning("%s failed and will be retried: %s", self._job.name, explain(error))

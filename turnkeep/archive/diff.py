@@ -1,57 +1,105 @@
-"""Reading a state's differences from the archive as edits, removals, branches and retries."""
+"""Pure: how a state's messages differ from the archive, read as new messages, edits, removals or a cut."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
+from typing_extensions import TypedDict
 
 from turnkeep.messages import checked_message
-from turnkeep.stores.archive import ACTIVE, REPLACED, Archive, StoredMessage
+from turnkeep.stores.archive import ACTIVE, ERASED, REPLACED, StoredMessage
+
+CURSOR = "archive_mark"
+"""The state's key for its `ArchiveCursor`."""
 
 Cause = Literal["turn", "fork", "edit"]
-"""After a `fork` from a chosen checkpoint or an `edit` of the state, what the state lacks no longer stands."""
+"""Why a state is being stored: a turn, a run from a checkpoint that the caller chose, or `update_state`."""
 
 
-def new_version(row: StoredMessage, message: BaseMessage, cause: Cause, *, is_input: bool) -> StoredMessage | None:
-    """The row as the state would have it, if that is a change. No stale state undoes an erasure."""
-    if row.status == "erased" or (row.status == REPLACED and cause == "turn" and not is_input):
-        return None
-    if (cause == "edit" or not row.redacted) and not row.says(message):
-        edited = StoredMessage.of(checked_message(message), row.thread)
-        return edited._replace(key=row.key, created_at=row.created_at, from_turn=row.from_turn)
-    return row._replace(status=ACTIVE) if row.status == REPLACED else None
+class ArchiveCursor(TypedDict):
+    """Where a state stood in the archive. It held every active message with a key from `start` to `seen`."""
+
+    thread: int
+    start: int
+    seen: int
+    id: str | None  # of its last message
 
 
-def switched_branch(archive: Archive, first: StoredMessage) -> list[StoredMessage]:
-    """The changes before a window whose `first` message stands again: its ancestors do too, and their rivals go."""
-    ancestors, parent = {}, archive.parent(first)
-    while parent and parent.status != ACTIVE:
-        ancestors[parent.key] = parent
-        parent = archive.parent(parent)
-    rivals = archive.active(first.thread, parent.key + 1 if parent else 0, first.key)
-    return [
-        *(row._replace(status=ACTIVE) for row in reversed(ancestors.values()) if row.status == REPLACED),
-        *(row._replace(status=REPLACED) for row in rivals if row.from_turn),
-    ]
+class Changes(NamedTuple):
+    """What the archive must do to agree with a state."""
+
+    window_start: int
+    new: list[BaseMessage]
+    amended: list[StoredMessage]
+    """Rows with a new text or status."""
+    annotated: list[StoredMessage]
+    """Rows with new metadata only, such as feedback."""
+    moved: StoredMessage | None
+    """A question that was stored ahead of its turn, and is now among `new`."""
 
 
-def passed_over(question: BaseMessage, rows: dict[str, StoredMessage]) -> StoredMessage | None:
-    """A waiting run's question, which an overlapping run found in a checkpoint and archived ahead of its turn."""
-    if not (row := rows.get(str(question.id))) or row.role != "user" or not row.from_turn:
-        return None
-    following = min((other for other in rows.values() if other.key > row.key), default=None)
-    return row if following and following.role == "user" else None
+def diff(
+    messages: Sequence[BaseMessage],
+    cursor: ArchiveCursor | None,
+    cause: Cause,
+    window_start: int,
+    window: Sequence[StoredMessage],
+    known: Mapping[str | None, StoredMessage],
+) -> Changes:
+    """Compare a state with the `window`'s rows. `known` has the row of every message that is stored, by id."""
+    window_start, amended = _removed(messages, cursor, cause, window_start, window)
+    new, annotated, first_input = [], [], len(messages) - len(messages_after(messages, cursor))
+    for position, message in enumerate(messages):
+        if not (row := known.get(message.id)):
+            new.append(message)
+        elif row.status == ERASED or (row.status == REPLACED and cause == "turn" and position < first_input):
+            continue  # a stale state undoes neither an erasure nor an edit
+        elif (cause == "edit" or not row.redacted) and not row.says(message):
+            amended.append(_as_row(message, row))
+        elif row.status == REPLACED:
+            amended.append(row._replace(status=ACTIVE))
+        elif cause == "edit" and (noted := _as_row(message, row)._replace(redacted=row.redacted)) != row:
+            annotated.append(noted)
+    moved = _stored_early(messages[-1], window) if messages and cause == "turn" else None
+    return Changes(window_start, [*new, messages[-1]] if moved else new, amended, annotated, moved)
 
 
-def is_resent(archive: Archive, new: Sequence[BaseMessage], rows: Sequence[StoredMessage]) -> bool:
-    """Whether the new messages repeat the input of a turn that failed, and so only ask to try again."""
-    if not new or new[-1].type != "human":
-        return False
-    for row in sorted(rows, reverse=True):
-        if row.role == "user":
-            earlier = archive.latest(row.thread, len(new), row.key + 1)
-            same = (old.from_turn and old.says(message) for old, message in zip(earlier, new, strict=True))
-            return len(earlier) == len(new) and all(same)
-        if row.role == "assistant" and not row.calls_tools:
-            return False
-    return False
+def messages_after(messages: Sequence[BaseMessage], cursor: ArchiveCursor | None) -> Sequence[BaseMessage]:
+    """The messages that a state has gained since its cursor was made."""
+    ids = [message.id for message in messages]
+    return messages[ids.index(cursor["id"]) + 1 :] if cursor and cursor["id"] in ids else messages
+
+
+def _as_row(message: BaseMessage, row: StoredMessage) -> StoredMessage:
+    edited = StoredMessage.of(checked_message(message), row.thread)
+    return edited._replace(key=row.key, created_at=row.created_at, from_turn=row.from_turn)
+
+
+def _removed(
+    messages: Sequence[BaseMessage],
+    cursor: ArchiveCursor | None,
+    cause: Cause,
+    window_start: int,
+    window: Sequence[StoredMessage],
+) -> tuple[int, list[StoredMessage]]:
+    """The window's new start, and the rows that were taken out of the state on purpose, as replaced."""
+    if not cursor:
+        return window_start, []
+    held, seen = {message.id for message in messages}, cursor["seen"]
+    # A turn's state has simply not seen later rows. A fork or an edit leaves later turns behind.
+    missing = [row for row in window if row.id not in held and (row.key <= seen or (cause != "turn" and row.from_turn))]
+    if cause == "turn" and any(row.key >= window_start for row in missing):
+        # Someone else's trimming takes the oldest messages away. That is a cut, and they stay active.
+        oldest_held = min((row.key for row in window if row.id in held and row.role != "system"), default=seen + 1)
+        window_start = max(min(oldest_held, seen + 1), window_start)
+    return window_start, [row._replace(status=REPLACED) for row in missing if row.key >= window_start]
+
+
+def _stored_early(question: BaseMessage, window: Sequence[StoredMessage]) -> StoredMessage | None:
+    """The row of a waiting run's question, if an overlapping run found it in a checkpoint and stored it first."""
+    pairs = pairwise(window)
+    early = (
+        row for row, after in pairs if row.id == question.id and row.from_turn and row.role == after.role == "user"
+    )
+    return next(early, None)

@@ -6,15 +6,13 @@ Indexing and learning take far longer than storing. In the thread's own transact
 import time
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING
 
-from turnkeep.archive.writer import is_original
-from turnkeep.stores.archive import StoredMessage
-from turnkeep.stores.database import among
-from turnkeep.stores.threads import StoredThread
-
-if TYPE_CHECKING:
-    from turnkeep.parts import Parts
+from turnkeep.archive.writer import TranscriptWriter, is_original
+from turnkeep.learning.learner import Learner
+from turnkeep.recall.recaller import Recaller
+from turnkeep.stores.archive import Archive, StoredMessage, UnindexedRun
+from turnkeep.stores.database import Database
+from turnkeep.stores.threads import StoredThread, Threads
 
 _STEP_SECONDS = 1.0
 _PAUSE_SECONDS = 0.11  # SQLite's waiters try every tenth of a second, and would never find the lock free
@@ -34,57 +32,53 @@ def batches(rows: Iterable[StoredMessage]) -> Iterator[list[StoredMessage]]:
 
 
 class LateIndexing:
-    """A backlog job: what is owed is in the database, so a crash only delays it."""
+    """The backlog's job of indexing long imported threads."""
 
     name = "indexing"
 
-    def __init__(self, parts: "Parts") -> None:
-        self._parts = parts
+    def __init__(
+        self,
+        *,
+        db: Database,
+        threads: Threads,
+        archive: Archive,
+        writer: TranscriptWriter,
+        recaller: Recaller,
+        learner: Learner,
+    ) -> None:
+        self._db, self._threads, self._archive = db, threads, archive
+        self._writer, self._recaller, self._learner = writer, recaller, learner
 
     def append(self, thread: StoredThread, rows: Iterable[StoredMessage], *, learn: bool) -> int:
-        """Like the journal's `append`, with the derived work left owing. Returns how many rows were new."""
-        parts, count, first, last = self._parts, 0, 0, 0
-        for are_instructions, run in groupby(rows, lambda row: row.role == "system"):
-            for batch in batches(run):
-                if are_instructions:  # nothing derives from these, but the journal keeps track of them
-                    count += len(parts.writer.append(thread, batch))
-                elif added := parts.archive.insert(batch):
-                    times = [row.created_at for row in added]
-                    parts.threads.note_messages(thread, min(times), max(times))
-                    count, first, last = count + len(added), first or added[0].key, added[-1].key
-        if last:
-            sql = "INSERT INTO unindexed_runs VALUES (?, ?, ?, ?, ?)"
-            parts.db.query(sql, last, first, thread.key, thread.owner, int(learn))
-        return count
+        """Store rows now, and leave their indexing to this job. Returns how many were new."""
+        runs = (run for _, run in groupby(rows, lambda row: row.role == "system"))  # system messages stay together
+        stored = [
+            (row.key, row.role) for run in runs for batch in batches(run) for row in self._writer.store(thread, batch)
+        ]
+        if keys := [key for key, role in stored if role != "system"]:
+            self._archive.add_unindexed(thread.owner, UnindexedRun(keys[-1], keys[0], thread.key, int(learn)))
+        return len(stored)
 
     def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        owners = [key for (key,) in self._parts.db.query("SELECT DISTINCT owner FROM unindexed_runs")]
-        return [key for key in owners if owner in (None, key)]
+        return [key for key in self._archive.owners_with_unindexed() if owner in (None, key)]
 
     def step(self, owner: int) -> None:
-        db = self._parts.db
-        with db.transaction():
-            self._parts.threads.lock_owner(owner)
-            sql = """SELECT last_message, next_message, thread, learn FROM unindexed_runs WHERE owner = ?
-                ORDER BY last_message LIMIT 1"""
-            for last, start, thread_key, learn in db.query(sql, owner):
-                thread = self._parts.threads.by_key(thread_key)
-                if thread and (start := self._index(thread, start, last, bool(learn))) <= last:
-                    db.query("UPDATE unindexed_runs SET next_message = ? WHERE last_message = ?", start, last)
-                else:
-                    db.query("DELETE FROM unindexed_runs WHERE last_message = ?", last)
+        with self._db.transaction():
+            self._threads.lock_owner(owner)
+            if run := self._archive.next_unindexed(owner):
+                thread = self._threads.by_key(run.thread)
+                self._archive.advance_unindexed(run, self._index(thread, run) if thread else run.last + 1)
         time.sleep(_PAUSE_SECONDS)
 
-    def _index(self, thread: StoredThread, start: int, last: int, learn: bool) -> int:
-        """Returns the key to go on from. Rows are read only now, so what was forgotten meanwhile stays so."""
-        parts, deadline = self._parts, time.monotonic() + _STEP_SECONDS
-        for batch in batches(parts.archive.active(thread.key, start, last + 1, page=20)):
-            sql = f"SELECT message FROM passages WHERE message IN {among(row.key for row in batch)}"
-            done = {key for (key,) in parts.db.query(sql)}  # by an edit, an erasure or a rebuild
+    def _index(self, thread: StoredThread, run: UnindexedRun) -> int:
+        """Index for a second or so, and return the key to go on from."""
+        deadline = time.monotonic() + _STEP_SECONDS
+        for batch in batches(self._archive.active(thread.key, run.next, run.last + 1, page=20)):
+            done = self._archive.indexed_among(row.key for row in batch)  # by an edit, an erasure or a rebuild
             original = [row for row in batch if is_original(row)]
-            parts.recaller.index_messages(thread.owner, [row for row in original if row.key not in done])
-            if learn:
-                parts.learner.learn(thread, [row for row in original if not row.redacted], extract=False)
+            self._recaller.index_messages(thread.owner, [row for row in original if row.key not in done])
+            if run.learn:
+                self._learner.learn(thread, [row for row in original if not row.redacted], extract=False)
             if time.monotonic() > deadline:
                 return batch[-1].key + 1
-        return last + 1
+        return run.last + 1

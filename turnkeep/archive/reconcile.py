@@ -1,188 +1,185 @@
 """Keeping a graph's state and the archive in agreement.
 
-The archive decides what a thread's window holds: its standing messages from `window_start` on. State brings
+The archive decides what a thread's window holds: its active messages from `window_start` on. State brings
 new messages and edits; the archive brings what state has missed, after an import, a crash or an overlapping turn.
 """
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
-from typing_extensions import TypedDict
 
-from turnkeep.archive.diff import Cause, is_resent, new_version, passed_over, switched_branch
-from turnkeep.archive.writer import replaced_version
+from turnkeep.archive.diff import ArchiveCursor, Cause, diff
+from turnkeep.archive.resending import align, repeats
+from turnkeep.archive.writer import TranscriptWriter, replaced_version
 from turnkeep.errors import UsageError
-from turnkeep.forgetting.redaction import Redaction
 from turnkeep.limits import MAX_TEXT_CHARACTERS
 from turnkeep.messages import checked_message, text_of
 from turnkeep.prompt.excerpts import BRIEF_MARK
-from turnkeep.stores.archive import ACTIVE, REPLACED, StoredMessage
-from turnkeep.stores.leases import turn_lease as turn_lease
-from turnkeep.stores.threads import StoredThread
-
-if TYPE_CHECKING:
-    from turnkeep.parts import Parts
+from turnkeep.stores.archive import ACTIVE, REPLACED, Archive, StoredMessage
+from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.text import FORGOTTEN
 
 log = logging.getLogger("turnkeep")
 
-CURSOR = "archive_mark"
-WHOLE_THREAD = "*"
-"""The tombstone of a forgotten thread."""
+_SPARE_TURNS = 20
+"""How far back a client that sends only its last messages may have gone to edit one."""
 
 
-class ArchiveCursor(TypedDict):
-    """Where a state stood in the archive. It held every active message with a key from `start` to `seen`."""
-
-    thread: int
-    start: int
-    seen: int
-    id: str | None  # of its last message
-
-
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     thread: StoredThread
     messages: list[BaseMessage]
-    keys: list[int]
+    keys: dict[str | None, int]
+    """Each message's key in the archive, by id. Empty if they are not stored."""
 
     @property
-    def mark(self) -> ArchiveCursor:
-        last = self.messages[-1].id if self.messages else None
-        return ArchiveCursor(
-            thread=self.thread.key, start=self.thread.window_start, seen=max(self.keys, default=0), id=last
-        )
+    def cursor(self) -> ArchiveCursor:
+        last, seen = self.messages[-1].id if self.messages else None, max(self.keys.values(), default=0)
+        return ArchiveCursor(thread=self.thread.key, start=self.thread.window_start, seen=seen, id=last)
 
 
-def redactions_in_flight(parts: "Parts", thread_id: str) -> list[Redaction] | None:
-    """What was forgotten while the thread's current turn ran; None if that was the thread itself."""
-    tombstones = parts.leases.pending_redactions(turn_lease(thread_id))
-    return None if WHOLE_THREAD in tombstones else [Redaction.from_tombstone(each) for each in tombstones]
+class Reconciler:
+    def __init__(self, *, threads: Threads, archive: Archive, writer: TranscriptWriter) -> None:
+        self._threads, self._archive, self._writer = threads, archive, writer
 
-
-def reconcile(
-    parts: "Parts",
-    thread_key: int,
-    state: Sequence[BaseMessage],
-    mark: ArchiveCursor | None,
-    *,
-    cause: Cause = "turn",
-    learn: bool,
-    extract: bool = False,
-) -> Window | None:
-    """Archive what is new in `state`, and return the thread's window. None if the thread was forgotten."""
-    with parts.db.transaction():
-        if not (thread := parts.threads.locked(thread_key)):
-            return None
+    def reconcile(
+        self,
+        thread: StoredThread,
+        state: Sequence[BaseMessage],
+        cursor: ArchiveCursor | None,
+        cause: Cause,
+        *,
+        learn: bool,
+        extract: bool = False,
+    ) -> Window:
+        """Store how a state differs from the archive, and return the window. Call it with the thread locked."""
         messages = [_clipped(message) for message in state]
-        if mark and mark["thread"] != thread.key:  # a copy of another thread, or the remains of a forgotten one
-            if parts.threads.was_forgotten(mark["thread"]):
-                messages = messages[_marked_length(messages, mark) :]
-            mark = None
-        for redaction in redactions_in_flight(parts, thread.id) or ():
-            messages = redaction.state(messages)
-        if mark and cause != "turn" and mark["start"] != thread.window_start:
-            thread = parts.threads.update(thread, window_start=mark["start"])
+        if cursor and cause != "turn" and cursor["start"] != thread.window_start:
+            thread = self._threads.update(thread, window_start=cursor["start"])
+        rows = self._window_rows(thread)
+        known: dict[str | None, StoredMessage] = {row.id: row for row in rows}
+        elsewhere = [str(message.id) for message in messages if message.id not in known]
+        known |= {row.id: row for row in self._archive.by_ids(thread.key, elsewhere)}
 
-        rows = {row.id: row for row in _window_rows(parts, thread)}
-        thread, amended = _missing_from(parts, thread, messages, rows, mark, cause)
-        new: list[BaseMessage] = []
-        marked = _marked_length(messages, mark)
-        for position, message in enumerate(messages):
-            if not (row := rows.get(str(message.id)) or parts.archive.find(thread.key, str(message.id))):
-                new += _admitted(message, is_last=position == len(messages) - 1)
-            elif version := new_version(row, message, cause, is_input=position >= marked):
-                amended.append(version)
-                if row.key == thread.window_start and row.status == REPLACED:
-                    amended += switched_branch(parts.archive, row)
-        if messages and cause == "turn" and (early := passed_over(messages[-1], rows)):
-            amended.append(replaced_version(early))
-            del rows[early.id]
-            new.append(checked_message(messages[-1]))
-        if amended:
-            parts.writer.amend(thread, amended, learn=learn)
-            rows |= {row.id: row for row in amended}
-        if is_resent(parts.archive, new, [row for row in rows.values() if row.status == ACTIVE]):
-            new = []
-        fresh = [StoredMessage.of(message, thread.key, from_turn=True) for message in new]
-        added = parts.writer.append(thread, fresh, learn=learn, extract=extract)
+        changes = diff(messages, cursor, cause, thread.window_start, rows, known)
+        new, amended = _admitted(changes.new, messages), changes.amended
+        for row in list(amended):
+            if row.key == thread.window_start and (known[row.id].status, row.status) == (REPLACED, ACTIVE):
+                amended += self._branch_to(row)
+        if changes.window_start != thread.window_start:
+            thread = self._threads.update(thread, window_start=changes.window_start)
+        for row in changes.annotated:
+            self._archive.replace(row)
+        if amended := [*amended, *map(replaced_version, filter(None, [changes.moved]))]:
+            thread, rows = self._amend(thread, amended, learn=learn)
+        if cause != "edit" and any(message.type == "human" for message in new):
+            new, replaced = self._without_resent(thread, new, rows)
+            if replaced:
+                thread, rows = self._amend(thread, replaced, learn=learn)
 
-        if amended or any(row.role == "system" for row in added):
-            thread = parts.threads.by_key(thread.key) or thread
-            current = _window_rows(parts, thread)
+        added = self._writer.append(
+            thread, self._writer.rows_for(thread, new, from_turn=True), learn=learn, extract=extract
+        )
+        if any(row.role == "system" for row in added):
+            thread = self._threads.by_key(thread.key) or thread
+            rows = self._window_rows(thread)
         else:
-            current = [
-                row for row in (*rows.values(), *added) if row.key >= thread.window_start or row.role == "system"
-            ]
+            rows = [row for row in (*rows, *added) if row.key >= thread.window_start or row.role == "system"]
         held = {message.id: message for message in (*messages, *new)}
-        shown = [held[row.id] if row.id in held and not row.redacted else row.to_message() for row in current]
-        return Window(thread, shown, [row.key for row in current])
+        shown = [held[row.id] if row.id in held and not row.redacted else row.to_message() for row in rows]
+        return Window(thread, shown, {row.id: row.key for row in rows})
+
+    def cut(self, window: Window, first: BaseMessage) -> Window:
+        """Start the window at `first`. The thread's newest system messages stay in it."""
+        thread = self._threads.update(
+            window.thread, window_start=max(window.keys[first.id], window.thread.window_start)
+        )
+        instructions = {row.key for row in self._writer.instructions(thread)}
+        keys = {id: key for id, key in window.keys.items() if key >= thread.window_start or key in instructions}
+        return Window(thread, [message for message in window.messages if message.id in keys], keys)
+
+    def record_shown(self, window: Window, shown: Mapping[str | None, dict[str, Any]]) -> None:
+        """Store what the model was sent for each of these replies, by id."""
+        for reply in shown.keys() & window.keys.keys():
+            self._archive.record_context(window.keys[reply], shown[reply])
+
+    def ends_in_calls(self, thread: StoredThread) -> bool:
+        return any(row.calls_tools for row in self._archive.latest(thread.key, 1))
+
+    def knows(self, window: Window, message: BaseMessage) -> bool:
+        return self._archive.find(window.thread.key, str(message.id)) is not None
+
+    def _window_rows(self, thread: StoredThread) -> list[StoredMessage]:
+        return [*self._writer.instructions(thread), *self._archive.active(thread.key, thread.window_start)]
+
+    def _amend(
+        self, thread: StoredThread, rows: list[StoredMessage], *, learn: bool
+    ) -> tuple[StoredThread, list[StoredMessage]]:
+        self._writer.amend(thread, rows, learn=learn)
+        thread = self._threads.by_key(thread.key) or thread
+        return thread, self._window_rows(thread)
+
+    def _branch_to(self, first: StoredMessage) -> list[StoredMessage]:
+        """Reactivate the branch that leads to `first`, and mark the competing branch as replaced."""
+        ancestors, parent = [], self._archive.parent(first)
+        while parent and parent.status != ACTIVE:
+            ancestors.append(parent)
+            parent = self._archive.parent(parent)
+        competing = self._archive.active(first.thread, parent.key + 1 if parent else 0, first.key)
+        return [
+            *(row._replace(status=ACTIVE) for row in reversed(ancestors) if row.status == REPLACED),
+            *(row._replace(status=REPLACED) for row in competing if row.from_turn),
+        ]
+
+    def _without_resent(
+        self, thread: StoredThread, new: list[BaseMessage], window: list[StoredMessage]
+    ) -> tuple[list[BaseMessage], list[StoredMessage]]:
+        """Split input into the messages that are really new, and the stored rows that it replaces."""
+        given = [message for message in new if message.type != "system"]
+        rows, from_start = [row for row in window if row.role != "system"], False
+        if len(given) > 1:  # a lone question can only be the retry of the last one
+            turns = sum(message.type == "human" for message in given) + _SPARE_TURNS
+            rows, from_start = self._archive.last_turns(thread.key, turns)
+            if not from_start and repeats(given[0], next(self._archive.conversation(thread.key, page=1))):
+                rows, from_start = list(self._archive.conversation(thread.key)), True
+        if not (found := align(given, rows, from_start=from_start)):
+            return new, []
+        questions = [row.key for row in rows if row.role == "user"]
+        if found.replaced and found.replaced[0].key <= thread.window_start:  # the window must hold the question
+            start = max((key for key in questions if key < found.replaced[0].key), default=0)
+            self._threads.update(thread, window_start=start)
+        redacted = [row for row in found.replaced if row.redacted and row.text.replace(FORGOTTEN, "").strip()]
+        rest = [_as_redacted(message, redacted) for message in given[found.repeated :]]
+        instructions = [row for row in window if row.role == "system"]
+        sent = [message for message in new if message.type == "system"]
+        fresh = [message for message in sent if not any(repeats(message, row) for row in instructions)]
+        stale = instructions if fresh and new[0].type == "system" else []
+        replaced = [row._replace(status=REPLACED) for row in (*stale, *found.replaced)]
+        return [*(sent if stale else fresh), *rest], replaced
 
 
-def append_reply(parts: "Parts", thread: StoredThread, mark: ArchiveCursor, reply: BaseMessage) -> ArchiveCursor | None:
-    """`reconcile` for a state that only gained a checked reply. None if the archive has moved since the `mark`."""
-    stands = (thread.key, thread.window_start, parts.archive.last_active(thread.key))
-    if stands != (mark["thread"], mark["start"], mark["seen"]) or parts.leases.pending_redactions(
-        turn_lease(thread.id)
-    ):
-        return None
-    added = parts.writer.append(thread, [StoredMessage.of(reply, thread.key, from_turn=True)])
-    return {**mark, "seen": added[0].key, "id": reply.id} if added else None
+def _as_redacted(message: BaseMessage, rows: list[StoredMessage]) -> BaseMessage:
+    """A message that comes again after an edit, without the words that were forgotten from its first copy."""
+    row = next((row for row in rows if repeats(message, row)), None)
+    return row.to_message().model_copy(update={"id": message.id}) if row else message
 
 
-def _admitted(message: BaseMessage, *, is_last: bool) -> list[BaseMessage]:
-    """A message that is refused stays in the state, so only the user's newest may raise, or the thread would jam."""
-    try:
-        return [checked_message(message)]
-    except UsageError as error:
-        if message.type == "human" and is_last:
-            raise
-        log.warning("a %s message is left out: %s", message.type, error)
-    return []
+def _admitted(new: list[BaseMessage], state: list[BaseMessage]) -> list[BaseMessage]:
+    """The messages that pass the checks. A bad one stays in the state, so only the newest question may raise."""
+    checked = []
+    for message in new:
+        try:
+            checked.append(checked_message(message))
+        except UsageError as error:
+            if message.type == "human" and message is state[-1]:
+                raise
+            log.warning("a %s message is left out: %s", message.type, error)
+    return checked
 
 
 def _clipped(message: BaseMessage) -> BaseMessage:
-    """A tool or a model cannot be asked to send less, so what it sent is kept up to the limit."""
+    """A tool's or a model's message within the size limit, since neither can be asked to send less."""
     if message.type == "human" or len(text := text_of(message)) <= MAX_TEXT_CHARACTERS:
         return message
     return message.model_copy(update={"content": text[: MAX_TEXT_CHARACTERS - len(BRIEF_MARK)] + BRIEF_MARK})
-
-
-def _window_rows(parts: "Parts", thread: StoredThread) -> list[StoredMessage]:
-    return [*parts.writer.instructions(thread), *parts.archive.active(thread.key, thread.window_start)]
-
-
-def _marked_length(messages: Sequence[BaseMessage], mark: ArchiveCursor | None) -> int:
-    """How many of the messages were already there when the mark was made."""
-    ids = [message.id for message in messages]
-    return ids.index(mark["id"]) + 1 if mark and mark["id"] in ids else 0
-
-
-def _missing_from(
-    parts: "Parts",
-    thread: StoredThread,
-    messages: Sequence[BaseMessage],
-    rows: dict[str, StoredMessage],
-    mark: ArchiveCursor | None,
-    cause: Cause,
-) -> tuple[StoredThread, list[StoredMessage]]:
-    """Retire the messages that were taken out of the state on purpose."""
-    if not mark:
-        return thread, []
-    held = {message.id for message in messages}
-    removed = [
-        row
-        for row in rows.values()
-        if row.id not in held
-        and row.key >= thread.window_start
-        and (row.key <= mark["seen"] or (cause != "turn" and row.from_turn))
-    ]
-    if removed and cause == "turn":
-        # Someone else's trimming takes the oldest messages away. That is a cut, and they still stand.
-        oldest_held = min((row.key for row in rows.values() if row.id in held and row.role != "system"), default=None)
-        start = min(oldest_held or mark["seen"] + 1, mark["seen"] + 1)
-        thread = parts.threads.update(thread, window_start=max(start, thread.window_start))
-        removed = [row for row in removed if row.key >= start]
-    return thread, [row._replace(status=REPLACED) for row in removed]

@@ -4,6 +4,8 @@ import uuid
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
+from langchain_core.messages import BaseMessage
+
 from turnkeep.archive.summary import SummaryLine, with_extracts
 from turnkeep.learning.learner import Learner
 from turnkeep.prompt.tokens import count_tokens
@@ -24,7 +26,7 @@ def is_original(row: StoredMessage) -> bool:
 
 
 def replaced_version(row: StoredMessage) -> StoredMessage:
-    """The row out of the way, leaving its id free."""
+    """A copy of a row that is marked as replaced, under an id of its own."""
     return row._replace(id=f"{row.id}{VERSION_MARK}{uuid.uuid4().hex[:8]}", status=REPLACED)
 
 
@@ -33,22 +35,33 @@ def summary_lines(rows: Iterable[StoredMessage]) -> Iterable[SummaryLine]:
 
 
 class TranscriptWriter:
-    """Call these inside a transaction that has locked the thread's owner."""
+    """Changes the archive and what derives from it. Call it inside a transaction that has locked the thread's owner."""
 
     def __init__(self, *, threads: Threads, archive: Archive, recaller: Recaller, learner: Learner) -> None:
         self._threads, self._archive, self._recaller, self._learner = threads, archive, recaller, learner
+
+    def rows_for(
+        self, thread: StoredThread, messages: Sequence[BaseMessage], *, from_turn: bool
+    ) -> list[StoredMessage]:
+        """Checked messages as rows to `append`."""
+        now = self._threads.now(thread.owner) if messages else None
+        return [StoredMessage.of(message, thread.key, from_turn=from_turn, now=now) for message in messages]
 
     def append(
         self, thread: StoredThread, rows: Iterable[StoredMessage], *, learn: bool = True, extract: bool = False
     ) -> list[StoredMessage]:
         """Store, index and learn from the rows that are new to the thread, and return those."""
-        added = self._archive.insert(rows)
-        if added:
+        if added := self.store(thread, rows):
+            self._derive(thread, added, learn=learn, extract=extract)
+        return added
+
+    def store(self, thread: StoredThread, rows: Iterable[StoredMessage]) -> list[StoredMessage]:
+        """Like `append`, for a caller that sees to indexing and learning later."""
+        if added := self._archive.insert(rows):
             times = [row.created_at for row in added]
             self._threads.note_messages(thread, min(times), max(times))
             if first := _start_of_last_instructions(added):
                 self._threads.update(thread, instructions=first)
-            self._derive(thread, added, learn=learn, extract=extract)
         return added
 
     def copy(self, source: StoredThread, target: StoredThread) -> None:
@@ -70,7 +83,7 @@ class TranscriptWriter:
         return list(takewhile(lambda row: row.role == "system", rows))
 
     def amend(self, thread: StoredThread, rows: Sequence[StoredMessage], *, learn: bool) -> None:
-        """Put new versions in the place of stored rows: edited, retired, or standing again."""
+        """Put new versions in the place of stored rows: edited, replaced, or active again."""
         keys = [row.key for row in rows]
         new_versions = {row.key: row for row in rows}
         for old in self._archive.by_keys(keys):
@@ -93,7 +106,7 @@ class TranscriptWriter:
         return thread
 
     def discard_summary(self, thread: StoredThread) -> StoredThread:
-        """Drop a summary that may paraphrase what no longer stands. Extracts serve until the next turn writes anew."""
+        """Drop a summary that may paraphrase what was edited or forgotten. Extracts serve until the next turn."""
         said = summary_lines(self._archive.active(thread.key, end=thread.window_start))
         extracts = with_extracts("", said, max(count_tokens(thread.summary), 200), count_tokens)
         return self.set_summary(thread, extracts, settled="", before=0)

@@ -76,8 +76,7 @@ def _build_agent(
 ) -> tuple[MemoryGraph, str | None]:
     """Build the graph that the flags and the environment ask for. Returns its model's name too, if it has one."""
     from turnkeep.graph.build import build_graph
-    from turnkeep.graph.environment import model_from_env, policy_from_env
-    from turnkeep.models.chat import name_of
+    from turnkeep.models.chat import model_from_env, name_of, policy_from_env
     from turnkeep.policy import Policy
 
     model: BaseChatModel | None
@@ -94,5 +93,5 @@ def _build_agent(
         policy = replace(policy, max_prompt_tokens=max_prompt_tokens)
     by_model = memory_by == "model" if memory_by else local is None  # small models invent facts
     graph = build_graph(model, memory, policy=policy, memory_model=model if by_model else None)
-    memory._wake(None)
+    memory._backlog.wake(None)
     return graph, name

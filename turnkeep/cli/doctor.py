@@ -43,15 +43,14 @@ def _check(name: str, check: Callable[[], str]) -> bool:
 
 
 def _settings() -> str:
-    from turnkeep.graph.environment import policy_from_env
+    from turnkeep.models.chat import policy_from_env
 
     source = "the environment and .env" if os.path.isfile(".env") else "the environment; there is no .env here"
     return f"a budget of {policy_from_env().max_prompt_tokens:,} tokens; read from {source}"
 
 
 def _model() -> str:
-    from turnkeep.graph.environment import model_from_env
-    from turnkeep.models.chat import name_of
+    from turnkeep.models.chat import model_from_env, name_of
 
     if not (model := model_from_env()):
         return "none is set, so replies quote from memory; set OPENAI_API_KEY for answers"

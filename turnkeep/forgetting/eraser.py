@@ -11,7 +11,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.store.base import BaseStore, Item
 from langgraph.store.memory import InMemoryStore
 
-from turnkeep.archive.reconcile import CURSOR
+from turnkeep.archive.diff import CURSOR
 from turnkeep.archive.summary import without_extracts
 from turnkeep.archive.writer import TranscriptWriter, is_original
 from turnkeep.forgetting.echoes import redaction_for

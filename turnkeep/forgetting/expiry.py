@@ -36,6 +36,10 @@ class Expiry:
             self._eraser.erase(user_id, target)
             self._unpurged = True
 
+    def expire_user(self, user_id: str) -> None:
+        if self.is_on and (owner := self._threads.owner(user_id)) is not None:
+            self.expire(owner)
+
     def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
         if owner == _PURGE:
             return [_PURGE] * self._unpurged

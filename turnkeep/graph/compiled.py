@@ -1,27 +1,27 @@
-"""The compiled graph. Around each run it checks the input and the owner, and holds the thread."""
+"""The compiled graph. It begins each run's turn before LangGraph reads a checkpoint, and ends it afterwards."""
 
-import asyncio
 import threading
+import uuid
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import ExitStack, aclosing, closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, cast
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import merge_configs
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from turnkeep.archive.reconcile import turn_lease
 from turnkeep.errors import TurnkeepError, UsageError
-from turnkeep.memory import Memory
+from turnkeep.langgraph_private import recast
 from turnkeep.messages import checked_messages
-from turnkeep.policy import DEFAULT_POLICY, policy_for_run
-from turnkeep.stores.archive import StoredMessage
-from turnkeep.stores.leases import Lease, pauses
+from turnkeep.nodes.state import update_to
+from turnkeep.nodes.steps import MemoryNodes
 from turnkeep.turn.checkpointer import LEASE_HOLDER
-from turnkeep.turn.identity import run_options, thread_of, user_of
-from turnkeep.turn.turn import COMPACTING
+from turnkeep.turn.runs import Run
+from turnkeep.waiting import Task, in_thread, run_async, run_sync
 
 _CLOSING_SECONDS = 0.5
 _OPEN_STREAMS: set[ExitStack] = set()
@@ -29,21 +29,19 @@ _OPEN_STREAMS: set[ExitStack] = set()
 
 
 class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
-    """Every way of running a graph goes through `stream` or `astream`."""
+    """What `build_graph` returns. Every way of running it goes through `stream` or `astream`."""
 
-    memory: Memory
+    _steps: MemoryNodes
 
     @classmethod
-    def of(cls, compiled: CompiledStateGraph[Any, Any, Any, Any], memory: Memory) -> Self:
-        compiled.__class__ = cls  # `compile` offers no way to choose the class
-        graph = cast(Self, compiled)
-        graph.memory = memory
-        graph.stream_channels = graph.output_channels
+    def of(cls, compiled: CompiledStateGraph[Any, Any, Any, Any], nodes: MemoryNodes) -> Self:
+        graph = recast(compiled, cls)
+        graph._steps, graph.stream_channels = nodes, graph.output_channels
         return graph
 
     def copy(self, update: dict[str, Any] | None = None) -> Self:
         copied = super().copy(update)
-        copied.memory = self.memory
+        copied._steps = self._steps
         return copied
 
     def for_server(self) -> Self:
@@ -52,87 +50,82 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def compact(self, config: RunnableConfig, *, context: Any = None) -> str:
         """Fold all but the thread's last turn into its summary now, and return the summary."""
-        config = {**config, "configurable": {**config.get("configurable", {}), COMPACTING: True}}
-        return str(self.invoke({"messages": []}, config, context=context).get("summary", ""))
+        run, config = self._open(config, {"context": context})
+        with closing(run):
+            run_sync(run.turn.begin())
+            run.turn.archive([], None)
+            run_sync(run.turn.compact())
+            if self.checkpointer and (update := update_to(run.turn.window, {"messages": []})):
+                self.update_state(config, update, as_node="remember")
+            return run.turn.window.thread.summary
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        input, config, lease = self._admit(input, config, options)
+        input = _checked_input(input)
+        run, config = self._open(config, options)
         with ExitStack() as stack:
             _OPEN_STREAMS.add(stack)
             stack.callback(_OPEN_STREAMS.discard, stack)
-            stack.callback(lease.release)
-            lease.acquire()
-            self._keep_finished_results(input, config)
+            stack.push(lambda kind, error, trace: run.close(error))
+            run_sync(self._begin(run, input, config))
             for chunk in stack.enter_context(closing(cast(Any, super().stream(input, config, **options)))):
-                lease.pause()
+                run.turn.lock.pause()
                 try:
                     yield chunk
-                except GeneratorExit:
-                    _close_aside(stack.pop_all())
+                except GeneratorExit as error:
+                    run.stop()
+                    _close_aside(stack.pop_all(), error)
                     raise
-                if not lease.resume():
-                    lease.reclaim()
+                run.turn.lock.resume()
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
-        input, config, lease = await asyncio.to_thread(self._admit, input, config, options)
+        input = await in_thread(partial(_checked_input, input))
+        run, config = await in_thread(partial(self._open, config, options))
+        ending: BaseException | None = None
         try:
-            await _acquire(lease)
-            await asyncio.to_thread(self._keep_finished_results, input, config)
+            await run_async(self._begin(run, input, config))
             async with aclosing(cast(Any, super().astream(input, config, **options))) as chunks:
                 async for chunk in chunks:
-                    lease.pause()
+                    run.turn.lock.pause()
                     yield chunk
-                    if not lease.resume():
-                        await asyncio.to_thread(lease.reclaim)
+                    run.turn.lock.resume()
+        except BaseException as error:
+            ending = error
+            raise
         finally:
-            await asyncio.shield(asyncio.to_thread(lease.release))
+            await in_thread(partial(run.close, ending))
 
-    def _keep_finished_results(self, input: Any, config: RunnableConfig) -> None:
-        """New input discards an unfinished step, but the tools that did finish in it have had their effect."""
-        parts = self.memory.parts
-        if "tools" not in self.nodes or not isinstance(input, Mapping):
-            return
-        thread = parts.threads.by_id(thread_of(config))
-        if not thread or not any(row.calls_tools for row in parts.archive.latest(thread.key, 1)):
-            return
-        saved = parts.checkpointer.get_tuple(config)
-        written = [value for _, channel, value in (saved and saved.pending_writes) or () if channel == "messages"]
-        results = [
-            each for value in written if isinstance(value, list) for each in value if isinstance(each, ToolMessage)
-        ]
-        if results:
-            with parts.db.transaction():
-                if thread := parts.threads.locked(thread.key):
-                    rows = [StoredMessage.of(each, thread.key) for each in checked_messages(results)]
-                    parts.writer.append(thread, rows, learn=False)
-
-    def _admit(
-        self, input: Any, config: RunnableConfig | None, options: dict[str, Any]
-    ) -> tuple[Any, RunnableConfig, Lease]:
-        """Refuse a bad run before anything is read, streamed or written."""
-        parts = self.memory.parts
-        configurable = {**(self.config or {}).get("configurable", {}), **ensure_config(config)["configurable"]}
-        chosen = run_options({"configurable": configurable}, options.get("context"))
-        user_id, thread_id = user_of(chosen), thread_of({"configurable": configurable})
-        policy_for_run(DEFAULT_POLICY, chosen)
-        input = _checked_input(input)
-        parts.expire(user_id)
-        parts.threads.claim(user_id, thread_id)
-        lease = parts.leases.lease(turn_lease(thread_id))
-        if LEASE_HOLDER in configurable and configurable[LEASE_HOLDER] == parts.leases.holder(lease.name):
-            raise UsageError("a turn cannot start another on its own thread: give the inner run its own thread_id")
+    def _open(self, config: RunnableConfig | None, options: dict[str, Any]) -> tuple[Run, RunnableConfig]:
+        """Make a run's turn, and the config that carries it. A bad run is refused here, before anything is written."""
+        given = config or {}
+        inherited = ensure_config(given)
+        configurable = {**(self.config or {}).get("configurable", {}), **inherited["configurable"]}
+        run_id = given.get("run_id") or uuid.uuid4()
+        run = self._steps._open_run({**inherited, "configurable": configurable}, run_id, options.get("context"))
+        configurable |= {"user_id": run.turn.user_id, "thread_id": run.turn.thread_id}
+        if not run.turn.is_nested:
+            configurable[LEASE_HOLDER] = run.turn.lock.holder
         if self.checkpointer and options.get("durability") is None and options.get("checkpoint_during") is None:
             options["durability"] = "exit"  # the archive is written as the turn goes, so one checkpoint is enough
-        configurable |= {"user_id": user_id, "thread_id": thread_id, LEASE_HOLDER: lease.holder}
-        return input, {**(config or {}), "configurable": configurable}, lease
+        callbacks = merge_configs({"callbacks": given.get("callbacks")}, {"callbacks": [run]})["callbacks"]
+        return run, {**given, "configurable": configurable, "run_id": run_id, "callbacks": callbacks}
+
+    def _begin(self, run: Run, input: Any, config: RunnableConfig) -> Task[None]:
+        """Begin the turn, and keep the results of an unfinished tool round, which new input makes LangGraph discard."""
+        turn = run.turn
+        yield from turn.begin()
+        if "tools" in self.nodes and isinstance(input, Mapping) and turn.awaits_results():
+            saved = self._steps._memory.checkpointer.get_tuple(config)
+            written = [value for _, channel, value in (saved and saved.pending_writes) or () if channel == "messages"]
+            messages = (each for value in written if isinstance(value, list) for each in value)
+            turn.keep_results([each for each in messages if isinstance(each, ToolMessage)])
 
 
-def _close_aside(stack: ExitStack) -> None:
-    """The garbage collector may close a stream in a thread that holds the database, which closing waits for."""
+def _close_aside(stack: ExitStack, error: BaseException) -> None:
+    """Close a stream in another thread. The garbage collector may be in one that holds the database."""
 
     def close() -> None:
         with suppress(RuntimeError, TurnkeepError):  # the interpreter or the Memory has shut down
-            stack.close()
+            stack.__exit__(type(error), error, None)
 
     if not threading.main_thread().is_alive():
         close()
@@ -140,13 +133,6 @@ def _close_aside(stack: ExitStack) -> None:
     closer = threading.Thread(target=close, name="turnkeep-stream", daemon=True)
     closer.start()
     closer.join(_CLOSING_SECONDS)
-
-
-async def _acquire(lease: Lease) -> None:
-    for pause in pauses():
-        if await asyncio.to_thread(lease.try_acquire):
-            return
-        await asyncio.sleep(pause)
 
 
 def _checked_input(given: Any) -> Any:

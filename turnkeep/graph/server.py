@@ -1,8 +1,8 @@
 """What `langgraph.json` serves: the model and the database named by the environment."""
 
 from turnkeep.graph.build import build_graph
-from turnkeep.graph.environment import model_from_env, policy_from_env
 from turnkeep.memory import Memory
+from turnkeep.models.chat import model_from_env, policy_from_env
 
 memory = Memory()
 graph = build_graph(model_from_env(), memory, policy=policy_from_env()).for_server()

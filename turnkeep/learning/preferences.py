@@ -5,7 +5,7 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from datetime import UTC, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
@@ -226,3 +226,13 @@ def _zones() -> dict[str, str]:
     cities = {_zone_key(key.rpartition("/")[2]): key for key in keys}
     common = {name: key for key, names in _ZONE_NAMES.items() for name in names.split()}
     return cities | {_zone_key(key): key for key in keys} | common
+
+
+def local_time(now: datetime | None, preferred_zone: object) -> datetime:
+    """`now`, or the present, in the user's time zone, or else its own, or else this machine's."""
+    zone: tzinfo | None = zone_of(preferred_zone) if preferred_zone else None
+    if now is None:
+        return datetime.now(UTC).astimezone(zone)
+    if now.tzinfo is None:
+        return now.replace(tzinfo=zone or UTC)
+    return now.astimezone(zone) if zone else now

@@ -1,20 +1,24 @@
 """Choosing a chat model from the settings, and asking any chat model for a piece of text."""
 
+import asyncio
 import os
 import re
 import sys
+from functools import partial
 from typing import Any, cast
 from urllib.parse import SplitResult, urlsplit
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableBinding
+from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
 from turnkeep.errors import ModelError, UsageError
 from turnkeep.messages import text_of
 from turnkeep.models.secrets import NO_KEY, without_secrets
+from turnkeep.policy import Policy
 from turnkeep.settings import Settings
+from turnkeep.waiting import Task, Wait, run_async, run_sync
 
 DEFAULT_MODEL = "gpt-5.4-mini"
 OLLAMA_PROMPT_TOKENS = 3000
@@ -47,6 +51,16 @@ def configured_model(settings: Settings) -> BaseChatModel | None:
     return adapted(ChatOpenAI(model=settings.model_name or DEFAULT_MODEL, base_url=url, api_key=key))
 
 
+def model_from_env() -> BaseChatModel | None:
+    """The chat model named by `OPENAI_API_KEY`, `OPENAI_BASE_URL` and `MODEL_NAME`, or None if none is."""
+    return configured_model(Settings.load())
+
+
+def policy_from_env() -> Policy:
+    budget = default_prompt_tokens(Settings.load())
+    return Policy() if budget is None else Policy(max_prompt_tokens=budget)
+
+
 def default_prompt_tokens(settings: Settings) -> int | None:
     """The prompt budget that the settings call for, or None to leave it to the policy."""
     if settings.max_prompt_tokens is not None or not settings.base_url:
@@ -55,6 +69,14 @@ def default_prompt_tokens(settings: Settings) -> int | None:
     host = url.hostname or ""
     is_ollama = url.port == _OLLAMA_PORT or ("ollama" in host and host != "ollama.com")  # its cloud has full windows
     return OLLAMA_PROMPT_TOKENS if is_ollama else None
+
+
+def silent_limit(model: BaseChatModel) -> int | None:
+    """The budget that suits a model on Ollama, which drops what does not fit without an error. None for others."""
+    if getattr(model, "_llm_type", None) != "chat-ollama":
+        return default_prompt_tokens(Settings(base_url=getattr(model, "openai_api_base", None)))
+    window = getattr(model, "num_ctx", None)
+    return window * OLLAMA_PROMPT_TOKENS // 4096 if window else OLLAMA_PROMPT_TOKENS
 
 
 def adapted(model: BaseChatModel) -> BaseChatModel:
@@ -77,9 +99,20 @@ def name_of(model: BaseChatModel) -> str | None:
 
 
 def ask(model: BaseChatModel, messages: list[BaseMessage], *, wants_json: bool = False) -> str:
-    """The model's answer without its thinking, kept out of the user's stream. Providers' errors pass through."""
+    """Do `asking` in a background thread, where a model that has only an async form gets an event loop."""
+    try:
+        return run_sync(asking(model, messages, wants_json=wants_json))
+    except NotImplementedError:
+        return asyncio.run(run_async(asking(model, messages, wants_json=wants_json)))
+
+
+def asking(model: BaseChatModel, messages: list[BaseMessage], *, wants_json: bool = False) -> Task[str]:
+    """Get a model's answer without its thinking, kept out of the user's stream. Providers' errors pass through."""
     options: dict[str, Any] = {"wants_json": True} if wants_json and _has_json_mode(model, messages) else {}
-    reply = model.invoke(messages, {"tags": [TAG_NOSTREAM]}, **options)
+    config: RunnableConfig = {"tags": [TAG_NOSTREAM]}
+    reply = yield Wait(
+        partial(model.invoke, messages, config, **options), partial(model.ainvoke, messages, config, **options)
+    )
     answer = _THINKING.sub("", text_of(reply)).strip()
     if not answer:
         raise ModelError("the model gave an empty answer: if it keeps doing so, raise its output cap or use another")

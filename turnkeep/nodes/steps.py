@@ -1,8 +1,10 @@
-"""turnkeep's nodes, bound to a model and a memory, ready for any `StateGraph`."""
+"""turnkeep's five nodes, ready for any `StateGraph`. Each is a thin caller of the run's `Turn`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import EllipsisType
 from typing import Any
+from uuid import UUID
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
@@ -10,25 +12,53 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from turnkeep.archive.diff import CURSOR
+from turnkeep.archive.writer import READ_TOOL
 from turnkeep.errors import UsageError
-from turnkeep.memory import Memory
+from turnkeep.memory import Memory, checked_memory
 from turnkeep.messages import text_of
-from turnkeep.models.chat import adapted
-from turnkeep.nodes.recall import recall
-from turnkeep.nodes.remember import archive_reply, remember
-from turnkeep.nodes.respond import respond
-from turnkeep.nodes.state import MemoryState, RecalledContext, Update
-from turnkeep.nodes.summarize import summarize
-from turnkeep.nodes.trim import trim
+from turnkeep.nodes.state import MemoryState, Update, update_to
 from turnkeep.policy import DEFAULT_POLICY, Policy
-from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT, Prompt, fixed_size
-from turnkeep.prompt.budget import plan_budget, schemas_size
+from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT, Prompt
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.tools import read_message
+from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead, checked_model
 from turnkeep.turn.keyless import quoting_reply
-from turnkeep.turn.turn import AgentConfig, Namespaces, RequestOverhead, Turn, counter
+from turnkeep.turn.runs import Run, joined_run
+from turnkeep.turn.turn import Turn
+from turnkeep.waiting import Task, Wait, run_async, run_sync
 
 Tools = Sequence[BaseTool | Callable[..., Any]]
+
+Step = Callable[["MemoryNodes", Run, MemoryState], Task[Update] | Update]
+
+
+class _BoundNode(Runnable[MemoryState, Update]):
+    """A node for sync and async runs, which can also be called like a function."""
+
+    def __init__(self, nodes: "MemoryNodes", step: Step) -> None:
+        self.name = self.__name__ = step.__name__
+        self._task = partial(nodes._in_turn, step)
+
+    def __call__(self, state: MemoryState, config: RunnableConfig) -> Update:
+        return run_sync(self._task(state, config))
+
+    def invoke(self, input: MemoryState, config: RunnableConfig | None = None, **options: Any) -> Update:
+        return self(input, config or {})
+
+    async def ainvoke(self, input: MemoryState, config: RunnableConfig | None = None, **options: Any) -> Update:
+        return await run_async(self._task(input, config or {}))
+
+
+class _node:
+    """Decorates a step of `MemoryNodes`, so that callers see a node that takes the state and the config."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+
+    def __get__(self, nodes: "MemoryNodes | None", owner: type) -> Any:
+        step = self._step
+        return _BoundNode(nodes, step) if nodes else lambda self, state, config: _BoundNode(self, step)(state, config)
 
 
 class MemoryNodes:
@@ -48,49 +78,71 @@ class MemoryNodes:
         memory_model: BaseChatModel | EllipsisType | None = ...,
         namespaces: Namespaces = (),
     ) -> None:
-        memory_model = model if memory_model is ... else memory_model
-        for name, given in (("model", model), ("memory_model", memory_model)):
-            if given is not None and not isinstance(given, Runnable):
-                raise UsageError(f"{name} must be a LangChain chat model or None, not {type(given).__name__}")
         if not isinstance(system_prompt, str | None):
             raise UsageError(f"system_prompt must be a string, not {type(system_prompt).__name__}")
-        model = model and adapted(model)
-        self._setup = AgentConfig(memory, policy, memory_model, namespaces)
-        self.tools: Tools = [*tools, read_message(memory, policy)] if tools else []
-        schemas = [convert_to_openai_tool(tool) for tool in self.tools]
+        model, self._memory = checked_model(model, "model"), checked_memory(memory)
+        self._agent = AgentConfig(memory._learner, policy, model if memory_model is ... else memory_model, namespaces)
+        names = [convert_to_openai_tool(tool).get("function", {}).get("name") for tool in tools]
+        reads_back = bool(tools) and READ_TOOL not in names  # the application's own tool of that name stays
+        self.tools: Tools = [*tools, read_message(memory, policy)] if reads_back else list(tools)
         self._model = model.bind_tools(self.tools) if model and tools else model
-        self._frame = RequestOverhead(
-            model, system_prompt or "", [*schemas, *getattr(model, "kwargs", {}).get("tools", ())]
-        )
+        schemas = [*map(convert_to_openai_tool, self.tools), *getattr(model, "kwargs", {}).get("tools", ())]
+        self._overhead = RequestOverhead(model, system_prompt or "", schemas, reads_back)
+        self._agent.plan(policy, self._overhead)  # a budget that cannot work is refused now, not at the first turn
         self._owes_notice = True
-        count = counter(policy, model)  # a budget that cannot work is refused now, not at the first turn
-        plan_budget(policy, fixed_size(system_prompt or "", schemas_size(self._frame.tool_schemas, count), count))
 
-    def trim(self, state: MemoryState, config: RunnableConfig) -> Update:
-        return trim(state, self._turn(config))
+    @_node
+    def trim(self, run: Run, state: MemoryState) -> Update:
+        """Cut the window if it is over its limit."""
+        run.turn.cut()
+        return update_to(run.turn.window, state)
 
-    def summarize(self, state: MemoryState, config: RunnableConfig) -> Update:
-        return summarize(state, self._turn(config))
+    @_node
+    def summarize(self, run: Run, state: MemoryState) -> Task[Update]:
+        """Fold what was cut into the thread's summary."""
+        yield from run.turn.summarize()
+        return update_to(run.turn.window, state)
 
-    def recall(self, state: MemoryState, config: RunnableConfig) -> Update:
-        return recall(state, self._turn(config))
+    @_node
+    def recall(self, run: Run, state: MemoryState) -> Task[Update]:
+        """Find the preferences, facts and passages for the live question. They stay out of the state."""
+        yield from run.turn.recall()
+        return {}
 
-    def respond(self, state: MemoryState, config: RunnableConfig) -> Update:
-        def answer(prompt: Prompt, recalled: RecalledContext) -> BaseMessage:
-            if self._model:
-                return self._model.invoke(prompt.messages)
-            with_notice, self._owes_notice = self._owes_notice, False
-            return quoting_reply(
-                text_of(turns_of(state["messages"])[-1][0]), recalled["quotes"], with_notice=with_notice
+    @_node
+    def respond(self, run: Run, state: MemoryState) -> Task[Update]:
+        """Call the model, and archive its reply before a reader can stop there or a tool can crash."""
+        reply = yield from run.answer(partial(self._ask, run.turn))
+        run.turn.add(reply)
+        window = run.turn.window
+        is_in_step = window.keys and window.messages == [*state["messages"], reply]
+        return {"messages": [reply], CURSOR: window.cursor} if is_in_step else {"messages": [reply]}
+
+    @_node
+    def remember(self, run: Run, state: MemoryState) -> Update:
+        """Leave the state as the archive has it, with whatever other nodes have added."""
+        return update_to(run.turn.window, state)
+
+    def _open_run(self, config: RunnableConfig, run_id: UUID, context: object) -> Run:
+        run = Run.open(self._memory._new_turn, config, run_id, context)
+        run.turn.configure(self._agent, self._overhead)
+        return run
+
+    def _in_turn(self, step: Step, state: MemoryState, config: RunnableConfig) -> Task[Update]:
+        """Every node first archives what the state has gained."""
+        with joined_run(self._memory._new_turn, config) as run:
+            run.turn.configure(self._agent, self._overhead)
+            yield from run.turn.begin()
+            run.turn.archive(state["messages"], state.get("archive_mark"))
+            done = step(self, run, state)
+            return done if isinstance(done, dict) else (yield from done)
+
+    def _ask(self, turn: Turn, prompt: Prompt) -> Task[BaseMessage]:
+        if model := self._model:
+            reply: BaseMessage = yield Wait(
+                partial(model.invoke, prompt.messages), partial(model.ainvoke, prompt.messages)
             )
-
-        turn = self._turn(config)
-        update = respond(state, turn, answer)
-        update |= archive_reply(state, update, turn)
-        return update
-
-    def remember(self, state: MemoryState, config: RunnableConfig) -> Update:
-        return remember(state, self._turn(config))
-
-    def _turn(self, config: RunnableConfig) -> Turn:
-        return Turn.of(self._setup, self._frame, config)
+            return reply
+        with_notice, self._owes_notice = self._owes_notice, False
+        recalled = yield from turn.recall()
+        return quoting_reply(text_of(turns_of(turn.window.messages)[-1][0]), recalled.quotes, with_notice=with_notice)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from langchain_core.messages import BaseMessage
 from pydantic_core import to_jsonable_python
 
-from turnkeep.messages import CREATED_AT, ONLY_QUOTES, ROLES, role_of, text_of, time_of
+from turnkeep.messages import CREATED_AT, CUT, ONLY_QUOTES, ROLES, role_of, text_of, time_of
 from turnkeep.stores.database import Database, among
 from turnkeep.text import encodable, storable
 
@@ -50,12 +50,14 @@ class StoredMessage(NamedTuple):
     redacted: int = 0
 
     @classmethod
-    def of(cls, message: BaseMessage, thread: int, *, from_turn: bool = False) -> "StoredMessage":
-        """A row to insert; its key is 0 until then."""
+    def of(
+        cls, message: BaseMessage, thread: int, *, from_turn: bool = False, now: float | None = None
+    ) -> "StoredMessage":
+        """A row to insert; its key is 0 until then. A message that gives no time of its own was written `now`."""
         text = storable(text_of(message))
         name = storable(message.name) if message.name else None
         written = time_of(message)
-        at = time.time() if written is None else written
+        at = (now or time.time()) if written is None else written
         extra = _extra(message, text)
         return cls(0, thread, str(message.id), role_of(message), name, at, text, extra, from_turn=int(from_turn))
 
@@ -72,6 +74,11 @@ class StoredMessage(NamedTuple):
         """Whether this is a reply made without a model, which repeats the memory and says nothing new."""
         return f'"response_metadata":{{"{ONLY_QUOTES}":true}}' in self.extra
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether this is a reply that was stopped before its end."""
+        return f'"{CUT}":true' in self.extra
+
     def says(self, message: BaseMessage) -> bool:
         """Whether a message has this row's content and tool calls. Its metadata may differ."""
         calls = vars(message).get("tool_calls")  # a missing attribute is slow on a pydantic class
@@ -85,6 +92,15 @@ class StoredMessage(NamedTuple):
         if dated:
             fields["additional_kwargs"] = {**fields.get("additional_kwargs", {}), CREATED_AT: self.written.isoformat()}
         return ROLES[self.role](**fields)
+
+
+class UnindexedRun(NamedTuple):
+    """Messages of an imported thread that are stored, and still to be indexed."""
+
+    last: int
+    next: int
+    thread: int
+    learn: int
 
 
 def _extra(message: BaseMessage, text: str) -> str:
@@ -113,10 +129,6 @@ class Archive:
                 added.append(StoredMessage(key, *row[1:]))
         return added
 
-    def last_active(self, thread: int) -> int | None:
-        key: int | None = self._db.value(_LAST_ACTIVE, thread)
-        return key
-
     def parent(self, row: StoredMessage) -> StoredMessage | None:
         """The message that this one followed when it was written, whatever has become of it."""
         follows = self._db.value("SELECT follows FROM messages WHERE key = ?", row.key)
@@ -129,6 +141,12 @@ class Archive:
     def find(self, thread: int, message_id: str) -> StoredMessage | None:
         """A message by its id, whatever its status."""
         return next(iter(self._select("thread = ? AND message_id = ?", thread, message_id)), None)
+
+    def by_ids(self, thread: int, ids: Sequence[str]) -> Iterator[StoredMessage]:
+        """The messages that have these ids, whatever their status."""
+        for start in range(0, len(ids), 500):
+            some = ids[start : start + 500]
+            yield from self._select(f"thread = ? AND message_id IN ({','.join('?' * len(some))})", thread, *some)
 
     def by_keys(self, keys: Iterable[int]) -> list[StoredMessage]:
         return self._select(f"key IN {among(keys)} ORDER BY key")
@@ -145,6 +163,17 @@ class Archive:
             if len(rows) < page:
                 return
             start = rows[-1].key + 1
+
+    def conversation(self, thread: int, start: int = 0, *, page: int = 500) -> Iterator[StoredMessage]:
+        """What a client may have a copy of: the active messages but for system ones, and the stubs of erased ones."""
+        rows = self.everything(thread, start, page=page)
+        return (row for row in rows if row.status != REPLACED and row.role != "system")
+
+    def last_turns(self, thread: int, turns: int) -> tuple[list[StoredMessage], bool]:
+        """The end of `conversation`, and whether that is all of it."""
+        questions = "SELECT key FROM messages WHERE thread = ? AND role = 'user' AND status = 'standing'"
+        start = self._db.value(f"{questions} ORDER BY key DESC LIMIT 1 OFFSET ?", thread, turns)
+        return list(self.conversation(thread, start or 0)), start is None
 
     def latest(self, thread: int, limit: int, end: int = END) -> list[StoredMessage]:
         """The last active messages before key `end`, oldest first."""
@@ -183,6 +212,25 @@ class Archive:
     def contexts(self, replies: Sequence[int]) -> dict[int, dict[str, Any]]:
         rows = self._db.query(f"SELECT reply, context FROM turns WHERE reply IN {among(replies)}")
         return {reply: json.loads(context) for reply, context in rows}
+
+    def add_unindexed(self, owner: int, run: UnindexedRun) -> None:
+        self._db.query("INSERT INTO unindexed_runs VALUES (?, ?, ?, ?, ?)", *run[:3], owner, run.learn)
+
+    def owners_with_unindexed(self) -> list[int]:
+        return [owner for (owner,) in self._db.query("SELECT DISTINCT owner FROM unindexed_runs")]
+
+    def next_unindexed(self, owner: int) -> UnindexedRun | None:
+        sql = "SELECT last_message, next_message, thread, learn FROM unindexed_runs WHERE owner = ? ORDER BY 1 LIMIT 1"
+        return next(map(UnindexedRun._make, self._db.query(sql, owner)), None)
+
+    def advance_unindexed(self, run: UnindexedRun, next_key: int) -> None:
+        if next_key > run.last:
+            self._db.query("DELETE FROM unindexed_runs WHERE last_message = ?", run.last)
+        else:
+            self._db.query("UPDATE unindexed_runs SET next_message = ? WHERE last_message = ?", next_key, run.last)
+
+    def indexed_among(self, keys: Iterable[int]) -> set[int]:
+        return {key for (key,) in self._db.query(f"SELECT message FROM passages WHERE message IN {among(keys)}")}
 
     def _select(self, condition: str, *values: object) -> list[StoredMessage]:
         rows = self._db.query(f"SELECT key, {_COLUMNS} FROM messages WHERE {condition}", *values)

@@ -30,7 +30,8 @@ def turn_lease(thread_id: str) -> str:
 class Lease:
     def __init__(self, leases: "Leases", name: str) -> None:
         self.name = name
-        self.holder = f"{_machine()} {os.getpid()} {uuid.uuid4().hex}"
+        self.process = os.getpid()
+        self.holder = f"{_machine()} {self.process} {uuid.uuid4().hex}"
         self.idle_since: float | None = None
         self.renewed_at = 0.0
         self._leases = leases
@@ -48,14 +49,9 @@ class Lease:
     def pause(self) -> None:
         self.idle_since = time.monotonic()
 
-    def resume(self) -> bool:
-        """Go back to work. False if the pause was so long that the lease must be acquired again."""
-        idle_since, self.idle_since = self.idle_since, None
-        return idle_since is None or time.monotonic() - idle_since < IDLE_SECONDS / 2
-
-    def reclaim(self) -> None:
-        """Hold a lapsed lease again, unless another has had it since."""
-        self._leases.take(self, only_own=True)
+    def resume(self) -> None:
+        """Go back to work. After a long pause another may have taken over, which `Leases.holder` tells."""
+        self.idle_since = None
 
     def release(self) -> None:
         self.pause()  # should a cancelled try still succeed, it lapses
@@ -85,11 +81,11 @@ class Leases:
         holder: str | None = self._db.value("SELECT holder FROM leases WHERE name = ?", name)
         return holder
 
-    def take(self, lease: Lease, *, only_own: bool = False) -> bool:
+    def take(self, lease: Lease) -> bool:
         now = self._db.clock()
         sql = "INSERT INTO leases (holder, expires_at, name) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
-        was_free = not only_own and self._db.query(sql, lease.holder, now + LEASE_SECONDS, lease.name)
-        if not (was_free or self._take_over(lease, now, only_own=only_own)):
+        was_free = self._db.query(sql, lease.holder, now + LEASE_SECONDS, lease.name)
+        if not (was_free or self._take_over(lease, now)):
             return False
         lease.renewed_at = time.monotonic()
         self._held.add(lease)
@@ -115,14 +111,18 @@ class Leases:
 
     def close(self) -> None:
         self._closed.set()
-        for lease in list(self._held):
+        for lease in self._own():
             lease.release()
 
-    def _take_over(self, lease: Lease, now: float, *, only_own: bool) -> bool:
+    def _own(self) -> list[Lease]:
+        """The leases that this process holds. A forked child also has copies of its parent's."""
+        return [lease for lease in list(self._held) if lease.process == os.getpid()]
+
+    def _take_over(self, lease: Lease, now: float) -> bool:
         if not (rows := self._db.query("SELECT holder, expires_at FROM leases WHERE name = ?", lease.name)):
             return False
         [(holder, expires_at)] = rows
-        if holder != lease.holder and (only_own or not (expires_at < now or _has_died(holder))):
+        if holder != lease.holder and not (expires_at < now or _has_died(holder)):
             return False
         sql = (
             "UPDATE leases SET holder = ?, expires_at = ? WHERE name = ? AND holder = ? AND expires_at = ? RETURNING 1"
@@ -135,7 +135,7 @@ class Leases:
 
     def _beat(self) -> None:
         while not self._closed.wait(_BEAT_SECONDS):
-            for lease in list(self._held):
+            for lease in self._own():
                 with suppress(TurnkeepError):  # the next beat tries again
                     self._renew(lease)
 
@@ -143,8 +143,9 @@ class Leases:
         sql = "UPDATE leases SET expires_at = ? WHERE name = ? AND holder = ?"
         now, idle_since = time.monotonic(), lease.idle_since
         if idle_since is not None and now - idle_since > IDLE_SECONDS:
-            self._held.discard(lease)
-            self._db.query(sql, 0.0, lease.name, lease.holder)
+            if lease.renewed_at:
+                lease.renewed_at = 0.0
+                self._db.query(sql, 0.0, lease.name, lease.holder)
         elif now - lease.renewed_at > LEASE_SECONDS / 5:
             self._db.query(sql, self._db.clock() + LEASE_SECONDS, lease.name, lease.holder)
             lease.renewed_at = now

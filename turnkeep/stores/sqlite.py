@@ -5,9 +5,10 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.sqlite import SqliteStore
@@ -54,6 +55,14 @@ class SqliteDatabase(Database):
         self._lock = threading.RLock()
         self._closed = False
         self._writer: int | None = None
+        self._connect()
+        try:
+            self._set_up()
+        except BaseException:
+            self.close()
+            raise
+
+    def _connect(self) -> None:
         with self.session():
             self._connection = sqlite3.connect(
                 self.label,
@@ -63,27 +72,38 @@ class SqliteDatabase(Database):
                 factory=_Connection,
                 cached_statements=512,
             )
-        try:
-            self._set_up()
-        except BaseException:
-            self.close()
-            raise
+        self._saver, self._store = SqliteSaver(self._connection), SqliteStore(self._connection)
 
     def _set_up(self) -> None:
         owner, tables = self.query("SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id")[0]
         if owner != APPLICATION_ID and (owner or tables):
             raise StorageError(f"{self.label} is another program's database: choose another path")
         self._enter_wal()
-        self.query("PRAGMA synchronous = NORMAL")
-        self.query("PRAGMA cache_size = -16384")  # in KiB: recall reads rows from all over the file
-        self.query("PRAGMA journal_size_limit = 4194304")
-        self._saver, self._store = SqliteSaver(self._connection), SqliteStore(self._connection)
+        self._configure()
         with self.transaction():
             if not owner:
                 self.query(f"PRAGMA application_id = {APPLICATION_ID}")
             self.migrate()
             self._saver.setup()
             self._store.setup()
+        if self.label != ":memory:":
+            _OPEN_FILES.add(self)
+
+    def _configure(self) -> None:
+        self.query("PRAGMA synchronous = NORMAL")
+        self.query("PRAGMA cache_size = -16384")  # in KiB: recall reads rows from all over the file
+        self.query("PRAGMA journal_size_limit = 4194304")
+
+    @contextmanager
+    def _disconnected(self) -> Iterator[None]:
+        """Have no connection during a fork. A child would believe that it held its parent's locks, and lose writes."""
+        with self._lock:
+            if is_idle := not self._closed and self._writer is None:
+                self._connection.close()
+            yield
+            if is_idle:
+                self._connect()
+                self._configure()
 
     def _enter_wal(self) -> None:
         """SQLite does not wait for this lock itself, so simultaneous first starts must retry."""
@@ -175,6 +195,19 @@ class SqliteDatabase(Database):
         with self._lock:
             self._closed = True
             self._connection.close()
+
+
+_OPEN_FILES: WeakSet[SqliteDatabase] = WeakSet()
+_FORKING = ExitStack()
+
+
+def _before_fork() -> None:
+    for db in list(_OPEN_FILES):
+        _FORKING.enter_context(db._disconnected())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_FORKING.close, after_in_child=_FORKING.close)
 
 
 def _code(error: sqlite3.Error) -> int:

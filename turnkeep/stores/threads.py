@@ -1,6 +1,7 @@
 """Users and their threads. An `owner` is a user's integer key."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from turnkeep.errors import OwnershipError
@@ -28,6 +29,7 @@ class StoredThread(NamedTuple):
     private: int
 
 
+_MOST_CLOCK_DRIFT = 3600  # a later time is a wrong date in an import, which new messages should not follow
 _STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_before"}
 _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
     summary, settled_summary, settled_before, title, metadata, space, private
@@ -35,8 +37,9 @@ _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, wi
 
 
 class Threads:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, earlier_owner: Callable[[str], str | None] = lambda thread_id: None) -> None:
+        """`earlier_owner` names the user of a thread that an application began before it used turnkeep."""
+        self._db, self._earlier_owner = db, earlier_owner
 
     def owner(self, user_id: str) -> int | None:
         key: int | None = self._db.value("SELECT key FROM users WHERE user_id = ?", user_id)
@@ -86,8 +89,9 @@ class Threads:
         return self.by_key(key)
 
     def find(self, user_id: str, thread_id: str) -> StoredThread | None:
+        """The user's thread, or None if they have yet to begin it. Raises if it is another user's."""
         thread = self.by_id(thread_id)
-        if thread and thread.user_id != user_id:
+        if (thread.user_id if thread else self._earlier_owner(thread_id)) not in (None, user_id):
             raise OwnershipError(f"thread {thread_id!r} belongs to another user: choose another thread_id")
         return thread
 
@@ -98,7 +102,8 @@ class Threads:
                 sql = """INSERT INTO threads (owner, thread_id, created_at, updated_at) VALUES (?, ?, ?, ?)
                     ON CONFLICT DO NOTHING"""
                 self._db.query(sql, self.lock_user(user_id), thread_id, now := time.time(), now)
-                self.find(user_id, thread_id)  # if another user won the race, leave no trace of this one
+                if thread := self.find(user_id, thread_id):  # if another user won the race, this rolls back
+                    break
         return thread
 
     def for_user(self, owner: int) -> list[StoredThread]:
@@ -121,6 +126,12 @@ class Threads:
             updated_at = CASE WHEN updated_at < ? OR has_messages = 0 THEN ? ELSE updated_at END, has_messages = 1
             WHERE key = ?"""
         self._db.query(sql, earliest, earliest, latest, latest, thread.key)
+
+    def now(self, owner: int) -> float:
+        """The time for a user's new message: never before their last, in case the clock has gone back."""
+        sql = "SELECT max(updated_at) FROM threads WHERE owner = ? AND updated_at < ? AND has_messages = 1"
+        now = time.time()
+        return max(now, float(self._db.value(sql, owner, now + _MOST_CLOCK_DRIFT) or 0))
 
     def was_forgotten(self, key: int) -> bool:
         return bool(self._db.query("SELECT 1 FROM threads WHERE key = ? AND owner IS NULL", key))

@@ -1,7 +1,7 @@
 """The checkpointer that graphs get. It guards ownership, and lets no forgotten text back in."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -12,34 +12,55 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
 )
 
-from turnkeep.archive.reconcile import CURSOR, reconcile, redactions_in_flight, turn_lease
-from turnkeep.forgetting.redaction import Redaction
+from turnkeep.archive.diff import CURSOR
+from turnkeep.archive.reconcile import Reconciler
+from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.forgetting.eraser import Eraser
+from turnkeep.forgetting.expiry import Expiry
+from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.forgetting.targets import Target
+from turnkeep.langgraph_private import ERROR_CHANNEL, sort_new_checkpoints_after
 from turnkeep.stores.checkpoints import Checkpoints, thread_config
-from turnkeep.turn.identity import run_options, thread_of, user_of
-
-if TYPE_CHECKING:
-    from turnkeep.parts import Parts
+from turnkeep.stores.database import Database
+from turnkeep.stores.leases import Leases, turn_lease
+from turnkeep.stores.threads import Threads
+from turnkeep.turn.identity import caller_of, thread_of
+from turnkeep.turn.runs import runs_on
 
 LEASE_HOLDER = "__turnkeep_lease"
-"""In a run's `configurable`. A run whose lease was taken over may no longer write."""
-
-_ERROR_CHANNEL = "__error__"
+"""In the `configurable` of a run that was admitted and holds its thread. Once it is taken over, it may not write."""
 
 
 class Checkpointer(Checkpoints):
-    """A config that names no user is the application's own, as in `get_state`, and may read any thread."""
+    """Checks each caller against the thread's owner. A config with no `user_id` key may use any thread."""
 
-    def __init__(self, parts: "Parts", keep: int, foreign: BaseCheckpointSaver[Any] | None) -> None:
-        super().__init__(parts.db, keep, foreign)
-        self._parts = parts
+    def __init__(
+        self,
+        db: Database,
+        keep: int,
+        foreign: BaseCheckpointSaver[Any] | None,
+        *,
+        threads: Threads,
+        leases: Leases,
+        writer: TranscriptWriter,
+        reconciler: Reconciler,
+        eraser: Eraser,
+        pending: PendingRedactions,
+        expiry: Expiry,
+    ) -> None:
+        super().__init__(db, keep, foreign)
+        self._threads, self._leases, self._writer, self._reconciler = threads, leases, writer, reconciler
+        self._eraser, self._pending, self._expiry = eraser, pending, expiry
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        self._admit(config)
         if LEASE_HOLDER in config["configurable"]:
-            # An erasure that began before this run took its lease leaves it no tombstone, so wait for that to end.
-            self._parts.threads.lock_owner_of(thread_of(config))
-        return super().get_tuple(config)
+            # An erasure that began before this run took its lease leaves it no pending redaction: wait for its end.
+            self._threads.lock_owner_of(thread_of(config))
+        else:
+            self._admit(config)
+        if saved := super().get_tuple(config):
+            sort_new_checkpoints_after(saved.checkpoint["id"])
+        return saved
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
         if config and "thread_id" in config.get("configurable", {}):
@@ -53,13 +74,13 @@ class Checkpointer(Checkpoints):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        parts, values = self._parts, checkpoint["channel_values"]
-        with parts.db.transaction():
+        values = checkpoint["channel_values"]
+        with self._db.transaction():
             redactions = self._redactions(config)
-            if redactions is None or (CURSOR in values and parts.threads.was_forgotten(values[CURSOR]["thread"])):
+            if redactions is None or (CURSOR in values and self._threads.was_forgotten(values[CURSOR]["thread"])):
                 return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
-            if "user_id" in (options := run_options(config)):
-                parts.threads.claim(user_of(options), thread_of(config))
+            if LEASE_HOLDER not in config["configurable"] and (user_id := caller_of(config)) is not None:
+                self._threads.claim(user_id, thread_of(config))
             for redaction in redactions:
                 values = redaction.state(values)
             if metadata.get("source") in ("update", "fork"):
@@ -70,25 +91,24 @@ class Checkpointer(Checkpoints):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         # An error's message can quote a key or the prompt; the caller gets it, and the checkpoint only its kind.
-        writes = [(channel, _kind_of(value) if channel == _ERROR_CHANNEL else value) for channel, value in writes]
-        with self._parts.db.transaction():
+        writes = [(channel, _kind_of(value) if channel == ERROR_CHANNEL else value) for channel, value in writes]
+        with self._db.transaction():
             if (redactions := self._redactions(config)) is not None:
                 for redaction in redactions:
                     writes = [(channel, redaction.state(value)) for channel, value in writes]
                 super().put_writes(config, writes, task_id, task_path)
 
     def delete_thread(self, thread_id: str) -> None:
-        """The archive would bring the window back, so deleting a thread forgets it."""
-        if thread := self._parts.threads.by_id(str(thread_id)):
-            self._parts.eraser.forget(thread.user_id, Target(thread_keys=[thread.key]))
+        """Forget the thread. If only its checkpoints went, the archive would bring the window back."""
+        if thread := self._threads.by_id(str(thread_id)):
+            self._eraser.forget(thread.user_id, Target(thread_keys=[thread.key]))
         self.clear(str(thread_id))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        """The copy has the same owner and transcript, so that it is guarded and can be forgotten."""
-        parts = self._parts
+        """Copy a thread with its owner and transcript, so that the copy is guarded and can be forgotten."""
         with self._between_erasures(str(source_thread_id)):
-            if source := parts.threads.by_id(str(source_thread_id)):
-                parts.writer.copy(source, parts.threads.claim(source.user_id, str(target_thread_id)))
+            if source := self._threads.by_id(str(source_thread_id)):
+                self._writer.copy(source, self._threads.claim(source.user_id, str(target_thread_id)))
             super().copy_thread(source_thread_id, target_thread_id)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
@@ -99,29 +119,36 @@ class Checkpointer(Checkpoints):
             self._follow_edit(thread_id, saved.checkpoint["channel_values"] if saved else None)
 
     def _admit(self, config: RunnableConfig) -> None:
-        threads, options = self._parts.threads, run_options(config)
-        if "user_id" in options:
-            thread = threads.find(user_of(options), thread_of(config))
-        else:
-            thread = threads.by_id(thread_of(config))
-        if thread:
-            self._parts.expiry.expire(thread.owner)
+        user_id, thread_id = caller_of(config), thread_of(config)
+        if thread := self._threads.by_id(thread_id) if user_id is None else self._threads.find(user_id, thread_id):
+            self._expiry.expire(thread.owner)
 
     def _redactions(self, config: RunnableConfig) -> Sequence[Redaction] | None:
         """What to cut from a write, or None to drop it."""
-        parts, thread_id = self._parts, thread_of(config)
-        parts.threads.lock_owner_of(thread_id)  # so that this write is wholly before or after an erasure
-        holder = config["configurable"].get(LEASE_HOLDER)
-        if holder and parts.leases.holder(turn_lease(thread_id)) != holder:
+        thread_id, holder = thread_of(config), config["configurable"].get(LEASE_HOLDER)
+        self._threads.lock_owner_of(thread_id)  # so that this write is wholly before or after an erasure
+        if holder and self._leases.holder(turn_lease(thread_id)) != holder:
             return None
-        return redactions_in_flight(parts, thread_id)
+        if not (holder or config["configurable"].get("checkpoint_ns")) and runs_on(thread_id, config):
+            return None  # a nested run that was given the thread's id outright would replace the outer run's state
+        return self._pending.for_thread(thread_id)
 
     def _follow_edit(self, thread_id: str, values: dict[str, Any] | None) -> None:
         """Make the archive follow a state that was edited or rolled back; None is the state before any turn."""
-        if thread := self._parts.threads.by_id(thread_id):
+        with self._between_erasures(thread_id):
+            if not (thread := self._threads.by_id(thread_id)):
+                return
             values = {CURSOR: {"thread": thread.key, "start": 0, "seen": 0, "id": None}} if values is None else values
-            if CURSOR in values:
-                reconcile(self._parts, thread.key, values.get("messages", []), values[CURSOR], cause="edit", learn=True)
+            if cursor := values.get(CURSOR):
+                own = cursor if cursor["thread"] == thread.key else None  # or this thread is a copy
+                self._reconciler.reconcile(thread, values.get("messages", []), own, "edit", learn=True)
+
+
+def owner_in_checkpoints(checkpoints: Checkpoints, thread_id: str) -> str | None:
+    """The user whom a thread's earliest checkpoints name."""
+    saved = sorted(checkpoints.list(thread_config(thread_id)), key=lambda each: each.checkpoint["id"])
+    users = (each.metadata.get("langgraph_auth_user_id") or each.metadata.get("user_id") for each in saved)
+    return next((str(user) for user in users if user not in (None, "")), None)
 
 
 def _kind_of(error: object) -> object:

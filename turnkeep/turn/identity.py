@@ -6,22 +6,22 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from turnkeep.errors import UsageError
+from turnkeep.langgraph_private import context_of
 from turnkeep.limits import checked_id
 
-_OPTIONS = ("user_id", "policy", "max_prompt_tokens")
+_OPTIONS = ("user_id", "policy", "max_prompt_tokens", "timezone")
 _UNSET = (None, "")  # LangGraph's server fills in an empty user_id
+_SERVER_USER = "langgraph_auth_user"
 _EXAMPLE = "{'configurable': {'thread_id': ..., 'user_id': ...}}"
 
 
 def run_options(config: RunnableConfig, context: object = None) -> dict[str, Any]:
-    """turnkeep's options from a run's `configurable` and `context`. An authenticated identity overrides both."""
+    """Read turnkeep's options from a run's `configurable` and `context`. An authenticated identity overrides both."""
     configurable = config.get("configurable") or {}
-    if context is None:
-        # The one private name: a checkpointer has no other way to see `context`. A test pins it.
-        context = getattr(configurable.get("__pregel_runtime"), "context", None)
+    context = context_of(config) if context is None else context
     options = {name: configurable[name] for name in _OPTIONS if configurable.get(name) not in _UNSET}
     in_context = {name: value for name in _OPTIONS if (value := _field(context, name)) not in _UNSET}
-    if identity := getattr(configurable.get("langgraph_auth_user"), "identity", None):
+    if identity := getattr(configurable.get(_SERVER_USER), "identity", None):
         return {**options, **in_context, "user_id": identity}
     if "user_id" in options and str(in_context.get("user_id", options["user_id"])) != str(options["user_id"]):
         raise UsageError("the run's config and context name different users: give one user_id")
@@ -32,6 +32,16 @@ def user_of(options: Mapping[str, Any]) -> str:
     if "user_id" not in options:
         raise UsageError(f"user_id is missing, and there is no default user: pass {_EXAMPLE}")
     return checked_id(options["user_id"], "user_id")
+
+
+def caller_of(config: RunnableConfig) -> str | None:
+    """The user whom a config names, or None for the application's own config, which has no `user_id` key.
+
+    An empty `user_id` is refused: it is what a request with nobody logged in looks like.
+    """
+    options, configurable = run_options(config), config.get("configurable") or {}
+    is_anonymous = "user_id" in configurable and _SERVER_USER not in configurable
+    return user_of(options) if "user_id" in options or is_anonymous else None
 
 
 def thread_of(config: RunnableConfig) -> str:

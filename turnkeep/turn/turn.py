@@ -1,158 +1,240 @@
-"""What the nodes of one graph share, and what holds for one run of it."""
+"""One turn of a conversation. Every front end goes through these steps, and calls the reply model itself."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
-from types import EllipsisType
-from typing import Any, Self
+import logging
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableConfig
-from langgraph.types import Overwrite
+from langchain_core.messages import AIMessage, BaseMessage
 
-from turnkeep.archive.diff import Cause
-from turnkeep.archive.reconcile import CURSOR, Window, reconcile, turn_lease
+from turnkeep.archive.backlog import Backlog
+from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
+from turnkeep.archive.reconcile import Reconciler, Window
 from turnkeep.archive.summarizer import Summarizer
-from turnkeep.errors import Superseded, UsageError
-from turnkeep.memory import Memory
-from turnkeep.models.chat import adapted, ask, default_prompt_tokens, name_of
-from turnkeep.nodes.state import MemoryState, Update
-from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
-from turnkeep.prompt.assembly import fixed_size
-from turnkeep.prompt.budget import Budget, plan_budget, schemas_size
-from turnkeep.prompt.tokens import cached, counter_for
-from turnkeep.settings import Settings
-from turnkeep.stores.keyvalue import Namespace
-from turnkeep.text import Count
-from turnkeep.turn.checkpointer import LEASE_HOLDER
-from turnkeep.turn.identity import run_options, thread_of, user_of
+from turnkeep.errors import Superseded, TurnkeepError
+from turnkeep.forgetting.expiry import Expiry
+from turnkeep.forgetting.redaction import PendingRedactions
+from turnkeep.messages import checked_message
+from turnkeep.models.failures import is_overflow, overflow_limit
+from turnkeep.policy import policy_for_run
+from turnkeep.prompt.assembly import Prompt, PromptInputs, assemble
+from turnkeep.prompt.budget import LEAST_ROOM
+from turnkeep.prompt.cuts import first_kept
+from turnkeep.prompt.pairing import turns_of
+from turnkeep.stores.database import Database
+from turnkeep.stores.leases import Leases
+from turnkeep.stores.threads import Threads
+from turnkeep.turn.agent import AgentConfig, RequestOverhead
+from turnkeep.turn.context import ContextFinder, RecalledContext
+from turnkeep.turn.identity import user_of
+from turnkeep.turn.lock import TurnLock
+from turnkeep.waiting import Task, Wait, in_thread
 
-Namespaces = Sequence[Namespace] | Callable[[str], Sequence[Namespace]]
-
-COMPACTING = "__turnkeep_compact"
-
-
-class AgentConfig:
-    def __init__(
-        self, memory: Memory, policy: Policy, memory_model: BaseChatModel | EllipsisType | None, namespaces: Namespaces
-    ) -> None:
-        """`...` stands for a memory model that is not known until the first request."""
-        if not isinstance(memory, Memory):
-            raise UsageError(f"memory must be a turnkeep.Memory, not {type(memory).__name__}")
-        if not isinstance(policy, Policy):
-            raise UsageError("policy must be a turnkeep.Policy, such as Policy() or Policy.window(5)")
-        self.parts = memory.parts
-        self.policy = policy
-        self.namespaces = namespaces
-        self.provider_limit: int | None = None
-        """Set once a provider has refused a request as too long and taken a shorter one."""
-        self.wants_a_model = memory_model is not None
-        self.use_memory_model(None if memory_model is ... else memory_model)
-
-    def use_memory_model(self, model: BaseChatModel | None) -> None:
-        self.memory_model = model = model and adapted(model)
-        self.summarizer = Summarizer(self.parts, partial(ask, model) if model else None)
-        self._extract = partial(ask, model, wants_json=True) if model else None
-        if self.policy.learn:
-            self.extract_for(None, self.policy)
-
-    def extract_for(self, owner: int | None, policy: Policy) -> None:
-        """A user's words go to the model and budget of their own latest turn; with None, anyone else's do."""
-        if self._extract:
-            request_tokens = policy.max_memory_prompt_tokens or policy.max_prompt_tokens
-            self.parts.learner.attach(self._extract, counter(policy, self.memory_model), request_tokens, owner)
+log = logging.getLogger("turnkeep")
 
 
-@cache
-def _budget_for(base_url: str | None) -> int | None:
-    """Ollama drops what does not fit without an error, so the default budget must not pass its window."""
-    return default_prompt_tokens(Settings(base_url=base_url))
-
-
-_cached_counter = lru_cache(maxsize=16)(cached)
-
-
-def counter(policy: Policy, model: BaseChatModel | None) -> Count:
-    return _cached_counter(policy.token_counter) if policy.token_counter else counter_for(model and name_of(model))
-
-
-@dataclass(frozen=True)
-class RequestOverhead:
-    """What every request of a turn carries besides the conversation."""
-
-    model: BaseChatModel | None
-    system_prompt: str
-    tool_schemas: Sequence[Mapping[str, Any]]
-
-
-@dataclass(frozen=True)
 class Turn:
-    setup: AgentConfig
-    frame: RequestOverhead
-    user_id: str
-    thread_id: str
-    policy: Policy
-    count: Count
-    tool_tokens: int
-    fixed_tokens: int
-    budget: Budget
-    cause: Cause
-    compacting: bool
-    lease_holder: str | None
+    """The steps, in order: `configure`, `begin`, `archive`, `cut`, `summarize`, `recall`, `request`, `note_reply`,
+    `archive` again, and `close`. With tools, those from `archive` on repeat for each round.
 
-    @classmethod
-    def of(cls, setup: AgentConfig, frame: RequestOverhead, config: RunnableConfig) -> Self:
-        options = run_options(config)
-        user_id, thread_id, policy = user_of(options), thread_of(config), policy_for_run(setup.policy, options)
-        if policy is DEFAULT_POLICY and (suited := _budget_for(getattr(frame.model, "openai_api_base", None))):
-            policy = replace(policy, max_prompt_tokens=suited)
-        if setup.provider_limit and setup.provider_limit < policy.max_prompt_tokens:
-            policy = replace(policy, max_prompt_tokens=setup.provider_limit)
-        count = counter(policy, frame.model)
-        tool_tokens = schemas_size(frame.tool_schemas, count)
-        fixed = fixed_size(frame.system_prompt, tool_tokens, count)
-        # LangGraph copies a checkpoint id into the metadata only when the caller chose that checkpoint.
-        cause: Cause = "fork" if config.get("metadata", {}).get("checkpoint_id") else "turn"
-        compacting = bool(config["configurable"].get(COMPACTING))
-        budget, holder = plan_budget(policy, fixed), config["configurable"].get(LEASE_HOLDER)
-        return cls(
-            setup, frame, user_id, thread_id, policy, count, tool_tokens, fixed, budget, cause, compacting, holder
-        )
+    A turn is *nested* when its agent was called from a tool on the same thread. Its messages are then not the user's:
+    it reads their memory, takes no lock and writes nothing.
+    """
 
-    def archive(self, state: MemoryState, *, begin: bool = False) -> Window | None:
-        """Archive the state's new messages and return the window; None if the thread was forgotten meanwhile.
+    window: Window
+    """What the thread's window holds, as of the last `archive` or `cut`."""
 
-        Only the step that may `begin` a turn can make the thread anew.
+    def __init__(
+        self,
+        thread_id: str,
+        options: Mapping[str, Any],
+        cause: Cause = "turn",
+        *,
+        db: Database,
+        threads: Threads,
+        leases: Leases,
+        reconciler: Reconciler,
+        summarizer: Summarizer,
+        finder: ContextFinder,
+        pending: PendingRedactions,
+        expiry: Expiry,
+        backlog: Backlog,
+    ) -> None:
+        self.user_id, self.thread_id, self._options, self._cause = user_of(options), thread_id, options, cause
+        self._db, self._threads, self._reconciler, self._summarizer = db, threads, reconciler, summarizer
+        self._finder, self._pending, self._expiry, self._backlog = finder, pending, expiry, backlog
+        self.lock = TurnLock(leases, thread_id)
+        self.is_nested = self.is_closed = self.is_answered = self._has_begun = self._has_input = False
+        self._configured: tuple[AgentConfig, RequestOverhead] | None = None
+        self._recalled: RecalledContext | None = None
+        self._shown: dict[str | None, dict[str, Any]] = {}
+
+    def configure(self, agent: AgentConfig, overhead: RequestOverhead | None = None) -> None:
+        """Work out the policy and the budget. That is done again only if the agent or its overhead changes."""
+        overhead = overhead or (self._configured[1] if self._configured else RequestOverhead(None, "", ()))
+        if self._configured != (agent, overhead):
+            self.agent, self.plan = agent, agent.plan(policy_for_run(agent.policy, self._options), overhead)
+            self._configured = (agent, overhead)
+
+    def begin(self) -> Task[None]:
+        """Check that the thread is the user's, and wait until no other turn holds it."""
+        if not self._has_begun:
+            self._expiry.expire_user(self.user_id)
+            self.window = Window(self._threads.claim(self.user_id, self.thread_id), [], {})
+            if not self.is_nested:
+                yield from self.lock.acquire()
+            self._has_begun = True
+
+    def archive(self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None) -> None:
+        """Store what is new in a state's messages, and read the window back from the archive.
+
+        If the thread has been forgotten, only a turn's input begins it again: later steps go on without storing.
         """
-        mark, learn = state.get("archive_mark"), self.policy.learn
-        parts, threads = self.setup.parts, self.setup.parts.threads
-        thread = (threads.claim if begin or not mark else threads.find)(self.user_id, self.thread_id)
-        if not thread or (
-            mark and not begin and mark["thread"] != thread.key and threads.was_forgotten(mark["thread"])
-        ):
-            return None
-        extract = learn and self.setup.wants_a_model
-        if extract:
-            self.setup.extract_for(thread.owner, self.policy)
-        with parts.db.transaction():
-            self.check_lease()
-            return reconcile(parts, thread.key, state["messages"], mark, cause=self.cause, learn=learn, extract=extract)
+        thread, learn = self.window.thread, self.plan.policy.learn
+        is_input, self._has_input = not self._has_input, True
+        if self.is_nested:
+            self.window = Window(thread._replace(summary=""), [*map(checked_message, messages)], {})
+            return
+        if self.window.keys and cursor == self.window.cursor and messages == self.window.messages:
+            return
+        with self._db.transaction():
+            current = self._threads.locked(thread.key)
+            if cursor and not (current and cursor["thread"] == current.key):
+                if self._threads.was_forgotten(cursor["thread"]):
+                    messages, current = (messages_after(messages, cursor), current) if is_input else (messages, None)
+                cursor = None  # or it is that of the thread which this one was copied from
+            if not (current or is_input):
+                self.window = Window(thread, list(messages), {})
+                return
+            thread = current or self._threads.claim(self.user_id, self.thread_id)
+            self.lock.check()
+            for redaction in self._pending.for_thread(self.thread_id) or ():
+                messages = redaction.state(messages)
+            if extract := learn and self.agent.has_memory_model:
+                self.agent.extract_for(thread.owner, self.plan.policy)
+            self.window = self._reconciler.reconcile(
+                thread, messages, cursor, self._cause, learn=learn, extract=extract
+            )
+            self._reconciler.record_shown(self.window, self._shown)
+        self._cause, self._shown = "turn", {}
+        if is_input and cursor and cursor["seen"] == self.window.cursor["seen"]:  # a retry of a request that succeeded
+            self.is_answered = any(
+                isinstance(last, AIMessage) and not last.tool_calls for last in self.window.messages[-1:]
+            )
+        if self.window.thread.summary and not self.agent.policy.summarize and not self.plan.budget.summary:
+            self.plan = self.plan.with_policy(summarize=True)._replace(policy=self.plan.policy)  # `compact` wrote it
 
-    def is_archived(self, state: MemoryState) -> bool:
-        """Whether the state has gained nothing since it was last archived."""
-        mark, messages = state.get("archive_mark"), state["messages"]
-        return bool(mark and messages and mark["id"] == messages[-1].id and self.cause == "turn")
+    def cut(self) -> None:
+        """Move the window's start forward if the window is over its limit."""
+        plan = self.plan
+        if self.window.keys and (first := first_kept(self.window.messages, plan.policy, plan.budget, plan.count)):
+            self.window = self._reconciler.cut(self.window, first)
 
-    def check_lease(self) -> None:
-        if self.lease_holder and self.setup.parts.leases.holder(turn_lease(self.thread_id)) != self.lease_holder:
-            raise Superseded
+    @property
+    def owes_summary(self) -> bool:
+        thread = self.window.thread
+        return self.plan.policy.summarize and bool(self.window.keys) and thread.model_summary_end < thread.window_start
 
+    def summarize(self) -> Task[None]:
+        """Fold the messages that have left the window into the thread's summary."""
+        if self.owes_summary:
+            plan, thread = self.plan, self.window.thread
+            model = self.agent.summary_model(plan.policy)
+            folded = yield from self._summarizer.fold(thread, model, max_tokens=plan.budget.summary, count=plan.count)
+            self.window = self.window._replace(thread=folded or thread._replace(summary=""))
 
-def update_to(window: Window, state: MemoryState) -> Update:
-    """The update that makes a state hold this window."""
-    update: Update = {CURSOR: window.mark}
-    if window.messages != state["messages"]:
-        update["messages"] = Overwrite(window.messages)  # unlike a list, it is not streamed as if it were a reply
-    if window.thread.summary != state.get("summary"):
-        update["summary"] = window.thread.summary
-    return update
+    def compact(self) -> Task[None]:
+        """Cut all but the last turn and summarise it, whatever the policy."""
+        if self.window.keys:
+            self.plan = self.plan.with_policy(summarize=True)
+            self.window = self._reconciler.cut(self.window, turns_of(self.window.messages)[-1][0])
+            yield from self.summarize()
+
+    def recall(self) -> Task[RecalledContext]:
+        """Find what the user's memory adds to the live question. It stays the same through the question's rounds."""
+        question = next((turn[0].id for turn in turns_of(self.window.messages)[-1:]), None)
+        if not self._recalled or self._recalled.question_id != question:
+            timezone = self._options.get("timezone")
+            find = partial(self._finder.find, self.window, self.plan, self.agent.namespaces, timezone)
+            self._recalled = yield Wait(find, partial(in_thread, find, "recall"))
+        assert self._recalled
+        return self._recalled
+
+    def request(self, recalled: RecalledContext, messages: Sequence[BaseMessage] | None = None) -> Prompt:
+        """Build the next request, within the budget, from the window or from `messages` in its place."""
+        plan = self.plan
+        inputs = PromptInputs(
+            system_prompt=plan.overhead.system_prompt,
+            tool_tokens=plan.tool_tokens,
+            messages=self.window.messages if messages is None else messages,
+            preferences=recalled.preferences,
+            summary=self.window.thread.summary,
+            recalled=recalled.text,
+            readable=plan.overhead.can_read_back and not self.is_nested,
+        )
+        return assemble(inputs, plan.budget, plan.count)
+
+    def lower_budget(self, refused: Prompt, error: Exception) -> bool:
+        """Aim lower for the rest of this turn, if the error says that the request was too long."""
+        if not is_overflow(error):
+            return False
+        limit, least = overflow_limit(error), self.plan.fixed_tokens + 2 * LEAST_ROOM
+        # The provider's tokenizer is unknown, so aim well under its limit.
+        suited = max(limit * 3 // 4, least, 64) if limit else None
+        if suited:  # other turns learn only from a stated limit: one user's odd request says nothing about theirs
+            self.agent.stated_limits[self.plan.overhead.model_name] = suited
+        target = suited if suited and limit and limit < refused.tokens else max(refused.tokens // 2, least, 64)
+        log.warning("the model refused %d tokens, so trying %d: lower max_prompt_tokens", refused.tokens, target)
+        self.plan = self.plan.with_policy(max_prompt_tokens=target)
+        return True
+
+    def note_reply(self, reply: BaseMessage, prompt: Prompt, recalled: RecalledContext) -> BaseMessage:
+        """Return a reply with ids of its own, and note what it was shown. `archive` stores both."""
+        reply = checked_message(reply)
+        if any(held.id == reply.id for held in self.window.messages) or self._reconciler.knows(self.window, reply):
+            reply.id = str(uuid.uuid4())  # a cache or a provider may use an id twice
+        for call in reply.tool_calls if isinstance(reply, AIMessage) else ():
+            call["id"] = call["id"] or f"call_{uuid.uuid4().hex[:16]}"
+        self._shown[reply.id] = {
+            "budget": self.plan.budget.total,
+            "parts": prompt.parts,
+            "window_start": self.window.keys.get(prompt.messages[1].id, 0),
+            **(recalled.sources if prompt.parts["recalled"] else {}),
+        }
+        return reply
+
+    def add(self, *messages: BaseMessage) -> None:
+        """Archive messages that follow the window."""
+        if self.window.keys:
+            self.archive([*self.window.messages, *messages], self.window.cursor)
+        else:
+            self.window = self.window._replace(messages=[*self.window.messages, *messages])
+
+    def awaits_results(self) -> bool:
+        """Whether the thread ends in tool calls that have no stored results."""
+        return not self.is_nested and self._reconciler.ends_in_calls(self.window.thread)
+
+    def keep_results(self, results: Sequence[BaseMessage]) -> None:
+        """Store the results of such calls, ahead of this turn's input."""
+        with self._db.transaction():
+            if results and (thread := self._threads.locked(self.window.thread.key)):
+                self._reconciler.reconcile(thread, results, None, "turn", learn=False)
+
+    def is_archived(self, reply: BaseMessage) -> bool:
+        return reply.id not in self._shown
+
+    def close(self, unsaved_reply: BaseMessage | None = None) -> None:
+        """Let the thread go and start the slow work. `unsaved_reply` is what the user saw of a run that was stopped."""
+        was_open, self.is_closed = not self.is_closed, True
+        try:
+            if was_open and unsaved_reply:
+                with suppress(Superseded):
+                    self.add(unsaved_reply)
+        except TurnkeepError as error:
+            log.warning("a stopped reply could not be stored: %s", error)
+        finally:
+            self.lock.release()
+        if was_open and self._has_begun and not self.is_nested:
+            self._backlog.wake(self.window.thread.owner)

@@ -1,0 +1,69 @@
+"""An agent that is called from a tool reads the user's memory, and writes nothing as the user."""
+
+import asyncio
+
+import pytest
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import tool
+from langgraph.types import Command, interrupt
+
+from tests.fakes import StrictModel, calling, config, say, script, texts
+
+TASK = {"messages": [("user", "I live in Ravenmoor. Where is the kayak? " + "Look everywhere. " * 400)]}
+PASSED_ON = {"nothing": lambda given: None, "its config": lambda given: given, "the ids": lambda given: config()}
+
+
+@pytest.mark.parametrize("passed", PASSED_ON)
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_sub_agent_answers_within_its_budget_and_is_not_the_user(build, memory, passed, is_async):
+    memory.add("mei", "old", [("user", "The kayak is in the barn."), ("user", "I am allergic to sesame.")])
+    inner_model = StrictModel(reply=lambda _: "In the barn", limit=1200)
+    inner = build(inner_model, memory, max_prompt_tokens=1200)
+
+    def delegate(config: RunnableConfig) -> str:
+        return inner.invoke(TASK, PASSED_ON[passed](config))["messages"][-1].text
+
+    async def adelegate(config: RunnableConfig) -> str:
+        return (await inner.ainvoke(TASK, PASSED_ON[passed](config)))["messages"][-1].text
+
+    helper = tool("delegate", description="Ask a helper.")(adelegate if is_async else delegate)
+    outer = build(StrictModel(reply=script(calling("delegate", {}))), memory, tools=[helper])
+    question = {"messages": [("user", "Find it")]}
+    asyncio.run(outer.ainvoke(question, config())) if is_async else outer.invoke(question, config())
+    say(outer, "Thanks")
+
+    assert "is in the barn" in inner_model.prompt and "sesame" in inner_model.prompt
+    assert texts(memory.history("mei", "t1")) == ["Find it", "", "In the barn", "ok", "Thanks", "ok"]
+    assert "Ravenmoor" not in str(memory.facts("mei")) + memory.recall("mei", "Ravenmoor", max_tokens=500).text
+
+
+def test_a_sub_agent_that_interrupts_is_still_not_the_user_when_it_resumes(build, memory):
+    ask = tool("ask", description="Ask.")(lambda: interrupt("Sure?"))
+    inner = build(StrictModel(reply=script(calling("ask", {}), "done")), memory, tools=[ask])
+    helper = tool("delegate", description="Ask a helper.")(lambda: inner.invoke(TASK)["messages"][-1].text)
+    outer = build(StrictModel(reply=script(calling("delegate", {}))), memory, tools=[helper])
+    assert "__interrupt__" in outer.invoke({"messages": "Go"}, config())
+    outer.invoke(Command(resume="yes"), config())
+    assert texts(memory.history("mei", "t1")) == ["Go", "", "done", "ok"]
+
+
+def test_async_tools_that_run_turns_of_their_own_all_finish(build, memory):
+    inner = build(StrictModel(), memory, recall=False, learn=False)
+
+    @tool
+    async def delegate(number: int, config: RunnableConfig) -> str:
+        """Ask a helper."""
+        user = config["configurable"]["user_id"]
+        ids = {"user_id": user, "thread_id": f"{user}-{number}"}
+        return (await inner.ainvoke({"messages": "Work"}, {"configurable": ids}))["messages"][-1].text
+
+    def reply(messages):
+        return calling("delegate", *({"number": n} for n in range(8))) if messages[-1].type == "human" else "done"
+
+    outer = build(StrictModel(reply=reply), memory, tools=[delegate], recall=False, learn=False)
+
+    async def main():
+        await asyncio.gather(*(outer.ainvoke({"messages": "Go"}, config(f"t{n}", f"u{n}")) for n in range(10)))
+
+    asyncio.run(main())
+    assert [len(memory.threads(f"u{n}")) for n in range(10)] == [9] * 10

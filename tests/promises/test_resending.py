@@ -1,0 +1,81 @@
+"""Clients that send the transcript again on every turn, with no ids."""
+
+import pytest
+from langchain_core.tools import tool
+
+from tests.fakes import StrictModel, calling, config, say, script, texts
+
+
+def echo(messages):
+    return "re " + messages[-1].text.splitlines()[-1]
+
+
+def send(agent, transcript):
+    return agent.invoke({"messages": list(transcript)}, config())["messages"][-1].text
+
+
+def chat(agent, questions, last=None, system=()):
+    transcript = []
+    for question in questions:
+        transcript.append(("user", question))
+        transcript.append(("assistant", send(agent, [*system, *transcript[-(last or 0) :]])))
+    return transcript
+
+
+def said(transcript):
+    return [text for _, text in transcript]
+
+
+@pytest.mark.parametrize("last", [None, 2, 5])
+@pytest.mark.parametrize("questions", [[f"m{number}" for number in range(8)], ["yes"] * 8], ids=["varied", "alike"])
+def test_only_what_is_new_is_added(build, memory, questions, last):
+    agent = build(StrictModel(reply=echo), memory, max_turns=2, recall=False)
+    transcript = chat(agent, questions, last, [("system", "Be brief.")])
+    assert texts(memory.history("mei", "t1")) == ["Be brief.", *said(transcript)]
+
+
+def test_the_same_word_sent_alone_again_and_again_is_kept_each_time(build, memory):
+    agent = build(StrictModel(), memory)
+    for _ in range(5):
+        say(agent, "yes")
+    assert texts(memory.history("mei", "t1")) == ["yes", "ok"] * 5
+
+
+def test_a_missing_reply_is_regenerated_and_a_changed_question_is_an_edit(build, memory):
+    model = StrictModel(reply=script("a", "b", "a walrus", "a heron", "Noted"))
+    agent = build(model, memory, max_turns=0)
+    transcript = chat(agent, ["Hello", "I live in Oslo.", "Name an animal"])
+    assert send(agent, transcript[:-1]) == "a heron"
+    assert texts(memory.history("mei", "t1")) == [*said(transcript[:-1]), "a heron"]
+    send(agent, [*transcript[:2], ("user", "I live in Lima.")])
+    assert texts(memory.history("mei", "t1")) == ["Hello", "a", "I live in Lima.", "Noted"]
+    assert [fact.text for fact in memory.facts("mei", history=True)] == ["I live in Lima"]
+    assert "Oslo" not in model.prompt and "walrus" not in model.prompt
+
+
+def test_input_that_does_not_line_up_replaces_nothing(build, memory):
+    agent = build(StrictModel(reply=echo), memory)
+    transcript = chat(agent, ["one", "two"])
+    send(agent, [("user", "other"), ("assistant", "re one"), ("user", "three")])
+    assert texts(memory.history("mei", "t1")) == [*said(transcript), "other", "re one", "three", "re three"]
+
+
+@pytest.mark.parametrize("by", ["text", "message_id"])
+def test_forgotten_text_stays_gone(build, memory, by):
+    model = StrictModel(reply=script("Fine", "Noted", "Sure"))
+    agent = build(model, memory)
+    transcript = chat(agent, ["Hello", "My code is zx884213, keep it", "Go on"])
+    memory.forget("mei", **{by: {"text": "zx884213", "message_id": memory.history("mei", "t1")[2].id}[by]})
+    before = texts(memory.history("mei", "t1"))
+    send(agent, [*transcript, ("user", "And now?")])
+    assert texts(memory.history("mei", "t1")) == [*before, "And now?", "ok"]
+    assert "zx884213" not in model.prompt + str(agent.get_state(config()).values)
+
+
+def test_a_client_need_not_know_of_tool_rounds_and_may_change_its_system_message(build, memory):
+    model = StrictModel(reply=script(calling("clock", {}), "It is noon"))
+    agent = build(model, memory, tools=[tool("clock", description="Time.")(lambda: "noon")])
+    transcript = chat(agent, ["Time?"], system=[("system", "It is Monday.")])
+    send(agent, [("system", "It is Tuesday."), *transcript, ("user", "Thanks")])
+    assert texts(memory.history("mei", "t1")) == ["Time?", "", "noon", "It is noon", "It is Tuesday.", "Thanks", "ok"]
+    assert "Tuesday" in model.prompt and "Monday" not in model.prompt

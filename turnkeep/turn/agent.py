@@ -1,0 +1,122 @@
+"""What holds for every turn of one graph or agent, and the budget that follows from it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from types import EllipsisType
+from typing import Any, NamedTuple
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
+
+from turnkeep.archive.summarizer import SummaryModel
+from turnkeep.backoff import Backoff
+from turnkeep.errors import UsageError
+from turnkeep.learning.learner import Learner
+from turnkeep.models.chat import adapted, ask, name_of, silent_limit
+from turnkeep.policy import DEFAULT_BUDGET, Policy
+from turnkeep.prompt.assembly import fixed_size
+from turnkeep.prompt.budget import Budget, plan_budget, schemas_size
+from turnkeep.prompt.tokens import cached, counter_for
+from turnkeep.stores.keyvalue import Namespace
+from turnkeep.text import Count
+
+Namespaces = Sequence[Namespace] | Callable[[str], Sequence[Namespace]]
+
+_cached_counter = lru_cache(maxsize=16)(cached)
+
+
+@dataclass(frozen=True)
+class RequestOverhead:
+    """What every request carries besides the conversation, and the model that gets it."""
+
+    model: BaseChatModel | None
+    system_prompt: str
+    tool_schemas: Sequence[Mapping[str, Any]]
+    can_read_back: bool = False
+    """Whether the model has turnkeep's tool that reads a shortened message."""
+
+    @property
+    def model_name(self) -> str | None:
+        return name_of(self.model) if self.model else None
+
+
+class Plan(NamedTuple):
+    """A policy worked out for one kind of request."""
+
+    overhead: RequestOverhead
+    policy: Policy
+    count: Count
+    tool_tokens: int
+    fixed_tokens: int
+    budget: Budget
+
+    def with_policy(self, **changes: Any) -> "Plan":
+        policy = replace(self.policy, **changes)
+        return self._replace(policy=policy, budget=plan_budget(policy, self.fixed_tokens))
+
+
+class AgentConfig:
+    def __init__(
+        self,
+        learner: Learner,
+        policy: Policy,
+        memory_model: BaseChatModel | EllipsisType | None,
+        namespaces: Namespaces,
+    ) -> None:
+        """`...` stands for a memory model that is not known until the first request."""
+        if not isinstance(policy, Policy):
+            raise UsageError("policy must be a turnkeep.Policy, such as Policy() or Policy.window(5)")
+        self.policy, self.namespaces, self._learner = policy, namespaces, learner
+        self.stated_limits: dict[str | None, int] = {}
+        """By model: the budget that suits the limit which its provider named when it refused a request."""
+        self.has_memory_model = memory_model is not None
+        self.use_memory_model(None if memory_model is ... else memory_model)
+
+    def use_memory_model(self, model: BaseChatModel | None) -> None:
+        self.memory_model = model = checked_model(model, "memory_model")
+        self._summary_backoff = Backoff()
+        self._extract = partial(ask, model, wants_json=True) if model else None
+        if self.policy.learn:
+            self.extract_for(None, self.policy)
+
+    def extract_for(self, owner: int | None, policy: Policy) -> None:
+        """Have this agent's memory model read a user's new messages; with None, those of users with no turn yet."""
+        if self._extract:
+            self._learner.attach(self._extract, *self._memory_request(policy), owner)
+
+    def summary_model(self, policy: Policy) -> SummaryModel | None:
+        model = self.memory_model
+        return SummaryModel(model, self._summary_backoff, *self._memory_request(policy)) if model else None
+
+    def plan(self, policy: Policy, overhead: RequestOverhead) -> Plan:
+        """Share out a request's tokens. Raises if the overhead leaves no room."""
+        model, count = overhead.model, _counter(policy, overhead.model)
+        limit = _budget(policy, model)
+        limit = min(limit, self.stated_limits.get(overhead.model_name, limit))
+        if limit != policy.max_prompt_tokens:
+            policy = replace(policy, max_prompt_tokens=limit)
+        tool_tokens = schemas_size(overhead.tool_schemas, count)
+        fixed = fixed_size(overhead.system_prompt, tool_tokens, count)
+        return Plan(overhead, policy, count, tool_tokens, fixed, plan_budget(policy, fixed))
+
+    def _memory_request(self, policy: Policy) -> tuple[Count, int]:
+        return _counter(policy, self.memory_model), policy.max_memory_prompt_tokens or _budget(
+            policy, self.memory_model
+        )
+
+
+def checked_model(model: BaseChatModel | None, name: str) -> BaseChatModel | None:
+    if model is not None and not isinstance(model, Runnable):
+        raise UsageError(f"{name} must be a LangChain chat model or None, not {type(model).__name__}")
+    return model and adapted(model)
+
+
+def _counter(policy: Policy, model: BaseChatModel | None) -> Count:
+    return _cached_counter(policy.token_counter) if policy.token_counter else counter_for(model and name_of(model))
+
+
+def _budget(policy: Policy, model: BaseChatModel | None) -> int:
+    """The budget that was given, or else the default as far as the model's server takes it."""
+    given = policy.max_prompt_tokens
+    return min(given, silent_limit(model) or given) if model and given is DEFAULT_BUDGET else given

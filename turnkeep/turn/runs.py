@@ -1,0 +1,178 @@
+"""Tying a turn to the LangGraph run that it belongs to, so that the turn ends however the run does."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any, Protocol, Self
+from uuid import UUID, uuid4
+
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import RunnableConfig
+
+from turnkeep.archive.diff import Cause
+from turnkeep.langgraph_private import GraphRun, ambient_config
+from turnkeep.messages import CUT
+from turnkeep.prompt.assembly import Prompt
+from turnkeep.turn.identity import run_options, thread_of
+from turnkeep.turn.turn import Turn
+from turnkeep.waiting import Task
+
+_ATTACHING = threading.Lock()  # parallel tool calls may all be a resumed run's first step
+
+
+class NewTurn(Protocol):
+    def __call__(self, thread_id: str, options: Mapping[str, Any], cause: Cause = ...) -> Turn: ...
+
+
+class _ReaderLeft(BaseException):
+    """Ends a model's stream that nobody reads any more. It is no `Exception`, so that nothing retries it."""
+
+
+class Run(BaseCallbackHandler):
+    """One run of a graph, and its turn.
+
+    It is a callback handler because LangChain hands those down to all that a run starts. So it hears the reply's
+    tokens, and an agent that is called from a tool finds it.
+    """
+
+    run_inline = True
+
+    def __init__(self, new_turn: NewTurn, turn: Turn, run_id: UUID | None) -> None:
+        self.new_turn, self.turn, self.id = new_turn, turn, run_id
+        self._is_stopping = False
+        self._answering_node: UUID | None = None
+        self._tokens: list[str] = []
+        self._as_reply: Callable[[BaseMessage], BaseMessage] | None = None
+        self._reply: BaseMessage | None = None
+
+    @classmethod
+    def open(cls, new_turn: NewTurn, config: RunnableConfig, run_id: UUID | None, context: object = None) -> Self:
+        """Make the turn that a config asks for. It has yet to `begin`."""
+        thread_id, options = thread_of(config), run_options(config, context)
+        outer = [run.turn for run in runs_on(thread_id, config, ambient_config())]
+        # A node's config has the id of a checkpoint in its metadata, and only when the caller chose that checkpoint.
+        is_fork = config["configurable"].get("checkpoint_id") or config.get("metadata", {}).get("checkpoint_id")
+        cause: Cause = "fork" if is_fork else "turn"
+        turn = new_turn(thread_id, {"user_id": outer[-1].user_id, **options} if outer else options, cause)
+        in_a_tool = any(node.startswith("tools:") for node in cls._nodes_above(config))
+        turn.is_nested = in_a_tool or any(turn.lock.is_held_by(each.lock.holder) for each in outer)
+        return cls(new_turn, turn, run_id)
+
+    @staticmethod
+    def _nodes_above(config: RunnableConfig) -> list[str]:
+        return str(config["configurable"].get("checkpoint_ns", "")).split("|")
+
+    def answer(
+        self, ask: Callable[[Prompt], Task[BaseMessage]], messages: list[BaseMessage] | None = None
+    ) -> Task[BaseMessage]:
+        """Get a reply from a front end's `ask`. A request that is refused as too long is tried once more, shorter."""
+        turn = self.turn
+        recalled = yield from turn.recall()
+        prompt = turn.request(recalled, messages)
+        self._as_reply = lambda message: turn.note_reply(message, prompt, recalled)
+        self._answering_node = getattr(ambient_config().get("callbacks"), "parent_run_id", None)
+        self._tokens, self._reply = [], None
+        try:
+            reply = yield from ask(prompt)
+        except Exception as error:
+            if not turn.lower_budget(prompt, error):
+                raise
+            prompt = turn.request(recalled, messages)
+            reply = yield from ask(prompt)
+        self._answering_node, self._reply = None, self._as_reply(reply)
+        return self._reply
+
+    def on_llm_new_token(self, token: Any, *, parent_run_id: UUID | None = None, **event: Any) -> None:
+        if self._answering_node and parent_run_id == self._answering_node:
+            if self._is_stopping:
+                raise _ReaderLeft
+            self._tokens.append(getattr(event.get("chunk"), "text", token))
+
+    def stop(self) -> None:
+        """Have a reply that is still streaming end at its next token."""
+        self._is_stopping = True
+
+    def close(self, error: BaseException | None = None) -> None:
+        """End the turn. If the run was cancelled or its reader left, keep what there was of the reply."""
+        unsaved = None
+        if error is not None and not isinstance(error, Exception) and self._as_reply:
+            if self._reply:
+                unsaved = None if self.turn.is_archived(self._reply) else self._reply
+            elif seen := "".join(self._tokens):
+                unsaved = self._as_reply(AIMessage(seen, response_metadata={CUT: True}))
+        self.turn.close(unsaved)
+
+
+class _JoinedRun(Run):
+    """The run of a graph that the application compiled. Its lock is paused whenever none of its nodes is working."""
+
+    def __init__(self, new_turn: NewTurn, turn: Turn, run_id: UUID | None) -> None:
+        super().__init__(new_turn, turn, run_id)
+        self._working: set[UUID] = set()
+
+    @staticmethod
+    def _nodes_above(config: RunnableConfig) -> list[str]:
+        return Run._nodes_above(config)[:-1]  # the config is that of one of its own nodes
+
+    def on_chain_start(self, *event: Any, run_id: UUID, parent_run_id: UUID | None = None, **more: Any) -> None:
+        if parent_run_id == self.id:
+            self._working.add(run_id)
+            self.turn.lock.resume()
+
+    def on_chain_end(self, *event: Any, run_id: UUID, **more: Any) -> None:
+        self._working.discard(run_id)
+        if not self._working:
+            self.turn.lock.pause()
+
+    on_chain_error = on_chain_end
+
+
+class _RunEnd(BaseCallbackHandler):
+    """Closes a run after its last checkpoint. It does not run inline, since it writes to the database."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def on_chain_end(self, outputs: Any, **event: Any) -> None:
+        self._run.close()
+
+    def on_chain_error(self, error: BaseException, **event: Any) -> None:
+        self._run.close(error)
+
+
+@contextmanager
+def joined_run(new_turn: NewTurn, config: RunnableConfig) -> Iterator[Run]:
+    """Enter the run of the graph whose node or tool is calling. Outside a graph, the block is a run of its own."""
+    if not (graph_run := GraphRun.current()):
+        with closing(Run.open(new_turn, config, None)) as run:
+            yield run
+        return
+    wanted = (graph_run.id, new_turn, thread_of(config))
+    with _ATTACHING:
+        runs = (each for each in graph_run.handlers if isinstance(each, Run))
+        if found := next((each for each in runs if (each.id, each.new_turn, each.turn.thread_id) == wanted), None):
+            run = found
+        else:
+            run = _JoinedRun.open(new_turn, config, graph_run.id)
+            graph_run.add_handler(run, inherit=True)
+            graph_run.add_handler(_RunEnd(run), inherit=False)
+            graph_run.before_exit(run.stop)
+    for callbacks in (ambient_config().get("callbacks"), config.get("callbacks")):
+        if isinstance(callbacks, BaseCallbackManager):
+            callbacks.add_handler(run)  # this node may have begun before the run had the handler
+    step = uuid4()  # the run may not have heard this node start
+    run.on_chain_start({}, {}, run_id=step, parent_run_id=run.id)
+    try:
+        yield run
+    finally:
+        run.on_chain_end({}, run_id=step)
+
+
+def runs_on(thread_id: str, *configs: RunnableConfig) -> list[Run]:
+    """The open runs on a thread that these configs descend from, outermost first."""
+    callbacks: list[Any] = [config.get("callbacks") or () for config in configs]
+    handlers = (handler for each in callbacks for handler in getattr(each, "handlers", each))
+    return [
+        run for run in handlers if isinstance(run, Run) and run.turn.thread_id == thread_id and not run.turn.is_closed
+    ]

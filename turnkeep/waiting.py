@@ -1,0 +1,74 @@
+"""Writing a task once for sync and async callers.
+
+A task is a generator. It does its database work directly, and yields a `Wait` for anything slow, such as a model.
+`run_sync` does each wait in place. `run_async` awaits it, and holds a thread only for the work in between.
+"""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeVar
+
+Result = TypeVar("Result")
+
+_THREADS = {"database": 8, "recall": 40}  # recall may wait on an embedding client that has no async form
+
+
+class Wait(NamedTuple):
+    """One slow call, in both of its forms."""
+
+    blocking: Callable[[], Any]
+    awaitable: Callable[[], Awaitable[Any]]
+
+
+Task = Generator[Wait, Any, Result]
+
+
+def run_sync(task: Task[Result]) -> Result:
+    step = _advance(task.send, None)
+    while isinstance(step, Wait):
+        try:
+            resume = partial(_advance, task.send, step.blocking())
+        except Exception as error:
+            resume = partial(_advance, task.throw, error)
+        step = resume()
+    result: Result = step.value
+    return result
+
+
+async def run_async(task: Task[Result]) -> Result:
+    step = await in_thread(partial(_advance, task.send, None))
+    while isinstance(step, Wait):
+        try:
+            resume = partial(_advance, task.send, await step.awaitable())
+        except Exception as error:
+            resume = partial(_advance, task.throw, error)
+        step = await in_thread(resume)
+    result: Result = step.value
+    return result
+
+
+async def in_thread(work: Callable[[], Result], pool: str = "database") -> Result:
+    """Do blocking work in one of turnkeep's own threads. A cancelled caller waits for it to end."""
+    future = asyncio.get_running_loop().run_in_executor(_pool(pool, os.getpid()), copy_context().run, work)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await asyncio.gather(asyncio.shield(future), return_exceptions=True)
+        raise
+
+
+def _advance(resume: Callable[[Any], Wait], value: Any) -> Wait | StopIteration:
+    try:
+        return resume(value)
+    except StopIteration as end:
+        return end
+
+
+@cache
+def _pool(name: str, process: int) -> ThreadPoolExecutor:
+    """A pool for each process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(_THREADS[name], thread_name_prefix=f"turnkeep-{name}")
