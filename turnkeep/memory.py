@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from types import EllipsisType
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import BaseMessage
@@ -305,14 +305,26 @@ class Memory:
         progress: Callable[[int, int], None] | None = None,
         encoding: str | None = None,
     ) -> ImportReport:
-        """Import an export of turnkeep, ChatGPT, Claude or LangChain, or OpenAI-style messages. Safe to repeat."""
+        """Import a file of chats, such as ChatGPT's export, or restore turnkeep's own. Safe to repeat."""
         return self._importer.import_file(
             checked_id(user_id, "user_id"), Path(path), progress=progress, encoding=encoding
         )
 
-    def export(self, user_id: str, path: str | os.PathLike[str]) -> None:
-        """Write all of a user's data as JSON Lines, which `import_file` restores."""
-        self._exporter.write_file(checked_id(user_id, "user_id"), Path(path))
+    def import_checkpoints(
+        self, saver: BaseCheckpointSaver[Any], *, user_of: Callable[[str], object] | None = None
+    ) -> ImportReport:
+        """Import the threads of any LangGraph checkpointer. Safe to repeat.
+
+        A thread goes to the `user_id` of its checkpoints; failing that, to `user_of(thread_id)`.
+        """
+        return self._importer.import_checkpoints(saver, user_of)
+
+    def export(self, user_id: str, path: str | os.PathLike[str] | IO[str] | IO[bytes]) -> None:
+        """Write all of a user's data as JSON Lines, which `import_file` restores, to a path or an open file."""
+        if isinstance(path, str | os.PathLike):
+            self._exporter.write_file(checked_id(user_id, "user_id"), Path(path))
+        else:
+            self._exporter.write(checked_id(user_id, "user_id"), path)
 
     def flush(self) -> bool:
         """Wait for the backlog. False if a model kept failing; that work stays owed, and is logged."""

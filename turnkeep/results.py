@@ -154,6 +154,8 @@ class ImportReport:
     """How much was left out, by reason."""
     encoding: str | None = None
     """What the file was read as, such as `utf-8`, `gb18030` or `cp1252`."""
+    unowned: tuple[str, ...] = ()
+    """The ids of a checkpointer's threads that were left out, because they have no user or several."""
 
 
 def _row(tag: str, *cells: str) -> str:

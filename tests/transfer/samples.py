@@ -39,7 +39,42 @@ def claude(name, *texts):
         }
         for number, text in enumerate(texts)
     ]
-    return {"uuid": name, "chat_messages": messages}
+    return {"uuid": name, "name": "A chat", "chat_messages": messages}
+
+
+def open_webui(name, *texts, user="5b1e"):
+    messages = {
+        f"m{number}": {"id": f"m{number}", "parentId": f"m{number - 1}" if number else None, **message}
+        for number, message in enumerate(chat(*texts, timestamp=MARCH_15))
+    }
+    history = {"messages": messages, "currentId": f"m{len(texts) - 1}"}
+    inner = {"id": "", "title": "A chat", "history": history, "messages": list(messages.values())}
+    return {"id": name, "user_id": user, "title": "A chat", "chat": inner, "created_at": MARCH_15}
+
+
+def librechat(name, *texts):
+    messages = [
+        {
+            "messageId": f"m{number}",
+            "parentMessageId": f"m{number - 1}" if number else "00000000-0000-0000-0000-000000000000",
+            "isCreatedByUser": number % 2 == 0,
+            "createdAt": "2024-03-15T09:30:00.000Z",
+            **({"text": "", "content": [{"type": "text", "text": text}]} if number % 2 else {"text": text}),
+        }
+        for number, text in enumerate(texts)
+    ]
+    return {"conversationId": name, "title": "A chat", "recursive": False, "messages": messages}
+
+
+def nested_librechat(name, *texts):
+    """Written as text, since it can nest deeper than Python's `json` goes."""
+    opened = "".join(f'{dumped(message)[:-1]}, "children": [' for message in librechat(name, *texts)["messages"])
+    return f'{{"conversationId": "{name}", "title": "A chat", "messagesTree": [{opened}{"]}" * len(texts)}]}}'
+
+
+def sharegpt(name, *texts):
+    turns = [{"from": ("human", "gpt")[number % 2], "value": text} for number, text in enumerate(texts)]
+    return {"id": name, "conversations": turns}
 
 
 def dumped(value, **options):
@@ -53,6 +88,11 @@ def lines(records):
 FORMATS = {
     "chatgpt": lambda *texts: dumped([chatgpt("c1", *texts)], indent=1),
     "claude": lambda *texts: dumped([claude("c1", *texts)], indent=1),
+    "open-webui": lambda *texts: dumped([open_webui("c1", *texts)], indent=1),
+    "open-webui legacy": lambda *texts: dumped([{**open_webui("c1", *texts)["chat"], "id": "c1"}]),
+    "librechat": lambda *texts: dumped(librechat("c1", *texts)),
+    "librechat nested": lambda *texts: nested_librechat("c1", *texts),
+    "sharegpt": lambda *texts: dumped([sharegpt("c1", *texts)]),
     "langchain": lambda *texts: dumped(langchain(*texts), indent=1),
     "langchain-js": lambda *texts: dumped({"": {"s1": {"messages": langchain(*texts)}}}, indent=1),
     "openai": lambda *texts: dumped(chat(*texts), indent=1),

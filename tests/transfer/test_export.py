@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import stat
@@ -131,6 +132,22 @@ def test_a_damaged_or_newer_export_restores_nothing(backup, other):
         with pytest.raises(UsageError, match=f"{cause}.*Nothing was imported"):
             other.import_file("mei", backup)
     assert other._threads.owner("mei") is None
+
+
+@pytest.mark.parametrize("how", [{"mode": "wb"}, {"mode": "w", "encoding": "utf-8"}, {"mode": "w", "encoding": "gbk"}])
+def test_an_export_goes_to_an_open_file_which_stays_open(memory, backup, tmp_path, how):
+    with open(tmp_path / "out", **how) as file:
+        memory.export("mei", file)
+        assert not file.closed
+    assert records_in(tmp_path / "out") == records_in(backup)
+
+
+def test_an_export_refuses_what_it_cannot_write_to(memory, backup):
+    (closed := io.StringIO()).close()
+    with backup.open() as read_only:
+        for wrong in (closed, read_only, None, 3):
+            with pytest.raises(UsageError, match="open for writing"):
+                memory.export("mei", wrong)
 
 
 def test_expired_threads_are_not_exported(tmp_path):

@@ -5,13 +5,14 @@ import gzip
 import io
 import json
 import random
+import re
 import tracemalloc
 import zipfile
 from collections import Counter
 
 import pytest
 
-from tests.transfer.samples import FORMATS, chat, chatgpt, claude, dumped, lines, texts_of
+from tests.transfer.samples import FORMATS, chat, chatgpt, claude, dumped, lines, node, texts_of
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.transfer.readers import files, jsonstream, spool
 from turnkeep.transfer.readers.detect import conversations_in
@@ -23,7 +24,7 @@ def zipped(members):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():
-            archive.writestr(name, content if isinstance(content, str) else dumped(content))
+            archive.writestr(name, content if isinstance(content, str | bytes) else dumped(content))
     return buffer.getvalue()
 
 
@@ -93,6 +94,49 @@ def test_a_zip_is_read_in_all_its_parts_with_progress(memory, load, write):
     assert steps[-1] == (total, total)
 
 
+def test_the_privacy_portals_zip_of_zips_is_read(memory, load):
+    parts = [
+        {"conversations-000.json": [chatgpt("c1", "one")]},
+        {"a.png": "x"},
+        {"conversations.json": [chatgpt("c2", "two")]},
+    ]
+    inner = {f"User Online Activity/Conversations__ab-part-000{n}.zip": zipped(part) for n, part in enumerate(parts)}
+    load(zipped({**inner, "User Online Activity/Files__ab.zip": "damaged", "Contact Info/contact.json": {"a": 1}}))
+    assert texts_of(memory) == [["one"], ["two"]]
+
+
+def test_claudes_manifest_says_which_file_to_fetch_and_shows_no_link(load):
+    files = [
+        {"category": kind, "filename": f"{kind}-000.zip", "export_url": "https://example.com/secret"}
+        for kind in ("projects", "conversations")
+    ]
+    with pytest.raises(UsageError, match=r"export_url of conversations-000\.zip") as refusal:
+        load({"version": "1.0", "data_files": files})
+    assert "secret" not in str(refusal.value)
+
+
+BAD_ENTRIES = [
+    {"title": "No mapping", "conversation_id": "bad"},
+    {**chatgpt("bad", "x"), "mapping": None},
+    {**chatgpt("bad", "x"), "create_time": float("nan")},
+    {**chatgpt("bad", "x"), "mapping": {"1": node(None, "user", "x", at=float("nan"))}},
+    {**chatgpt("bad", "x"), "conversation_id": ["bad"]},
+    {"messages": [*chat("x"), {"role": "user"}]},
+    None,
+]
+
+
+@pytest.mark.parametrize("position", range(3))
+@pytest.mark.parametrize("bad", BAD_ENTRIES, ids=range(len(BAD_ENTRIES)))
+def test_a_bad_conversation_is_counted_and_costs_no_other(memory, load, caplog, bad, position):
+    entries = [chatgpt("c1", "one"), chatgpt("c2", "two")]
+    entries.insert(position, bad)
+    assert load(entries).skipped == {"entry that could not be read": 1}
+    assert texts_of(memory) == [["one"], ["two"]]
+    assert re.search(r"skipped .*file0: line 1, column \d+: \w", caplog.text)
+    assert load(entries).already_there == 2
+
+
 @pytest.mark.parametrize(
     "content",
     [zipped({f"conversations-00{number}.json": "[]" + " " * 6000 for number in (0, 1)}), gzip.compress(b" " * 12_000)],
@@ -121,6 +165,9 @@ BROKEN = {
     '{"role": "user", "content": "C:\\x"}': r"line 1, column 32: invalid \\escape",
     lines([*chat("a"), {"role": "user"}]): "line 2, column 1: this message has no content",
     lines(chat("a", created_at="soon")): "line 1, column 1: cannot read the time 'soon'",
+    dumped(chat([{"type": "text", "body": "a"}])): "line 1, column 2: cannot find the text",
+    dumped(chat([{"type": "paragraph", "value": "a"}])): "line 1, column 2: cannot find the text",
+    dumped([{"role": "customer", "content": "a"}]): "no user or assistant, only a .* 'customer'",
     "[" * 100_000: "line 1, column 3: expected a message",
     '{"role": "user", "content": ' + "[" * 100_000: "line 1, column 29: it is nested more than 200",
     '{"role": "user", "content": ' + "[" * 201 + "]" * 201 + "}": "nested more than 200",
@@ -205,8 +252,8 @@ def test_one_long_conversation_is_never_held_whole(monkeypatch, name):
     text = io.StringIO(FORMATS[name](*["word " * 8000] * 150))
     tracemalloc.start()
     try:
-        conversations = conversations_in(jsonstream.JsonStream(text, lambda: None), "mei", Counter())
-        size = sum(len(message.content) for conversation in conversations for message in conversation.messages)
+        conversations = conversations_in(jsonstream.JsonStream(text, lambda: None), "mei", Counter(), pytest.fail)
+        size = sum(len(message.content) for found in conversations for message in found.read(Counter()).messages)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

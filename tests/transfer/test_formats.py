@@ -9,8 +9,11 @@ from tests.transfer.samples import (
     chatgpt,
     claude,
     langchain,
+    librechat,
     lines,
+    nested_librechat,
     node,
+    open_webui,
     rows_of,
     texts_of,
     threads_of,
@@ -58,6 +61,103 @@ def test_chatgpt_without_a_current_node_gives_the_newest_branch(memory, load):
     mapping = {"q": node("gone", "user", "q"), "b": node("q", "assistant", "new", at=MARCH_15 + 9)}
     load({"mapping": {**mapping, "a": node("q", "assistant", "old")}})
     assert texts_of(memory) == [["q", "new"]]
+
+
+PAGE = {"title": "A [good] page", "url": "https://example.com/a_(b)"}
+LINK = r"[A \[good\] page](https://example.com/a_%28b%29)"
+
+
+def mark(*fields):
+    return "\ue200" + "\ue202".join(fields) + "\ue201"
+
+
+@pytest.mark.parametrize(
+    ("written", "reference", "shown"),
+    [
+        (mark("entity", '["place","Tokyo Skytree","Tokyo"]'), None, "Tokyo Skytree"),
+        (mark("product_entity", '["turn0product1","水壶"]'), None, "水壶"),
+        (mark("entity", '["cut'), None, ""),
+        (mark("image_group", '{"query":["Skytree"]}'), {"images": [PAGE]}, ""),
+        (mark("url", "Tickets", "https://example.com/t"), None, "[Tickets](https://example.com/t)"),
+        (mark("url", "Tickets", "turn0search1"), {"item": PAGE}, "[Tickets](https://example.com/a_%28b%29)"),
+        (mark("url", "Tickets", "javascript:alert(1)"), None, "Tickets"),
+        (mark("navlist", "News", "turn0news1,turn0news2"), {"items": [PAGE, PAGE]}, f"News ({LINK})"),
+        (mark("navlist", "turn0news1"), None, ""),
+        (mark("cite", "turn0search1", "turn0news2"), {"items": [PAGE]}, f"({LINK})"),
+        (mark("filecite", "turn0file0"), {"name": "report.pdf"}, "(report.pdf)"),
+        ("\ue203Tall\ue204\ue202turn0search0\ue206", None, "Tall"),
+        ("【4†source】", None, ""),
+        ("【注意】", None, "【注意】"),
+    ],
+)
+def test_chatgpts_marks_become_names_and_links(memory, load, written, reference, shown):
+    metadata = {"content_references": [{"matched_text": written, **reference}] if reference else []}
+    load({"mapping": {"a": node(None, "assistant", f"See {written}.", metadata=metadata)}})
+    assert texts_of(memory) == [[f"See {shown}."]]
+
+
+def test_an_old_citation_gets_its_source_and_a_users_symbols_stay(memory, load):
+    metadata = {"citations": [{"start_ix": 5, "end_ix": 17, "metadata": PAGE}]}
+    question = "Why does \ue205 show, and 【4†source】?"
+    reply = node("q", "assistant", "Tall.【3:0†source】", metadata=metadata)
+    load({"mapping": {"q": node(None, "user", question), "a": reply}})
+    assert texts_of(memory) == [[question, f"Tall. ({LINK})"]]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": [{"type": "text", "value": "hello"}]},
+        {"content": [{"type": "text", "text": {"value": "hello", "annotations": []}}]},
+        {"content": [{"type": "input_text", "text": "hello"}, {"type": "image_url", "image_url": {"url": "a.png"}}]},
+        {"content": {"type": "text", "content": "hello"}},
+        {"content": "", "parts": [{"type": "step-start"}, {"type": "text", "text": "hello"}]},
+        {"parts": [{"text": "hello"}]},
+    ],
+)
+def test_text_is_found_wherever_a_part_holds_it(memory, load, message):
+    load([{"role": "user", **message}])
+    assert texts_of(memory) == [["hello"]]
+
+
+def test_open_webui_gives_the_current_branch_without_reasoning(memory, load):
+    record = open_webui("c1", "question", '<details type="reasoning" done="true">\nhmm\n</details>\nanswer', "more", "")
+    messages = record["chat"]["history"]["messages"]
+    messages["m3"]["output"] = [
+        {"type": "reasoning"},
+        {"type": "message", "content": [{"type": "output_text", "text": "end"}]},
+    ]
+    messages["other"] = {**messages["m1"], "content": "regenerated", "timestamp": MARCH_15 + 9}
+    report = load([record, open_webui("c2", "secret", user="someone else")], "5b1e")
+    assert texts_of(memory, "5b1e") == [["question", "answer", "more", "end"]]
+    assert report.skipped == {
+        "message on another branch": 1,
+        "reasoning or built-in tool step": 1,
+        "message of another user": 1,
+    }
+
+
+def test_librechat_gives_the_newest_branch(memory, load):
+    record = librechat("c1", "question", "first try")
+    content = [{"type": "think", "think": "hmm"}, None, {"type": "text", "text": {"value": "second try"}}]
+    again = {**record["messages"][1], "messageId": "again", "content": content, "createdAt": "2024-03-16T00:00:00Z"}
+    record["messages"].insert(1, again)
+    assert load(record).skipped == {"message on another branch": 1, "reasoning or built-in tool step": 1}
+    assert texts_of(memory) == [["question", "second try"]]
+
+
+def test_a_nested_librechat_chat_may_be_long(memory, load):
+    texts = [f"note {number}" for number in range(600)]
+    load(nested_librechat("c1", *texts))
+    assert texts_of(memory) == [texts]
+
+
+def test_sharegpts_system_prompt_and_tool_calls(memory, load):
+    said = {"human": "Add", "function_call": '{"name": "add", "arguments": {"a": 1}}', "observation": "2", "gpt": "Two"}
+    load({"id": 7, "system": "Be brief", "conversations": [{"from": who, "value": text} for who, text in said.items()]})
+    system, _, call, result, reply = memory.history("mei", "7")
+    assert (system.type, call.tool_calls[0]["args"], reply.text) == ("system", {"a": 1}, "Two")
+    assert result.tool_call_id == call.tool_calls[0]["id"]
 
 
 def test_a_loop_in_the_tree_ends(memory, load):

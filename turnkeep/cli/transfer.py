@@ -1,7 +1,6 @@
 """The commands that move data: import, export, backup and migrate."""
 
 import dataclasses
-import io
 import json
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ import click
 
 from turnkeep.cli.options import db_option, json_option, open_memory, require_existing, user_option
 from turnkeep.cli.terminal import progress_bar, show
-from turnkeep.errors import StorageError
+from turnkeep.errors import UsageError
 from turnkeep.results import ImportReport
 from turnkeep.settings import Settings
 
@@ -32,9 +31,17 @@ _TABLES_SHOWN = {
 @click.argument("file")
 @click.option("--encoding", help="The file's encoding, such as gbk or cp1252. Default: detected.")
 def import_(user: str, db: str | None, as_json: bool, file: str, encoding: str | None) -> None:
-    """Import chats from a file, or restore an export."""
-    with progress_bar("Importing", "B") as progress:
-        report = open_memory(db, creates=True).import_file(user, file, progress=progress, encoding=encoding)
+    """Import chats from a file, or restore an export.
+
+    The threads in a LangGraph SqliteSaver's file go to the users that they name, and --user takes any others.
+    """
+    from turnkeep.transfer.readers.files import is_sqlite
+
+    if is_sqlite(path := Path(file).expanduser()):
+        report = _import_saver_file(path, user, db)
+    else:
+        with progress_bar("Importing", "B") as progress:
+            report = open_memory(db, creates=True).import_file(user, file, progress=progress, encoding=encoding)
     show(json.dumps(dataclasses.asdict(report)) if as_json else _described(report))
 
 
@@ -46,18 +53,7 @@ def export(user: str, db: str | None, output: str) -> None:
     """Write all of a user's data as JSON Lines."""
     memory = open_memory(db)
     memory._exporter.check_user(user)
-    if output != "-":
-        memory.export(user, output)
-        return
-    if isinstance(sys.stdout, io.TextIOWrapper):  # whatever the locale
-        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-    try:
-        memory._exporter.write(user, sys.stdout)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise StorageError(f"cannot write the export: {error.strerror}; send it somewhere with room") from error
+    memory.export(user, getattr(sys.stdout, "buffer", sys.stdout) if output == "-" else output)
 
 
 @click.command()
@@ -88,6 +84,17 @@ def migrate(source: str, destination: str) -> None:
     show("Set TURNKEEP_DB to the new URL. The SQLite file is still there, and forgetting no longer reaches it.")
 
 
+def _import_saver_file(path: Path, user: str, db: str | None) -> ImportReport:
+    from turnkeep.transfer.databases import open_saver_file
+
+    is_given = click.get_current_context().get_parameter_source("user") is click.core.ParameterSource.COMMANDLINE
+    with open_saver_file(path) as saver:
+        report = open_memory(db, creates=True).import_checkpoints(saver, user_of=lambda _: user if is_given else None)
+    if report.unowned and not (report.added or report.already_there):
+        raise UsageError(f"no thread in {path} names one user: say whose they are with --user. Nothing was imported.")
+    return report
+
+
 def _described(report: ImportReport) -> str:
     lines = [
         f"Imported {_counted(report.added, 'message')} into {_counted(report.threads, 'thread')} ({report.format})."
@@ -98,6 +105,9 @@ def _described(report: ImportReport) -> str:
         lines.append(f"Already there: {_counted(report.already_there, 'message')}.")
     if report.skipped:
         lines += ["Skipped:", *(f"{count:>8,}  {reason}" for reason, count in report.skipped.items())]
+    if report.unowned:
+        names = ", ".join(report.unowned[:10]) + (", …" if len(report.unowned) > 10 else "")
+        lines.append(f"Left out for want of one owner: {names}. With --user, they go to that user.")
     if report.added:
         lines.append("Keyword recall finds them now. Embedding, if it is on, catches up whenever turnkeep is running.")
     return "\n".join(lines)

@@ -1,13 +1,17 @@
-"""Copies a whole database: to a backup file, or from SQLite to PostgreSQL."""
+"""Works on whole databases: backs one up, migrates it to PostgreSQL, or opens the file of a `SqliteSaver`."""
 
 import os
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.sqlite import SqliteSaver
 
 from turnkeep.errors import UsageError
 from turnkeep.stores.opening import is_postgres, open_database
 from turnkeep.stores.postgres.copy import DatabaseCopy
+from turnkeep.stores.saver_file import copy_of_saver_file
 from turnkeep.stores.sqlite import SqliteDatabase
 
 
@@ -25,6 +29,14 @@ def back_up(source: str, destination: Path) -> None:
     finally:
         if os.path.lexists(partial):
             partial.unlink()
+
+
+@contextmanager
+def open_saver_file(path: Path) -> Iterator[SqliteSaver]:
+    """Open another program's `SqliteSaver` file for reading."""
+    with copy_of_saver_file(path) as copy:
+        # A file from elsewhere must not choose which classes are imported and called.
+        yield SqliteSaver(copy, serde=JsonPlusSerializer(allowed_msgpack_modules=None))
 
 
 def migrate(source: str, destination: str, progress: Callable[[int, int], None] | None = None) -> dict[str, int]:

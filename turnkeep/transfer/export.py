@@ -1,15 +1,16 @@
 """Writes all that is kept of a user as JSON Lines. The records are those of `readers.backup`."""
 
+import codecs
 import json
 import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.learning.learner import Learner
@@ -18,10 +19,10 @@ from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import items_under, user_namespace
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.readers.backup import HEADER, VERSION, ItemRecord, LearnedRecord, MessageRecord, ThreadRecord
+from turnkeep.transfer.readers.files import is_sqlite
 
 # JSON allows these raw, but they end a line for some readers, or drive the terminal that an export is printed on.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_SQLITE = b"SQLite format 3\0"
 
 
 class Exporter:
@@ -43,13 +44,20 @@ class Exporter:
         if self._threads.owner(user_id) is None and not any(items_under(self._store, user_namespace(user_id))):
             raise UsageError(f"{self._db.label} has nothing of the user {user_id!r}: check --user and --db")
 
-    def write(self, user_id: str, out: TextIO) -> None:
-        _write(out, {"type": HEADER, "version": VERSION})
-        count = 0
-        for record in self._records(user_id):
-            _write(out, dict(record))
-            count += 1
-        _write(out, {"type": "end", "records": count})
+    def write(self, user_id: str, out: IO[Any]) -> None:
+        """Write an export to an open file, text or binary, and leave it open."""
+        try:
+            write = _line_writer(out)
+            write({"type": HEADER, "version": VERSION})
+            count = 0
+            for record in self._records(user_id):
+                write(record)
+                count += 1
+            write({"type": "end", "records": count})
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise StorageError(f"cannot write the export: {error.strerror}; send it somewhere with room") from error
 
     def write_file(self, user_id: str, path: Path) -> None:
         """Write an export to a file, which appears whole or not at all, and which only its owner can read."""
@@ -68,20 +76,19 @@ class Exporter:
         except OSError as error:
             raise StorageError(f"cannot write {path}: {error.strerror}; choose a writable folder with room") from error
 
-    def _records(self, user_id: str) -> Iterator[BaseModel]:
+    def _records(self, user_id: str) -> Iterator[dict[str, Any]]:
         self._expire(user_id)
         if (owner := self._threads.owner(user_id)) is not None:
             for thread in sorted(self._threads.for_user(owner), key=lambda thread: thread.key):
                 yield from self._thread(thread)
-            yield from (LearnedRecord(data=data) for data in self._learner.dump(owner))
+            yield from (dict(LearnedRecord(data=data)) for data in self._learner.dump(owner))
         root = user_namespace(user_id)
         for item in sorted(items_under(self._store, root), key=lambda item: (item.namespace, item.key)):
-            yield ItemRecord.model_construct(
-                namespace=list(item.namespace[len(root) :]), key=item.key, value=item.value
-            )
+            namespace = list(item.namespace[len(root) :])
+            yield dict(ItemRecord.model_construct(namespace=namespace, key=item.key, value=item.value))
 
-    def _thread(self, thread: StoredThread) -> Iterator[BaseModel]:
-        yield ThreadRecord(
+    def _thread(self, thread: StoredThread) -> Iterator[dict[str, Any]]:
+        record = ThreadRecord(
             id=thread.id,
             created_at=thread.created_at,
             updated_at=thread.updated_at,
@@ -90,9 +97,13 @@ class Exporter:
             summary=thread.summary,
             settled_summary=thread.model_summary,
             settled_through=self._archive.id_before(thread.key, thread.model_summary_end),
+            title=thread.title,
+            metadata=json.loads(thread.metadata or "{}"),
         )
+        yield {"type": record.type, **record.model_dump(exclude_defaults=True)}
         for row in self._archive.everything(thread.key):
-            yield MessageRecord(**{**row._asdict(), "thread_id": thread.id, "extra": json.loads(row.extra or "{}")})
+            fields = {**row._asdict(), "thread_id": thread.id, "extra": json.loads(row.extra or "{}")}
+            yield dict(MessageRecord(**fields))
 
 
 def _check_destination(path: Path, database: str) -> None:
@@ -100,18 +111,27 @@ def _check_destination(path: Path, database: str) -> None:
         raise UsageError(f"{path} is not a regular file: give a file's name, such as export.jsonl")
     # By name first: closing any descriptor of the open database would drop this process's locks on it.
     own = [Path(os.path.realpath(database) + suffix) for suffix in ("", "-wal", "-shm", "-journal")]
-    if any(path == file or (path.exists() and file.exists() and path.samefile(file)) for file in own) or _is_sqlite(
-        path
-    ):
+    is_own = any(path == file or (path.exists() and file.exists() and path.samefile(file)) for file in own)
+    if is_own or is_sqlite(path):
         raise UsageError(f"{path} is a database, which the export would replace: choose another name")
 
 
-def _is_sqlite(path: Path) -> bool:
-    if not path.exists():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_SQLITE)) == _SQLITE
+def _line_writer(out: IO[Any]) -> Callable[[dict[str, Any]], None]:
+    is_binary = _takes_bytes(out)
+    # In a file of another encoding, only ASCII reads back as the UTF-8 that an export is.
+    ascii_only = codecs.lookup(getattr(out, "encoding", None) or "utf-8").name != "utf-8"
+
+    def write(record: dict[str, Any]) -> None:
+        line = _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(record, ensure_ascii=ascii_only)) + "\n"
+        out.write(line.encode() if is_binary else line)
+
+    return write
 
 
-def _write(out: TextIO, record: dict[str, Any]) -> None:
-    out.write(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(record, ensure_ascii=False)) + "\n")
+def _takes_bytes(out: IO[Any]) -> bool:
+    """Ask the file itself, as wrappers such as `NamedTemporaryFile` hide their class."""
+    for nothing in ("", b""):
+        with suppress(TypeError, ValueError, AttributeError):
+            out.write(nothing)
+            return nothing == b""
+    raise UsageError("export to a path, or to a file that is open for writing")

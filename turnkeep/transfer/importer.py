@@ -1,20 +1,27 @@
-"""Imports a file of chats, or restores an export."""
+"""Imports a file of chats or the threads of a checkpointer, or restores an export."""
 
 import hashlib
+import logging
 import tempfile
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from turnkeep.archive.late_indexing import LateIndexing
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import StorageError, TurnkeepError, UsageError
+from turnkeep.limits import checked_id
 from turnkeep.results import ImportReport
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.threads import Threads
+from turnkeep.transfer.readers import checkpoints
 from turnkeep.transfer.readers.backup import is_backup, read_backup
 from turnkeep.transfer.readers.detect import conversations_in
 from turnkeep.transfer.readers.files import documents_in
@@ -22,6 +29,12 @@ from turnkeep.transfer.readers.jsonstream import JsonStream, at
 from turnkeep.transfer.readers.spool import Spool
 from turnkeep.transfer.restore import Restorer
 from turnkeep.transfer.run import ImportRun
+
+NO_OWNER = "thread with no owner"
+SEVERAL_USERS = "thread with several users"
+ALREADY_KEPT = "thread that already runs on this memory"
+
+log = logging.getLogger("turnkeep")
 
 Progress = Callable[[int, int], None]
 """Called with the bytes read so far and the bytes in all."""
@@ -58,7 +71,49 @@ class Importer:
                 raise StorageError(
                     f"cannot import {path}: {error.strerror}; {cure}. {_outcome(run.report())}"
                 ) from error
-        return run.report()
+        report = run.report()
+        if run.faults and not (report.added or report.already_there):
+            raise UsageError(f"{run.faults[0]}. {_outcome(report)}")
+        _warn_of(run.faults)
+        return report
+
+    def import_checkpoints(
+        self, saver: BaseCheckpointSaver[Any], user_of: Callable[[str], object] | None
+    ) -> ImportReport:
+        if not isinstance(saver, BaseCheckpointSaver):
+            raise UsageError(
+                f"saver must be a LangGraph checkpointer, not {type(saver).__name__}: "
+                "open one, as in `with SqliteSaver.from_conn_string(path) as saver`"
+            )
+        if user_of is not None and not callable(user_of):
+            raise UsageError("user_of must be a function from a thread's id to its user's, such as a dict's `get`")
+        skipped: Counter[str] = Counter()
+        by_user, unowned = defaultdict(list), []
+        for thread in checkpoints.threads_in(saver):
+            user = next(iter(thread.users)) if len(thread.users) == 1 else user_of and user_of(thread.id)
+            if thread.ran_on_turnkeep and self._threads.by_id(thread.id):
+                skipped[ALREADY_KEPT] += 1
+            elif user in (None, ""):
+                skipped[SEVERAL_USERS if thread.users else NO_OWNER] += 1
+                unowned.append(thread.id)
+            else:
+                by_user[checked_id(user, f"the user of thread {thread.id!r}")].append(thread)
+        reports = []
+        for user_id, threads in by_user.items():
+            with self._importing(user_id) as run:
+                for thread in threads:
+                    run.add(partial(checkpoints.read, saver, thread))
+            _warn_of(run.faults)
+            reports.append(run.report())
+            skipped.update(run.skipped)
+        return ImportReport(
+            format="langgraph",
+            threads=sum(report.threads for report in reports),
+            added=sum(report.added for report in reports),
+            already_there=sum(report.already_there for report in reports),
+            skipped=dict(+skipped),
+            unowned=tuple(unowned),
+        )
 
     @contextmanager
     def _importing(self, user_id: str) -> Iterator[ImportRun]:
@@ -77,7 +132,7 @@ class Importer:
         with documents_in(path, encoding) as documents:
             done, total = 0, sum(document.size for document in documents)
             for document in documents:
-                run.encodings[document.encoding] = None
+                run.source, run.encodings[document.encoding] = document.label, None
                 with document.text() as text, at(document.label):
                     self._read_json(run, JsonStream(text, lambda: progress(done + document.position, total)))  # noqa: B023
                 done += document.size
@@ -90,8 +145,13 @@ class Importer:
             with Spool() as spool:
                 self._restorer.restore(run, read_backup(stream, spool))
         else:
-            for conversation in conversations_in(stream, run.user_id, run.skipped):
-                run.add(conversation)
+            for found in conversations_in(stream, run.user_id, run.skipped, run.reject):
+                run.add(found.read)
+
+
+def _warn_of(faults: list[str]) -> None:
+    for fault in faults:
+        log.warning("skipped %s", fault)
 
 
 def _outcome(report: ImportReport) -> str:

@@ -31,6 +31,7 @@ MADE_UP = "import-"
 
 REPEATED = "second copy of a message"
 
+_UUID_CHARACTERS = 32
 _SUFFIX = re.compile(r"~[0-9a-f]{8}$")
 
 
@@ -144,13 +145,14 @@ class ThreadMatcher:
         """Count the rows that a thread has. None for another conversation, whose ids (1, 2, 3) match by chance."""
         if not rows or not any(self._archive.everything(key)):
             return 0
-        shared, alike, simultaneous = 0, True, False
+        shared, alike, beyond_chance = 0, True, False
         for row in rows:
             if stored := self._archive.find(key, row.id):
                 shared += 1
                 alike = alike and _alike(stored, row)
-                simultaneous = simultaneous or stored.created_at == row.created_at != 0
-        return shared if simultaneous or (shared and alike) else None
+                is_unique = len(row.id) >= _UUID_CHARACTERS
+                beyond_chance = beyond_chance or is_unique or stored.created_at == row.created_at != 0
+        return shared if beyond_chance or (shared and alike) else None
 
     def _compared(self, thread_id: str, key: int, rows: Rows) -> Match | None:
         shared = 0

@@ -56,6 +56,7 @@ class Restorer:
             run.matcher.withhold(thread_id)
             added = 0 if match and match.shared == len(rows) else self._store_thread(run, thread_id, record, rows)
             run.count(thread_id, added, len(rows))
+        run.label(thread_id, **_labels(record))
         return thread_id
 
     def _store_thread(self, run: ImportRun, thread_id: str, record: ThreadRecord, rows: Rows) -> int:
@@ -79,6 +80,7 @@ class Restorer:
                 summary=record.summary,
                 model_summary=record.settled_summary,
                 model_summary_end=self._key_after(thread, record.settled_through),
+                **_labels(record),
             )
             self._recaller.index_summary(thread)
         return added
@@ -98,6 +100,13 @@ class Restorer:
                 run.skipped[CHANGED_SINCE] += 1
             elif not here:
                 self._store.batch([PutOp(namespace, item.key, item.value)])
+
+
+def _labels(record: ThreadRecord) -> dict[str, str]:
+    return {
+        "title": record.title,
+        "metadata": json.dumps(record.metadata, ensure_ascii=False) if record.metadata else "",
+    }
 
 
 def _row(record: MessageRecord) -> StoredMessage:

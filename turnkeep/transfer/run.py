@@ -1,20 +1,23 @@
 """One import: stores each conversation in a transaction of its own, and keeps count."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from turnkeep.archive.late_indexing import LateIndexing, batches
 from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.errors import UsageError
 from turnkeep.results import ImportReport
-from turnkeep.stores.archive import Archive, StoredMessage
+from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.matching import StagedConversation, ThreadMatcher
-from turnkeep.transfer.readers.conversation import Conversation, Skipped
+from turnkeep.transfer.readers.conversation import UNKNOWN_ROLE, Conversation, Skipped
 from turnkeep.transfer.readers.spool import Spool
 
 NOTHING_TO_KEEP = "conversation with nothing to keep"
+UNREADABLE = "entry that could not be read"
 
+_MOST_FAULTS_KEPT = 20
 _LONG_THREAD_BYTES = 2**20
 
 
@@ -29,12 +32,16 @@ class ImportRun:
         writer: TranscriptWriter,
         late_indexing: LateIndexing,
     ) -> None:
-        self._db, self._threads, self._writer, self._late_indexing = db, threads, writer, late_indexing
+        self._db, self._threads, self._archive = db, threads, archive
+        self._writer, self._late_indexing = writer, late_indexing
         self.user_id = user_id
         self.matcher = ThreadMatcher(threads, archive, user_id)
         self.formats: dict[str, None] = {}
         self.encodings: dict[str, None] = {}
         self.skipped: Skipped = Counter()
+        self.source = ""
+        """What is being read now, to name in front of a fault."""
+        self.faults: list[str] = []
         self._grown: set[str] = set()
         self._added = self._already_there = 0
 
@@ -42,16 +49,45 @@ class ImportRun:
         formats, encodings = ", ".join(self.formats) or "empty", ", ".join(self.encodings) or None
         return ImportReport(formats, len(self._grown), self._added, self._already_there, dict(+self.skipped), encodings)
 
-    def add(self, conversation: Conversation) -> None:
-        self.formats[conversation.format] = None
+    def add(self, read: Callable[[Skipped], Conversation]) -> None:
+        """Read a conversation and store what is new in it. One that cannot be read is counted, and costs no other."""
+        skipped: Skipped = Counter()
         with Spool() as spool:
-            staged = StagedConversation(conversation, spool, self.skipped)
+            try:
+                conversation = read(skipped)
+                staged = StagedConversation(conversation, spool, skipped)
+                if not staged.rows and (unknown := [reason for reason in skipped if reason.startswith(UNKNOWN_ROLE)]):
+                    raise UsageError(f"a conversation has no user or assistant, only a {unknown[0]}")
+            except UsageError as error:
+                self.reject(error)
+                return
+            self.formats[conversation.format] = None
+            self.skipped.update(skipped)
             if not staged.rows:
                 self.skipped[NOTHING_TO_KEEP] += 1
-            elif conversation.name:
-                self._add_named(conversation.name, staged)
-            else:
-                self._add_nameless(staged)
+                return
+            name = conversation.name
+            thread_id = self._add_named(name, staged) if name else self._add_nameless(staged)
+        self.label(thread_id, title=conversation.title)
+
+    def reject(self, error: UsageError) -> None:
+        self.skipped[UNREADABLE] += 1
+        if len(self.faults) < _MOST_FAULTS_KEPT:
+            self.faults.append(f"{self.source}: {error}" if self.source else str(error))
+
+    def label(self, thread_id: str, **labels: str) -> None:
+        """Give a thread the title or metadata that it lacks, unless they could bring back forgotten text."""
+        if not any(labels.values()):
+            return
+        with self._db.transaction():
+            self._threads.lock_owner_of(thread_id)
+            if not (thread := self._threads.find(self.user_id, thread_id)):
+                return
+            lacking = {name: value for name, value in labels.items() if value and not getattr(thread, name)}
+            if lacking and not any(
+                row.redacted or row.status == ERASED for row in self._archive.everything(thread.key)
+            ):
+                self._threads.update(thread, **lacking)
 
     def append(self, thread: StoredThread, rows: Iterable[StoredMessage], size: int, *, learn: bool) -> int:
         """Store rows of `size` bytes in the caller's transaction, and return how many were new."""
@@ -73,16 +109,17 @@ class ImportRun:
         while owner is not None and self._late_indexing.waiting(owner, eager=True):
             self._late_indexing.step(owner)
 
-    def _add_named(self, name: str, staged: StagedConversation) -> None:
+    def _add_named(self, name: str, staged: StagedConversation) -> str:
         rows = staged.rows
         match = self.matcher.by_ids(name, rows) if staged.has_own_ids else self.matcher.by_opening([name], rows)
         if match and match.shared == len(staged.rows):
             self._already_there += match.shared
-            return
+            return match.thread_id
         thread = self._store(match.thread_id if match else self.matcher.free_id(name, plain=True), staged)
         self.matcher.offer(thread.id, thread.key)
+        return thread.id
 
-    def _add_nameless(self, staged: StagedConversation) -> None:
+    def _add_nameless(self, staged: StagedConversation) -> str:
         if match := self.matcher.by_opening(staged.names(), staged.rows):
             thread_id = match.thread_id
         else:
@@ -97,6 +134,7 @@ class ImportRun:
             self._store(thread_id, staged)
         if not match or match.covered:
             self.matcher.withhold(thread_id)
+        return thread_id
 
     def _store(self, thread_id: str, staged: StagedConversation) -> StoredThread:
         with self._db.transaction():

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from turnkeep.errors import UsageError
-from turnkeep.limits import checked_id
+from turnkeep.limits import MAX_TITLE_CHARACTERS, checked_id
 from turnkeep.messages import ROLES
 from turnkeep.text import encodable, map_strings, storable
 from turnkeep.transfer.readers.conversation import as_object
@@ -40,6 +40,8 @@ class ThreadRecord(BaseModel):
     settled_summary: Text
     settled_through: Id | None
     """The last message that `settled_summary` covers."""
+    title: Annotated[Text, Field(max_length=MAX_TITLE_CHARACTERS)] = ""
+    metadata: dict[str, Any] = {}
 
 
 class MessageRecord(BaseModel):

@@ -1,6 +1,7 @@
 """Plain lists of messages, in OpenAI's form or as LangChain stores them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -11,16 +12,19 @@ from turnkeep.messages import CREATED_AT, ROLES, checked_message
 from turnkeep.transfer.readers.conversation import (
     EMPTY,
     Conversation,
+    Entries,
     Entry,
     Skipped,
     as_object,
+    entries_at,
     first_given,
     folded,
     id_in,
+    text_in,
+    title_in,
     unknown_role,
 )
 from turnkeep.transfer.readers.jsonstream import at, check_depth
-from turnkeep.transfer.readers.spool import Spooled
 from turnkeep.transfer.readers.times import iso, seconds_of, shows_day_first
 
 THREAD_KEYS = ("thread_id", "session_id", "conversation_id", "chat_id", "threadid", "sessionid", "conversationid")
@@ -31,16 +35,24 @@ _ALIASES = {"human": "user", "ai": "assistant", "model": "assistant", "bot": "as
 _ALIASES |= {"developer": "system", "function": "tool"}
 _READ_HERE = ("role", "type", "id", *THREAD_KEYS, *USER_KEYS, *TIME_KEYS)
 _LANGCHAIN_FIELDS = ("usage_metadata", "invalid_tool_calls")  # its converter would file these under additional_kwargs
+_NOT_TEXT = re.compile(
+    "image|audio|video|file|document|media|data|tool|call|result|think|reason|refusal", re.IGNORECASE
+)
 
 
 def is_message(record: dict[str, Any]) -> bool:
     return "role" in record or ("type" in record and any(key in record for key in ("data", "content", "kwargs")))
 
 
-def read(entries: Spooled[Entry], name: str | None, started: object, skipped: Skipped) -> Conversation:
+def entries_in(record: dict[str, Any]) -> Entries | None:
+    return entries_at(record, "messages")
+
+
+def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversation:
     day_first = shows_day_first(map(_time_in, entries))
     form = "langchain" if entries and "role" not in _lowered(entries[0].value) else "openai"
-    return Conversation(form, name, seconds_of(started, day_first=day_first), _messages(entries, day_first, skipped))
+    name, started = id_in(record, *THREAD_KEYS, "id"), seconds_of(first_given(record, TIME_KEYS), day_first=day_first)
+    return Conversation(form, name, started, messages_in(entries, day_first, skipped), title_in(record, "title"))
 
 
 def _time_in(entry: Entry) -> object:
@@ -48,7 +60,7 @@ def _time_in(entry: Entry) -> object:
         return _time(_fields(entry.value))
 
 
-def _messages(entries: Spooled[Entry], day_first: bool | None, skipped: Skipped) -> Iterator[BaseMessage]:
+def messages_in(entries: Iterable[Entry], day_first: bool | None, skipped: Skipped) -> Iterator[BaseMessage]:
     unanswered: list[str | None] = []
     for position, entry in enumerate(entries, start=1):
         with at(entry.place):
@@ -104,6 +116,8 @@ def _time(fields: dict[str, Any]) -> object:
 
 
 def _message(role: str, fields: dict[str, Any], written: float | None) -> BaseMessage:
+    if not fields.get("content") and (other := next((key for key in ("parts", "text") if fields.get(key)), None)):
+        fields["content"] = fields.pop(other)
     if "content" not in fields and not fields.get("tool_calls"):
         raise UsageError("this message has no content")
     kept = {key: item for key, item in fields.items() if item not in (None, [], {}) and key not in _READ_HERE}
@@ -113,7 +127,8 @@ def _message(role: str, fields: dict[str, Any], written: float | None) -> BaseMe
         **as_object(kept.get("additional_kwargs", {}), "its additional_kwargs"),
         CREATED_AT: iso(written),
     }
-    message = checked_message({**kept, "role": role, "content": _content(fields.get("content"), fields.get("refusal"))})
+    content = _content(fields.get("content"), is_result=role == "tool") or fields.get("refusal") or ""
+    message = checked_message({**kept, "role": role, "content": content})
     if isinstance(message, AIMessage):
         if message.tool_calls:  # arguments arrive as JSON inside a string
             check_depth(message.tool_calls)
@@ -126,13 +141,29 @@ def _message(role: str, fields: dict[str, Any], written: float | None) -> BaseMe
     return message
 
 
-def _content(content: Any, refusal: Any) -> Any:
+def _content(content: Any, *, is_result: bool) -> Any:
+    """Put text where LangChain looks for it. A tool's result may be any JSON, but other parts must be understood."""
     if isinstance(content, int | float):  # a spreadsheet's reading of "42"
         return str(content)
-    if isinstance(content, list):  # the Responses API has its own names for text
-        named = ("input_text", "output_text")
-        return [
-            {**part, "type": "text"} if isinstance(part, dict) and part.get("type") in named else part
-            for part in content
-        ]
-    return content or refusal or ""
+    if not content or not isinstance(content, list | dict):
+        return content
+    given = content if isinstance(content, list) else [content]
+    parts = [_part(part) if not is_result or _kind(part).endswith("text") else part for part in given]
+    if not is_result and not any(_kind(part) == "text" or _NOT_TEXT.search(_kind(part)) for part in parts):
+        raise UsageError(f"cannot find the text in {content!r:.60}")
+    return parts
+
+
+def _kind(part: object) -> str:
+    """A part's type. Gemini and Bedrock give none, and tell parts apart by their keys."""
+    return str(part.get("type") or " ".join(part)) if isinstance(part, dict) else "text"
+
+
+def _part(part: Any) -> Any:
+    if not isinstance(part, dict) or _NOT_TEXT.search(_kind(part)) or (text := text_in(part)) is None:
+        return part
+    return {
+        **{key: item for key, item in part.items() if key not in ("value", "content")},
+        "type": "text",
+        "text": text,
+    }

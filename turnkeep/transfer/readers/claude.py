@@ -6,44 +6,59 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from turnkeep.errors import UsageError
-from turnkeep.messages import CREATED_AT, checked_message
 from turnkeep.transfer.readers.conversation import (
     ATTACHMENT,
-    EMPTY,
     OTHER_BRANCH,
     WORKINGS,
     Conversation,
-    Entry,
+    Entries,
     Skipped,
     as_array,
     as_object,
     branch_to,
+    entries_at,
     folded,
     id_in,
-    unknown_role,
+    message_of,
+    text_in,
+    title_in,
 )
 from turnkeep.transfer.readers.jsonstream import at
-from turnkeep.transfer.readers.spool import Spooled
-from turnkeep.transfer.readers.times import iso, seconds_of
+from turnkeep.transfer.readers.times import seconds_of
 
 
-def read(record: dict[str, Any], skipped: Skipped) -> Conversation:
-    messages = _messages(record["chat_messages"], id_in(record, "current_leaf_message_uuid"), skipped)
-    return Conversation("claude", id_in(record, "uuid"), seconds_of(record.get("created_at")), messages)
+def entries_in(record: dict[str, Any]) -> Entries | None:
+    return entries_at(record, "chat_messages")
 
 
-def _messages(entries: Spooled[Entry], leaf: str | None, skipped: Skipped) -> Iterator[BaseMessage]:
+def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversation:
+    name, started = id_in(record, "uuid"), seconds_of(record.get("created_at"))
+    messages = _messages(entries, id_in(record, "current_leaf_message_uuid"), skipped)
+    return Conversation("claude", name, started, messages, title_in(record, "name", "title"))
+
+
+def refuse_manifest(record: dict[str, Any]) -> None:
+    """Say what to download, if this is the list of links that Claude sends first. The links are secret."""
+    files = record.get("data_files")
+    if isinstance(files, list) and files and all(isinstance(file, dict) and "export_url" in file for file in files):
+        names = [str(file.get("filename"))[:80] for file in files if file.get("category") == "conversations"]
+        wanted = ", ".join(names) or "the conversations"
+        raise UsageError(
+            f"this is Claude's manifest, a list of download links: open the export_url of {wanted} "
+            "in a browser that is signed in to Claude, and import the zip that it downloads"
+        )
+
+
+def _messages(entries: Entries, leaf: str | None, skipped: Skipped) -> Iterator[BaseMessage]:
     branch = _current_branch(entries, leaf)
     skipped[OTHER_BRANCH] += len(entries) - len(branch)
     for position in branch:
         entry = entries[position]
         with at(entry.place):
-            message = _message(entry.value, skipped)
-        if message:
-            yield message
+            yield from _message(entry.value, skipped)
 
 
-def _current_branch(entries: Spooled[Entry], leaf: str | None) -> Sequence[int]:
+def _current_branch(entries: Entries, leaf: str | None) -> Sequence[int]:
     parents: dict[str, str | None] = {}
     for entry in entries:
         with at(entry.place):
@@ -57,23 +72,12 @@ def _current_branch(entries: Spooled[Entry], leaf: str | None) -> Sequence[int]:
     return [positions[key] for key in branch_to(leaf if leaf in parents else next(reversed(parents)), parents)]
 
 
-def _message(raw: dict[str, Any], skipped: Skipped) -> BaseMessage | None:
-    role = folded(raw.get("sender"))
-    if role not in ("human", "user", "assistant"):
-        skipped[unknown_role(role)] += 1
-        return None
+def _message(raw: dict[str, Any], skipped: Skipped) -> Iterator[BaseMessage]:
     # An attachment's text is left out too: it would be learned from as the user's own words.
     skipped[ATTACHMENT] += sum(len(as_array(raw.get(key) or [], f"its {key}")) for key in ("attachments", "files"))
-    blocks = [as_object(block, "a block") for block in as_array(raw.get("content") or [], "its content")]
-    texts = [block.get("text") for block in blocks if "text" in block] if blocks else [raw.get("text")]
-    skipped[WORKINGS] += sum("text" not in block for block in blocks)
-    if any(not isinstance(text, str | None) for text in texts):
-        raise UsageError(f"its text must be a string, not {texts!r:.40}")
+    blocks = as_array(raw.get("content") or [raw.get("text") or ""], "its content")
+    texts = [text_in(block) for block in blocks]
+    skipped[WORKINGS] += texts.count(None)
+    role = "user" if (sender := folded(raw.get("sender"))) == "human" else sender
     text = "\n\n".join(filter(None, texts))
-    if not text.strip():
-        skipped[EMPTY] += 1
-        return None
-    written = iso(seconds_of(raw.get("created_at")))
-    message = checked_message({"role": role, "content": text, CREATED_AT: written})
-    message.id = id_in(raw, "uuid")
-    return message
+    yield from message_of(role, text, id_in(raw, "uuid"), seconds_of(raw.get("created_at")), skipped)

@@ -1,10 +1,12 @@
-"""The text inside a file, a gzip file or a zip. Nothing is unpacked to disk."""
+"""Opens the JSON inside a file, a gzip file or a zip, which may hold more zips."""
 
 import codecs
 import gzip
 import io
 import lzma
 import re
+import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -20,8 +22,11 @@ from turnkeep.transfer.readers.jsonstream import at
 MAX_BYTES = 20 * 10**9
 """Of JSON in one import, counted as it is unpacked."""
 
+_SQLITE = b"SQLite format 3\0"
 _CHUNK = 2**20
 _CONVERSATIONS = re.compile(r"conversations(-\d+)?\.json", re.IGNORECASE)
+_INNER_ZIP = re.compile(r"conversations.*\.zip", re.IGNORECASE)
+_ANY_JSON = re.compile(r"[^.].*\.jsonl?", re.IGNORECASE)  # macOS adds a hidden twin of each file
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 
 
@@ -83,6 +88,13 @@ def documents_in(path: Path, encoding: str | None) -> Iterator[list[Document]]:
         yield documents
 
 
+def is_sqlite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with _readable(str(path)), path.open("rb") as file:
+        return file.read(len(_SQLITE)) == _SQLITE
+
+
 def _checked_encoding(name: str) -> str:
     try:
         return codecs.lookup(io.TextIOWrapper(io.BytesIO(), name).encoding).name
@@ -96,26 +108,40 @@ def _openers(path: Path, stack: ExitStack) -> dict[str, Callable[[], Any]]:
     if path.exists() and not path.is_file():
         raise UsageError("this is a pipe or a device, and an import reads twice: save it to a file first")
     with path.open("rb") as file:
-        magic = file.read(2)
-    if magic == b"\x1f\x8b":
+        magic = file.read(len(_SQLITE))
+    if magic == _SQLITE:
+        raise UsageError("this is a SQLite database: give a saver's to `turnkeep import`, or use import_checkpoints")
+    if magic.startswith(b"\x1f\x8b"):
         return {str(path): partial(gzip.open, path)}
-    if magic == b"PK":
-        archive = stack.enter_context(zipfile.ZipFile(path))
-        return {f"{path}, {member.filename}": partial(archive.open, member) for member in _chats_in(archive)}
+    if magic.startswith(b"PK"):
+        return _zipped(stack.enter_context(zipfile.ZipFile(path)), str(path), stack)
     return {str(path): partial(path.open, "rb")}
 
 
-def _chats_in(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    members = sorted(archive.infolist(), key=lambda member: member.filename)
-    names = {member: PurePosixPath(member.filename.replace("\\", "/")).name for member in members}
-    chats = [member for member, name in names.items() if _CONVERSATIONS.fullmatch(name)]
-    if not chats:  # a zip of the user's own making; macOS adds a hidden twin of each file
-        chats = [member for member, name in names.items() if re.fullmatch(r"[^.].*\.jsonl?", name.lower())]
+def _zipped(outer: zipfile.ZipFile, label: str, stack: ExitStack) -> dict[str, Callable[[], Any]]:
+    archives = {label: outer}
+    inner = _members(outer, _INNER_ZIP)
+    if sum(member.file_size for member in inner) > MAX_BYTES:
+        raise UsageError(f"the zips inside it hold over {MAX_BYTES:,} bytes, the limit: unzip it and import each")
+    for member in inner:  # unpacked, since each seek within a zipped file reads it again from its start
+        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with outer.open(member) as packed:
+            shutil.copyfileobj(packed, copy)
+        archives[f"{label}, {member.filename}"] = stack.enter_context(zipfile.ZipFile(copy))
+    chats = [(name, each, member) for name, each in archives.items() for member in _members(each, _CONVERSATIONS)]
+    if not chats:  # a zip of the user's own making
+        chats = [(label, outer, member) for member in _members(outer, _ANY_JSON)]
         if len(chats) != 1:
             raise UsageError("this zip has no conversations.json: unzip it and import the file that holds the chats")
-    if any(member.flag_bits & 1 for member in chats):
+    return {f"{name}, {member.filename}": partial(archive.open, member) for name, archive, member in chats}
+
+
+def _members(archive: zipfile.ZipFile, name: re.Pattern[str]) -> list[zipfile.ZipInfo]:
+    members = sorted(archive.infolist(), key=lambda member: member.filename)
+    named = [member for member in members if name.fullmatch(PurePosixPath(member.filename.replace("\\", "/")).name)]
+    if any(member.flag_bits & 1 for member in named):
         raise UsageError("this zip has a password: unzip it and import the file that holds the chats")
-    return chats
+    return named
 
 
 @contextmanager

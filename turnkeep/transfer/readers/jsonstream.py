@@ -28,6 +28,8 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
+        if str(error).startswith("line ") and place.startswith("line "):  # it has a more exact place already
+            raise
         raise UsageError(f"{place}: {error}") from None
     except RecursionError:
         raise UsageError(f"{place}: {TOO_DEEP}") from None

@@ -2,7 +2,7 @@
 
 import pickle
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from tempfile import SpooledTemporaryFile
 from typing import Generic, Self, TypeVar
 
@@ -17,6 +17,12 @@ class Spool:
     def __init__(self) -> None:
         self.file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self.size = 0
+
+    def keep(self, items: Iterable[T]) -> "Spooled[T]":
+        kept: Spooled[T] = Spooled(self)
+        for item in items:
+            kept.append(item)
+        return kept
 
     def __enter__(self) -> Self:
         return self

@@ -1,0 +1,192 @@
+"""An application's history, from real LangGraph savers."""
+
+import asyncio
+import json
+import operator
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, TypedDict
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
+
+from tests.backends.servers import administer, driver, fresh_postgres, schema_of, server
+from tests.fakes import StrictModel, say, texts
+from turnkeep import Memory, StorageError, UsageError, build_graph
+from turnkeep.cli import main
+
+
+class Appended(TypedDict):
+    messages: Annotated[list, operator.add]
+
+
+class Deltas(TypedDict):
+    messages: Annotated[
+        list, DeltaChannel(lambda state, writes: reduce(add_messages, writes, state), snapshot_frequency=3)
+    ]
+
+
+@pytest.fixture
+def memory(path):
+    with Memory(path, embeddings=None) as memory:
+        yield memory
+
+
+@pytest.fixture(params=["sqlite", "in memory", pytest.param("postgres", marks=pytest.mark.services)])
+def saver(request):
+    if request.param == "in memory":
+        yield InMemorySaver()
+    elif request.param == "sqlite":
+        with SqliteSaver.from_conn_string("app.db") as saver:
+            yield saver
+    else:
+        Saver = driver("langgraph.checkpoint.postgres").PostgresSaver
+        with fresh_postgres() as url, Saver.from_conn_string(server("POSTGRES")) as saver:
+            administer(f"CREATE SCHEMA {schema_of(url)}")
+            saver.conn.execute(f"SET search_path = {schema_of(url)}")
+            saver.setup()
+            yield saver
+
+
+def app(saver, state=MessagesState):
+    return (
+        StateGraph(state)
+        .add_node("reply", lambda _: {"messages": [AIMessage("ok")]})
+        .add_edge(START, "reply")
+        .compile(saver)
+    )
+
+
+def talk(graph, thread, user, *said, **options):
+    config = {"configurable": {"thread_id": thread, **({"user_id": user} if user else {})}}
+    for text in said:
+        graph.invoke({"messages": [("user", text)]}, config, **options)
+    return config
+
+
+def test_threads_arrive_with_their_owners_and_times_once(memory, saver):
+    graph = app(saver)
+    config = talk(graph, "t1", "mei", "我对花生过敏", "Thanks")
+    talk(graph, "t2", "bo", "I play the oboe")
+    talk(graph, "lost", None, "Whose am I?")
+    talk(graph, "shared", "mei", "Mine")
+    talk(graph, "shared", "bo", "No, mine")
+    report = memory.import_checkpoints(saver)
+    assert (report.format, report.threads, report.added, report.unowned) == ("langgraph", 2, 6, ("lost", "shared"))
+    assert report.skipped == {"thread with no owner": 1, "thread with several users": 1}
+    first_held = {len(state.values["messages"]): state.created_at for state in graph.get_state_history(config)}
+    for number, message in enumerate(memory.history("mei", "t1"), start=1):
+        written, saved = map(datetime.fromisoformat, (message.additional_kwargs["created_at"], first_held[number]))
+        assert abs(written - saved).total_seconds() < 1e-5
+    assert (
+        "花生" in memory.recall("mei", "花生", max_tokens=200).text
+        and not memory.recall("bo", "花生", max_tokens=200).hits
+    )
+
+    memory.forget("mei", text="花生")
+    talk(graph, "t1", "mei", "Later")
+    again = memory.import_checkpoints(saver, user_of={"lost": "li", "t1": "not mei"}.get)
+    assert (again.added, again.already_there, again.unowned) == (4, 6, ("shared",))
+    assert texts(memory.history("mei", "t1")) == ["我对[…]过敏", "ok", "Thanks", "ok", "Later", "ok"]
+    assert [thread.id for thread in memory.threads("li")] == ["lost"]
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("state", [MessagesState, Appended, Deltas])
+def test_any_kind_of_messages_channel_is_read(memory, saver, state, durability):
+    talk(app(saver, state), "t1", "mei", "hi", "hi", "three", "four", durability=durability)
+    assert [memory.import_checkpoints(saver).added for _ in range(2)] == [8, 0]
+    assert texts(memory.history("mei", "t1"))[::2] == ["hi", "hi", "three", "four"]
+
+
+@pytest.mark.parametrize(("removed", "lost"), [([0, 1], []), ([1, 2], []), ([2], [2]), ([4, 5], [4, 5])])
+def test_trimmed_messages_are_history_and_deleted_ones_are_not(memory, removed, lost):
+    config = talk(graph := app(saver := InMemorySaver()), "t1", "mei", "one", "two", "three")
+    messages = graph.get_state(config).values["messages"]
+    summary = HumanMessage("The user is a pirate", additional_kwargs={"lc_source": "summarization"})
+    graph.update_state(config, {"messages": [*(RemoveMessage(messages[number].id) for number in removed), summary]})
+    memory.import_checkpoints(saver)
+    kept = [message.id for number, message in enumerate(messages) if number not in lost]
+    assert [message.id for message in memory.history("mei", "t1")] == kept
+
+
+def test_only_the_last_branch_is_read(memory):
+    config = talk(graph := app(saver := InMemorySaver()), "t1", "mei", "one")
+    fork = {"configurable": {**graph.get_state(config).config["configurable"], "user_id": "mei"}}
+    talk(graph, "t1", "mei", "abandoned")
+    graph.invoke({"messages": [("user", "edited")]}, fork)
+    memory.import_checkpoints(saver)
+    assert texts(memory.history("mei", "t1")) == ["one", "ok", "edited", "ok"]
+
+
+def test_the_application_goes_on_with_its_saver_and_forgetting_reaches_it(path, saver):
+    talk(app(saver), "t1", "mei", "The code is zebra4711")
+    with Memory(path, embeddings=None, checkpointer=saver) as memory:
+        memory.import_checkpoints(saver)
+        say(build_graph(StrictModel(), memory, memory_model=None), "Hello")
+        assert memory.import_checkpoints(saver).added == 0
+        assert texts(memory.history("mei", "t1")) == ["The code is zebra4711", "ok", "Hello", "ok"]
+        memory.forget("mei", text="zebra4711")
+    assert "zebra4711" not in str(list(saver.list(None)))
+
+
+def test_a_thread_that_cannot_be_read_costs_no_other(memory, caplog):
+    graph = app(saver := InMemorySaver(), Appended)
+    graph.invoke({"messages": [{"speaker": "me"}]}, {"configurable": {"thread_id": "odd", "user_id": "mei"}})
+    talk(graph, "t1", "mei", "hi")
+    report = memory.import_checkpoints(saver)
+    assert (report.added, report.skipped) == (2, {"entry that could not be read": 1}) and "'odd'" in caplog.text
+
+
+def test_wrong_arguments_name_the_cure(memory):
+    async def on_the_loop():
+        async with AsyncSqliteSaver.from_conn_string("app.db") as saver:
+            with pytest.raises(UsageError, match="to_thread"):
+                memory.import_checkpoints(saver)
+            assert (await asyncio.to_thread(memory.import_checkpoints, saver)).added == 2
+
+    with SqliteSaver.from_conn_string("app.db") as closed:
+        talk(app(closed), "t1", "mei", "hi")
+    asyncio.run(on_the_loop())
+    with pytest.raises(UsageError, match="with SqliteSaver"):
+        memory.import_checkpoints("app.db")
+    with pytest.raises(UsageError, match="function"):
+        memory.import_checkpoints(InMemorySaver(), user_of={"t1": "mei"})
+    with pytest.raises(StorageError, match="open"):
+        memory.import_checkpoints(closed)
+    with pytest.raises(UsageError, match="import_checkpoints"):
+        memory.import_file("mei", "app.db")
+
+
+def test_the_command_reads_a_savers_file_and_never_writes_to_it(path, capsys):
+    def imported(*flags):
+        files = {file: file.read_bytes() for file in Path("app").iterdir() if not file.name.endswith("-shm")}
+        assert main(["import", "app/a #1.db", "--db", path, "--json", *flags]) == 0
+        assert files == {file: file.read_bytes() for file in Path("app").iterdir() if not file.name.endswith("-shm")}
+        return json.loads(capsys.readouterr().out)
+
+    Path("app").mkdir()
+    with SqliteSaver.from_conn_string("app/a #1.db") as saver:
+        talk(app(saver), "lost", None, "Whose am I?")
+        assert main(["import", "app/a #1.db", "--db", path]) == 1 and "--user" in capsys.readouterr().err
+        talk(app(saver), "t1", "mei", "still in the log")
+        assert imported()["unowned"] == ["lost"]
+        saver.conn.execute("ALTER TABLE writes DROP COLUMN task_path")  # as older savers wrote it
+    assert imported("--user", "li")["added"] == 2
+    with Memory(path, embeddings=None) as memory:
+        assert [[thread.id for thread in memory.threads(user)] for user in ("mei", "li")] == [["t1"], ["lost"]]
+
+
+def test_the_command_names_other_databases(memory, path, capsys):
+    with closing(sqlite3.connect("notes.db")) as notes:
+        notes.execute("CREATE TABLE notes (text)")
+    for file, cause in {"notes.db": "no LangGraph checkpoints", path: "turnkeep export"}.items():
+        assert main(["import", file]) == 1 and cause in capsys.readouterr().err

@@ -1,0 +1,74 @@
+"""Open WebUI's "Export Chats". Each chat is a tree under `chat.history`, or in older files under `history`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from turnkeep.transfer.readers.conversation import (
+    ATTACHMENT,
+    WORKINGS,
+    Conversation,
+    Entries,
+    Entry,
+    Node,
+    Skipped,
+    as_array,
+    as_object,
+    current_branch,
+    entries_at,
+    folded,
+    id_in,
+    message_of,
+    text_in,
+    title_in,
+)
+from turnkeep.transfer.readers.jsonstream import at
+from turnkeep.transfer.readers.times import seconds_of
+
+_WORKINGS = re.compile(r'<details\s+type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>\s*|\Z)', re.DOTALL)
+
+
+def entries_in(record: dict[str, Any]) -> Entries | None:
+    chat = _chat(record)
+    return entries_at(chat, "history", "messages") or entries_at(record, "chat", "messages")
+
+
+def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversation:
+    chat = _chat(record)
+    leaf = id_in(as_object(chat.get("history") or {}, "its history"), "currentid")
+    started = seconds_of(record.get("created_at") or chat.get("timestamp"))
+    title = title_in(record, "title") or title_in(chat, "title")
+    name = id_in(record, "id") or id_in(chat, "id")
+    return Conversation("open-webui", name, started, _messages(entries, leaf, skipped), title)
+
+
+def _chat(record: dict[str, Any]) -> dict[str, Any]:
+    return record["chat"] if isinstance(record.get("chat"), dict) else record
+
+
+def _node(entry: Entry) -> Node:
+    raw = as_object(entry.value, "a message")
+    return Node(entry.key or id_in(raw, "id") or entry.place, id_in(raw, "parentId"), seconds_of(raw.get("timestamp")))
+
+
+def _messages(entries: Entries, leaf: str | None, skipped: Skipped) -> Iterator[BaseMessage]:
+    for entry, node in current_branch(entries, _node, leaf, skipped):
+        raw = entry.value
+        with at(entry.place):
+            role, text = folded(raw.get("role")), "\n".join(filter(None, map(text_in, _parts(raw))))
+            if role == "assistant":
+                text, steps = _WORKINGS.subn("", text)
+                skipped[WORKINGS] += steps
+            skipped[ATTACHMENT] += len(as_array(raw.get("files") or [], "its files"))
+            yield from message_of(role, text, entry.key or id_in(raw, "id"), node.written, skipped)
+
+
+def _parts(raw: dict[str, Any]) -> list[Any]:
+    """A reply's words are its `content`, or else among its `output`, in the form of OpenAI's Responses API."""
+    if content := raw.get("content"):
+        return content if isinstance(content, list) else [content]
+    items = [as_object(item, "an output item") for item in as_array(raw.get("output") or [], "its output")]
+    replies = [item for item in items if item.get("type") == "message"]
+    return [part for reply in replies for part in as_array(reply.get("content") or [], "its content")]
