@@ -51,6 +51,14 @@ def fresh_postgres():
     administer(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
 
 
+@contextmanager
+def fresh_pgbouncer():
+    """The same, reached through a pooler in transaction mode."""
+    pooler = server("PGBOUNCER")
+    with fresh_postgres() as url:
+        yield with_option(pooler, f"schema={schema_of(url)}")
+
+
 def rows_of(url):
     """Every value in every table of a PostgreSQL schema, as bytes to search."""
     with driver("psycopg").connect(server("POSTGRES"), autocommit=True) as connection:
@@ -70,6 +78,7 @@ class Relay:
         self._target = (parts.hostname, parts.port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets = []
+        self.sent = bytearray()
         self.is_up = True
         self.url = url.replace(f"{parts.hostname}:{parts.port}", f"127.0.0.1:{self._listener.getsockname()[1]}")
         threading.Thread(target=self._accept, daemon=True).start()
@@ -95,12 +104,14 @@ class Relay:
                 self._sockets += (ends := [client, socket.create_connection(self._target)])
                 for source, sink in (ends, ends[::-1]):
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=_pump, args=(source, sink), daemon=True).start()
+                    record = self.sent.extend if source is client else len
+                    threading.Thread(target=_pump, args=(source, sink, record), daemon=True).start()
 
 
-def _pump(source, sink):
+def _pump(source, sink, record):
     with suppress(OSError):
         while data := source.recv(65536):
+            record(data)
             sink.sendall(data)
     _hang_up(sink)
 

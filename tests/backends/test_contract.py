@@ -14,10 +14,22 @@ from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.graph import START, StateGraph
 from langgraph.store.base import PutOp
 
+from tests.backends.servers import fresh_pgbouncer
 from tests.backends.words import DOCTOR, DOG, SAID, Topics, best, tell
 from tests.fakes import config
 from turnkeep import Memory
 from turnkeep.archive import backlog
+
+
+@pytest.fixture(
+    params=["path", *(pytest.param(name, marks=pytest.mark.services) for name in ("postgres", "pgbouncer"))]
+)
+def url(request):
+    if request.param == "pgbouncer":
+        with fresh_pgbouncer() as url:
+            yield url
+    else:
+        yield request.getfixturevalue(request.param)
 
 
 def test_the_checkpointer_conforms(url):

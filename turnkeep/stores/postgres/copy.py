@@ -132,6 +132,7 @@ class DatabaseCopy:
                 try:
                     with self._new.session():
                         writer.put(config, saved.checkpoint, saved.metadata, saved.checkpoint["channel_versions"])
+                        self._new.query("SELECT 1")  # sends the write now, while its thread can be named
                 except StorageError as error:
                     raise StorageError(f"in the state of thread {record['thread_id']!r}, {error}") from None
 

@@ -3,13 +3,11 @@
 Transactions are READ COMMITTED. Locks are taken in one order: the user's row, then anything else.
 """
 
-import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
-from itertools import count
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import psycopg
 from langgraph.checkpoint.postgres import PostgresSaver
@@ -20,21 +18,17 @@ from psycopg.adapt import Dumper
 from turnkeep.arrays import Floats
 from turnkeep.errors import StorageError
 from turnkeep.stores.database import Database, Row
-from turnkeep.stores.postgres.pool import Connection, Pool
+from turnkeep.stores.postgres.connection import Connection, NoPipeline
+from turnkeep.stores.postgres.pool import Pool
 from turnkeep.stores.postgres.url import PostgresUrl
 from turnkeep.stores.vectors import SqlVectors
 
 _LOCKS = 0x746B6570  # "tkep": keeps our advisory locks apart from other programs'
-_SETTINGS = (
-    "default_transaction_isolation = 'read committed'",
-    "lock_timeout = '60s'",
-    "idle_in_transaction_session_timeout = '120s'",  # a frozen worker must not hold a user for ever
-    "jit = off",
-)
 _CURES = {  # by the start of the SQLSTATE
     "0A": "install pgvector 0.7 or later on the server",
     "22": "remove what PostgreSQL cannot store, such as a NUL in a string",
     "25006": "connect to the primary, not to a replica",
+    "25P02": "try again",
     "40": "try again",
     "42501": "have an administrator run CREATE EXTENSION vector, and grant this role CREATE on the database",
     "53": "free some disk space, memory or connections on the server",
@@ -88,7 +82,7 @@ class PostgresDatabase(Database):
         configure = partial(_configure, self._url.schema)
         self._pool = Pool(self._url, configure)
         # Not through the pool, which would keep retrying a wrong password rather than say so.
-        with self._explained(), psycopg.connect(**self._url.parameters, autocommit=True) as connection:
+        with self._explained(), Connection.connect(**self._url.parameters, autocommit=True) as connection:
             configure(connection)
             with self._holding(connection):
                 if not self._is_set_up():
@@ -157,33 +151,23 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self.session():
-            connection = self._connection
-            if connection.info.transaction_status != pq.TransactionStatus.IDLE:
-                yield
-                return
-            with connection.transaction():
-                yield
-                # If a caller swallowed an error, COMMIT would roll everything back and report success.
-                if connection.pgconn.transaction_status != pq.TransactionStatus.INTRANS:
-                    raise StorageError(f"{self.label}: a statement failed, so nothing was written; try again")
+        with self.session(), self._connection.atomic():
+            yield
 
     def query(self, sql: str, *values: object) -> list[Row]:
         with self.session():
-            cursor = psycopg.RawCursor(self._connection)
-            cursor.execute(_numbered(sql) if values else sql, values or None, binary=True)
-            return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+            return self._connection.query(sql, values)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         if rows := list(rows):
-            with self.transaction():
-                psycopg.RawCursor(self._connection).executemany(_numbered(sql), rows)
+            with self.session():
+                self._connection.execute_many(sql, rows)
 
     def saver(self) -> PostgresSaver:
-        return _Saver(self._connection)
+        return _Saver(self._connection, pipe=cast(psycopg.Pipeline, NoPipeline()))
 
     def store(self) -> PostgresStore:
-        return _Store(self._connection)
+        return _Store(self._connection, pipe=cast(psycopg.Pipeline, NoPipeline()))
 
     def delete_checkpoints(self, thread_id: str, *, before: str) -> None:
         old = "WHERE thread_id = ? AND checkpoint_id < ?"
@@ -231,10 +215,4 @@ class PostgresDatabase(Database):
 
 def _configure(schema: str, connection: Connection) -> None:
     connection.adapters.register_dumper(_HalfVector, _HalfVectorDumper)
-    connection.execute("; ".join(f"SET {setting}" for setting in (f'search_path = "{schema}"', *_SETTINGS)))
-
-
-@lru_cache(512)
-def _numbered(sql: str) -> str:
-    numbers = count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+    connection.configure(schema)

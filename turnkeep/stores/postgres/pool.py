@@ -6,15 +6,13 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import psycopg
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from turnkeep.errors import StorageError, UsageError
+from turnkeep.stores.postgres.connection import Connection
 from turnkeep.stores.postgres.url import PostgresUrl
-
-Connection = psycopg.Connection[Any]
 
 WAIT_SECONDS = 20.0
 """How long a call waits for a connection, which is also the longest restart that idle workers do not notice."""
@@ -59,6 +57,7 @@ class Pool:
                 if os.getpid() not in self._pools:
                     self._pools[os.getpid()] = ConnectionPool(
                         kwargs={**self._url.parameters, "autocommit": True},
+                        connection_class=Connection,
                         min_size=1,
                         max_size=self._url.pool_size,
                         configure=self._configure,
