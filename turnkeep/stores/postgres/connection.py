@@ -64,11 +64,16 @@ class Connection(psycopg.Connection[Any]):
 
     def run(self, statement: Statement, sql: str) -> None:
         """Run a statement now if its rows are wanted, and otherwise by the end of the transaction."""
-        is_alone = not self._in_transaction  # then it travels with its own COMMIT
-        with self.atomic():
+        if self._in_transaction:
             self._waiting.append(statement)
-            if not is_alone and (_returns_rows(sql) or len(self._waiting) > _MOST_WAITING):
+            if _returns_rows(sql) or len(self._waiting) > _MOST_WAITING:
                 self._send_waiting()
+        elif _WRITE.match(sql):
+            with self.atomic():
+                self._waiting.append(statement)
+        else:  # what is sent together is one transaction anyway, and a lone read needs no isolation level
+            self._waiting = [self._statement(_SETTINGS, self.schema), statement]
+            self._send_waiting()
 
     def _send_waiting(self) -> None:
         """Send the waiting statements in one round trip, and raise the error of the first that fails."""
