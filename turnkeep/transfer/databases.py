@@ -9,7 +9,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from turnkeep.errors import UsageError
-from turnkeep.stores.opening import is_postgres, open_database
+from turnkeep.stores.opening import is_postgres, open_database, vectors_in
 from turnkeep.stores.postgres.copy import DatabaseCopy
 from turnkeep.stores.saver_file import copy_of_saver_file
 from turnkeep.stores.sqlite import SqliteDatabase
@@ -50,4 +50,4 @@ def migrate(source: str, destination: str, progress: Callable[[int, int], None] 
         closing(open_database(destination, migrating=True)) as new,
         old.transaction(),  # keeps writers out
     ):
-        return DatabaseCopy(old, new).run(progress or (lambda done, total: None))
+        return DatabaseCopy(old, new, vectors_in).run(progress or (lambda done, total: None))

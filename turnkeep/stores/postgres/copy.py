@@ -12,7 +12,7 @@ import ormsgpack
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.stores.checkpoints import thread_config
 from turnkeep.stores.database import Database, Row
-from turnkeep.stores.opening import vectors_in
+from turnkeep.stores.vectors import SqlVectors
 
 BATCH = 1000
 
@@ -34,8 +34,9 @@ class _Verbatim:
 
 
 class DatabaseCopy:
-    def __init__(self, old: Database, new: Database) -> None:
+    def __init__(self, old: Database, new: Database, vectors_in: Callable[[Database], SqlVectors]) -> None:
         self._old, self._new = old, new
+        self._old_vectors, self._new_vectors = vectors_in(old), vectors_in(new)
         sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' ORDER BY name"
         theirs = new.query("SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()")
         self._tables = [name for (name,) in old.query(sql) if name not in _LEFT_BEHIND]
@@ -109,7 +110,7 @@ class DatabaseCopy:
         if table == "checkpoints":
             self._copy_checkpoints(records)
             return
-        decode, encode = vectors_in(self._old).decode, vectors_in(self._new).encode
+        decode, encode = self._old_vectors.decode, self._new_vectors.encode
         for record in records:
             if table == "vectors":
                 record["embedding"] = encode(decode([record["embedding"]])[0])

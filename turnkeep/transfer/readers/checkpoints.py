@@ -14,7 +14,7 @@ from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver, PendingWrite
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
-from turnkeep.archive.reconcile import CURSOR
+from turnkeep.archive.diff import CURSOR
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.limits import checked_id
 from turnkeep.messages import CREATED_AT, checked_message
