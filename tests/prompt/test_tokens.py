@@ -35,3 +35,8 @@ def test_an_excerpt_fits_and_is_marked():
         short = excerpt(text, room, count_tokens, message_id="m1")
         assert count_tokens(short) <= room
         assert short == text if count_tokens(text) <= room else "[shortened" in short
+
+
+@pytest.mark.parametrize("run", [" ", "a", "\n", "\ud800"])
+def test_a_very_long_run_of_one_character_is_counted(run):
+    assert 1000 < count_tokens(run * 1_000_000) <= 1_000_000

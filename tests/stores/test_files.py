@@ -82,3 +82,9 @@ def test_in_memory_databases_are_separate_and_leave_no_file(tmp_path):
     assert list(tmp_path.iterdir()) == []
     with pytest.raises(UsageError, match="closed"):
         one.threads("mei")
+
+
+def test_an_old_sqlite_is_refused_with_the_cure(path, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    with pytest.raises(StorageError, match=r"SQLite 3\.35 or later"):
+        Memory(path, embeddings=None)

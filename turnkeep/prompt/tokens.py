@@ -1,12 +1,18 @@
 """Token counts for plain text, with no network."""
 
+import gzip
 import math
 import re
+from base64 import b64decode
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
-from typing import Any
+from importlib import resources
+from typing import TYPE_CHECKING
 
 from turnkeep.text import Count
+
+if TYPE_CHECKING:
+    import tiktoken
 
 SAFETY_MARGIN = 1.2
 """Applied to o200k counts for a model whose tokenizer is unknown."""
@@ -23,10 +29,15 @@ _KNOWS_CHINESE = re.compile("qwen|deepseek|glm|kimi|moonshot", re.IGNORECASE)
 
 
 @cache
-def _encoding(name: str) -> Any:
-    import bpe_openai  # ships the vocabularies that tiktoken would download
+def _encoding(name: str) -> "tiktoken.Encoding":
+    """Load a vocabulary from the package, where tiktoken itself would download it."""
+    import tiktoken
 
-    return bpe_openai.get_encoding(name)
+    folder = resources.files("turnkeep.prompt") / "vocabularies"
+    tokens = gzip.decompress((folder / f"{name}.tiktoken.gz").read_bytes()).split()[::2]  # lines of "token rank"
+    ranks = {b64decode(token): rank for rank, token in enumerate(tokens)}
+    pattern = (folder / f"{name}.pattern").read_text(encoding="ascii").strip()
+    return tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
 
 
 def _slices(text: str) -> Iterator[str]:

@@ -50,6 +50,11 @@ class SqliteDatabase(Database):
     listed_keys = "SELECT value FROM json_each(?)"
 
     def __init__(self, path: str) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):  # for RETURNING
+            raise StorageError(
+                f"turnkeep needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}: "
+                "use a newer build of Python, or PostgreSQL"
+            )
         self.label = path if path == ":memory:" else _created(Path(path).expanduser().absolute())
         self.column_types = {"key": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "vector": "BLOB"}
         self._lock = threading.RLock()
