@@ -5,7 +5,7 @@ import pytest
 from tests.backends.servers import fresh_postgres
 from turnkeep import Memory
 
-SETTINGS = ("OPENAI_", "TURNKEEP_", "MODEL_NAME", "EMBEDDING_MODEL", "LANGSMITH_", "LANGCHAIN_")
+SETTINGS = ("OPENAI_", "TURNKEEP_", "MODEL_NAME", "EMBEDDING_", "LANGSMITH_", "LANGCHAIN_")
 
 
 @pytest.fixture(autouse=True)

@@ -19,6 +19,10 @@ class Settings:
     base_url: str | None = None
     model_name: str | None = None
     embedding_model: str | None = None
+    embedding_api_key: str | None = field(default=None, repr=False)
+    embedding_base_url: str | None = None
+    query_prefix: str | None = None
+    passage_prefix: str | None = None
     database: str = field(default="~/.turnkeep/memory.db", repr=False)  # a URL may hold a password
     vector_index: str | None = field(default=None, repr=False)
     max_prompt_tokens: int | None = None
@@ -44,6 +48,10 @@ class Settings:
             base_url=get("OPENAI_BASE_URL"),
             model_name=get("MODEL_NAME"),
             embedding_model=get("EMBEDDING_MODEL"),
+            embedding_api_key=get("EMBEDDING_API_KEY"),
+            embedding_base_url=get("EMBEDDING_BASE_URL"),
+            query_prefix=values.get("EMBEDDING_QUERY_PREFIX"),  # as typed: its spaces count, and so does an empty one
+            passage_prefix=values.get("EMBEDDING_PASSAGE_PREFIX"),
             database=get("TURNKEEP_DB") or cls.database,
             vector_index=get("TURNKEEP_VECTOR_INDEX"),
             max_prompt_tokens=int(budget) if budget else None,

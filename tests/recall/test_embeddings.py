@@ -8,7 +8,8 @@ import pytest
 from langchain_openai import OpenAIEmbeddings
 
 from tests.recall.shelf import Shelf, Topics
-from turnkeep.errors import UsageError
+from turnkeep import Memory
+from turnkeep.errors import ModelError, UsageError
 from turnkeep.models import embeddings as embeddings_module
 from turnkeep.models.embeddings import default_embedder, embedder_for
 from turnkeep.settings import Settings
@@ -20,6 +21,7 @@ class DashScope(BaseHTTPRequestHandler):
     def do_POST(self):
         texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
         self.server.requests.append(texts)
+        self.server.keys.add(self.headers["Authorization"].removeprefix("Bearer "))
         sound = len(texts) <= 10 and all(isinstance(text, str) and 0 < len(text.strip()) < 4000 for text in texts)
         status = 503 if len(self.server.requests) in self.server.failing else 200 if sound else 400
         vectors = [{"index": n, "embedding": Topics().vector(text)} for n, text in enumerate(texts) if sound]
@@ -38,6 +40,7 @@ class DashScope(BaseHTTPRequestHandler):
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), DashScope) as running:
         running.requests, running.failing, running.url = [], (), f"http://127.0.0.1:{running.server_port}/v1"
+        running.keys = set()
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield running
         running.shutdown()
@@ -75,6 +78,54 @@ def test_an_outage_leaves_keywords_working_and_the_work_owed(hosted, server, cap
     assert "puppy" not in caplog.text
     server.failing = ()
     assert hosted.flush()
+
+
+def embed_and_ask(monkeypatch, **environment):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    with Memory() as memory:
+        memory.add("mei", "t", [{"role": "user", "content": "my puppy", "id": "m1"}])
+        assert memory.flush()
+        return [hit.text for hit in memory.recall("mei", "dog", max_tokens=200).hits]
+
+
+@pytest.mark.parametrize(
+    ("shares_server", "own_key", "sent"), [(False, "own", "own"), (False, "", "unused"), (True, "", "chat")]
+)
+def test_embeddings_have_their_own_server_and_key(monkeypatch, server, shares_server, own_key, sent):
+    chat = {"OPENAI_API_KEY": "chat", "OPENAI_BASE_URL": server.url if shares_server else ""}
+    own = {"EMBEDDING_MODEL": "m", "EMBEDDING_BASE_URL": server.url, "EMBEDDING_API_KEY": own_key}
+    assert embed_and_ask(monkeypatch, **chat, **own) == ["my puppy"]
+    assert server.keys == {sent}
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "sent"),
+    [
+        ("text-embedding-v4", {}, ["my puppy", "dog"]),
+        ("intfloat/multilingual-E5-large", {}, ["passage: my puppy", "query: dog"]),
+        ("multilingual-e5-large-instruct", {}, ["my puppy", "dog"]),
+        ("nomic-embed-text:latest", {}, ["search_document: my puppy", "search_query: dog"]),
+        ("e5-small", {"EMBEDDING_PASSAGE_PREFIX": "", "EMBEDDING_QUERY_PREFIX": "Find:"}, ["my puppy", "Find: dog"]),
+    ],
+)
+def test_queries_and_passages_get_their_prefixes(monkeypatch, server, model, settings, sent):
+    assert embed_and_ask(monkeypatch, EMBEDDING_MODEL=model, EMBEDDING_BASE_URL=server.url, **settings) == ["my puppy"]
+    assert server.requests == [[text] for text in sent]
+
+
+def test_only_a_new_passage_prefix_embeds_everything_again(monkeypatch, server):
+    embed_and_ask(monkeypatch, EMBEDDING_MODEL="m", EMBEDDING_BASE_URL=server.url)
+    embed_and_ask(monkeypatch, EMBEDDING_QUERY_PREFIX="q: ")
+    embed_and_ask(monkeypatch, EMBEDDING_PASSAGE_PREFIX="p: ")
+    assert server.requests == [["my puppy"], ["dog"], ["q: dog"], ["p: my puppy"], ["q: dog"]]
+
+
+def test_a_failure_names_the_settings_of_the_embedding_model(server):
+    server.shutdown()
+    server.server_close()
+    with pytest.raises(ModelError, match="check EMBEDDING_BASE_URL"):
+        default_embedder(Settings(embedding_model="m", embedding_base_url=server.url)).documents(["my puppy"])
 
 
 def test_a_slow_model_does_not_hold_up_recall(db, monkeypatch, caplog):
@@ -214,5 +265,7 @@ def test_a_space_is_named_by_model_and_size_and_holds_no_key():
 def test_misuse_is_named():
     with pytest.raises(UsageError, match="LangChain Embeddings"):
         embedder_for("text-embedding-3-small")
+    with pytest.raises(UsageError, match="needs EMBEDDING_MODEL"):
+        default_embedder(Settings(embedding_base_url="http://127.0.0.1:11434/v1"))
     with pytest.raises(UsageError, match="OPENAI_API_KEY"):
         default_embedder(Settings(embedding_model="text-embedding-3-small"))

@@ -1,12 +1,14 @@
 """Embedders: what recall needs from an embedding model, whoever serves it."""
 
 import logging
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from types import EllipsisType
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -15,6 +17,7 @@ from pydantic import SecretStr
 from turnkeep.arrays import Floats
 from turnkeep.backoff import Backoff
 from turnkeep.errors import ModelError, UsageError
+from turnkeep.models.failures import explain
 from turnkeep.models.secrets import keep_secret
 from turnkeep.settings import Settings
 
@@ -25,6 +28,20 @@ BATCH = 10
 
 QUERY_SECONDS = 3.0
 REQUEST_SECONDS = 60.0
+
+_OPENAI_URL = "https://api.openai.com/v1"
+
+
+class _Prefixes(NamedTuple):
+    query: str
+    passage: str
+
+
+_NO_PREFIXES = _Prefixes("", "")
+_TRAINED_PREFIXES = {
+    r"\be5-(small|base|large)(?!.*instruct)": _Prefixes("query: ", "passage: "),
+    "nomic-embed-text": _Prefixes("search_query: ", "search_document: "),
+}
 
 
 class Embedder(ABC):
@@ -59,23 +76,44 @@ def open_embedder(embeddings: Embeddings | EllipsisType | None, settings: Settin
 
 
 def default_embedder(settings: Settings) -> Embedder:
-    """The endpoint's `EMBEDDING_MODEL` if one is set, or else the local model."""
-    if not (model := settings.embedding_model):
-        from turnkeep.models.local_embeddings import LocalEmbedder
+    """The hosted `EMBEDDING_MODEL` if one is set, or else the local model."""
+    if settings.embedding_model:
+        return _hosted_embedder(settings.embedding_model, settings)
+    if settings.embedding_base_url:
+        raise UsageError("EMBEDDING_BASE_URL needs EMBEDDING_MODEL: name the model, or unset both to embed locally")
+    from turnkeep.models.local_embeddings import LocalEmbedder
 
-        return LocalEmbedder()
-    if not (settings.api_key or settings.base_url):
+    return LocalEmbedder()
+
+
+def _hosted_embedder(model: str, settings: Settings) -> Embedder:
+    """Use the chat's endpoint and key where embeddings have none of their own. That key goes to no other server."""
+    url = settings.embedding_base_url or settings.base_url
+    is_chat_server = urlsplit(url or _OPENAI_URL)[:2] == urlsplit(settings.base_url or _OPENAI_URL)[:2]
+    key = settings.embedding_api_key or (settings.api_key if is_chat_server else None)
+    if not (key or url):
         raise UsageError(
-            "EMBEDDING_MODEL needs OPENAI_API_KEY or OPENAI_BASE_URL: set one, or unset it to embed locally"
+            "EMBEDDING_MODEL needs a key or a server: set EMBEDDING_API_KEY, EMBEDDING_BASE_URL or OPENAI_API_KEY, "
+            "or unset it to embed locally"
         )
 
     def connect() -> Embeddings:
         from langchain_openai import OpenAIEmbeddings
 
-        options: dict[str, Any] = {"api_key": settings.api_key or "unused", "base_url": settings.base_url}
-        return _portable(OpenAIEmbeddings(model=model, **options))
+        return _portable(OpenAIEmbeddings(model=model, base_url=url, api_key=SecretStr(key or "unused")))
 
-    return _LangChainEmbedder(f"OpenAIEmbeddings {model}", connect)
+    prefixes = _prefixes(model, settings)
+    space = f"OpenAIEmbeddings {model} {prefixes.passage}".strip()
+    has_own_endpoint = bool(settings.embedding_base_url or settings.embedding_api_key)
+    return _LangChainEmbedder(space, connect, prefixes, has_own_endpoint=has_own_endpoint)
+
+
+def _prefixes(model: str, settings: Settings) -> _Prefixes:
+    """Those that are set, or else those that the model's family was trained with."""
+    usual = next((known for name, known in _TRAINED_PREFIXES.items() if re.search(name, model.lower())), _NO_PREFIXES)
+    given = (settings.query_prefix, settings.passage_prefix)
+    chosen = (default if own is None else own for own, default in zip(given, usual, strict=True))
+    return _Prefixes(*(f"{each} " if each.endswith(":") else each for each in chosen))  # .env drops a last space
 
 
 def embedder_for(embeddings: Embeddings | Embedder) -> Embedder:
@@ -98,28 +136,45 @@ def unit_vectors(given: Any, expected: int) -> Floats:
 
 
 class _LangChainEmbedder(Embedder):
-    def __init__(self, space: str, connect: Callable[[], Embeddings]) -> None:
+    def __init__(
+        self,
+        space: str,
+        connect: Callable[[], Embeddings],
+        prefixes: _Prefixes = _NO_PREFIXES,
+        *,
+        has_own_endpoint: bool = False,
+    ) -> None:
         self.space = space
-        self._connect = connect
+        self._connect, self._prefixes, self._has_own_endpoint = connect, prefixes, has_own_endpoint
         self._connected: Embeddings | None = None
         self._backoff = Backoff()
 
     def documents(self, texts: Sequence[str]) -> Floats:
-        return unit_vectors(self._model().embed_documents(list(texts)), len(texts))
+        try:
+            vectors = self._model().embed_documents([self._prefixes.passage + text for text in texts])
+        except Exception as error:
+            raise ModelError(self._explained(error)) from error
+        return unit_vectors(vectors, len(texts))
 
     def query(self, text: str) -> Floats | None:
         if not self._backoff.ready:
             return None
         try:
             model = self._model()
-            vector = unit_vectors([_within(QUERY_SECONDS, lambda: model.embed_query(text))], 1).ravel()
+            vector = unit_vectors(
+                [_within(QUERY_SECONDS, lambda: model.embed_query(self._prefixes.query + text))], 1
+            ).ravel()
         except Exception as error:
-            from turnkeep.models.failures import explain
-
-            log.warning("recall is using keywords alone for %d seconds: %s", self._backoff.failed(), explain(error))
+            pause = self._backoff.failed()
+            log.warning("recall is using keywords alone for %d seconds: %s", pause, self._explained(error))
             return None
         self._backoff.succeeded()
         return vector
+
+    def _explained(self, error: Exception) -> str:
+        """The cause and the cure, with the names of the embedding model's settings in place of the chat's."""
+        line = re.sub("MODEL_NAME( or EMBEDDING_MODEL)?", "EMBEDDING_MODEL", explain(error))
+        return line.replace("OPENAI_", "EMBEDDING_") if self._has_own_endpoint else line
 
     def _model(self) -> Embeddings:
         if self._connected is None:
