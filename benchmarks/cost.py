@@ -1,11 +1,13 @@
-"""What a turn costs beside LangChain's and LangMem's summarisation, with an instant model and no embeddings.
+"""What a turn costs beside LangChain's and LangMem's summarisation, with an instant model.
 
 The sides take turns in blocks within one run. CPU is the whole process's, so background work counts.
-Run: python benchmarks/cost.py [--turns 3000] [--chinese] [--only turnkeep]
+Run: python benchmarks/cost.py [--turns 3000] [--chinese] [--data beam.json.gz] [--only turnkeep_keywords_only]
 """
 
 import argparse
+import gzip
 import importlib.util
+import json
 import re
 import sqlite3
 import statistics
@@ -29,7 +31,8 @@ from turnkeep import Memory, Policy, build_graph
 from turnkeep.prompt.budget import size_of
 from turnkeep.prompt.tokens import count_tokens
 
-LIMIT, CHARACTERS, BLOCK = 4000, 300, 50
+LIMIT, CHARACTERS, BLOCK = 4000, 300, 40
+EARLY, LATE = 40, 320  # the turns that warm a thread up, and those that are compared
 CONFIG = {"configurable": {"thread_id": "t", "user_id": "u"}}
 ENGLISH = re.findall(r"\b[a-z]{1,12}\b", " ".join(topics.values()))  # words at their natural frequencies
 THINGS = sorted({word for word in ENGLISH if word.endswith("tions")})
@@ -46,6 +49,17 @@ def message(random, chinese):
     while len(text) < CHARACTERS:
         text += space.join(random.choices(vocabulary, k=random.randint(6, 16))).capitalize() + stop
     return text[:CHARACTERS]
+
+
+def made_up_turns(count, random, chinese):
+    return [(message(random, chinese), message(random, chinese)) for _ in range(count)]
+
+
+def real_turns(path):
+    """The questions and replies of a recall set, in order."""
+    users = json.loads(gzip.decompress(Path(path).read_bytes()))["users"]
+    said = [each for user in users for thread in user["threads"] for each in thread["messages"]]
+    return [(a["content"], b["content"]) for a, b in pairwise(said) if (a["role"], b["role"]) == ("user", "assistant")]
 
 
 class Instant(BaseChatModel):
@@ -68,15 +82,20 @@ def stock_saver(path):
     return SqliteSaver(sqlite3.connect(path, check_same_thread=False))
 
 
-def turnkeep(path, model, helper, tuned):
-    memory = Memory(path, embeddings=None)
+def turnkeep(path, model, helper, tuned, embeddings=...):
+    memory = Memory(path, embeddings=embeddings)
     return build_graph(model, memory, memory_model=helper, policy=Policy(max_prompt_tokens=LIMIT)), memory.flush
+
+
+def turnkeep_keywords_only(path, model, helper, tuned):
+    return turnkeep(path, model, helper, tuned, embeddings=None)
 
 
 def turnkeep_summary_only(path, model, helper, tuned):
     """The peers' job, and the archive: no recall and no facts."""
     policy = Policy(max_prompt_tokens=LIMIT, recall=False, learn=False)
-    return build_graph(model, Memory(path, embeddings=None), memory_model=helper, policy=policy), None
+    memory = Memory(path, embeddings=None)
+    return build_graph(model, memory, memory_model=helper, policy=policy), memory.flush
 
 
 def langchain(path, model, helper, tuned):
@@ -100,14 +119,15 @@ def langmem(path, model, helper, tuned):
 
 
 class Side:
-    def __init__(self, folder, make, tuned, questions, replies):
+    def __init__(self, folder, make, tuned, turns):
         self.name = make.__name__.replace("_", " ") + " tuned" * tuned
         self.path = Path(folder) / f"{self.name}.db"
         self.options = {"durability": "exit"} if tuned else {}
-        self.questions, replies = questions, iter(replies)
+        self.questions, replies = [question for question, _ in turns], (reply for _, reply in turns)
 
         def help_with(messages):
-            return '{"facts": []}' if "json" in messages[0].text.lower()[:2000] else questions[len(self.cpu)] * 2
+            summary = (self.questions[len(self.cpu)] * 2)[: 2 * CHARACTERS]
+            return '{"facts": []}' if "json" in messages[0].text.lower()[:2000] else summary
 
         self.model, self.helper = (
             Instant(answer=lambda _: next(replies), requests=[]),
@@ -117,8 +137,8 @@ class Side:
         self.cpu, self.resident, self.previous = [], [], []
         self.repeats = self.peak = self.extra_calls = 0
 
-    def run_block(self, start):
-        began = time.process_time()
+    def run_block(self):
+        start, began = len(self.cpu) * BLOCK, time.process_time()
         for question in self.questions[start : start + BLOCK]:
             self.graph.invoke({"messages": [("user", question)]}, CONFIG, **self.options)
         if self.flush:
@@ -141,41 +161,52 @@ class Side:
         return sum(file.stat().st_size for file in self.path.parent.glob(f"{self.path.name}*")) / 1e6
 
 
+def run(folder, kinds, turns, twin_turns):
+    """Each side, and a twin that starts near the end: a machine's speed drifts, so early and late run together."""
+
+    def sides_for(turns):
+        return [Side(tempfile.mkdtemp(dir=folder), *kind, turns) for kind in kinds]
+
+    for side in sides_for(made_up_turns(BLOCK, Random(2), chinese=True)):  # loads the models and the vocabularies
+        side.run_block()
+    sides, twins = sides_for(turns), []
+    for start in range(0, len(turns), BLOCK):
+        if start == len(turns) - len(twin_turns):
+            twins = sides_for(twin_turns)
+        for side in sides + twins:
+            side.run_block()
+    return sides, twins
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=3000)
     parser.add_argument("--chinese", action="store_true")
-    parser.add_argument("--only", help="one side alone, which also shows its process memory")
+    parser.add_argument("--data", help="a recall set whose turns replace the made-up ones")
+    parser.add_argument("--only", nargs="+", help="some sides, by function name; one alone also shows process memory")
     args = parser.parse_args()
-    random, turns = Random(0), max(args.turns // BLOCK, 7) * BLOCK
-    questions, replies = ([message(random, args.chinese) for _ in range(turns)] for _ in range(2))
-    kinds = [(langchain, False), (langchain, True), (turnkeep, False), (turnkeep_summary_only, False)]
-    if importlib.util.find_spec("langmem"):
-        kinds[2:2] = [(langmem, False), (langmem, True)]
+    turns = real_turns(args.data)[: args.turns] if args.data else made_up_turns(args.turns, Random(0), args.chinese)
+    turns = turns[: len(turns) // BLOCK * BLOCK]
+    is_long = not args.data and len(turns) >= 2 * (EARLY + LATE)
+    twin_turns = made_up_turns(EARLY + LATE, Random(1), args.chinese) if is_long else []
+    peers = [langchain, langmem] if importlib.util.find_spec("langmem") else [langchain]
+    kinds = [(peer, tuned) for peer in peers for tuned in (False, True)]
+    kinds += [(own, False) for own in (turnkeep, turnkeep_keywords_only, turnkeep_summary_only)]
     with tempfile.TemporaryDirectory() as folder:
-        kinds = [kind for kind in kinds if args.only in (None, kind[0].__name__)]
-        sides = [Side(folder, *kind, questions, replies) for kind in kinds]
-        twins = []
-        for start in range(0, turns, BLOCK):
-            # A machine's speed drifts, so turns 50 to 350 are those of a new twin that runs beside the last 300.
-            if start == turns - 7 * BLOCK:
-                twin_questions, twin_replies = (
-                    [message(random, args.chinese) for _ in range(7 * BLOCK)] for _ in range(2)
-                )
-                twins = [Side(tempfile.mkdtemp(dir=folder), *kind, twin_questions, twin_replies) for kind in kinds]
-            for side, twin in zip_longest(sides, twins):
-                side.run_block(start)
-                if twin:
-                    twin.run_block(len(twin.cpu) * BLOCK)
+        kinds = [kind for kind in kinds if not args.only or kind[0].__name__ in args.only]
+        sides, twins = run(folder, kinds, turns, twin_turns)
         print("| Side | CPU ms | Ratio | Late ÷ early | Disk MB | Prefix repeats | Peak request | Extra calls |")
-        for side, twin in zip(sides, twins, strict=True):
-            cpu, drift = statistics.mean(side.cpu), statistics.mean(side.cpu[-6:]) / statistics.mean(twin.cpu[1:])
+        for side, twin in zip_longest(sides, twins):
+            cpu, late = statistics.mean(side.cpu), slice(-LATE // BLOCK, None)
+            drift = f"{sum(side.cpu[late]) / sum(twin.cpu[late]):.2f}" if twin else "-"
             print(
-                f"| {side.name} | {cpu * 1000:.1f} | {cpu / statistics.mean(sides[0].cpu):.2f} | {drift:.2f} | "
-                f"{side.megabytes:.1f} | {side.repeats / turns:.0%} | {side.peak:,} | {side.extra_calls / turns:.2f} |"
+                f"| {side.name} | {cpu * 1000:.1f} | {cpu / statistics.mean(sides[0].cpu):.2f} | {drift} | "
+                f"{side.megabytes:.1f} | {side.repeats / len(turns):.0%} | {side.peak:,} | "
+                f"{side.extra_calls / len(turns):.2f} |"
             )
-        if args.only:
-            print(f"resident MB: {sides[0].resident[6]:.0f} at turn 350, {sides[0].resident[-8]:.0f} before the twin")
+    if len(sides) == 1 and is_long:
+        resident, twin_blocks = sides[0].resident, (EARLY + LATE) // BLOCK
+        print(f"resident MB: {resident[twin_blocks]:.0f} early, {resident[-twin_blocks - 1]:.0f} before the twin")
 
 
 if __name__ == "__main__":
