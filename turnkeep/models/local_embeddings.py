@@ -2,9 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from turnkeep.arrays import Floats
 from turnkeep.errors import ModelError
@@ -22,6 +26,7 @@ REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"  # pinned, so that stored 
 _FILES = ("model.safetensors", "sentencepiece.bpe.model")
 _GRAPH = f"{REVISION}-int8-v1.onnx"  # a change to `quantised_graph` needs a new name
 _KEYWORD_TOKENS = 12
+_PATIENCE_SECONDS = 0.2  # for each batch, so that a busy server still gets its passages embedded
 _loading = threading.Lock()
 _loaded: dict[tuple[str, ...], "Bert"] = {}  # one copy serves every Memory in the process
 
@@ -31,13 +36,18 @@ class LocalEmbedder(Embedder):
         self.space = MODEL
         self._bert: Bert | None = None
         self._downloading = threading.Lock()
+        self._queries = _Queries()
 
     def prepare(self) -> bool:
         with self._downloading:
             return self._load(download=True) is not None
 
     def documents(self, texts: Sequence[str]) -> Floats:
-        return _vectors(self._prepared(), texts)
+        bert, patience, vectors = self._prepared(), _PATIENCE_SECONDS, []
+        for text in texts:
+            patience -= self._queries.wait_for_none(patience)
+            vectors.append(_vector(bert, text))
+        return np.stack(vectors)
 
     def shortened(self, text: str) -> str:
         bert = self._prepared()
@@ -46,7 +56,8 @@ class LocalEmbedder(Embedder):
 
     def query(self, text: str) -> Floats | None:
         bert = self._load(download=False)
-        return _vectors(bert, [text]).ravel() if bert else None
+        with self._queries.running():
+            return _vector(bert, text) if bert else None
 
     def _prepared(self) -> "Bert":
         if not (self.prepare() and self._bert):
@@ -74,9 +85,35 @@ class LocalEmbedder(Embedder):
             )
 
 
-def _vectors(bert: "Bert", texts: Sequence[str]) -> Floats:
+class _Queries:
+    """The queries that are being embedded. Someone is waiting for those, so passages give way to them."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._count = 0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self._changed:
+            self._count += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._count -= 1
+                self._changed.notify_all()
+
+    def wait_for_none(self, seconds: float) -> float:
+        """Wait at most this long, and return how long it was."""
+        began = time.monotonic()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._count, seconds)
+        return time.monotonic() - began
+
+
+def _vector(bert: "Bert", text: str) -> Floats:
     with native_code():
-        return unit_vectors([bert.encode(text) for text in texts], len(texts))
+        return unit_vectors([bert.encode(text)], 1).ravel()
 
 
 def _on_disk() -> tuple[str, ...]:
