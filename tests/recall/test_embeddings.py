@@ -12,6 +12,7 @@ from turnkeep import Memory
 from turnkeep.errors import ModelError, UsageError
 from turnkeep.models import embeddings as embeddings_module
 from turnkeep.models.embeddings import default_embedder, embedder_for
+from turnkeep.models.secrets import NO_KEY
 from turnkeep.settings import Settings
 
 
@@ -90,7 +91,7 @@ def embed_and_ask(monkeypatch, **environment):
 
 
 @pytest.mark.parametrize(
-    ("shares_server", "own_key", "sent"), [(False, "own", "own"), (False, "", "unused"), (True, "", "chat")]
+    ("shares_server", "own_key", "sent"), [(False, "own", "own"), (False, "", NO_KEY), (True, "", "chat")]
 )
 def test_embeddings_have_their_own_server_and_key(monkeypatch, server, shares_server, own_key, sent):
     chat = {"OPENAI_API_KEY": "chat", "OPENAI_BASE_URL": server.url if shares_server else ""}

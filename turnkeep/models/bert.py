@@ -38,13 +38,13 @@ class Bert:
         self._session = onnxruntime.InferenceSession(self._graph(graph_path), options, ["CPUExecutionProvider"])
 
     def encode(self, text: str) -> Floats:
-        """A text's vector. Texts are never batched, since the 8-bit scale of one would shift the others' vectors."""
+        """A text's unit vector. Texts are never batched: the 8-bit scale of one would shift the others' vectors."""
         pieces = self._tokenizer.encode(text)[: self._max_tokens - 2]
         tokens = [_START, *(piece + 1 if piece else _UNKNOWN for piece in pieces), _END]  # XLM-R's numbering
         words = np.concatenate([self._words[token : token + 1] for token in tokens])
         [[states]] = self._session.run(None, {"words": words[np.newaxis]})
         mean: Floats = states.mean(axis=0)
-        return mean
+        return mean / float(np.linalg.norm(mean))
 
     def keywords(self, text: str, max_tokens: int) -> str:
         """The words that say most about a text, in their order: those that are rare in general and frequent in it."""

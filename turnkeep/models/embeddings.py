@@ -3,11 +3,10 @@
 import logging
 import re
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -18,7 +17,8 @@ from turnkeep.arrays import Floats
 from turnkeep.backoff import Backoff
 from turnkeep.errors import ModelError, UsageError
 from turnkeep.models.failures import explain
-from turnkeep.models.secrets import keep_secret
+from turnkeep.models.local_embeddings import LocalEmbedder
+from turnkeep.models.secrets import NO_KEY, keep_secret
 from turnkeep.settings import Settings
 
 log = logging.getLogger("turnkeep")
@@ -44,26 +44,22 @@ _TRAINED_PREFIXES = {
 }
 
 
-class Embedder(ABC):
+class Embedder(Protocol):
     space: str
     """Names the model. Vectors are only ever compared within one space."""
 
-    usable = True
+    usable: bool
     """False once the model has proved impossible to get."""
 
     def prepare(self) -> bool:
         """Wait until the model can embed documents, however long that takes. False if it cannot be had."""
-        return True
 
-    @abstractmethod
     def documents(self, texts: Sequence[str]) -> Floats:
         """A unit vector for each of at most `BATCH` passages."""
 
     def shortened(self, text: str) -> str:
-        """What to embed in place of a passage of little weight. Only a model on this machine's CPU shortens it."""
-        return text
+        """What to embed in place of a passage of little weight."""
 
-    @abstractmethod
     def query(self, text: str) -> Floats | None:
         """A unit vector, or None if there is none to be had promptly. Never raises."""
 
@@ -81,8 +77,6 @@ def default_embedder(settings: Settings) -> Embedder:
         return _hosted_embedder(settings.embedding_model, settings)
     if settings.embedding_base_url:
         raise UsageError("EMBEDDING_BASE_URL needs EMBEDDING_MODEL: name the model, or unset both to embed locally")
-    from turnkeep.models.local_embeddings import LocalEmbedder
-
     return LocalEmbedder()
 
 
@@ -100,7 +94,7 @@ def _hosted_embedder(model: str, settings: Settings) -> Embedder:
     def connect() -> Embeddings:
         from langchain_openai import OpenAIEmbeddings
 
-        return _portable(OpenAIEmbeddings(model=model, base_url=url, api_key=SecretStr(key or "unused")))
+        return _portable(OpenAIEmbeddings(model=model, base_url=url, api_key=SecretStr(key or NO_KEY)))
 
     prefixes = _prefixes(model, settings)
     space = f"OpenAIEmbeddings {model} {prefixes.passage}".strip()
@@ -116,15 +110,15 @@ def _prefixes(model: str, settings: Settings) -> _Prefixes:
     return _Prefixes(*(f"{each} " if each.endswith(":") else each for each in chosen))  # .env drops a last space
 
 
-def embedder_for(embeddings: Embeddings | Embedder) -> Embedder:
-    if isinstance(embeddings, Embedder):
+def embedder_for(embeddings: Embeddings | LocalEmbedder) -> Embedder:
+    if isinstance(embeddings, LocalEmbedder):
         return embeddings
     if not all(callable(getattr(embeddings, method, None)) for method in ("embed_documents", "embed_query")):
         raise UsageError(f"embeddings must be a LangChain Embeddings or None, not {type(embeddings).__name__}")
     return _LangChainEmbedder(_space(embeddings), lambda: _portable(embeddings))
 
 
-def unit_vectors(given: Any, expected: int) -> Floats:
+def _unit_vectors(given: Any, expected: int) -> Floats:
     try:
         vectors = np.array(given, np.float32)
     except (TypeError, ValueError):
@@ -135,7 +129,9 @@ def unit_vectors(given: Any, expected: int) -> Floats:
     return scaled
 
 
-class _LangChainEmbedder(Embedder):
+class _LangChainEmbedder:
+    usable = True
+
     def __init__(
         self,
         space: str,
@@ -149,19 +145,26 @@ class _LangChainEmbedder(Embedder):
         self._connected: Embeddings | None = None
         self._backoff = Backoff()
 
+    def prepare(self) -> bool:
+        return True
+
+    def shortened(self, text: str) -> str:
+        """The whole text: only the local model's speed, and how well it reads keywords, are known."""
+        return text
+
     def documents(self, texts: Sequence[str]) -> Floats:
         try:
             vectors = self._model().embed_documents([self._prefixes.passage + text for text in texts])
         except Exception as error:
             raise ModelError(self._explained(error)) from error
-        return unit_vectors(vectors, len(texts))
+        return _unit_vectors(vectors, len(texts))
 
     def query(self, text: str) -> Floats | None:
         if not self._backoff.ready:
             return None
         try:
             model = self._model()
-            vector = unit_vectors(
+            vector = _unit_vectors(
                 [_within(QUERY_SECONDS, lambda: model.embed_query(self._prefixes.query + text))], 1
             ).ravel()
         except Exception as error:

@@ -12,7 +12,6 @@ import numpy as np
 
 from turnkeep.arrays import Floats
 from turnkeep.errors import ModelError
-from turnkeep.models.embeddings import Embedder, unit_vectors
 from turnkeep.models.native import native_code
 
 if TYPE_CHECKING:
@@ -31,9 +30,9 @@ _loading = threading.Lock()
 _loaded: dict[tuple[str, ...], "Bert"] = {}  # one copy serves every Memory in the process
 
 
-class LocalEmbedder(Embedder):
+class LocalEmbedder:
     def __init__(self) -> None:
-        self.space = MODEL
+        self.space, self.usable = MODEL, True
         self._bert: Bert | None = None
         self._downloading = threading.Lock()
         self._queries = _Queries()
@@ -113,7 +112,7 @@ class _Queries:
 
 def _vector(bert: "Bert", text: str) -> Floats:
     with native_code():
-        return unit_vectors([bert.encode(text)], 1).ravel()
+        return bert.encode(text)
 
 
 def _on_disk() -> tuple[str, ...]:
