@@ -67,7 +67,7 @@ class Shelf:
     def flush(self):
         leases = Leases(self.db)
         try:
-            return Backlog(self.recaller.job, leases).flush()
+            return Backlog([self.recaller.job], leases).flush()
         finally:
             leases.close()
 
