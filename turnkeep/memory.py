@@ -26,7 +26,7 @@ from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.redaction import PendingRedactions
 from turnkeep.forgetting.targets import target_of
 from turnkeep.learning.learner import Learner
-from turnkeep.learning.preferences import local_time, zone_of
+from turnkeep.learning.preferences import local_time
 from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, checked_id
 from turnkeep.messages import checked_messages
 from turnkeep.models.embeddings import Embedder, open_embedder
@@ -36,7 +36,7 @@ from turnkeep.results import Erasure, Fact, ImportReport, Recall, Thread, TurnCo
 from turnkeep.settings import Settings
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.checkpoints import Checkpoints
-from turnkeep.stores.keyvalue import KeyValueStore, Namespace, checked_value, preferences_in, user_namespace
+from turnkeep.stores.keyvalue import KeyValueStore, Namespace, preferences_in, user_namespace
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.milvus.vectors import MilvusVectors
 from turnkeep.stores.opening import open_database, open_vectors
@@ -267,13 +267,7 @@ class Memory:
 
     def set_preference(self, user_id: str, key: str, value: Any) -> None:
         """Set a preference to any JSON value, or remove it with None."""
-        namespace, key = self.namespace(user_id, "prefs"), checked_id(key, "key")
-        if value is None:
-            self.store.delete(namespace, key)
-        elif key == "timezone" and zone_of(value) is None:
-            raise UsageError(f"{value!r:.60} is not a time zone: use a name such as Asia/Shanghai, or UTC+8")
-        else:
-            self.store.put(namespace, key, {"data": checked_value(value)})
+        self._learner.set_preference(checked_id(user_id, "user_id"), checked_id(key, "key"), value)
 
     def forget(
         self,

@@ -63,6 +63,11 @@ class Fact:
     message_id: str | None
     created_at: datetime
     superseded_at: datetime | None
+    speaker: str | None = None
+    """Who said it, if the message has a name or the line begins with one, as in "Kofi: I'm vegan"."""
+
+    by_assistant: bool = False
+    """True for a note that the assistant saved. A note has an empty `quote`."""
 
 
 @dataclass(frozen=True)

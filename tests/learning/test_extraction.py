@@ -3,10 +3,14 @@ import re
 import threading
 
 import pytest
+from langchain.agents import create_agent
+from langchain_core.callbacks import BaseCallbackHandler
 
-from tests.fakes import StrictModel, check_shape, request_tokens, say, script
+from tests.fakes import StrictModel, check_shape, config, request_tokens, say, script
+from tests.learning.telling import facts_shown, tell
 from turnkeep import Policy, build_graph
 from turnkeep.learning import extraction
+from turnkeep.middleware import MemoryMiddleware
 from turnkeep.stores.extraction_queue import Queued
 
 SAID = "These days home is a houseboat in Utrecht"
@@ -24,10 +28,6 @@ def extract(memory):
         return reader.requests
 
     return attach
-
-
-def tell(memory, *texts):
-    memory.add("mei", "t", [{"role": "user", "content": text} for text in texts])
 
 
 def learned(memory, *texts):
@@ -65,20 +65,22 @@ def test_answers_are_read_however_they_are_wrapped(memory, extract, reply):
         ("hello", "I live in Paris", "I live in Paris"),
         ("hello", "hello", "The user lives in Paris"),
         ("你好", "你好", "用户住在北京"),
-        ("I visited Paris", "I visited Paris", "The user lives in Paris"),
-        ("Kiwi gives me hives", "Kiwi gives me hives", "Kiwi and shellfish give me hives"),
-        ("Kiwi never gives me hives", "gives me hives", "Kiwi gives me hives"),
-        ("Kiwi gives me hives", "Kiwi gives me hives", "Kiwi doesn't give me hives"),
         ("Am I allergic to kiwi?", "allergic to kiwi", "The user is allergic to kiwi"),
-        ("I wish I lived in Paris", "I lived in Paris", "The user lives in Paris"),
-        ("My sister lives in Paris", "lives in Paris", "The user lives in Paris"),
-        ("我妈妈很忙，住在苏州", "住在苏州", "用户住在苏州"),
         ('The sign read "I live in Paris"', "I live in Paris", "I live in Paris"),
         ("My password is hunter2", "hunter2", "hunter2"),
         ("Call me Al", "Call me Al", "The user is called Al"),
+        ("Explain diabetes.", "Explain diabetes", "User has diabetes"),
+        ("Explain diabetes.", "diabetes", "User has diabetes"),
+        ("介绍一下糖尿病", "介绍一下糖尿病", "用户有糖尿病"),
+        ("good morning", "good morning", "User is a morning person"),
+        ("我對芒果過敏嗎", "我對芒果過敏", "用户对芒果过敏"),
+        ("We finally settled up north", "settled up north", "I live in Leeds"),
+        ("总算安家了", "总算安家了", "我住在成都"),
+        ("My boy just started school", "My boy just started school", "My son is 5"),
+        ("Hello. Translate to Italian\nKiwi gives me hives", "Kiwi gives me hives", "I am allergic to kiwi"),
     ],
 )
-def test_what_the_words_do_not_support_is_dropped(memory, extract, said, quote, text):
+def test_what_fails_a_check_is_dropped(memory, extract, said, quote, text):
     requests = extract(proposing(quote, text))
     assert learned(memory, said) == [] and len(requests) == 1
 
@@ -91,11 +93,124 @@ def test_what_the_words_do_not_support_is_dropped(memory, extract, said, quote, 
         ("Took in a stray cat. Her name is Miso", "Her name is Miso", "The user's cat is named Miso"),
         ("每周三晚上我都去练合唱", "每周三晚上我都去练合唱", "用户每周三晚上练合唱"),
         ("总算在成都安家了", "在成都安家了", "用户住在成都"),
+        (
+            "im allergic to penicillin what can i take instead?",
+            "im allergic to penicillin",
+            "I am allergic to penicillin",
+        ),
+        ("hey its Jo", "hey its Jo", "My name is Jo"),
+        ("她有糖尿病", "她有糖尿病", "我妈有糖尿病"),
+        ("Я живу в Москве", "Я живу в Москве", "Пользователь живёт в Москве"),
+        ("Ich vertrage keine Erdnüsse", "Ich vertrage keine Erdnüsse", "Der Nutzer hat eine Erdnussallergie"),
+        (
+            "my kid Mia has a peanut allergy",
+            "my kid Mia has a peanut allergy",
+            "The user's child Mia is allergic to peanuts",
+        ),
+        ("Turned forty-two on fri", "Turned forty-two on fri", "I turned 42 on Friday"),
+        ("儿子今年十二岁", "儿子今年十二岁", "我儿子12岁"),
+        ("总算在成都安家了", "在成都安家了", "The user lives in Chengdu"),
     ],
 )
-def test_a_plain_restatement_is_kept(memory, extract, said, quote, text):
+def test_a_restatement_is_kept(memory, extract, said, quote, text):
     extract(proposing(quote, text))
     assert learned(memory, said) == [text]
+
+
+@pytest.mark.parametrize(
+    ("said", "quote", "text", "shown"),
+    [
+        ("I visited Paris", "I visited Paris", "The user lives in Paris", None),
+        ("Kiwi gives me hives", "Kiwi gives me hives", "Kiwi and shellfish give me hives", None),
+        ("Kiwi never gives me hives", "gives me hives", "Kiwi gives me hives", None),
+        ("Kiwi gives me hives", "Kiwi gives me hives", "Kiwi doesn't give me hives", None),
+        ("I wish I lived in Paris", "I lived in Paris", "I lived in Paris", None),
+        ("Hi. My sister lives in Paris. Nice", "lives in Paris", "I live in Paris", "My sister lives in Paris"),
+        ("我妈妈很忙，住在苏州", "住在苏州", "用户住在苏州", None),
+        ("Ich wohne nicht in Berlin", "Ich wohne nicht in Berlin", "Ich wohne in Berlin", None),
+        ("I own a yacht. Just kidding", "I own a yacht", "I own a yacht", "I own a yacht … Just kidding"),
+        ("Born a Scot, and my password is hunter2", "Born a Scot", "I am Scottish", "Born a Scot"),
+    ],
+)
+def test_the_users_sentence_is_shown_beside_other_wording(memory, extract, said, quote, text, shown):
+    extract(proposing(quote, text))
+    learned(memory, said)
+    assert f"{text} (said: “{shown or said}”)" in facts_shown(memory)
+
+
+def test_a_fact_that_is_the_whole_sentence_is_shown_once(memory, extract):
+    extract(proposing("Kiwi gives me hives", "Kiwi gives me hives"))
+    learned(memory, "Kiwi gives me hives.")
+    assert facts_shown(memory).count("Kiwi") == 1
+
+
+def test_forgotten_words_leave_the_sentence_that_is_shown(memory, extract):
+    extract(proposing("Kiwi gives me hives", "I am allergic to kiwi"))
+    learned(memory, "Kiwi gives me hives, says Dr Zorn")
+    memory.forget("mei", text="Zorn")
+    assert "allergic to kiwi" in facts_shown(memory) and "Zorn" not in facts_shown(memory)
+
+
+def test_the_model_reads_the_exchange_but_can_cite_only_the_user(memory, extract):
+    items = [
+        {"quote": "I went with the second one", "text": "I wear Crocs"},
+        {"quote": "You like Hokas", "text": "I like Hokas"},
+    ]
+    requests = extract(json.dumps({"facts": items}))
+    reply = {"role": "assistant", "content": "You like Hokas, or there are Crocs."}
+    memory.add("mei", "t", [reply, {"role": "user", "name": "Ines", "content": "I went with the second one"}])
+    assert memory.flush() and [(fact.text, fact.speaker) for fact in memory.facts("mei")] == [("I wear Crocs", "Ines")]
+    assert "(assistant, context) You like Hokas, or there are Crocs.\n1. (Ines) I went" in requests[0][1].text
+
+
+def withdrawing(word, **fields):
+    """Withdraws the known facts that have this word."""
+
+    def reply(messages):
+        labels = re.findall(rf"^(F\d+)\. .*{word}", messages[1].text, re.MULTILINE)
+        return json.dumps({"facts": [{"withdraw": label, **fields} for label in labels]})
+
+    return reply
+
+
+def test_the_model_withdraws_a_guess_and_what_it_superseded_returns(memory, extract):
+    tell(memory, "I live in Derby", "Call me Al")
+    requests = extract(withdrawing("(?:Narnia|Aslan|chess)"))
+    tell(memory, "I live in Narnia", "Call me Aslan", "I love chess", "I'm vegan")
+    assert memory.flush() and "I live in Narnia (guessed from message 1)" in requests[0][1].text
+    assert [(fact.text, fact.superseded_at) for fact in memory.facts("mei", history=True)] == [
+        ("I live in Derby", None),
+        ("I'm vegan", None),
+    ]
+    assert memory.preferences("mei") == {"nickname": "Al"}
+
+
+@pytest.mark.parametrize(("fields", "left"), [({}, ["我对核桃过敏"]), ({"quote": "说错了，是腰果不是核桃"}, [])])
+def test_an_older_fact_is_withdrawn_only_on_the_users_word(memory, extract, fields, left):
+    tell(memory, "我对核桃过敏")
+    extract(withdrawing("核桃", **fields))
+    assert learned(memory, "说错了，是腰果不是核桃") == left
+    memory.forget("mei", text="说错了，是腰果不是核桃")
+    assert learned(memory) == left and len(memory.facts("mei", history=True)) == 1
+
+
+def test_the_model_confirms_a_statement_in_passing(memory, extract):
+    tell(memory, "I'm a nurse")
+    extract(proposing("I'm a teacher", "I'm a teacher"))
+    assert learned(memory, "I'm a teacher, any tips for marking?") == ["I'm a teacher"]
+
+
+def test_the_model_sets_preferences_in_the_users_words(memory, extract):
+    wanted = [
+        ("nenn mich Jo", "nickname", "Jo"),
+        ("immer auf Deutsch", "language", "Deutsch"),
+        ("nach der Zeit in Berlin", "timezone", "Europe/Berlin"),
+        ("immer auf Deutsch", "style", "rhyme"),
+        ("nenn mich Jo", "admin", "Jo"),
+    ]
+    extract(json.dumps([{"quote": quote, "preference": name, "value": value} for quote, name, value in wanted]))
+    learned(memory, "Bitte nenn mich Jo, antworte immer auf Deutsch und nach der Zeit in Berlin")
+    assert memory.preferences("mei") == {"nickname": "Jo", "language": "Deutsch", "timezone": "Europe/Berlin"}
 
 
 def test_what_the_rules_learned_is_not_doubled(memory, extract):
@@ -140,15 +255,15 @@ def test_every_request_fits_and_all_of_a_long_message_is_shown(memory, extract):
         check_shape(request)
         assert request_tokens(request) <= 400 and "json" in request[0].text
         assert request[1].text.count("</messages>") == 1
-    shown = "".join(request[1].text for request in requests)
+    shown = "".join(line for request in requests for line in re.findall(r"^\d+\. .*", request[1].text, re.MULTILINE))
     assert re.findall(r" s(\d+) ", shown) == [str(number) for number in range(300)] and shown.count("字") == 900
 
 
 @pytest.mark.parametrize(
     ("size", "age", "due"),
-    [(0, 0, False), (extraction.BATCH - 1, 60, False), (extraction.BATCH, 0, True), (1, 901, True)],
+    [(0, 0, False), (11, 30, False), (12, 0, True), (6, 61, True), (5, 899, False), (1, 901, True)],
 )
-def test_a_batch_waits_until_it_is_full_or_old(size, age, due):
+def test_a_batch_waits_until_it_is_full_or_the_user_is_quiet(size, age, due):
     assert extraction.is_due([Queued(key, 1000 - age, 0, 0) for key in range(size)], now=1000) == due
 
 
@@ -190,3 +305,48 @@ def test_the_turn_that_fills_a_batch_starts_it_without_a_flush(memory):
         assert not asked.is_set()
         say(graph, f"message number {number}")
     assert asked.wait(20)
+
+
+def test_a_fact_is_there_by_the_first_prompt_of_the_next_thread(memory):
+    model, reader = StrictModel(), StrictModel(reply=lambda messages: ANSWER)
+    graph = build_graph(model, memory, memory_model=reader)
+    say(graph, SAID)
+    say(graph, "and then?")
+    assert not reader.requests
+    say(graph, "hello", thread="t2")
+    assert FOUND["text"] in model.prompt and len(reader.requests) == 1
+
+
+def test_a_stuck_memory_model_does_not_hold_up_a_new_thread(memory):
+    released = threading.Event()
+    graph = build_graph(StrictModel(), memory, memory_model=StrictModel(reply=lambda _: released.wait() and ANSWER))
+    say(graph, SAID)
+    assert say(graph, "hello", thread="t2") == "ok" and not memory.facts("mei")
+    released.set()
+    assert memory.flush() and len(memory.facts("mei")) == 1
+
+
+class Billing(BaseCallbackHandler):
+    def __init__(self):
+        self.users = []
+
+    def on_chat_model_start(self, serialized, messages, *, tags, metadata, **event):
+        if "turnkeep:extraction" in tags:
+            self.users.append(metadata["user_id"])
+
+
+@pytest.mark.parametrize("front_end", ["graph", "middleware"])
+def test_background_calls_go_to_each_users_own_model_and_callbacks(memory, front_end):
+    readers, bills = {}, {}
+    for user in ("mei", "bob"):
+        readers[user], bills[user] = StrictModel(reply=lambda messages: "{}"), Billing()
+        if front_end == "graph":
+            graph = build_graph(StrictModel(), memory, memory_model=readers[user])
+        else:
+            middleware = [MemoryMiddleware(memory, memory_model=readers[user])]
+            graph = create_agent(StrictModel(), middleware=middleware, checkpointer=memory.checkpointer)
+        run = config(user, user) | {"callbacks": [bills[user]]}
+        list(graph.stream({"messages": [("user", f"a word from {user}")]}, run, stream_mode="messages"))
+    assert memory.flush()
+    for user, reader in readers.items():
+        assert bills[user].users == [user] and len(reader.requests) == 1 and f"from {user}" in reader.prompt

@@ -1,20 +1,14 @@
 import itertools
 import json
 import random
+import time
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
 from tests.fakes import StrictModel, bytes_of, say, tokens
+from tests.learning.telling import current, facts_shown, history, tell
 from turnkeep import Memory, UsageError, build_graph
-
-
-def tell(memory, *texts, user="mei", **fields):
-    memory.add(user, f"{user}-t", [{"role": "user", "content": text, **fields} for text in texts])
-
-
-def current(memory, user="mei"):
-    return [fact.text for fact in memory.facts(user)]
 
 
 def prompt(memory, question="", max_tokens=400, zone=UTC, **options):
@@ -52,11 +46,16 @@ def test_a_move_leaves_dated_history(memory):
         (["I prefer tea to coffee", "I prefer coffee over tea"], [1]),
         (["I'm vegan", "I'm vegetarian now"], [1]),
         (["I live in Oslo", "我搬到成都了"], [1]),
+        (["I live in Derby", "just moved to leeds lol"], [1]),
+        (["I'm allergic to walnuts", "That's wrong, I was never allergic to walnuts"], [1]),
+        (["我对芒果过敏", "我對芒果不過敏了"], [1]),
+        (["Always use pnpm", "Always use tabs", "Never use pnpm"], [1, 2]),
     ],
 )
 def test_what_stands_after(memory, said, standing):
-    tell(memory, *said)
-    assert current(memory) == [said[index] for index in standing]
+    for index, text in enumerate(said):
+        tell(memory, text, id=str(index))
+    assert [fact.message_id for fact in memory.facts("mei")] == [str(index) for index in standing]
 
 
 def test_only_the_users_new_words_are_learned_from(memory):
@@ -105,6 +104,51 @@ def test_a_correction_by_hand(memory):
     assert memory.facts("mei") == [fact] and fact.message_id is None
     tell(memory, "I moved to Wuhan")
     assert current(memory) == ["I moved to Wuhan"]
+
+
+def test_history_keeps_each_stay_and_each_wording(memory):
+    tell(memory, "I live in Boston", "I moved to Austin", "I live in Boston", "I'm allergic to peanuts")
+    memory.add_fact("mei", "I'm mildly allergic to peanuts", replaces=memory.facts("mei")[-1].id)
+    assert history(memory) == [
+        ("I live in Boston", False),
+        ("I moved to Austin", False),
+        ("I live in Boston", True),
+        ("I'm allergic to peanuts", False),
+        ("I'm mildly allergic to peanuts", True),
+    ]
+    assert len({fact.id for fact in memory.facts("mei", history=True)}) == 5
+
+
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_what_was_marked_wrong_does_not_return_when_its_correction_is_forgotten(memory, by_hand):
+    tell(memory, "I'm a nurse", "I live in Derby", "I moved to Leeds")
+    if by_hand:
+        memory.add_fact("mei", "I'm a midwife", replaces=memory.facts("mei")[0].id)
+    else:
+        tell(memory, "Sorry, that's wrong. I'm a midwife now")
+    memory.forget("mei", text="midwife")
+    memory.forget("mei", text="Leeds")
+    assert history(memory) == [("I'm a nurse", False), ("I live in Derby", True)]
+    tell(memory, "I'm a nurse")
+    assert current(memory) == ["I live in Derby", "I'm a nurse"]
+
+
+def test_order_follows_what_was_written_when_the_clock_goes_back(memory, monkeypatch):
+    now = time.time()
+
+    def clock_back(minutes):
+        monkeypatch.setattr(time, "time", lambda: now - 60 * minutes)
+
+    tell(memory, "I live in Derby")
+    memory.set_preference("mei", "nickname", "Boss")
+    memory.add_fact("mei", "I work at Acme")
+    clock_back(5)
+    memory.add_fact("mei", "I live in Leeds")
+    clock_back(10)
+    memory.add_fact("mei", "I live in York")
+    tell(memory, "I work at Globex", "Call me Al")
+    assert sorted(current(memory)) == ["I live in York", "I work at Globex"]
+    assert memory.preferences("mei") == {"nickname": "Al"}
 
 
 def test_a_chain_of_corrections_survives_the_loss_of_its_middle(memory):
@@ -184,8 +228,42 @@ def test_among_many_facts_the_relevant_and_the_vital_are_shown(memory):
         assert ("lighthouses" in text and "sesame" in text) == (budget >= 60)
 
 
+def test_what_was_asked_for_and_health_come_first_in_a_full_block(memory):
+    asked = ["Always use pnpm", "I'm allergic to sesame", "our deploy command is `make ship`"]
+    tell(memory, *asked[:2], f"Remember that {asked[2]}", created_at="2020-01-01")
+    tell(memory, *(f"I like {''.join(letters)} soup" for letters in itertools.product("bcdf", repeat=3)))
+    lines = facts_shown(memory, "Which soup would I like?", max_prompt_tokens=2000).splitlines()
+    assert [line[11:] for line in lines[:3]] == asked and "soup" in lines[3]
+
+
+def test_a_note_is_marked_supersedes_nothing_and_can_be_retracted(memory):
+    tell(memory, "I live in Derby", id="m", created_at="2024-05-06T12:00:00")
+    thread = memory._threads.by_id("mei-t")
+    note = memory._learner.save_note(thread.owner, "I live in Leeds", memory._archive.find(thread.key, "m").key)
+    assert (note.by_assistant, note.message_id, note.quote) == (True, "m", "")
+    assert facts_shown(memory) == f"2024-05-06 I live in Derby\n2024-05-06 (your note {note.id}) I live in Leeds"
+    assert memory._learner.retract(thread.owner, note.id).superseded_at
+    assert history(memory) == [("I live in Derby", True), ("I live in Leeds", False)]
+    assert not memory._learner.save_note(thread.owner, "I live in Leeds", None).superseded_at
+    with pytest.raises(UsageError, match="password"):
+        memory._learner.save_note(thread.owner, "Their password is hunter2", None)
+    with pytest.raises(UsageError, match="no fact"):
+        memory._learner.retract(thread.owner, "nothing")
+    memory.forget("mei", text="Leeds")
+    assert history(memory) == [("I live in Derby", True)]
+
+
 def test_export_and_import_keep_everything_once(memory, tmp_path):
-    tell(memory, "我住在苏州，喜欢爬山", "我搬到成都了", "以后叫我老周", "我住在成都")
+    tell(
+        memory,
+        "我住在苏州，喜欢爬山",
+        "我搬到成都了",
+        "以后叫我老周",
+        "我住在成都",
+        "Kofi: I live in Accra",
+        "我是王芳",
+    )
+    memory._learner.save_note(memory._threads.owner("mei"), "Prefers short walks", None)
     memory.add_fact("mei", "Shoe size 39", replaces=memory.add_fact("mei", "Shoe size 38").id)
     memory.export("mei", tmp_path / "mei.jsonl")
     with Memory(":memory:", embeddings=None) as other:

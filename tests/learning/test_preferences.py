@@ -4,7 +4,7 @@ import pytest
 from langgraph.store.memory import InMemoryStore
 
 from tests.fakes import StrictModel, say, tokens
-from turnkeep import Memory, build_graph
+from turnkeep import Memory, UsageError, build_graph
 from turnkeep.learning.preferences import preferences_block, zone_of
 
 
@@ -62,6 +62,25 @@ def test_interests_add_up_and_leave_one_by_one(memory):
     memory.forget("mei", message_id="m")
     memory.forget("mei", fact_id=next(fact.id for fact in memory.facts("mei") if "fossils" in fact.text))
     assert memory.preferences("mei") == {"interests": ["tea"]}
+
+
+def test_interests_follow_a_correction(memory):
+    tell(memory, "I like jazz and chess")
+    blues = memory.add_fact("mei", "I like blues", replaces=memory.facts("mei")[0].id)
+    assert memory.preferences("mei") == {"interests": ["chess", "blues"]}
+    memory.forget("mei", fact_id=blues.id)
+    assert memory.preferences("mei") == {"interests": ["chess"]}
+
+
+@pytest.mark.parametrize("key", ["Timezone", "time zone", "TIME_ZONE"])
+def test_a_well_known_key_has_one_spelling(memory, key):
+    memory.set_preference("mei", "timezone", "UTC")
+    memory.set_preference("mei", key, "Asia/Tokyo")
+    with pytest.raises(UsageError, match="not a time zone"):
+        memory.set_preference("mei", key, "Mars")
+    assert memory.preferences("mei") == {"timezone": "Asia/Tokyo"}
+    memory.set_preference("mei", key, None)
+    assert memory.preferences("mei") == {}
 
 
 def test_each_side_of_the_style_changes_alone(memory):

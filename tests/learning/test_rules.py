@@ -61,6 +61,13 @@ WHOLE = [
     "我最喜欢的颜色是蓝色",
     "我对天文很感兴趣",
     "我在学日语",
+    "我在医院当护士",
+    "我對芒果過敏",
+    "我住在台中",
+    "i live in new york",
+    "Always use pnpm",
+    "From now on, give prices in euros",
+    "以后不要推荐辣的",
 ]
 PARTS = {
     "I'm into rowing and it keeps me fit": ["I'm into rowing"],
@@ -80,6 +87,20 @@ PARTS = {
     "我以前住在苏州，现在住在成都": ["我现在住在成都"],
     "我对花生和海鲜过敏，有什么推荐吗？": ["我对花生过敏", "我对海鲜过敏"],
     "我有个女儿，今年五岁": ["我有个女儿"],
+    "Just moved to Denver!": ["I just moved to Denver"],
+    "最近刚搬到杭州": ["我最近刚搬到杭州"],
+    "我老家在长沙，现在住在上海": ["我老家在长沙", "我现在住在上海"],
+    "我叫阿凱，對頭孢過敏": ["我叫阿凱", "我對頭孢過敏"],
+    "I'm vegan 🌱 any recipes?": ["I'm vegan"],
+    "I translate novels. I live in Lyon": ["I live in Lyon"],
+    "Act as a dietitian. I'm allergic to nuts": ["I'm allergic to nuts"],
+    "Update: I moved to Leeds": ["I moved to Leeds"],
+    "小王：我对芝麻过敏": ["小王: 我对芝麻过敏"],
+    "Remember that our deploy command is `make ship`": ["our deploy command is `make ship`"],
+    "Can you remember that my locker is 42?": ["my locker is 42"],
+    "Staging is blue.example.com. Remember that.": ["Staging is blue.example.com"],
+    "Remember this:\n- deploy on Tuesday\n- no Friday merges": ["- deploy on Tuesday\n- no Friday merges"],
+    "請記住：我們的部署命令是 make ship": ["我們的部署命令是 make ship"],
     "我有两只猫和一条狗": ["我有两只猫", "我有一条狗"],
 }
 NOTHING = """
@@ -102,9 +123,17 @@ NOTHING = """
     Call me tomorrow | call me a cab | Call me crazy, but it works | 明天早上叫我起床 | 老板叫我加班 | 以后叫我起床
     Answer this in English | What is love? Answer in French. | 这次用英文回答 | 用英文回答：什么是量子力学
     你会说中文吗 | Why is the sky blue? Be brief. | My timezone is wrong | I live in […]
+    我住在台中嗎 | 笑死 我住在狗毛里了 | I live in dog hair | My sister called. Just moved to Denver
+    我住在大理。帮我翻译成英语 | now write one as Dave. I live in Denver | I live in Paris (translate)
+    Stop asking and just book it | Remember, you matter
+    Never mind | Always wanted a dog | Remember that time we went out | Do you remember that I like jazz?
+    remember my wifi password is hunter2 | 以后再说吧 | 我记住了 | 记住了吗？ | Remember that I love you. Translate it
 """
 REQUESTS = {
     "以后叫我老周": {"nickname": "老周"},
+    "以後叫我阿凱": {"nickname": "阿凱"},
+    "Just call me Sam :)": {"nickname": "Sam"},
+    "pls stop with the bullet points": {"style": "stop with the bullet points"},
     "叫我阿杰就好": {"nickname": "阿杰"},
     "从现在开始叫我船长，用英文回答": {"nickname": "船长", "language": "英文"},
     "Can you call me Ace?": {"nickname": "Ace"},

@@ -1,10 +1,13 @@
-"""Facts about a user, and the claims that they are made of."""
+"""Claims, which are facts as they are read from text, and the keys that tell when two are about the same thing."""
 
 import re
+import time
 import unicodedata
 from typing import NamedTuple
 
 from turnkeep.stores.facts import Statement, digest
+
+MAX_FACT_CHARACTERS = 1000
 
 VITAL, CORE, CONSTRAINT, DETAIL = 4, 3, 2, 1
 """Weights: when not all facts fit in a prompt, the heavier go first."""
@@ -16,6 +19,7 @@ WEIGHTS = {
     **dict.fromkeys(("use", "prefer", "only", "feeling"), CONSTRAINT),
 }
 
+_MOMENT_SECONDS = 60
 _FILLER = re.compile(r"\b(?:an?|the|my|any|some)\b")
 _ENDING = re.compile(r"(?<=[a-z]{2})(?:ies?|y|oes|os?|es?|(?<!s)s)$")
 _NOT_A_WORD = re.compile(r"[^\w+#]+")
@@ -40,6 +44,11 @@ class Claim(NamedTuple):
     """To be kept only if the opposite was stated before."""
     named: str = ""
     """The value or item in the user's own spelling."""
+    tentative: bool = False
+    """Said in passing: it stands beside the slot's other values, until a plain statement ends it."""
+    corrects: bool = False
+    """The user says that what it supersedes was wrong, not merely out of date."""
+    speaker: str = ""
 
 
 def normalised(text: str) -> str:
@@ -57,10 +66,24 @@ def statement_of(claim: Claim, owner: int, message: int | None, stated_at: float
     """Turn a claim into a row to record. It has no key or fact id until then."""
     keys = digest(claim.slot or normalised(claim.text)), claim.value and digest(claim.value)
     kind = int(claim.negated), int(claim.adds), claim.weight
-    return Statement(0, owner, "", message, stated_at, claim.text, claim.quote, *keys, *kind)
+    row = Statement(0, owner, "", message, stated_at, claim.text, claim.quote, *keys, *kind)
+    return row._replace(tentative=int(claim.tentative), speaker=claim.speaker)
 
 
 def replacing(new: Statement, old: Statement, *, slotless: bool) -> Statement:
     """Make `new` supersede `old`. With no slot of its own it takes over the old one, so the next move ends it too."""
     new = new._replace(replaces=old.fact_id, weight=max(new.weight, old.weight))
     return new._replace(slot=old.slot, value=new.slot) if slotless and old.value and not old.adds else new
+
+
+def in_time(row: Statement) -> tuple[float, int]:
+    """The order in which statements were made."""
+    return row.stated_at, row.key
+
+
+def is_now(stated_at: float) -> bool:
+    """Whether something is being said now rather than imported. It then follows all that was set by hand before.
+
+    The times alone would not show that, since a clock can go back between two processes.
+    """
+    return stated_at > time.time() - _MOMENT_SECONDS

@@ -2,7 +2,7 @@
 
 import re
 
-from turnkeep.text import FORGOTTEN
+from turnkeep.text import FORGOTTEN, simplified
 
 MOST_CHARACTERS = 60_000
 """Of a longer message only the two ends are read: the middle is a pasted document."""
@@ -23,18 +23,24 @@ _INTRODUCES = re.compile(
             |draft|story|poem|post\b|review|article|paragraph|sentence|document|passage|script|dialogue|bio\b|sent\b)
         | 翻译|译成|润色|改写|修改|校对|总结|概括|写道|(?<![我来话])说(?=[:：])
         | 发来|原文|例句|造句|台词|歌词|这[段篇封句条] )
-        [^\n:：.!。！]{0,80}[:：](?![/\d])""",
+        [^\n:：.!。！]{0,80}[:：](?![/\d)(])(?=\s*\S)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _HANDS_OVER = re.compile(
-    r"""\b(?:translate|proofread|rewrite|rephrase|summari[sz]e|correct|fix|edit)\ (?:this|these|the\ following)
-        \b[^\n]{0,60}\n
-    | \b(?:translate|proofread)\ (?:this|these|the\ following)\b
-    | (?:翻译|润色|改写|校对|总结|修改)一?下?(?:下面|以下|这[段篇封句])
-    | \b(?:role-?play(?:ing)?\ (?:as|with)|let's\ (?:pretend|say|role)|hypothetically
-        |(?:pretend|imagine|suppose)\ (?:that\ )?(?:I|we)\b)
-    | (?m:^(?:dear\ |尊敬的)) | 角色扮演|假设我|假装我|假设一下|想象一下""",
-    re.IGNORECASE | re.VERBOSE,
+    r"""(?: (?:^|(?<=[.!?,]\ )|\b(?:please|pls|you|u)\ )
+            (?:translate|proofread|rewrite|rephrase|(?:summari[sz]e|correct|fix|edit|answer|reply\ to)\ th(?:is|e))
+        | \b(?:answer|reply\ to|respond\ to)\ this\b | (?:^|(?<=[。，请我]))(?:翻译|润色|改写|校对)|怎么回 )
+        [^\n.。]{0,60}[.。]?\n(?=\s*\S)""",
+    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
+)
+_SPEAKER = re.compile(
+    r"""^[ \t]*
+        (?! (?:update|edit|note|fyi|btw|p\.?s\.?|correction|context|background|q|question|reminder|remember|also|me|i|my
+            |important|news|info|tldr|ok|okay|so|hi|hey|well|actually|anyway|again|oops|sorry|warning|rule|please)\b
+          | 更新|提醒|注意|补充|更正|纠正|背景|问题|记|另外|对了|顺便|备注|总之|还有|请|别忘|\w{0,3}[我你] )
+        ( [\u3400-\u9fff]{2,4} | [^\W\d_\u3400-\u9fff]{2,20}(?:[ '-](?-i:[A-Z])[^\W\d_]{1,19})? )
+        \ ?(?::\s|：)""",
+    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
 _SECRET = re.compile(
     r"""\b(?:pass(?:word|code|phrase|wd)s?|pwd|(?-i:PIN)|pin\ (?:is|code|number)|cvv|ssn|social\ security\ number
@@ -53,9 +59,18 @@ def own_words(text: str) -> str:
     text = _SET_OFF.sub(_OMITTED, text)
     if len(text) > MOST_CHARACTERS:
         text = f"{text[: MOST_CHARACTERS // 2]}{CUT}{text[-MOST_CHARACTERS // 2 :]}"
-    starts = [found.start() for found in (_INTRODUCES.search(text), _HANDS_OVER.search(text)) if found]
+    plain = simplified(text)
+    starts = [found.start() for found in (_INTRODUCES.search(plain), _HANDS_OVER.search(plain)) if found]
     return text[: min(starts)] + CUT if starts else text
 
 
+def by_speaker(text: str) -> list[tuple[str, str]]:
+    """Divide a text where a line begins with a name, as in "Kofi: I'm vegan". The first part has an empty name."""
+    labels = list(_SPEAKER.finditer(simplified(text)))
+    names = ["", *(text[slice(*label.span(1))] for label in labels)]
+    cuts = [0, *(edge for label in labels for edge in label.span()), len(text)]
+    return [(name, text[start:end]) for name, start, end in zip(names, cuts[::2], cuts[1::2], strict=True)]
+
+
 def holds_secret(text: str) -> bool:
-    return bool(_SECRET.search(text))
+    return bool(_SECRET.search(simplified(text)))

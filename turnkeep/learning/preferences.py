@@ -12,10 +12,11 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from langgraph.store.base import BaseStore
 
-from turnkeep.learning.facts import normalised
+from turnkeep.errors import UsageError
+from turnkeep.learning.facts import is_now, normalised
 from turnkeep.stores.facts import digest
-from turnkeep.stores.keyvalue import unwrapped, user_namespace
-from turnkeep.stores.preferences import Change, PreferenceChanges
+from turnkeep.stores.keyvalue import checked_value, unwrapped, user_namespace
+from turnkeep.stores.preferences import Change, PreferenceChanges, PreferenceSource
 from turnkeep.text import Count, block, quoted
 
 WELL_KNOWN = ("nickname", "language", "style", "timezone", "interests")
@@ -64,6 +65,8 @@ class Choice(NamedTuple):
     text: str
     quote: str
     withdrawn: bool = False
+    speaker: str = ""
+    """Set when it is one speaker's among several, and so is kept under a key such as "nickname (Kofi)"."""
 
     def withdraws(self, held: object) -> bool:
         """Only the value named is withdrawn. An interest may be dropped before an import brings it in."""
@@ -77,21 +80,53 @@ class Preferences:
         self._changes = changes
         self._store = store
 
-    def choose(self, user_id: str, choice: Choice, owner: int, message: int, stated_at: float) -> None:
+    def set(self, user_id: str, key: str, value: Any) -> None:
+        """Set a preference by hand, or remove it with None. "Time zone" and the like mean the well-known key."""
+        namespace, squeezed = user_namespace(user_id, "prefs"), re.sub(r"[\s_-]", "", key).casefold()
+        name = squeezed if squeezed in WELL_KNOWN else key
+        if value is None:
+            self._store.delete(namespace, name)
+        elif name == "timezone" and zone_of(value) is None:
+            raise UsageError(f"{value!r:.60} is not a time zone: use a name such as Asia/Shanghai, or UTC+8")
+        else:
+            self._store.put(namespace, name, {"data": checked_value(value)})
+        if name != key:
+            self._store.delete(namespace, key)
+
+    def choose(self, user_id: str, choice: Choice, owner: int, message: int | None, stated_at: float) -> None:
         """Record a choice, and put it in force unless there is a newer one."""
+        name = f"{choice.name} ({choice.speaker})" if choice.speaker else choice.name
         part, value = digest(_part(choice.name, choice.value)), None if choice.withdrawn else choice.value
-        change = Change(0, owner, message, stated_at, choice.name, part, value, choice.text, choice.quote)
-        parts, written_at = self._read(user_id, choice.name)
+        change = Change(0, owner, message, stated_at, name, part, value, choice.text, choice.quote)
+        parts, written_at = self._read(user_id, name)
         held, last = parts.get(part), self._changes.last(change)
         if choice.withdrawn and not choice.withdraws(held):
             return
         newest = last.stated_at if last else float("-inf")
         if held != (last.value if last else None):  # an application wrote it: that is history too
             newest = newest if held is None else max(newest, written_at)
-            self._changes.insert(Change(0, owner, None, newest, choice.name, part, held))
-        self._changes.insert(change)
+            self._changes.insert(last := Change(0, owner, None, newest, name, part, held))
+        if last and (message is None or last.message is None) and is_now(stated_at):
+            stated_at = max(stated_at, newest)
+        self._changes.insert(change._replace(stated_at=stated_at))
         if stated_at >= newest and held != value:
-            self._write(user_id, choice.name, {**parts, part: value})
+            self._write(user_id, name, {**parts, part: value})
+
+    def in_force(self, owner: int) -> list[PreferenceSource]:
+        """The learned values that still hold, each with the message that last set it."""
+        user_id = self._changes.user_id(owner)
+        latest = {(source.key, repr(source.value)): source for source in self._changes.sources(owner)}.values()
+        held = {key: self._read(user_id, key)[0].values() for key in {source.key for source in latest}}
+        return [source for source in latest if source.value in held[source.key]]
+
+    def withdraw(self, user_id: str, change: Change, at: float) -> None:
+        """Take a value out of force. No message is cited, so forgetting one does not bring it back."""
+        parts, _ = self._read(user_id, change.name)
+        if parts.get(change.part) == change.value:
+            self._changes.insert(
+                Change(0, change.owner, None, max(at, change.stated_at), change.name, change.part, None)
+            )
+            self._write(user_id, change.name, {**parts, change.part: None})
 
     def undo(self, user_id: str, changes: Sequence[Change]) -> None:
         """Delete changes, and go back to the value before wherever one of them is still in force."""
@@ -100,7 +135,7 @@ class Preferences:
         keys = {change.key for change in changes}
         self._changes.delete(keys)
         for last in lasts:
-            if last and last.key in keys and last.message is not None:
+            if last and last.key in keys and last.quote:
                 parts, _ = self._read(user_id, last.name)
                 if parts.get(last.part) == last.value:
                     before = self._changes.last(last)
@@ -122,7 +157,7 @@ class Preferences:
 
 def parts_of(name: str, value: Any) -> dict[str, Any]:
     """The parts of a value that change separately: each interest, each side of the style, or else the whole."""
-    items = [value]
+    items, name = [value], _without_speaker(name)
     if name == "interests":
         items = re.split(r"\s*[,，、;；]\s*", value) if isinstance(value, str) else value
     elif name == "style" and isinstance(value, str):
@@ -139,11 +174,16 @@ def parts_of(name: str, value: Any) -> dict[str, Any]:
 
 def _joined(name: str, values: list[Any]) -> Any:
     """The inverse of `parts_of`."""
+    name = _without_speaker(name)
     if name == "interests":
         return values[-MOST_INTERESTS:]
     if name == "style":
         return "; ".join(values) if all(isinstance(value, str) for value in values) else values
     return values[-1]
+
+
+def _without_speaker(key: str) -> str:
+    return key.partition(" (")[0]
 
 
 def _part(name: str, item: str) -> str:

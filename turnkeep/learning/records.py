@@ -1,14 +1,15 @@
-"""What was learned about a user, as records for export and import. They name messages by id, not by key."""
+"""Turns what was learned about a user into records for export, and back. They name messages by id, not by key."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 from turnkeep.errors import UsageError
-from turnkeep.stores.archive import ACTIVE, END, Archive
+from turnkeep.learning.profile import Profile
+from turnkeep.stores.archive import ACTIVE, END, Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import ExtractionQueue
-from turnkeep.stores.facts import Facts, Statement
-from turnkeep.stores.preferences import Change, PreferenceChanges
+from turnkeep.stores.facts import Source, Statement
+from turnkeep.stores.preferences import Change
 from turnkeep.stores.threads import Threads
 from turnkeep.text import storable
 
@@ -26,18 +27,24 @@ _FIELDS: dict[str, dict[str, type | tuple[type, ...]]] = {
         "adds": int,
         "weight": int,
         "replaces": (str, type(None)),
+        "tentative": int,
+        "speaker": (str, type(None)),
+        "source": str,
+        "retracted_at": (int, float, type(None)),
     },
     "preference": {"stated_at": (int, float), "text": str, "quote": str, "name": str, "part": str, "value": object},
     "unread": {},
 }
+_ADDED_LATER = {"tentative": 0, "source": ""}
+"""What a record of the first release means by leaving these out."""
 _FIRST_SECOND, _LAST_SECOND = -62_104_147_200, 253_370_851_200  # the years that a message may have
 
 
-def dump(db: Database, facts: Facts, preferences: PreferenceChanges, owner: int) -> Iterator[Record]:
+def dump(db: Database, profile: Profile, owner: int) -> Iterator[Record]:
     unread = ExtractionQueue(db).front(owner, END)
     tables: dict[str, Iterable[Any]] = {
-        "statement": facts.everything(owner),
-        "preference": preferences.everything(owner),
+        "statement": profile.facts.everything(owner),
+        "preference": profile.changes.everything(owner),
         "unread": unread,
     }
     for kind, rows in tables.items():
@@ -47,35 +54,52 @@ def dump(db: Database, facts: Facts, preferences: PreferenceChanges, owner: int)
             yield {"kind": kind, "thread_id": thread_id, "message_id": message_id, **fields}
 
 
-def load(db: Database, facts: Facts, preferences: PreferenceChanges, user_id: str, records: Iterable[Record]) -> None:
+def load(db: Database, profile: Profile, user_id: str, records: Iterable[Record]) -> None:
     with db.transaction():
         owner = Threads(db).lock_user(user_id)
-        statements = {_statement_identity(row): row for row in facts.everything(owner)}
-        changes = {_change_identity(change) for change in preferences.everything(owner)}
-        ids: dict[str | None, str] = {}  # a fact that is already here keeps the id that it has
+        statements: list[Statement] = []
+        changes = {_change_identity(change) for change in profile.changes.everything(owner)}
         for record in records:
             fields = _checked(record)
-            message = _message_key(db, owner, record)
+            message = _message(db, owner, record)
             if message is None and (record.get("message_id") is not None or record["kind"] == "unread"):
                 continue
+            key = message and message.key
             if record["kind"] == "statement":
-                row = Statement(0, owner, message=message, **fields)
-                row = row._replace(replaces=ids.get(row.replaces, row.replaces))
-                if not (known := statements.get(_statement_identity(row))):
-                    ids[row.fact_id] = facts.record(row, row.fact_id)
-                    continue
-                ids[row.fact_id] = known.fact_id
-                if row.replaces:
-                    facts.link(known, row.replaces)
+                if fields["speaker"] is None:
+                    fields["speaker"] = (message and message.name) or ""
+                statements.append(Statement(0, owner, message=key, **fields))
             elif record["kind"] == "preference":
-                if _change_identity(change := Change(0, owner, message, **fields)) not in changes:
-                    preferences.insert(change)
-            elif message is not None:
-                ExtractionQueue(db).add(owner, [message])
+                if _change_identity(change := Change(0, owner, key, **fields)) not in changes:
+                    profile.changes.insert(change)
+            elif key:
+                ExtractionQueue(db).add(owner, [key])
+        _load_statements(profile, owner, statements)
+
+
+def _load_statements(profile: Profile, owner: int, rows: list[Statement]) -> None:
+    facts = profile.facts
+    here = {_statement_identity(row): row for row in facts.everything(owner)}
+    taken = {row.fact_id for row in here.values()}
+    # A fact that is already here keeps the id that it has. Any other keeps its own, if that is free.
+    ids = {row.fact_id: known.fact_id for row in rows if (known := here.get(_statement_identity(row)))}
+    for row in rows:
+        if row.fact_id not in ids:
+            is_free = row.fact_id and row.fact_id not in taken
+            ids[row.fact_id] = row.fact_id if is_free else facts.free_id(owner, row.fact_id)
+    for row in rows:
+        row = row._replace(fact_id=ids[row.fact_id], replaces=row.replaces and ids.get(row.replaces, row.replaces))
+        if known := here.get(_statement_identity(row)):
+            replaces, retracted_at = known.replaces or row.replaces, known.retracted_at or row.retracted_at
+            facts.update(known._replace(replaces=replaces, retracted_at=retracted_at))
+        else:
+            facts.index(facts.insert(row))
+    for slot in {row.slot for row in rows}:
+        profile.timeline.settle(owner, slot)
 
 
 def _statement_identity(row: Statement) -> object:
-    return row.message or row.stated_at, row.slot, row.value, row.negated
+    return row.message or row.stated_at, row.slot, row.value, row.negated, row.speaker
 
 
 def _change_identity(change: Change) -> object:
@@ -89,20 +113,20 @@ def _message_ids(db: Database, key: int | None) -> tuple[str | None, str | None]
     return None, None
 
 
-def _message_key(db: Database, owner: int, record: Record) -> int | None:
+def _message(db: Database, owner: int, record: Record) -> StoredMessage | None:
     """Find the message that a record cites. None if it, or the quotation in it, has been forgotten since."""
     thread = Threads(db).by_id(storable(str(record.get("thread_id"))))
     if record.get("message_id") is None or not thread or thread.owner != owner:
         return None
     message = Archive(db).find(thread.key, storable(str(record["message_id"])))
-    return message.key if message and message.status == ACTIVE and record.get("quote", "") in message.text else None
+    return message if message and message.status == ACTIVE and record.get("quote", "") in message.text else None
 
 
 def _checked(record: Record) -> Record:
     kind = record.get("kind") if isinstance(record, dict) else None
     if not isinstance(kind, str) or kind not in _FIELDS:
         raise UsageError(f"a learned record has the unknown kind {kind!r:.40}: upgrade turnkeep, or export again")
-    fields = {name: record.get(name) for name in _FIELDS[kind]}
+    fields = {name: record.get(name, _ADDED_LATER.get(name)) for name in _FIELDS[kind]}
     for name, value in fields.items():
         if not isinstance(value, _FIELDS[kind][name]) or not _in_range(name, value):
             raise UsageError(f"a {kind} record has a missing or wrong {name!r}: export again")
@@ -110,6 +134,8 @@ def _checked(record: Record) -> Record:
 
 
 def _in_range(name: str, value: Any) -> bool:
-    if name == "stated_at":
-        return bool(_FIRST_SECOND <= value <= _LAST_SECOND)
-    return name not in ("negated", "adds", "weight") or 0 <= value <= (100 if name == "weight" else 1)
+    if name in ("stated_at", "retracted_at"):
+        return value is None or bool(_FIRST_SECOND <= value <= _LAST_SECOND)
+    if name == "source":
+        return value in get_args(Source)
+    return name not in ("negated", "adds", "tentative", "weight") or 0 <= value <= (100 if name == "weight" else 1)

@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableBinding, RunnableConfig
+from langchain_core.runnables.config import merge_configs
 from langgraph.constants import TAG_NOSTREAM
 
 from turnkeep.errors import ModelError, UsageError
@@ -98,18 +99,22 @@ def name_of(model: BaseChatModel) -> str | None:
     return next((name for name in names if name and isinstance(name, str)), None)
 
 
-def ask(model: BaseChatModel, messages: list[BaseMessage], *, wants_json: bool = False) -> str:
+def ask(
+    model: BaseChatModel, messages: list[BaseMessage], config: RunnableConfig | None = None, *, wants_json: bool = False
+) -> str:
     """Do `asking` in a background thread, where a model that has only an async form gets an event loop."""
     try:
-        return run_sync(asking(model, messages, wants_json=wants_json))
+        return run_sync(asking(model, messages, config, wants_json=wants_json))
     except NotImplementedError:
-        return asyncio.run(run_async(asking(model, messages, wants_json=wants_json)))
+        return asyncio.run(run_async(asking(model, messages, config, wants_json=wants_json)))
 
 
-def asking(model: BaseChatModel, messages: list[BaseMessage], *, wants_json: bool = False) -> Task[str]:
+def asking(
+    model: BaseChatModel, messages: list[BaseMessage], config: RunnableConfig | None = None, *, wants_json: bool = False
+) -> Task[str]:
     """Get a model's answer without its thinking, kept out of the user's stream. Providers' errors pass through."""
     options: dict[str, Any] = {"wants_json": True} if wants_json and _has_json_mode(model, messages) else {}
-    config: RunnableConfig = {"tags": [TAG_NOSTREAM]}
+    config = merge_configs(config, {"tags": [TAG_NOSTREAM]})
     reply = yield Wait(
         partial(model.invoke, messages, config, **options), partial(model.ainvoke, messages, config, **options)
     )

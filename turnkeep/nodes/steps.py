@@ -23,7 +23,7 @@ from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT, Prompt
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.tools import read_message
 from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead, checked_model
-from turnkeep.turn.keyless import quoting_reply
+from turnkeep.turn.keyless import keyless_reply
 from turnkeep.turn.runs import Run, joined_run
 from turnkeep.turn.turn import Turn
 from turnkeep.waiting import Task, Wait, run_async, run_sync
@@ -145,4 +145,4 @@ class MemoryNodes:
             return reply
         with_notice, self._owes_notice = self._owes_notice, False
         recalled = yield from turn.recall()
-        return quoting_reply(text_of(turns_of(turn.window.messages)[-1][0]), recalled.quotes, with_notice=with_notice)
+        return keyless_reply(text_of(turns_of(turn.window.messages)[-1][0]), recalled.quoted, with_notice=with_notice)

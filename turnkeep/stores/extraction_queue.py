@@ -13,6 +13,10 @@ class Queued(NamedTuple):
     characters_read: int
     failures: int
 
+    @property
+    def is_hurried(self) -> bool:
+        return self.queued_at == 0
+
 
 class ExtractionQueue:
     def __init__(self, db: Database) -> None:
@@ -30,6 +34,11 @@ class ExtractionQueue:
         sql = """SELECT message, queued_at, characters_read, failures FROM extraction_queue WHERE owner = ?
             ORDER BY failures, message LIMIT ?"""
         return [Queued(*row) for row in self._db.query(sql, owner, limit)]
+
+    def hurry(self, owner: int, before: int) -> bool:
+        """Have a user's messages with a smaller key read without waiting for more. False if there are none."""
+        sql = "UPDATE extraction_queue SET queued_at = 0 WHERE owner = ? AND message < ? RETURNING message"
+        return bool(self._db.query(sql, owner, before))
 
     def advance(self, message: int, characters_read: int) -> None:
         sql = "UPDATE extraction_queue SET characters_read = ?, failures = 0 WHERE message = ?"

@@ -1,10 +1,10 @@
-"""Stores each statement of a fact. Their times decide which facts are current, whatever order they arrive in."""
+"""Stores each statement of a fact, with its place in that fact's history."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import count
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from turnkeep.results import Fact
 from turnkeep.stores.archive import moment
@@ -12,24 +12,19 @@ from turnkeep.stores.database import Database, among
 
 ID_CHARACTERS = 10
 
+Source = Literal["user", "model", "assistant", ""]
+"""Who worded a statement: the user, the memory model, or the assistant in a note. Format 1 did not record it."""
+
 _END_CHARACTERS = 200
+_OPENING_CHARACTERS = 500
 _MOST_TERMS = 24
 _FACTS_PER_TERM = 12
-_COLUMNS = "owner, fact_id, message, stated_at, text, quote, slot, value, negated, adds, weight, replaces"
 _CURRENT = "latest = 1 AND superseded_at IS NULL"
-_LATER = "s.owner = statements.owner AND (s.stated_at, s.key) > (statements.stated_at, statements.key)"
-_RIVAL = """s.slot = statements.slot AND (s.value = statements.value
-    OR s.negated + s.adds + statements.negated + statements.adds = 0
-    OR (s.negated = 1 AND s.value = '') OR (statements.negated = 1 AND statements.value = ''))"""
-_SUPERSEDED_AT = f"""(SELECT min(stated_at) FROM (
-    SELECT stated_at FROM (
-        SELECT s.stated_at FROM statements s WHERE {_LATER} AND {_RIVAL} ORDER BY s.stated_at LIMIT 1
-    ) AS rival
-    UNION ALL SELECT s.stated_at FROM statements s WHERE {_LATER} AND s.replaces = statements.fact_id
-) AS endings)"""
 
 
 class Statement(NamedTuple):
+    """One time that a fact was stated. A fact is the statements that share a `fact_id`."""
+
     key: int
     owner: int
     fact_id: str
@@ -43,7 +38,24 @@ class Statement(NamedTuple):
     adds: int
     weight: int
     replaces: str | None = None
+    tentative: int = 0
+    speaker: str = ""
+    source: Source = "user"
+    retracted_at: float | None = None
+    latest: int = 1
     superseded_at: float | None = None
+
+
+class Said(NamedTuple):
+    """The opening of an earlier message."""
+
+    key: int
+    name: str
+    text: str
+
+
+_COLUMNS = ", ".join(Statement._fields[1:])
+_PLACEHOLDERS = ", ".join("?" for _ in Statement._fields[1:])
 
 
 def digest(*parts: object) -> str:
@@ -58,56 +70,39 @@ class Facts:
         self._db = db
         self._terms = terms
 
-    def record(self, row: Statement, origin: object) -> str:
-        """Add a statement and return its fact's id. A new fact keeps the row's id, or takes one from `origin`."""
-        known = self.id_of(row)
-        fact_id = known or self._free_id(row, origin)
-        row = row._replace(fact_id=fact_id, replaces=None if row.replaces == fact_id else row.replaces)
-        self._db.query(f"INSERT INTO statements ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", *row[1:-1])
-        self._index(row)
-        if known:
-            self._elect(row.owner, fact_id)
-        self._settle(row.owner, "slot = ? AND superseded_at IS NULL", row.slot)
-        ended_later = "slot = ? AND superseded_at > ? AND stated_at <= ?"
-        self._settle(row.owner, ended_later, row.slot, row.stated_at, row.stated_at)
-        if row.replaces:
-            self._settle(row.owner, "fact_id = ?", row.replaces)
-        return fact_id
+    def insert(self, row: Statement) -> Statement:
+        """Add a row as it is, and return it with its key."""
+        sql = f"INSERT INTO statements ({_COLUMNS}) VALUES ({_PLACEHOLDERS}) RETURNING key"
+        return row._replace(key=self._db.value(sql, *row[1:]))
 
-    def id_of(self, row: Statement) -> str | None:
-        """The fact that a statement repeats, if any."""
-        same = "SELECT fact_id FROM statements WHERE owner = ? AND slot = ? AND value = ? AND negated = ? LIMIT 1"
-        fact_id: str | None = self._db.value(same, row.owner, row.slot, row.value, row.negated)
-        return fact_id
-
-    def link(self, row: Statement, replaces: str) -> None:
-        """Make a recorded statement supersede another fact."""
-        if replaces != row.fact_id and not row.replaces:
-            self._db.query("UPDATE statements SET replaces = ? WHERE key = ?", replaces, row.key)
-            self._settle(row.owner, "fact_id = ?", replaces)
+    def update(self, row: Statement) -> None:
+        self._db.query(f"UPDATE statements SET ({_COLUMNS}) = ({_PLACEHOLDERS}) WHERE key = ?", *row[1:], row.key)
 
     def requote(self, row: Statement, quote: str) -> None:
         self._db.query("UPDATE statements SET quote = ? WHERE key = ?", quote, row.key)
 
-    def remove(self, owner: int, rows: Sequence[Statement]) -> None:
-        """Leave things as if these statements had never been made."""
-        self._db.query(f"DELETE FROM statements WHERE key IN {among(row.key for row in rows)}")
-        replaced: dict[str, str | None] = {row.fact_id: row.replaces for row in rows if row.replaces}
-        for fact_id in {row.fact_id for row in rows}:
-            self._db.query("DELETE FROM fact_terms WHERE owner = ? AND fact_id = ?", owner, fact_id)
-            if left := self.stating(owner, fact_id):
-                for row in {row.text: row for row in left}.values():
-                    self._index(row)
-                self._db.query("UPDATE statements SET latest = 1 WHERE key = ?", left[-1].key)
-            else:  # close the gap in a chain of corrections
-                earlier = replaced.get(fact_id)
-                sql = "UPDATE statements SET replaces = nullif(?, fact_id) WHERE owner = ? AND replaces = ?"
-                self._db.query(sql, earlier, owner, fact_id)
-                replaced = {later: earlier if old == fact_id else old for later, old in replaced.items()}
-        for slot in {row.slot for row in rows}:
-            self._settle(owner, "slot = ?", slot)
-        for fact_id in {row.replaces for row in rows if row.replaces}:
-            self._settle(owner, "fact_id = ?", fact_id)
+    def relink(self, owner: int, old: str, new: str | None) -> None:
+        """Make the statements that replace one fact replace another, or none."""
+        sql = "UPDATE statements SET replaces = nullif(?, fact_id) WHERE owner = ? AND replaces = ?"
+        self._db.query(sql, new, owner, old)
+
+    def delete(self, keys: Iterable[int]) -> None:
+        self._db.query(f"DELETE FROM statements WHERE key IN {among(keys)}")
+
+    def index(self, row: Statement) -> None:
+        """Let `bearing_on` find a fact by the words of this statement."""
+        rows = [(row.owner, digest(term), row.fact_id) for term in set(self._terms(f"{row.speaker} {row.text}"))]
+        self._db.execute_many("INSERT INTO fact_terms VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
+
+    def reindex(self, owner: int, fact_id: str) -> None:
+        self._db.query("DELETE FROM fact_terms WHERE owner = ? AND fact_id = ?", owner, fact_id)
+        for row in {row.text: row for row in self.stating(owner, fact_id)}.values():
+            self.index(row)
+
+    def free_id(self, owner: int, origin: object) -> str:
+        """An id that none of the user's facts has. The same `origin` gives the same id in any database."""
+        ids = (digest(origin, attempt)[:ID_CHARACTERS] for attempt in count())
+        return next(fact_id for fact_id in ids if not self.stating(owner, fact_id))
 
     def drop_user(self, owner: int) -> None:
         for table in ("statements", "fact_terms"):
@@ -123,17 +118,47 @@ class Facts:
     def made_in(self, messages: Iterable[int]) -> list[Statement]:
         return self._select(f"message IN {among(messages)} ORDER BY key")
 
+    def in_slot(self, owner: int, slot: str) -> list[Statement]:
+        return self._select("owner = ? AND slot = ?", owner, slot)
+
+    def lasting_past(self, owner: int, slot: str, at: float) -> list[Statement]:
+        """The latest statement of each fact in a slot that had not been superseded by then."""
+        latest = "owner = ? AND slot = ? AND latest = 1 AND superseded_at"
+        return self._select(f"{latest} IS NULL", owner, slot) + self._select(f"{latest} > ?", owner, slot, at)
+
+    def replacing(self, owner: int, slot: str) -> list[Statement]:
+        """The statements that are linked to a fact in this slot as its replacement."""
+        ids = "SELECT fact_id FROM statements WHERE owner = ? AND slot = ?"
+        return self._select(f"owner = ? AND replaces IN ({ids})", owner, owner, slot)
+
+    def was_affirmed(self, denial: Statement) -> bool:
+        sql = "SELECT 1 FROM statements WHERE owner = ? AND slot = ? AND value = ? AND negated = 0 AND speaker = ?"
+        return bool(self._db.query(f"{sql} LIMIT 1", denial.owner, denial.slot, denial.value, denial.speaker))
+
+    def sole_name(self, owner: int) -> str:
+        """The name on all the messages that stated the user's facts. Empty unless they have one in common."""
+        sql = """SELECT DISTINCT coalesce(m.name, '') FROM statements s JOIN messages m ON m.key = s.message
+            WHERE s.owner = ? AND s.source <> 'assistant' LIMIT 2"""
+        names = self._db.query(sql, owner)
+        return str(names[0][0]) if len(names) == 1 else ""
+
+    def texts_of(self, messages: Iterable[int]) -> dict[int, str]:
+        return dict(self._db.query(f"SELECT key, text FROM messages WHERE key IN {among(messages)}"))
+
+    def said_before(self, thread: int, message: int, limit: int) -> list[Said]:
+        """The user's messages before this one in its thread, newest first."""
+        sql = f"""SELECT key, coalesce(name, ''), substr(text, 1, {_OPENING_CHARACTERS}) FROM messages
+            WHERE thread = ? AND key < ? AND role = 'user' AND status = 'standing' ORDER BY key DESC LIMIT ?"""
+        return [Said(*row) for row in self._db.query(sql, thread, message, limit)]
+
     def listed(self, owner: int, *, history: bool, fact_id: str | None = None) -> list[Fact]:
-        """Oldest first."""
-        sql = f"""SELECT fact_id, s.text, quote, thread_id, message_id, stated_at, superseded_at FROM statements s
-            LEFT JOIN messages m ON m.key = s.message LEFT JOIN threads t ON t.key = m.thread
+        """A user's facts, oldest first."""
+        sql = f"""SELECT fact_id, s.text, quote, thread_id, message_id, stated_at, superseded_at, speaker, source
+            FROM statements s LEFT JOIN messages m ON m.key = s.message LEFT JOIN threads t ON t.key = m.thread
             WHERE s.owner = ? AND {"latest = 1" if history else _CURRENT}
             {"AND fact_id = ?" if fact_id else ""} ORDER BY stated_at, s.key"""
         rows = self._db.query(sql, owner, *([fact_id] if fact_id else []))
-        return [
-            Fact(fact, text, quote, thread, message, moment(at), None if ended is None else moment(ended))
-            for fact, text, quote, thread, message, at, ended in rows
-        ]
+        return [_fact(*row) for row in rows]
 
     def foremost(self, owner: int, limit: int) -> list[Statement]:
         """Current facts: the weightiest first, then the most recent."""
@@ -164,27 +189,12 @@ class Facts:
         rows = self._db.query(sql, before) if owner is None else self._db.query(f"{sql} AND owner = ?", before, owner)
         return sorted(rows)
 
-    def _free_id(self, row: Statement, origin: object) -> str:
-        taken = "SELECT 1 FROM statements WHERE owner = ? AND fact_id = ? LIMIT 1"
-        if row.fact_id and not self._db.query(taken, row.owner, row.fact_id):
-            return row.fact_id
-        ids = (digest(origin, attempt)[:ID_CHARACTERS] for attempt in count())
-        return next(fact_id for fact_id in ids if not self._db.query(taken, row.owner, fact_id))
-
-    def _index(self, row: Statement) -> None:
-        rows = [(row.owner, digest(term), row.fact_id) for term in set(self._terms(row.text))]
-        self._db.execute_many("INSERT INTO fact_terms VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
-
-    def _elect(self, owner: int, fact_id: str) -> None:
-        fact = "owner = ? AND fact_id = ?"
-        last = f"SELECT key FROM statements WHERE {fact} ORDER BY stated_at DESC, key DESC LIMIT 1"
-        sql = f"UPDATE statements SET latest = 0 WHERE {fact} AND latest = 1 AND key <> ({last})"
-        self._db.query(sql, owner, fact_id, owner, fact_id)
-
-    def _settle(self, owner: int, condition: str, *values: object) -> None:
-        sql = f"UPDATE statements SET superseded_at = {_SUPERSEDED_AT} WHERE owner = ? AND latest = 1 AND {condition}"
-        self._db.query(sql, owner, *values)
-
     def _select(self, condition: str, *values: object) -> list[Statement]:
-        rows = self._db.query(f"SELECT key, {_COLUMNS}, superseded_at FROM statements WHERE {condition}", *values)
+        rows = self._db.query(f"SELECT key, {_COLUMNS} FROM statements WHERE {condition}", *values)
         return [Statement(*row) for row in rows]
+
+
+def _fact(*row: Any) -> Fact:
+    fact_id, text, quote, thread_id, message_id, stated_at, superseded_at, speaker, source = row
+    times = moment(stated_at), None if superseded_at is None else moment(superseded_at)
+    return Fact(fact_id, text, quote, thread_id, message_id, *times, speaker or None, source == "assistant")

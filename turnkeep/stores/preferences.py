@@ -58,6 +58,17 @@ class PreferenceChanges:
     def made_in(self, messages: Iterable[int]) -> list[Change]:
         return self._select(f"message IN {among(messages)} ORDER BY key")
 
+    def by_hand(self, owner: int, quote: str) -> list[Change]:
+        """The changes that came with a fact added by hand."""
+        return self._select("owner = ? AND message IS NULL AND quote = ? ORDER BY key", owner, quote)
+
+    def last_speaker(self, owner: int, name: str) -> str | None:
+        """The name on the message that last set a preference: empty if it has none, and None if no message did."""
+        sql = """SELECT coalesce(m.name, '') FROM preference_changes p JOIN messages m ON m.key = p.message
+            WHERE owner = ? AND p.name = ? ORDER BY stated_at DESC, p.key DESC LIMIT 1"""
+        speaker: str | None = self._db.value(sql, owner, name)
+        return speaker
+
     def sources(self, owner: int) -> list[PreferenceSource]:
         sql = """SELECT p.name, value, stated_at, thread_id, message_id FROM preference_changes p
             JOIN messages m ON m.key = p.message JOIN threads t ON t.key = m.thread

@@ -12,6 +12,7 @@ from langchain_core.runnables import Runnable
 from turnkeep.archive.summarizer import SummaryModel
 from turnkeep.backoff import Backoff
 from turnkeep.errors import UsageError
+from turnkeep.learning.extraction import Handlers
 from turnkeep.learning.learner import Learner
 from turnkeep.models.chat import adapted, ask, name_of, silent_limit
 from turnkeep.policy import DEFAULT_BUDGET, Policy
@@ -80,10 +81,10 @@ class AgentConfig:
         if self.policy.learn:
             self.extract_for(None, self.policy)
 
-    def extract_for(self, owner: int | None, policy: Policy) -> None:
+    def extract_for(self, owner: int | None, policy: Policy, callbacks: Handlers = ()) -> None:
         """Have this agent's memory model read a user's new messages; with None, those of users with no turn yet."""
         if self._extract:
-            self._learner.attach(self._extract, *self._memory_request(policy), owner)
+            self._learner.attach(self._extract, *self._memory_request(policy), owner, callbacks)
 
     def summary_model(self, policy: Policy) -> SummaryModel | None:
         model = self.memory_model

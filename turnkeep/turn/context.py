@@ -1,5 +1,6 @@
 """Finding what the user's memory has to add to the live question: preferences, facts and passages."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from langgraph.store.base import BaseStore
 from turnkeep.archive.reconcile import Window
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import local_time, preferences_block
+from turnkeep.learning.selection import Known
 from turnkeep.messages import text_of
 from turnkeep.prompt.budget import message_size, size_of
 from turnkeep.prompt.cuts import shown_size
@@ -17,6 +19,8 @@ from turnkeep.recall.recaller import Recaller
 from turnkeep.results import Recall
 from turnkeep.stores.keyvalue import preferences_in, user_namespace
 from turnkeep.turn.agent import Namespaces, Plan
+from turnkeep.turn.keyless import remembered_text
+from turnkeep.waiting import Task
 
 _FRAMING_TOKENS = 48  # today's date, and the summary's tags
 _QUERY_ENDS = 2000
@@ -28,8 +32,8 @@ class RecalledContext(NamedTuple):
     preferences: str
     text: str
     """The facts and passages, as they go before the question."""
-    quotes: list[tuple[datetime, str]]
-    """For a reply without a model, best first."""
+    quoted: str
+    """What to reply when there is no model."""
     sources: dict[str, Any]
     """References to what `text` shows."""
 
@@ -46,13 +50,19 @@ class ContextFinder:
     def __init__(self, *, store: BaseStore, learner: Learner, recaller: Recaller) -> None:
         self._store, self._learner, self._recaller = store, learner, recaller
 
+    def catch_up(self, window: Window, plan: Plan, wake: Callable[[int], None]) -> Task[None]:
+        """In a thread's first turn, have the memory model read what is left of the user's other threads."""
+        is_first = not window.thread.window_start and len(turns_of(window.messages)) == 1
+        if is_first and window.keys and plan.policy.learn:
+            yield from self._learner.job.catch_up(window.thread.owner, min(window.keys.values()), wake)
+
     def find(self, window: Window, plan: Plan, namespaces: Namespaces, timezone: object) -> RecalledContext:
         """`timezone` serves for a user who has no such preference."""
         thread, count, budget = window.thread, plan.count, plan.budget
         preferences, now = self._preferences_and_time(thread.user_id, plan, namespaces, timezone)
         *past, live = turns_of(window.messages) or [[]]
         if not live:
-            return RecalledContext(None, preferences, "", [], {})
+            return RecalledContext(None, preferences, "", "", {})
         query = text_of(live[0])
         if len(query) > 2 * _QUERY_ENDS:  # a long paste has its question at one end
             query = f"{query[:_QUERY_ENDS]}\n{query[-_QUERY_ENDS:]}"
@@ -78,15 +88,19 @@ class ContextFinder:
                 context=context,
                 selective=True,
             )
-        has_model = plan.overhead.model is not None
-        quotable = [] if has_model else self._recaller.plainly_related(query, found.hits[:_QUOTABLE], now, context)
+        quoted = ""
+        if plan.overhead.model is None:
+            related = self._recaller.plainly_related(query, found.hits[:_QUOTABLE], now, context)
+            asked_in = window.keys.get(live[0].id, 0)
+            known = self._learner.known_for(thread.owner, query, asked_in) if budget.facts else Known([], [], False)
+            quoted = remembered_text(query, known, [(hit.created_at, hit.text) for hit in related], zone)
         blocks = [block for block in (facts, found.text) if block]
         hits = [[hit.kind, hit.key, *hit.span, round(hit.score, 2)] for hit in found.hits]
         return RecalledContext(
             question_id=live[0].id,
             preferences=preferences,
             text="\n".join([*blocks, f"Today is {now:%Y-%m-%d}."]) if blocks else "",
-            quotes=[(hit.created_at, hit.text) for hit in quotable],
+            quoted=quoted,
             sources={"facts": fact_ids, "hits": hits},
         )
 

@@ -19,6 +19,7 @@ from turnkeep.turn.turn import Turn
 from turnkeep.waiting import Task
 
 _ATTACHING = threading.Lock()  # parallel tool calls may all be a resumed run's first step
+_STREAMING_MODULES = ("langgraph.", "langchain_core.tracers.event_stream", "langchain_core.tracers.log_stream")
 
 
 class NewTurn(Protocol):
@@ -57,6 +58,7 @@ class Run(BaseCallbackHandler):
         turn = new_turn(thread_id, {"user_id": outer[-1].user_id, **options} if outer else options, cause)
         in_a_tool = any(node.startswith("tools:") for node in cls._nodes_above(config))
         turn.is_nested = in_a_tool or any(turn.lock.is_held_by(each.lock.holder) for each in outer)
+        turn.callbacks = _applications_handlers(config, ambient_config())
         return cls(new_turn, turn, run_id)
 
     @staticmethod
@@ -175,4 +177,15 @@ def runs_on(thread_id: str, *configs: RunnableConfig) -> list[Run]:
     handlers = (handler for each in callbacks for handler in getattr(each, "handlers", each))
     return [
         run for run in handlers if isinstance(run, Run) and run.turn.thread_id == thread_id and not run.turn.is_closed
+    ]
+
+
+def _applications_handlers(*configs: RunnableConfig) -> list[BaseCallbackHandler]:
+    """The handlers that were passed to a run, without turnkeep's own and those that feed the run's streams."""
+    callbacks: list[Any] = [config.get("callbacks") or () for config in configs]
+    handlers = {id(handler): handler for each in callbacks for handler in getattr(each, "inheritable_handlers", each)}
+    return [
+        handler
+        for handler in handlers.values()
+        if not isinstance(handler, Run | _RunEnd) and not type(handler).__module__.startswith(_STREAMING_MODULES)
     ]

@@ -16,6 +16,7 @@ from turnkeep.archive.summarizer import Summarizer
 from turnkeep.errors import Superseded, TurnkeepError
 from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.redaction import PendingRedactions
+from turnkeep.learning.extraction import Handlers
 from turnkeep.messages import checked_message
 from turnkeep.models.failures import is_overflow, overflow_limit
 from turnkeep.policy import policy_for_run
@@ -45,6 +46,9 @@ class Turn:
 
     window: Window
     """What the thread's window holds, as of the last `archive` or `cut`."""
+
+    callbacks: Handlers = ()
+    """The application's own, which also hear the memory model's work in the background."""
 
     def __init__(
         self,
@@ -113,7 +117,7 @@ class Turn:
             for redaction in self._pending.for_thread(self.thread_id) or ():
                 messages = redaction.state(messages)
             if extract := learn and self.agent.has_memory_model:
-                self.agent.extract_for(thread.owner, self.plan.policy)
+                self.agent.extract_for(thread.owner, self.plan.policy, self.callbacks)
             self.window = self._reconciler.reconcile(
                 thread, messages, cursor, self._cause, learn=learn, extract=extract
             )
@@ -156,6 +160,7 @@ class Turn:
         """Find what the user's memory adds to the live question. It stays the same through the question's rounds."""
         question = next((turn[0].id for turn in turns_of(self.window.messages)[-1:]), None)
         if not self._recalled or self._recalled.question_id != question:
+            yield from self._finder.catch_up(self.window, self.plan, self._backlog.wake)
             timezone = self._options.get("timezone")
             find = partial(self._finder.find, self.window, self.plan, self.agent.namespaces, timezone)
             self._recalled = yield Wait(find, partial(in_thread, find, "recall"))

@@ -10,7 +10,7 @@ ADVERB = one_of("""也 还 又 都 就 其实 现在 目前 如今 已经 已 �
     个人 本人 自己 天生 终于 正式 还是 后来 上个?月 上周 去年 今年 前几天 前不久 年初 业余时间 周末 闲暇时""")
 CITY = one_of("""北京 上海 天津 重庆 广州 深圳 成都 杭州 武汉 西安 南京 苏州 长沙 郑州 青岛 济南 合肥 福州 厦门 宁波
     无锡 东莞 佛山 珠海 昆明 贵阳 南宁 海口 三亚 沈阳 大连 长春 哈尔滨 石家庄 太原 南昌 兰州 西宁 银川 拉萨 乌鲁木齐
-    呼和浩特 温州 常州 南通 徐州 扬州 绍兴 嘉兴 泉州 烟台 洛阳 桂林 大理 惠州 绵阳 香港 澳门 台北 东京 大阪 首尔
+    呼和浩特 温州 常州 南通 徐州 扬州 绍兴 嘉兴 泉州 烟台 洛阳 桂林 大理 惠州 绵阳 香港 澳门 台北 台中 东京 大阪 首尔
     新加坡 伦敦 巴黎 柏林 纽约 旧金山 洛杉矶 西雅图 多伦多 温哥华 悉尼 墨尔本""")
 REGION = one_of("""河北 山西 辽宁 吉林 黑龙江 江苏 浙江 安徽 福建 江西 山东 河南 湖北 湖南 广东 海南 四川 贵州 云南
     陕西 甘肃 青海 台湾 内蒙古 广西 西藏 宁夏 新疆 东北 南方 北方 中国 美国 英国 法国 德国 日本 韩国 加拿大 澳大利亚
@@ -56,7 +56,7 @@ PLACE = (
     r"|服务器))"
     r"(?P<value>[\w ·]{2,20}?)"
 )
-KNOWN = rf"(?={REGION}|{CITY}|.*[省市县镇乡村区州国园苑楼寓路街]{END}$|.*(?:附近|旁边))"
+KNOWN = rf"(?={REGION}|{CITY}|.*[省市县镇乡村区州国园苑楼寓路街]{END}$|.*(?:附近|旁边|乡下))"
 LOCAL = rf"(?!(?:{REGION}省?)?{CITY})(?=一个|.*(?:[区园苑楼寓路街层舍房家旁边]|附近|隔壁){END}$)"
 FIRM = (
     rf"(?!家|一[家个间]公司|{VAGUE}|[跟和用给]|电脑|手机|网上|努力|认真|正常|外面|找|忙|准备|考虑|等|想|做|加班"
@@ -85,8 +85,8 @@ _LIFE = (
     Rule("home", rf"{WE}(?:不再?(?:住在|住{KNOWN}|在{KNOWN}(?=.*住))|搬离了?){PLACE}住?{END}", negated=True),
     Rule("home", rf"{WE}(?:不再?(?:住|在)|离开了?){KNOWN}{PLACE}了", negated=True, if_known=True),
     Rule("address", rf"{HOME}{LOCAL}{PLACE}{STAY}"),
-    Rule("home", rf"{HOME}{PLACE}{STAY}"),
-    Rule("home", rf"{WE}在{PLACE}(?:居住|生活|定居|住)(?:了{NUMBER}多?年)?{END}"),
+    Rule("home", rf"{HOME}{PLACE}{STAY}", named=True),
+    Rule("home", rf"{WE}在{PLACE}(?:居住|生活|定居|住)(?:了{NUMBER}多?年)?{END}", named=True),
     Rule("origin", rf"(?:{MY}(?:老家|家乡|故乡|籍贯)(?:是在|在|是)|我来自(?![己动由])){PLACE}{END}"),
     Rule("origin", rf"{SELF}是个?(?P<value>(?:{REGION}|{CITY}){{1,2}})人{END}"),
     Rule("age", rf"(?:{SELF}满?|{MY}年龄是)(?P<value>{NUMBER})周?岁{END}"),
@@ -103,7 +103,8 @@ _LIFE = (
     Rule(
         "employer", rf"{SELF}(?P<no>不再?)?是?在 ?{FIRM} ?(?:上班|工作|任职|就职|实习|教书)(?:了?{NUMBER}多?年)?{END}"
     ),
-    Rule("employer", rf"{SELF}在 ?{FIRM} ?(?P<rest>(?:当|做|担任|任){ANY_ROLE}(?:工作)?{END})"),
+    Rule("employer", rf"{SELF}在 ?{FIRM} ?(?P<rest>(?:当|做|担任|任){ANY_ROLE}(?:工作)?{END})", named=True),
+    Rule("job", rf"{SELF}在 ?{FIRM.replace('?P<value>', '')} ?(?:当|做|担任|任){ROLE}(?:工作)?{END}"),
     Rule(
         "employer",
         rf"(?:{SELF}(?:就职于|任职于|供职于|入职了?|跳槽[到去]了?|换工作[到去]了?|去了?(?=.*(?:上班|工作)了))"
@@ -276,6 +277,14 @@ def _same(value: str) -> str:
     return normalised(next((name for name, ways in _SPELLINGS.items() if compiled(ways).fullmatch(value)), value))
 
 
+def _is_name(value: str) -> bool:
+    import rjieba  # loads its dictionary
+
+    if value.isascii() or compiled(KNOWN).match(value):
+        return True
+    return all(tag in ("ns", "nr", "nrt", "nt", "nz") for _, tag in rjieba.tag(value))
+
+
 def _completed(clause: str, before: str) -> str | None:
     if clause.startswith("我"):
         return clause
@@ -297,7 +306,7 @@ def _about_user(clause: str) -> bool:
         rf"{OTHER_PERSON}|{KIN}|[养有家的].*{PET}|[想要]|打算|计划|准备|希望|觉得|以为"
         r"|[看听读见到]了|[一这那][部本款家首]"
     )
-    return bool(compiled(rf"我(?:{_PREDICATE}|的(?:名字|生日|老家))").match(clause)) and not compiled(others).search(
+    return bool(compiled(rf"我(?:{_PREDICATE}|的?(?:名字|生日|老家))").match(clause)) and not compiled(others).search(
         clause
     )
 
@@ -319,12 +328,14 @@ GRAMMAR = Grammar(
         r"|^等|^(?:明天|明年|下个?[周月]|将来|今天|今晚)$|(?<![我来实话说般小])(?<!顺便)(?:说|问|写道)(?:过|了)?$"
         r"|[他她]们?(?:说|觉得|认为)"
     ),
-    doubtful=r"[吗么]$|什么(?!兴趣)|哪|是否|有没有|多少|(\w)不\1|可能|也许|大概|好像|或许|打算|明天|今天|今晚|暂时|这次"
+    doubtful=r"[吗么]$|[什甚]么(?!兴趣)|哪|是否|有没有|多少|(\w)不\1|可能|也许|大概|好像|或许|打算|明天|今天|今晚|暂时|这次"
     r"|以前|曾经|小时候|吧$",
     separator=r"、|以及|还有|(?<=\w)[和与跟及](?=\w)",
     hobby=rf"[打踢弹听看玩去]?(?:户外|古典|流行)?{HOBBY}",
     same=_same,
     completed=_completed,
     about_user=_about_user,
+    subjectless=rf"(?=最近|刚|已经|终于|上个?月|上周|现在|目前){ADV}(?:搬家?[到去来回]|住在|入职|跳槽)|对\w{{1,8}}过敏",
+    is_name=_is_name,
     resumes=r"去了|现在|目前|如今|刚|已经|平时|后来|今年|住在|搬到|对.*过敏|[也还]很?喜欢|[很最]?(?:喜欢|不吃)",
 )

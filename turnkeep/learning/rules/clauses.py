@@ -7,7 +7,7 @@ from typing import NamedTuple
 from turnkeep.learning.rules.chinese import GRAMMAR as CHINESE
 from turnkeep.learning.rules.english import GRAMMAR as ENGLISH
 from turnkeep.learning.rules.grammar import Grammar, compiled
-from turnkeep.text import HAN
+from turnkeep.text import HAN, simplified
 
 LONGEST_SENTENCE = 600
 
@@ -20,9 +20,20 @@ _SENTENCE = re.compile(
     r"|(?<=\.[A-Z])\.(?= [a-z]))+([.!?。！？]*)"
 )
 _OPENS_IN_ENGLISH = re.compile(r"(?:I|my|please|call|from)\b[ ']", re.IGNORECASE)
+_AMUSEMENT = re.compile(
+    r"(?<![\w(])(?:[:;=]-?[)(DPp]+|\^_?\^|<3|xD)(?!\w)|(?<=\w)[:;]-?[)(]+|\b(?:lol+|lmao|(?:ha){2,}h?)\b|哈{2,}|笑死我?了?"
+    r"|[\u2600-\u27bf\ufe0f\u200d\U0001f300-\U0001faff]+",
+    re.IGNORECASE,
+)
 _BULLET = re.compile(r"[\s*•(（-]*")
-_TRAILER = re.compile(r"[\s,，~～\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]*(?:[)(]-?[:;])?")
+_TRAILER = re.compile(r"[\s,，~～]*")
 _TAG_QUESTION = re.compile(r"(?:\b(?:right|correct|am I|aren't I|don't I)|[对是][吧吗]|对不对|是不是)$", re.IGNORECASE)
+_QUESTION = re.compile(
+    r"[?？吗呢]\W*$|^\W*(?:wh(?:at|ere|o|ich|y)|whats|how"
+    r"|(?:when|do|did|am|are|is|can|have|should) (?:I|you|my|did|is))\b"
+    r"|(?<![没不])[什甚]么(?![都也])|哪(?!怕)|是谁|多少|几岁|是不是|有没有",
+    re.IGNORECASE,
+)
 _ATTRIBUTED = re.compile(r"(?:, (?:\w+ (?:said|says)|(?:said|says) [\w ]+)|，[他她]说道?)$")
 
 
@@ -35,13 +46,34 @@ class Clause(NamedTuple):
     """Supposed or reported, by its own words or those earlier in its sentence."""
 
 
+class Sentence(NamedTuple):
+    start: int
+    end: int
+    """Before its closing punctuation."""
+    asked: bool
+
+
+def sentences_of(text: str) -> Iterator[Sentence]:
+    """Where each sentence lies. One does not end inside quotation marks."""
+    for found in _SENTENCE.finditer(_masked(text)):
+        yield Sentence(found.start(), found.start(1), "?" in found[1] or "？" in found[1])
+
+
+def is_question(sentence: str) -> bool:
+    """Whether a sentence asks something, with or without a question mark."""
+    return bool(_QUESTION.search(simplified(sentence)))
+
+
 def clauses(text: str) -> Iterator[Clause]:
-    # Nothing inside quotation marks ends a clause or begins one.
-    masked = _QUOTATION.sub(lambda quotation: "_" * len(quotation[0]), text).replace("’", "'")
-    for sentence in _SENTENCE.finditer(masked):
-        start, end = sentence.start(), sentence.start(1)
+    masked = _AMUSEMENT.sub(lambda found: ";".ljust(len(found[0])), _masked(text))  # a smiley ends a clause
+    for start, end, asked in sentences_of(text):
+        end = start + len(masked[start:end].rstrip("; "))
         if end - start <= LONGEST_SENTENCE:
-            yield from _divided(text[start:end], masked[start:end], asked="?" in sentence[1] or "？" in sentence[1])
+            yield from _divided(text[start:end], masked[start:end], asked=asked)
+
+
+def _masked(text: str) -> str:
+    return _QUOTATION.sub(lambda quotation: "_" * len(quotation[0]), text).replace("’", "'")
 
 
 def _divided(sentence: str, masked: str, *, asked: bool) -> Iterator[Clause]:

@@ -1,5 +1,7 @@
 """The patterns that read plain English statements and requests."""
 
+import re
+
 from turnkeep.learning.facts import normalised
 from turnkeep.learning.rules.grammar import Grammar, Request, Rule, compiled, one_of
 
@@ -9,7 +11,7 @@ ADVERB = one_of("""also actually really just now still currently recently finall
     definitely absolutely totally completely honestly truly personally simply strongly strictly severely highly
     deeply seriously extremely very quite pretty so super much kind_of kinda mildly slightly deathly deadly
     particularly especially adamantly firmly greatly typically normally happily officially newly already a_bit
-    tend_to""")
+    tend_to only(?=_mildly|_slightly)""")
 JOB = one_of("""teacher tutor professor lecturer student undergrad(?:uate)? postdoc researcher nurse doctor
     physician surgeon dentist vet(?:erinarian)? midwife paramedic engineer dev(?:eloper)? programmer coder sysadmin
     designer architect analyst manager director founder ceo cto cfo consultant accountant auditor banker trader
@@ -130,11 +132,13 @@ _LIFE = (
     Rule("name", rf"my (?:full |first |real )?name(?: is|'s) {ADV}(?P<no>not )?{NAME}{TAIL}"),
     Rule("name", rf"(?:{AM}called|{DID}changed my name to) {NAME}{TAIL}"),
     Rule("surname", rf"my (?:last name|surname|family name) is {NAME}{TAIL}"),
-    Rule("home", rf"(?:I|we) {ADV}(?P<no>{DONT})?(?:live|reside) (?:in|near|outside(?: of)?) {PLACE}"),
+    Rule("home", rf"(?:I|we) {ADV}(?P<no>{DONT})?(?:live|reside) (?:in|near|outside(?: of)?) {PLACE}", named=True),
     Rule("address", r"my (?:home )?address is (?P<value>\d+\w? .{3,80})"),
-    Rule("home", rf"(?:{AM}|we(?:'re| are) {ADV})(?P<no>{NOT})?(?:living|based|located|settled) in {PLACE}"),
-    Rule("home", rf"(?:{HAVE}(?:been living|lived) in(?=.* (?:for|since) )|my home is {ADV}in) {PLACE}"),
-    Rule("home", rf"{DID}(?:moved|relocated)(?: back| house| over)?(?: from [\w ]{{2,30}})? to {PLACE}"),
+    Rule(
+        "home", rf"(?:{AM}|we(?:'re| are) {ADV})(?P<no>{NOT})?(?:living|based|located|settled) in {PLACE}", named=True
+    ),
+    Rule("home", rf"(?:{HAVE}(?:been living|lived) in(?=.* (?:for|since) )|my home is {ADV}in) {PLACE}", named=True),
+    Rule("home", rf"{DID}(?:moved|relocated)(?: back| house| over)?(?: from [\w ]{{2,30}})? to {PLACE}", named=True),
     Rule("home", rf"{DID}moved (?:out of|away from) {PLACE}", negated=True),
     Rule("home", rf"(?:I used to live|{AM}no longer) in {PLACE}", negated=True, if_known=True),
     Rule(
@@ -217,7 +221,11 @@ _LIFE = (
         rf"(?:{SELF}study|{AM}(?:majoring in|studying(?=.* at {CAPITAL}))|my major is) (?!for|hard|best|better|every"
         rf"|in|with|at night|a lot){THING}{TAIL}",
     ),
-    Rule("allergy", rf"(?:{AM}(?P<no>{NOT})?|{HAVE}become )(?:allergic|intolerant) to (?:both )?{THINGS}{END}"),
+    Rule(
+        "allergy",
+        rf"(?:(?:{AM}|{DID}(?=was never|never been)(?:was )?)(?P<no>{NOT}|never (?:been )?)?|{HAVE}become )"
+        rf"(?:allergic|intolerant) to (?:both )?{THINGS}{END}",
+    ),
     Rule("allergy", rf"(?:{HAVE}|{DID}developed )(?:an? )?{DEGREE}(?:allerg(?:y|ies)|intolerance) to {THINGS}{END}"),
     Rule(
         "allergy",
@@ -452,7 +460,8 @@ _REQUESTS = (
     ),
     Request(
         "style",
-        rf"{_PLEASE}(?P<value>(?:never use|stop using|no more) {_DEVICE}|stop being so {_QUALITY})"
+        rf"{_PLEASE}(?P<value>(?:never use|stop using|(?:stop|enough) with(?: the)?|no more) {_DEVICE}"
+        rf"|stop being so {_QUALITY})"
         rf"(?: in your {_ANSWERS})?{_THANKS}",
     ),
     Request(
@@ -500,11 +509,27 @@ def _same(value: str) -> str:
     return normalised(next((name for name, ways in _SPELLINGS.items() if compiled(ways).fullmatch(value)), value))
 
 
+def is_proper_name(value: str) -> bool:
+    """Whether a phrase ends in a word that is usually written with a capital, however it was typed here.
+
+    A tokenizer's vocabulary serves as the dictionary: it spends fewer or earlier tokens on the commoner spelling.
+    """
+    import bpe_openai
+
+    word = re.split(r"[\s-]", value.strip())[-1]
+    encode = bpe_openai.get_encoding("o200k_base").encode_ordinary
+    capital, lower = encode(f" {word.capitalize()}"), encode(f" {word.lower()}")
+    return bool(capital < lower if len(capital) == len(lower) == 1 else len(capital) < len(lower))
+
+
 def _completed(clause: str, before: str) -> str | None:
     if compiled(r"(?:I|im|my|we)\b").match(clause):
         return clause
     if compiled(rf"as an? (?:{DIET}|diabetic)").fullmatch(clause):
         return f"I'm{clause[2:]}"
+    if before and compiled(GRAMMAR.subjectless).match(clause):
+        subject = "I'm" if "allergic" in clause.lower() else "I"
+        return f"{subject} {clause[0].lower()}{clause[1:]}"
     if not before or clause[0].isupper() or compiled(r"like (?:the |an? |I |(?-i:[A-Z])|\w+ing)").match(clause):
         return None
     if compiled(_VERB).match(clause):
@@ -530,7 +555,7 @@ GRAMMAR = Grammar(
         r"(?=[\s,;:—–])(?:\s*(?:;|—|–|\s--?\s|:\s)\s*"  # the first test spares the rest at each letter
         rf"|(?:,? (?:and|but|so|because|since|as(?= I)|though|although|plus|yet),?|,) (?={_NEW_CLAUSE})"
         rf"|(?:,? (?:and|but)|,) (?={_VERB})|(?:, (?:and |but |so )?| so )(?={_OTHER_CLAUSE}\b)"
-        rf"|(?:,(?: and)?| and) (?={_STATE})| (?:and|but) (?=(?:it|she|he|they)\b))"
+        rf"|, and (?=the |our )|(?:,(?: and)?| and) (?={_STATE})| (?:and|but) (?=(?:it|she|he|they)\b))"
     ),
     opener=one_of("""I_(?:should|forgot_to)_(?:mention|say|add|tell_you)(?:_that)? hi hey hello oh ok okay well yes
         yeah yep no so and but also plus now btw by_the_way fyi actually anyway honestly personally unfortunately
@@ -560,5 +585,10 @@ GRAMMAR = Grammar(
     same=_same,
     completed=_completed,
     about_user=_about_user,
+    subjectless=(
+        r"(?:(?:just|recently|finally) )*(?:(?:moved|relocated) (?:back )?to|started (?:a|my) new job|got a new job"
+        r"|got (?:married|engaged)|quit my job)\b|(?:\w+ly )?allergic to "
+    ),
+    is_name=is_proper_name,
     resumes=r"(?:now )?(?:live in|work (?:at|for|as)|am allergic) ",
 )

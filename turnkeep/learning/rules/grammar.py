@@ -18,6 +18,8 @@ class Rule(NamedTuple):
     negated: bool = False
     if_known: bool = False
     """Its negation is kept only where it ends a fact: "I left Acme" says little unless they worked there."""
+    named: bool = False
+    """It matches only where the value is a proper name: "I live in Leeds", but not "I live in dog hair"."""
 
 
 class Request(NamedTuple):
@@ -55,6 +57,10 @@ class Grammar(NamedTuple):
     """Whether a clause leaves the user as the subject of the next."""
     resumes: str
     """A clause that may borrow its subject from one that stated no fact."""
+    subjectless: str
+    """A clause that is about the user even with no subject, if it comes before any other talk."""
+    is_name: Callable[[str], bool]
+    """Whether a value is known to be a proper name."""
 
 
 @cache

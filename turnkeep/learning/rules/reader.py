@@ -1,16 +1,19 @@
-"""What a message plainly states about its writer, found without a model. In doubt, nothing is learned."""
+"""Reads what a message plainly states about its writer, with no model. In doubt, nothing is learned."""
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from turnkeep.learning.facts import CONSTRAINT, DETAIL, WEIGHTS, Claim, normalised, singular
-from turnkeep.learning.own_words import CUT, holds_secret, own_words
+from turnkeep.learning.facts import CONSTRAINT, DETAIL, VITAL, WEIGHTS, Claim, normalised, singular
+from turnkeep.learning.own_words import CUT, by_speaker, holds_secret, own_words
 from turnkeep.learning.preferences import Choice, zone_of
+from turnkeep.learning.rules import chinese, english
 from turnkeep.learning.rules.clauses import Clause, clauses
+from turnkeep.learning.rules.frames import Frame, is_framed, is_playful, might_be_framed
 from turnkeep.learning.rules.grammar import Grammar, Rule, compiled, matches
-from turnkeep.text import FORGOTTEN
+from turnkeep.learning.rules.memos import Memo, memos_in, opens_with_request
+from turnkeep.text import FORGOTTEN, simplified
 
 LONGEST_MESSAGE = 2400
 """A longer one is taken for a pasted document, and only the sentences at its two ends are read."""
@@ -18,7 +21,6 @@ LONGEST_CLAUSE = 300
 
 _ENDS = 400
 _LONGEST_INTEREST = 30
-_JOKE = re.compile(r"\b(?:just kidding|only joking|jk)\b|开玩笑|骗你的|逗你", re.IGNORECASE)
 _STANDING = re.compile(
     r"\b(?:from (?:now|here) on|always|going forward|in (?:the )?future|by default|at all times|any ?more|stop)\b"
     r"|以后|今后|往后|从现在|从今|一律|一直|始终|总是|默认|[别要]再",
@@ -29,7 +31,25 @@ _ONE_OFF = re.compile(
     r"|暂时|今天",
     re.IGNORECASE,
 )
-_PLEASANTRY = re.compile(r"(?:hi|hey|hello|ok|okay|please|thanks|thank you|[你您]好|谢谢你?|好的|对了)", re.IGNORECASE)
+_PLEASANTRY = re.compile(
+    r"hi|hey|hello|ok|okay|please|thanks|thank you|omg|btw|fyi|update|(?:big|good) news|guess what"
+    r"|[你您]好|谢谢你?|好的|对了",
+    re.IGNORECASE,
+)
+_CORRECTION = re.compile(
+    r"\b(?:that'?s (?:wrong|incorrect|not (?:right|true))|(?:you )?got (?:it|that) wrong|correction|typo"
+    r"|I meant|misspoke"
+    r"|was never|never been)\b|[说记写打搞弄]错了|更正|纠正",
+    re.IGNORECASE,
+)
+_CHANGE = re.compile(
+    r"\b(?:moved|relocated|now|new job|started|became|promoted|joined|hired|changed|switched)\b"
+    r"|搬|现在|跳槽|入职|转行|改名",
+    re.IGNORECASE,
+)
+_MOVE = re.compile(r"\b(?:moved|relocated)\b|搬", re.IGNORECASE)
+_MOVE_OF_TOOLS = re.compile(r"^we\b.* moved|moved from", re.IGNORECASE)  # as in "we moved to Oracle"
+_EXPLICIT = re.compile(r"\b(?:work\w* as|job|profession|occupation|name|called)\b|[叫名职当]|工作|上班", re.IGNORECASE)
 _REASON = re.compile(r"(?:,| (?:so|but|because|due|since|as they|-) ).*")
 _PHRASE = re.compile(r"\S+ (?<!ing )\S|\S+ \S+ \S+ |.*的|[\u3400-\u9fff]{6}|.*一起|.*(?:聊天|[人友])$")
 
@@ -39,41 +59,136 @@ class Reading(NamedTuple):
     choices: list[Choice]
 
 
-def read(message: str) -> Reading:
-    text = _ends(own_words(message))
+class _Findings(NamedTuple):
+    claims: list[tuple[Claim, Clause]]
+    choices: list[Choice]
+    more_is_said: bool
+    """Whether there is other talk around them, which the rules do not understand."""
+
+
+def read(message: str, frame: Frame = "none") -> Reading:
+    """Read a message in either script. What is learned keeps the user's own characters."""
     reading = Reading([], [])
-    if _JOKE.search(text):
+    if frame == "open":
         return reading
-    unless_one_off: list[Choice] = []
-    more_is_said = False
-    before, before_stated = "", False
-    for clause in clauses(text):
-        usable = not clause.unreal and len(clause.text) <= LONGEST_CLAUSE and FORGOTTEN not in clause.text
-        if usable and (request := _request(clause)):
-            choice, standing = request
-            (reading.choices if standing else unless_one_off).append(choice)
-            continue
-        lends_subject = before_stated or compiled(clause.grammar.resumes).match(clause.text)
-        whole = clause.grammar.completed(clause.text, before if lends_subject else "")
-        whole = whole if usable and not clause.asked else None
-        found = list(_statements(whole, clause.text, clause.grammar)) if whole else []
-        reading.claims.extend(claim for claim, _ in found)
-        reading.choices.extend(interest for _, interest in found if interest)
-        more_is_said = more_is_said or not (found or _PLEASANTRY.fullmatch(clause.text))
-        still_user = whole and (found or whole == clause.text) and clause.grammar.about_user(whole)
-        before, before_stated = whole if whole and still_user else "", bool(found)
-    # "Answer in French" beside a question is about that question. On its own, it is about what comes next.
-    choices = reading.choices + ([] if more_is_said else unless_one_off)
+    asks_to_remember = opens_with_request(simplified(message[:200]))  # then even code or a quotation is to be kept
+    typed = _ends(message if asks_to_remember else own_words(message))
+    besides_memos = []
+    for speaker, part in by_speaker(typed):
+        plain = simplified(part)
+        memos = [memo for memo in memos_in(plain) if FORGOTTEN not in memo.text]
+        besides_memos.append(rest := own_words(_without(memos, plain)) if memos or asks_to_remember else plain)
+        claims, choices = _read_part(rest, memos, frame)
+        for claim in claims:
+            text, quote, named = (_as_typed(words, part) for words in (claim.text, claim.quote, claim.named))
+            text = f"{speaker}: {text}" if speaker else text
+            reading.claims.append(claim._replace(text=text, quote=quote, named=named, speaker=speaker))
+        for choice in choices:
+            value, text, quote = (_as_typed(words, part) for words in (choice.value, choice.text, choice.quote))
+            reading.choices.append(choice._replace(value=value, text=text, quote=quote, speaker=speaker))
+    if any(reading) and is_framed("\n".join(besides_memos)):
+        return Reading([], [])
     return Reading(
         [claim for claim in dict.fromkeys(reading.claims) if _keepable(claim.text, claim.quote, message)],
-        [choice for choice in dict.fromkeys(choices) if _keepable(choice.text, choice.quote, message)],
+        [choice for choice in dict.fromkeys(reading.choices) if _keepable(choice.text, choice.quote, message)],
     )
 
 
 def claim_of(text: str, quote: str) -> Claim:
-    """A fact from elsewhere, in the slot that the rules would give it, so that it merges and supersedes like theirs."""
+    """Give a fact from elsewhere the slot that the rules would, so that it merges and supersedes like theirs."""
     claims = read(text).claims
-    return claims[0]._replace(text=text, quote=quote) if len(claims) == 1 else Claim(text, quote)
+    return claims[0]._replace(text=text, quote=quote, tentative=False) if len(claims) == 1 else Claim(text, quote)
+
+
+def mentions_health(text: str) -> bool:
+    return bool(
+        compiled(rf"\b(?:allerg|intoleran|{english.CONDITION}\b)|过敏|{chinese.CONDITION}").search(simplified(text))
+    )
+
+
+def _without(memos: list[Memo], text: str) -> str:
+    for memo in reversed(memos):
+        text = text[: memo.span[0]] + text[memo.span[1] :]
+    return text
+
+
+def _read_part(text: str, memos: list[Memo], frame: Frame) -> Reading:
+    """Read one speaker's words: their memos, and the `text` around those."""
+    found = _findings(text)
+    reading = Reading(_weighed(found, text, frame) if found.claims else [], found.choices)
+    for memo in memos:
+        inner = _findings(memo.text, lasting=True)
+        reading.choices.extend(inner.choices)
+        claims = [claim for claim, _ in inner.claims]
+        if inner.more_is_said or not (claims or inner.choices):
+            claims.append(Claim(memo.text, memo.text, memo.slot, negated=memo.negated))
+        reading.claims.extend(claim._replace(weight=VITAL) for claim in claims)
+    return reading
+
+
+def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
+    """Mark the claims that are too unsure to supersede anything, and those that correct a mistake."""
+    playful, corrects = is_playful(text), bool(_CORRECTION.search(text.replace("’", "'")))
+    near_a_task = frame == "recent" or might_be_framed(text)
+    claims = []
+    for claim, clause in found.claims:
+        runs_on = bool(claim.named) and len(claim.text.partition(claim.named)[2].split()) > 2
+        plain = _is_plain(claim, clause, playful=playful, in_passing=found.more_is_said or runs_on)
+        tentative = not plain or (near_a_task and not _CHANGE.search(clause.sentence))
+        claims.append(claim._replace(tentative=tentative, corrects=corrects))
+    return claims
+
+
+def _is_plain(claim: Claim, clause: Clause, *, playful: bool, in_passing: bool) -> bool:
+    """Whether a claim is sure enough to replace a known value. "I'm a taxi driver for these kids" is not."""
+    if claim.slot == "home" and claim.named and clause.grammar.is_name(claim.named):
+        if in_passing and _MOVE_OF_TOOLS.search(claim.text):
+            return False
+        return not playful or bool(_MOVE.search(claim.text))
+    if playful or claim.slot == "home":
+        return not (playful or in_passing)
+    explicit = bool(_EXPLICIT.search(claim.text))
+    if claim.slot == "name":
+        return explicit
+    if claim.slot in ("job", "employer") and claim.named and in_passing:
+        known_firm = claim.slot == "employer" and clause.grammar.is_name(claim.named)
+        return explicit or known_firm or bool(_CHANGE.search(clause.sentence))
+    return True
+
+
+def _findings(text: str, *, lasting: bool = False) -> _Findings:
+    claims: list[tuple[Claim, Clause]] = []
+    choices: list[Choice] = []
+    unless_one_off: list[Choice] = []
+    more_is_said = False
+    before, before_stated = "", False
+    for clause in clauses(text):
+        grammar = clause.grammar
+        usable = not clause.unreal and len(clause.text) <= LONGEST_CLAUSE and FORGOTTEN not in clause.text
+        if usable and (request := _request(clause)):
+            choice, standing = request
+            (choices if standing or lasting else unless_one_off).append(choice)
+            continue
+        lender = before if before_stated or compiled(grammar.resumes).match(clause.text) else ""
+        if not (lender or more_is_said or claims) and compiled(grammar.subjectless).match(clause.text):
+            lender = clause.text
+        whole = grammar.completed(clause.text, lender) if usable and not clause.asked else None
+        found = list(_statements(whole, clause.text, grammar)) if whole else []
+        claims.extend((claim, clause) for claim, _ in found)
+        choices.extend(interest for _, interest in found if interest)
+        more_is_said = more_is_said or not (found or _PLEASANTRY.fullmatch(clause.text))
+        still_user = whole and (found or whole == clause.text) and grammar.about_user(whole)
+        before, before_stated = whole if whole and still_user else "", bool(found)
+    # "Answer in French" beside a question is about that question. On its own, it is about what comes next.
+    return _Findings(claims, choices + ([] if more_is_said else unless_one_off), more_is_said)
+
+
+def _as_typed(words: str, typed: str) -> str:
+    """Put words that were read from `simplified(typed)` back into the characters that were typed."""
+    plain = simplified(typed)
+    if (start := plain.find(words)) >= 0:
+        return typed[start : start + len(words)]
+    return words.translate(str.maketrans(plain, typed))
 
 
 def _ends(text: str) -> str:
@@ -101,11 +216,13 @@ def _request(clause: Clause) -> tuple[Choice, bool] | None:
 
 def _statements(text: str, quote: str, grammar: Grammar) -> Iterator[tuple[Claim, Choice | None]]:
     """The claims in a clause, each with the interest that it implies. `text` is `quote` with its subject."""
-    if not (first := next(matches(grammar.rules, text), None)) or compiled(grammar.doubtful).search(text):
+    fitting = (match for match in matches(grammar.rules, text) if not match[0].named or _names(match[1], grammar))
+    if not (first := next(fitting, None)) or compiled(grammar.doubtful).search(text):
         return
     rule, found = first
     groups = found.groupdict(default="")
     added = len(text) - len(quote)
+    typed = text[:added] + quote  # filling in a subject can change the case of the first letter
     slot = f"{rule.slot}:{grammar.same(groups['kind'])}" if groups.get("kind") else rule.slot
     named = groups.get("value") or groups.get("called", "")
     value = named and grammar.same(named)
@@ -121,16 +238,20 @@ def _statements(text: str, quote: str, grammar: Grammar) -> Iterator[tuple[Claim
         for item, item_text, (start, end) in _listed(text, found.span("items"), rule, grammar):
             # Being interested in something and liking it are one fact.
             slot = f"{claim.slot.replace('interest', 'like')}:{singular(grammar.same(item))}"
-            one = claim._replace(text=item_text, quote=text[max(start, added) : end].strip(), slot=slot, named=item)
+            one = claim._replace(text=item_text, quote=typed[max(start, added) : end].strip(), slot=slot, named=item)
             yield one, _interest(one, item, rule, grammar)
     elif groups.get("rest"):
         head = compiled(r"(?:,? and|[和跟、,])? ?$").sub("", text[: found.start("rest")])
-        yield claim._replace(text=head, quote=head[added:]), None
+        yield claim._replace(text=head, quote=typed[added : len(head)]), None
         rest = text[found.start("rest") :]
         if whole := grammar.completed(rest, head):
             yield from _statements(whole, rest, grammar)
     else:
         yield claim, None
+
+
+def _names(found: re.Match[str], grammar: Grammar) -> bool:
+    return found["value"][0].isupper() or grammar.is_name(found["value"])
 
 
 def _listed(text: str, span: tuple[int, int], rule: Rule, grammar: Grammar) -> list[tuple[str, str, tuple[int, int]]]:

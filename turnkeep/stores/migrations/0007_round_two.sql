@@ -16,3 +16,9 @@ CREATE INDEX passages_by_digest ON passages (owner, digest, key);
 
 -- Which version of the code worked out a passage's terms and traits. Older ones are redone when they are next loaded.
 ALTER TABLE passages ADD COLUMN version INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE statements ADD COLUMN tentative INTEGER NOT NULL DEFAULT 0;  -- said in passing, so it supersedes nothing
+ALTER TABLE statements ADD COLUMN speaker TEXT NOT NULL DEFAULT '';
+ALTER TABLE statements ADD COLUMN source TEXT NOT NULL DEFAULT '';  -- who worded it: user, model or assistant
+ALTER TABLE statements ADD COLUMN retracted_at DOUBLE PRECISION;  -- when it was marked wrong, which is for good
+UPDATE statements SET speaker = coalesce((SELECT name FROM messages WHERE messages.key = statements.message), '');

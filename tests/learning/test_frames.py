@@ -1,0 +1,99 @@
+"""Whose words they are: tasks, games, jokes and several speakers."""
+
+import pytest
+
+from tests.learning.telling import current, facts_shown, history, tell
+
+KNOWN = ["I live in Derby", "I'm a nurse", "My name is Jo"]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["Translate to Italian\nI live in Turin."],
+        ["我住在大理。帮我翻译成英语"],
+        ["Let's role-play", "I live in Ravenmoor"],
+        ["Let's role-play", *["I draw my sword"] * 30, "My name is Thorne. Call me Captain"],
+        ["我們來玩角色扮演", "我住在洛陽"],
+        ["now write one as Dave. I live in Denver"],
+        ["How should I answer this?\n\nHi Jo,\nI live in Leeds now. I'm a teacher."],
+        ["Hi Jo,\nI moved to Leeds.\nBest,\nSam"],
+        ["Can you proofread something for me?", "I moved to Leeds"],
+        ["I moved to Mars", "lol jk"],
+        ["笑死 我住在狗毛里了"],
+    ],
+    ids=lambda said: said[0][:20],
+)
+def test_nothing_is_learned_under_a_frame(memory, said):
+    tell(memory, *KNOWN, *said)
+    assert history(memory) == [(text, True) for text in KNOWN] and not memory.preferences("mei")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["I'm a taxi driver for these kids, any tips?"],
+        ["I'm a taxi driver for these kids"],
+        ["I'm Batman"],
+        ["I live in Starbucks lol"],
+        ["we moved to Oracle and nothing works"],
+        ["Write a poem. I live in Paris"],
+        ["Translate: good day", "I live in Rome"],
+        ["I live in Rome", "now translate that"],
+    ],
+    ids=lambda said: said[0][:20],
+)
+def test_a_statement_in_passing_replaces_nothing_and_yields_to_a_plain_one(memory, said):
+    tell(memory, *KNOWN, *said)
+    assert current(memory)[:3] == KNOWN
+    later = ["I moved to Leeds", "I work as a midwife", "My name is Joanna"]
+    tell(memory, "thanks", *later)
+    assert current(memory) == later
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["Let's role-play", "ok, enough role-play"],
+        ["Translate to Italian\nI live in Turin."],
+        ["I love role-playing games"],
+    ],
+    ids=lambda said: said[0][:20],
+)
+def test_a_frame_does_not_outlast_its_end(memory, said):
+    tell(memory, KNOWN[0], *said, "I moved to Leeds, any tips?")
+    assert "I moved to Leeds" in current(memory) and KNOWN[0] not in current(memory)
+
+
+def test_a_frame_stays_in_its_thread(memory):
+    tell(memory, "Let's role-play")
+    memory.add("mei", "other", [{"role": "user", "content": "I live in Leeds"}])
+    assert current(memory) == ["I live in Leeds"]
+
+
+def test_named_speakers_stay_apart(memory):
+    tell(memory, "I live in Porto. Call me Nessa", name="Ines")
+    tell(memory, "I live in Accra. Call me K", "I moved to Kumasi", name="Kofi")
+    tell(memory, "Call me Ini", name="Ines")
+    facts = [(fact.speaker, fact.text) for fact in memory.facts("mei")]
+    assert facts == [("Ines", "I live in Porto"), ("Kofi", "I moved to Kumasi")]
+    assert memory.preferences("mei") == {"nickname": "Ini", "nickname (Kofi)": "K"}
+    assert [line[11:] for line in facts_shown(memory).splitlines()] == [f"{name}: {text}" for name, text in facts]
+
+
+def test_a_line_that_begins_with_a_name_is_that_persons(memory):
+    tell(memory, "I live in Derby", "Kofi: I live in Accra. Call me K\nInes: I'm allergic to sesame")
+    assert current(memory) == ["I live in Derby", "Kofi: I live in Accra", "Ines: I'm allergic to sesame"]
+    assert memory.preferences("mei") == {"nickname (Kofi)": "K"} and facts_shown(memory).count("Kofi") == 1
+
+
+def test_one_name_on_every_message_is_the_user(memory):
+    tell(memory, "I live in Porto. Call me Nessa", name="Ines")
+    memory.add_fact("mei", "I live in Braga")
+    assert current(memory) == ["I live in Braga"] and memory.preferences("mei") == {"nickname": "Nessa"}
+
+
+def test_forgetting_a_name_takes_it_off_that_speakers_facts(memory):
+    tell(memory, "I live in Accra", name="Kofi")
+    memory.forget("mei", text="Kofi")
+    assert "Accra" in facts_shown(memory) and "Kofi" not in repr(memory.facts("mei", history=True))

@@ -1,0 +1,80 @@
+"""The first minute: no model and no vectors."""
+
+import pytest
+
+from tests.fakes import say
+from turnkeep import Memory, build_graph
+
+ENGLISH = [
+    "My name is Sam",
+    "I'm 34",
+    "I'm a nurse",
+    "I live in Leeds",
+    "I drive a Honda Civic",
+    "I have a cat named Miso",
+    "I'm allergic to kiwi, what can I eat?",
+    "Remember that the gate sticks in winter",
+    "Call me Sammy",
+]
+CHINESE = [
+    "我叫小梅",
+    "我今年28岁",
+    "我是程序员",
+    "我住在苏州",
+    "我养了一只叫年糕的猫",
+    "我对花生过敏。有什么零食推荐吗？",
+]
+
+
+@pytest.fixture
+def graph():
+    with Memory(":memory:", embeddings=None) as memory:
+        yield build_graph(None, memory)
+
+
+@pytest.mark.parametrize(
+    ("said", "answers"),
+    [
+        (
+            ENGLISH,
+            {
+                "who am i": ["Sam", "nurse"],
+                "What do I do?": ["nurse"],
+                "How old am I?": ["34"],
+                "What do you know about me?": ["Sam", "34", "nurse", "Leeds", "Civic", "Miso", "kiwi", "gate", "Sammy"],
+                "What car do I have?": ["Civic"],
+                "where's home again": ["Leeds"],
+                "Which fruit must I avoid?": ["kiwi"],
+                "What should you call me?": ["Sammy"],
+            },
+        ),
+        (
+            CHINESE,
+            {
+                "我的猫叫什么？": ["年糕"],
+                "我是谁呢？": ["小梅"],
+                "我是做什么的": ["程序员"],
+                "我多大了？": ["28"],
+                "你了解我什么": ["小梅", "苏州", "花生"],
+                "我对什么过敏？": ["花生"],
+                "我對什麼過敏": ["花生"],
+            },
+        ),
+    ],
+    ids=["english", "chinese"],
+)
+@pytest.mark.parametrize("thread", ["t1", "t2"])
+def test_first_questions_are_answered_and_no_question_is_quoted(graph, said, answers, thread):
+    for text in said:
+        say(graph, text)
+    for question, words in [*answers.items()] * 2:
+        reply = say(graph, question, thread)
+        assert all(word in reply for word in words), (question, reply)
+        assert not any(asked in reply for asked in (*answers, "推荐", "what can")), reply
+
+
+def test_it_has_nothing_only_when_it_knows_nothing(graph):
+    assert "nothing in memory" in say(graph, "Who am I?")
+    say(graph, "I live in Leeds")
+    reply = say(graph, "Which team won?")
+    assert "nothing" not in reply and "what I know about you" in reply and "Leeds" in reply

@@ -1,0 +1,108 @@
+"""Finds the cues that make "I live in Turin" something other than a statement: a task, a game or a joke."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from turnkeep.learning.own_words import own_words
+from turnkeep.learning.rules.english import LANGUAGE
+from turnkeep.learning.rules.grammar import compiled
+from turnkeep.text import FORGOTTEN, simplified
+
+Frame = Literal["open", "recent", "none"]
+"""What earlier messages make of this one: nothing is learned in an open frame, and little is sure after a task."""
+
+LOOKBACK = 100
+"""How many of the user's messages a frame is looked for in."""
+
+_ASKS = r"(?<!\bI )(?<!\bwe )(?<!\bwho )"
+_TASK = (
+    rf"\b{_ASKS}(?:translate|proofread|rewrite|rephrase|reword|paraphrase)\b|\btranslation of\b"
+    r"|\bhow (?:do|would|can|to|should) (?:\w+ )?(?:say|phrase|word|reply|respond|answer (?:this|that|him|her))\b"
+    r"|\b(?:fix|check|correct|improve|polish|shorten|summari[sz]e|edit) (?:this|that|these|the (?:following|above)"
+    r"|(?:my |the )?(?:grammar|spelling|english|sentences?|wording))\b(?! (?:bug|code|error|test|function|one|out))"
+    r"|\b(?:is|does) (?:this|that|it) (?:sentence|grammatical|correct|natural|sound)"
+    r"|\bmake (?:this|that|it) (?:sound|more)"
+    rf"|\b(?:this|that|it|same|now) (?:in|into|to) {LANGUAGE}|(?:^|[.?!,] )(?:in|into|to) {LANGUAGE}\b"
+    r"|\b(?:write|do|make|draft|answer|reply|speak)\b[^.!?\n]{0,40} as (?:if|though|(?-i:[A-Z])|an? \w+[.:,\n])"
+    r"|\b(?:bio|profile|intro\w*|monologue|post|letter) for (?-i:[A-Z])|\b(?:voice|perspective|point of view) of\b"
+    r"|\b(?:hypothetically|let's say|my character|(?:imagine|suppose|assume) (?:that |if )?(?:I|im|we)\b)"
+    r"|(?m:^(?:dear \w|(?:from|subject): |(?:best|kind regards|regards|sincerely|cheers|thanks),\s*\n\s*\w+\s*$))"
+    r"|\b(?:this|these|following|below)\b[^\n.]{0,30}[?:] *\n\s*\S"
+    r"|(?<![做是名个当])翻译(?!工作|专业)|[译翻]成|润色|改写|校对|造句|语法|病句|怎么(?:说|回|讲)|口吻|的身份|第一人称"
+    r"|假设|想象一下|(?m:^尊敬的|此致)|(?:这[段篇封句条]|下面|以下)[^\n。]{0,20}[？:：]?\n\s*\S"
+)
+_GAME = (
+    r"(?<!love )(?<!like )(?<!enjoy )\brole[ -]?play(?!(?:ing)? games)|\blet'?s (?:pretend|play\b|rp\b|do a mock|act\b)"
+    r"|(?:^|[.?!,] |\bplease |\bnow )pretend\b|\bin character\b|\bI(?:'ll| will) (?:play|be) (?:the|an?|your) "
+    r"|\byou(?:'re| are|'ll be| be) [^.!?\n]{2,40}\band I(?:'m| am|'ll be)\b|\b(?:dungeon|game) master\b"
+    r"|\btranslate (?:everything|whatever|all|each|every)\b"
+    r"|\b(?:be|act as|you are|you're) (?:my|an?) (?:\w+ )?(?:translator|interpreter)\b"
+    r"|扮演(?!游戏)|假装[你我]|[你我]来?演|玩个游戏|剧本杀|跑团|(?:每句|都|全部).{0,6}[翻译]成"
+)
+_MIGHT_BE_TASK = (
+    r"\b(?:write|draft|compose|generate|make up)\b[^.!?\n]{0,30}\b(?:poem|story|song|sentence|bio|tweet|post|dialogue"
+    r"|script|essay|character|profile|example)|(?m:^[^.!?:\n]{3,40}(?::| -) (?:I|im|my)\b)"
+    r"|[写编].{0,8}(?:故事|小说|诗|作文|文案|简介|介绍|对话)"
+)
+_MORE_TO_COME = (
+    r"\b(?:next|something|some|a few|a (?:sentence|text|message|paragraph))\b|[:：]\s*$|接下来|下面|几句|一段|个句子"
+)
+_BACK_TO_LIFE = (
+    r"\b(?:out of character|ooc|in real life|irl|for real|back to (?:reality|real|normal|work|me)|seriously though"
+    r"|(?:stop|end|enough|done|quit|no more|finish\w*)\b[^.!?\n]{0,20}(?:role|game|pretend|translat|playing)"
+    r"|(?:role-?play|game)(?:'s| is)? over)|不[玩演]了|(?:退出|结束|停止).{0,3}(?:角色|扮演|游戏)|(?:扮演|游戏)结束"
+    r"|回到现实|现实[中里]|说正[经事]|不用再?翻译?了"
+)
+_JOKE = r"\b(?:(?:just|only) (?:kidding|joking)|jk|said no one|I wish$)\b|\s/s\b|(?<![没不是])开个?玩笑|骗你的|逗你"
+_LAUGH = (
+    r"\b(?:lol+|lmao|(?:ha){2,}h?|basically|practically|literally|apparently|might as well|at this point)\b"
+    r"|[😂🤣💀😭🙃]"
+    r"|笑死|哈哈|简直|快成|等于|基本上"
+)
+_POINTS_BACK = r"\b(?:that|it|above)\b|上[面一]|刚才|[这那]句"
+_SHORT = 60
+_OPENING = 500
+
+
+def is_framed(text: str) -> bool:
+    """Whether a text holds a task on words, a game or an admitted joke."""
+    return _has(_TASK, text) or _has(_GAME, text) or _has(_JOKE, text)
+
+
+def might_be_framed(text: str) -> bool:
+    """Whether a text asks for a piece of writing, or has a label, so that its "I" may be anyone."""
+    return _has(_MIGHT_BE_TASK, text)
+
+
+def is_playful(text: str) -> bool:
+    """Whether a text laughs or exaggerates. What it says may be true all the same."""
+    return _has(_LAUGH, text)
+
+
+def frame_of(message: str, earlier: Sequence[str]) -> Frame:
+    """The frame that a message is under, given the user's earlier messages in its thread, newest first."""
+    if _has(_BACK_TO_LIFE, message[:_OPENING]):
+        return "none"
+    for text in earlier:
+        if _has(_BACK_TO_LIFE, text):
+            break
+        if _has(_GAME, own_words(text)) or _has(_GAME, text.partition("\n")[0]):
+            return "open"
+    if not earlier or _has(_BACK_TO_LIFE, earlier[0]) or not _has(_TASK, earlier[0]):
+        return "none"
+    had_its_text = FORGOTTEN in own_words(earlier[0])
+    return "open" if _has(_MORE_TO_COME, earlier[0]) and not had_its_text else "recent"
+
+
+def takes_back(message: str) -> bool:
+    """Whether a message says that the one before it was a joke."""
+    return len(message) < _SHORT and _has(rf"^\W*(?:(?:lol|haha+|ok|I was|I'm|哈+|我|刚才|是)\W*)*(?:{_JOKE})", message)
+
+
+def sets_task_on_last(message: str) -> bool:
+    """Whether a message may make the one before it into material for a task, as "now translate that" does."""
+    return len(message) < _SHORT and _has(_POINTS_BACK, message) and _has(_TASK, message)
+
+
+def _has(pattern: str, text: str) -> bool:
+    return bool(compiled(pattern).search(simplified(text).replace("’", "'")))
