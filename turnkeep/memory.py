@@ -23,6 +23,7 @@ from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.expiry import Expiry
+from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions
 from turnkeep.forgetting.targets import target_of
 from turnkeep.learning.learner import Learner
@@ -32,10 +33,12 @@ from turnkeep.messages import checked_messages
 from turnkeep.models.embeddings import Embedder, open_embedder
 from turnkeep.recall.embedding import VectorUpkeep
 from turnkeep.recall.recaller import Recaller
+from turnkeep.recall.terms import terms
 from turnkeep.results import Erasure, Fact, ImportReport, Recall, Thread, TurnContext
 from turnkeep.settings import Settings
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.checkpoints import Checkpoints
+from turnkeep.stores.facts import Facts
 from turnkeep.stores.keyvalue import KeyValueStore, Namespace, preferences_in, user_namespace
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.milvus.vectors import MilvusVectors
@@ -63,6 +66,7 @@ class Memory:
         fact_ttl: Forget a fact this long after it was last stated.
         checkpointer: Your own LangGraph checkpointer, in place of the database's.
         store: Your own LangGraph store, in place of the database's.
+        purge_within: Rewrite a SQLite file once, this long after a forget, rather than before each one returns.
     """
 
     def __init__(
@@ -76,9 +80,10 @@ class Memory:
         fact_ttl: timedelta | None = None,
         checkpointer: BaseCheckpointSaver[Any] | None = None,
         store: BaseStore | None = None,
+        purge_within: timedelta | None = None,
     ) -> None:
         check_count(keep_checkpoints, "keep_checkpoints", least=1)
-        for name, ttl in (("thread_ttl", thread_ttl), ("fact_ttl", fact_ttl)):
+        for name, ttl in (("thread_ttl", thread_ttl), ("fact_ttl", fact_ttl), ("purge_within", purge_within)):
             if ttl is not None and not (isinstance(ttl, timedelta) and ttl > timedelta(0)):
                 raise UsageError(f"{name} must be a positive timedelta, such as timedelta(days=90)")
         settings = Settings.load()
@@ -87,7 +92,7 @@ class Memory:
             embedder = open_embedder(embeddings, settings)
             vectors = open_vectors(db, vector_index or settings.vector_index, embedder.space if embedder else None)
             self._build_archive(embedder, vectors, store, Checkpoints(db, keep_checkpoints, checkpointer))
-            self._build_upkeep(thread_ttl, fact_ttl)
+            self._build_upkeep(thread_ttl, fact_ttl, purge_within)
             self._build_turns(keep_checkpoints, checkpointer)
             self._build_transfer()
         except BaseException:
@@ -114,18 +119,23 @@ class Memory:
             db=db, threads=threads, archive=archive, writer=writer, recaller=recaller, learner=learner
         )
 
-    def _build_upkeep(self, thread_ttl: timedelta | None, fact_ttl: timedelta | None) -> None:
+    def _build_upkeep(
+        self, thread_ttl: timedelta | None, fact_ttl: timedelta | None, purge_within: timedelta | None
+    ) -> None:
+        self._purger = Purger(self._db, purge_within)
         self._pending = PendingRedactions(self._leases)
         self._eraser = Eraser(
             db=self._db,
             threads=self._threads,
             archive=self._archive,
+            facts=Facts(self._db, terms),
             writer=self._writer,
             recaller=self._recaller,
             learner=self._learner,
             store=self._store,
             checkpoints=self._checkpoints,
             pending=self._pending,
+            purger=self._purger,
             vector_upkeep=self._vector_upkeep,
         )
         self._expiry = Expiry(
@@ -322,13 +332,14 @@ class Memory:
 
     def flush(self) -> bool:
         """Wait for the backlog. False if a model kept failing; that work stays owed, and is logged."""
-        return self._backlog.flush()
+        return all([self._backlog.flush(), self._purger.flush()])
 
     def close(self) -> None:
         """Release everything. What the backlog still owes is done by the next process."""
         self._backlog.close()
         if self._vector_upkeep:
             self._vector_upkeep.close()
+        self._purger.close()
         self._leases.close()
         self._db.close()
 

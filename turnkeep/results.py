@@ -135,13 +135,23 @@ class Erasure:
     threads: tuple[str, ...] = ()
     """The threads that went whole."""
 
+    titles: tuple[str, ...] = ()
+    """The threads whose title or metadata changed."""
+
+    restored: tuple[Fact, ...] = ()
+    """Earlier facts that are current again, since what superseded them is gone."""
+
+    near_matches: tuple[str, ...] = ()
+    """Longer words and numbers that hold the text and were left, such as "Christmas" for "Chris"."""
+
     def __bool__(self) -> bool:
-        return any(vars(self).values())
+        return str(self) != "nothing"
 
     def __str__(self) -> str:
         names = {"messages": "message", "facts": "fact", "preferences": "preference", "summaries": "summary"}
-        counts = {kind: len(items) for kind, items in vars(self).items() if items}
-        listed = [f"{size} {kind if size > 1 else names.get(kind, 'thread')}" for kind, size in counts.items()]
+        names |= {"threads": "thread", "titles": "title"}
+        counts = {kind: len(getattr(self, kind)) for kind in names}
+        listed = [f"{size} {kind if size > 1 else names[kind]}" for kind, size in counts.items() if size]
         return ", ".join(listed) or "nothing"
 
 

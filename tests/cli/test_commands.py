@@ -59,6 +59,14 @@ def test_forget_shows_what_will_go_and_asks(run, path):
     assert "Erased 2 messages, 1 thread." in run("forget", "--everything", "--yes")[1]
 
 
+def test_forget_names_near_matches_and_facts_that_return(run, path):
+    with Memory(path, embeddings=None) as memory:
+        memory.add("mei", "t2", [("user", "I moved to Rome"), ("user", "Romeo says hello")])
+    out = run("forget", "Rome", "--yes")[1]
+    assert "Romeo (only a near match)" in out and "I live in Oslo (an earlier fact, current again)" in out
+    assert "Romeo (only a near match)" in run("forget", "Rome")[1]
+
+
 @pytest.mark.parametrize(
     ("command", "cure"),
     [

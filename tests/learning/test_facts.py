@@ -176,7 +176,7 @@ def test_another_users_fact_cannot_be_corrected(memory):
     [
         ("我叫小梅，对花生过敏", "花生", ["我叫小梅"]),
         ("我对花生和海鲜过敏", "花生", ["我对海鲜过敏"]),
-        ("I'm allergic to Kumquats and sesame", "Kumquat", ["I'm allergic to sesame"]),
+        ("I'm allergic to Kumquats and sesame", "Kumquats", ["I'm allergic to sesame"]),
         ("I'm interested in chess and Origami", "Origami", ["I'm interested in chess"]),
     ],
 )

@@ -152,6 +152,7 @@ def forget_after_asking(memory: Memory, user_id: str, read: Read | None, **targe
     if not (preview := memory.forget(user_id, dry_run=True, **target)):
         memory.forget(user_id, **target)  # for what no preview lists: checkpoints, and an interrupted erasure's bytes
         show("Nothing matches.")
+        _show_preview(preview)
         return True
     _show_preview(preview)
     if read and (read(f"Erase {preview} for good? [y/N] ") or "").strip().lower() not in ("y", "yes", "是", "好"):
@@ -168,6 +169,9 @@ def _show_preview(preview: Erasure) -> None:
         "fact": [fact.text for fact in preview.facts],
         "preference": preview.preferences,
         "summary of": preview.summaries,
+        "title of": preview.titles,
+        "returns": [f"{fact.text} (an earlier fact, current again)" for fact in preview.restored],
+        "stays": [f"{word} (only a near match)" for word in preview.near_matches],
     }
     for kind, lines in kinds.items():
         for line in lines[:_MOST_LISTED]:

@@ -1,98 +1,151 @@
-"""Working out which texts must go when a fact, a message or a thread is forgotten."""
+"""Following recorded links from erased words to the replies that were shown them and repeated them.
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+A turn records the facts, passages and window that its reply was shown. A reply with no record, as in an import,
+is taken to have seen its own thread and no more. A reply that repeats a phrase passes it on to those that see it.
+"""
 
-from turnkeep.archive.writer import SEARCH_TOOL
-from turnkeep.forgetting.matcher import TextMatcher, folded
-from turnkeep.forgetting.redaction import Redaction
-from turnkeep.forgetting.targets import Target
-from turnkeep.learning.learner import Learner
-from turnkeep.learning.rules.reader import claim_of
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL
+from turnkeep.forgetting.matcher import TextMatcher
+from turnkeep.forgetting.phrases import Kind, Phrases, asks_about_the_user, combined
+from turnkeep.forgetting.sources import PREFERENCES, Link, Sources, base_id
 from turnkeep.stores.archive import Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread
-from turnkeep.text import FORGOTTEN, HAN, sentences
-
-_YEAR = re.compile(r"(19|20)\d\d")
-_CODE = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+(?:[-_@.][A-Za-z0-9]+)*")
-_ENDS = " .!?。！？，,；;：:"
 
 
-def redaction_for(
-    archive: Archive,
-    learner: Learner,
-    owner: int,
-    threads: Sequence[StoredThread],
-    target: Target,
-    deleted: Sequence[StoredMessage],
-) -> Redaction:
-    """What to cut from the user's threads, given the messages that are `deleted` whole."""
-    everywhere = [target.text] if target.text else []
-    first_said: dict[str, int] = {}
-    if target.text and len(sentences(target.text)) > 1:  # recall may have repeated it a sentence at a time
-        first_said |= dict.fromkeys(_spellings(distinctive_parts(target.text)), 0)
-    recalled, searched = _shown_elsewhere(archive, threads, target)
-    for row in sorted(deleted, reverse=True):
-        found = _spellings(distinctive_parts(row.text))
-        # Replies resemble each other by chance, so those of a whole thread count only once they have been shown.
-        if row.role == "assistant" and row.key not in target.message_keys and row.key not in recalled:
-            found = {text for text in found if text in searched}
-        first_said |= dict.fromkeys(found, row.key)
-
-    deleted_keys, values = {row.key for row in deleted}, set()
-    for fact in learner.facts(owner, history=True):
-        sources = learner.sources(owner, fact.id)
-        if fact.id in target.fact_ids:
-            everywhere += [fact.text, *(quote for _, quote in sources if quote != FORGOTTEN)]
-        elif not sources or any(key not in deleted_keys for key, _ in sources):
-            continue
-        named = _spellings(value for value in [claim_of(fact.text, fact.text).named] if len(value) > 1)
-        values |= named - first_said.keys()
-        first_said |= dict.fromkeys(named | _spellings([fact.text]), min((key for key, _ in sources), default=0))
-
-    spared, candidates, echoes = TextMatcher(everywhere), TextMatcher(first_said, whole_words=True), set(first_said)
-    for row in _survivors(archive, threads, deleted_keys) if echoes else ():
-        # What the user also said elsewhere, or what was said before, did not come from the erased words.
-        found = candidates.found_in(spared.cut_from(row.text))
-        echoes -= {text for text in found if row.role == "user" or row.key < first_said.get(text, 0)}
-    mentions = {text for text in echoes if text in values or is_common(text)}
-    return Redaction(spared, TextMatcher(echoes - mentions, whole_words=True), TextMatcher(mentions, whole_words=True))
+class Trace(NamedTuple):
+    by_message: dict[int, Phrases]
+    """What each message repeats, by key."""
+    by_thread: dict[int, Phrases]
+    """What each thread was shown, and so may hold in its graph's state."""
+    all: Phrases
+    """For a turn that is running, and has yet to record what it was shown."""
 
 
-def _spellings(texts: Iterable[str]) -> set[str]:
-    return TextMatcher(texts).texts
+class _Reply(NamedTuple):
+    """A message that a model or a tool wrote."""
+
+    key: int
+    thread: int
+    found: set[str]
+    links: set[Link]
+    """What it was shown from outside its window."""
+    window_start: int
+    is_answer: bool
+    """Whether it answers a source, or a question about the user. Ordinary words are then no coincidence."""
+    is_copy: bool
+    """Whether it quotes the memory word for word, as a search result does."""
+    is_result: bool
+    calls_tools: bool
 
 
-def _survivors(archive: Archive, threads: Sequence[StoredThread], deleted: set[int]) -> Iterator[StoredMessage]:
-    return (row for thread in threads for row in archive.everything(thread.key) if row.key not in deleted)
+class EchoTracer:
+    """Traces one erasure."""
+
+    def __init__(self, archive: Archive, sources: Sources) -> None:
+        self._archive, self._sources = archive, sources
+        self._kinds = combined(sources.phrases.values())
+        self._matcher = TextMatcher(self._kinds)
+        self._first_said: dict[str, int] = {}
+        for key in sorted(sources.threads, reverse=True):
+            self._first_said |= dict.fromkeys(sources.phrases["message", key], key)
+        self._held: dict[Link, Collection[str]] = dict(sources.phrases)
+        # By thread: the latest message to hold each phrase, what its tool calls held, and what it was shown.
+        self._last_held: dict[int, dict[str, int]] = defaultdict(dict)
+        self._given_to_tools: dict[int, Phrases] = defaultdict(dict)
+        self._shown: dict[int, set[Link]] = defaultdict(set)
+
+    def trace(self, threads: Sequence[StoredThread], facts_left: Iterable[str]) -> Trace:
+        """Go through the sources and the replies of all threads in the order in which they were written."""
+        if not self._kinds:
+            return Trace({}, {}, {})
+        for text in facts_left:
+            self._spare(self._matcher.found_in(text))
+        replies = {reply.key: reply for thread in threads for reply in self._read(thread)}
+        by_message = {}
+        for key in sorted(replies.keys() | self._sources.threads.keys()):
+            if key in self._sources.threads:
+                self._hold(key, self._sources.threads[key], self._held["message", key])
+            elif echoes := self._follow(replies[key]):
+                by_message[key] = echoes
+        return Trace(by_message, {thread.key: self._shown_to(thread.key) for thread in threads}, self._kinds)
+
+    def _follow(self, reply: _Reply) -> Phrases:
+        """The phrases that a reply both holds and was shown, each of the kind that it has in this reply."""
+        links = reply.links & self._held.keys()
+        self._shown[reply.thread] |= links
+        seen = [self._given_to_tools[reply.thread]] if reply.is_result else [self._held[link] for link in links]
+        window = {} if reply.is_result else self._last_held[reply.thread]
+        echoes = {}
+        for phrase in reply.found & self._kinds.keys():
+            kind = self._kinds[phrase]
+            if reply.is_copy:
+                echoes[phrase] = Kind.SECRET
+            elif window.get(phrase, -1) >= reply.window_start or any(phrase in each for each in seen):
+                is_promoted = reply.is_answer and kind is not Kind.ORDINARY
+                echoes[phrase] = min(kind, Kind.DISTINCTIVE) if is_promoted else kind
+        if echoes:
+            self._hold(reply.key, reply.thread, echoes)
+        if reply.calls_tools:
+            self._given_to_tools[reply.thread] |= echoes
+        return echoes
+
+    def _hold(self, key: int, thread: int, phrases: Collection[str]) -> None:
+        """From here on, whatever is shown this message or its thread's summary is shown these phrases."""
+        self._last_held[thread] |= dict.fromkeys(phrases, key)
+        self._held["message", key], self._held["summary", thread] = phrases, self._last_held[thread]
+
+    def _shown_to(self, thread: int) -> Phrases:
+        groups = [self._last_held[thread], *(self._held[link] for link in self._shown[thread])]
+        phrases = {phrase: self._kinds[phrase] for group in groups for phrase in group if phrase in self._kinds}
+        return combined([phrases, self._given_to_tools[thread]])
+
+    def _read(self, thread: StoredThread) -> Iterator[_Reply]:
+        """A thread's replies and tool results. On the way, it spares the phrases that have another origin."""
+        rows = list(self._archive.everything(thread.key))
+        records = self._records(rows)
+        is_answer = False
+        for row in rows:
+            if row.role == "user":
+                is_answer = row.key in self._sources.threads or asks_about_the_user(row.text)
+            if (left := self._sources.left_of(row)) is None:
+                continue
+            found = self._matcher.found_in(left.text) | self._matcher.found_in(left.extra)
+            # What the user also said elsewhere, or what was said before, did not come from the erased words.
+            is_reply = row.role in ("assistant", "tool")
+            self._spare(phrase for phrase in found if not is_reply or row.key < self._first_said.get(phrase, 0))
+            if is_reply:
+                links, window_start = _shown(records.get(base_id(row)))
+                is_result = row.role == "tool"
+                is_copy = row.only_quotes or (is_result and row.name in (READ_TOOL, SEARCH_TOOL))
+                yield _Reply(
+                    row.key, row.thread, found, links, window_start, is_answer, is_copy, is_result, row.calls_tools
+                )
+
+    def _records(self, rows: Sequence[StoredMessage]) -> dict[str, dict[str, Any]]:
+        """What each reply was shown, by id. Where a turn recorded only its last reply, that stands for the others."""
+        recorded = self._archive.contexts([row.key for row in rows if row.role == "assistant"])
+        records, of_the_turn = {}, None
+        for row in reversed(rows):
+            of_the_turn = None if row.role == "user" else recorded.get(row.key, of_the_turn)
+            if of_the_turn and (row.from_turn or row.key in recorded):
+                records[base_id(row)] = of_the_turn
+        return records
+
+    def _spare(self, phrases: Iterable[str]) -> None:
+        for phrase in phrases:
+            self._kinds.pop(phrase, None)
 
 
-def _shown_elsewhere(archive: Archive, threads: Sequence[StoredThread], target: Target) -> tuple[set[int], str]:
-    """What the surviving threads were shown: the keys that recall fetched, and the search tool's results."""
-    keys, results = set(), []
-    for thread in threads if target.thread_keys else ():
-        if thread.key not in target.thread_keys:
-            rows = list(archive.everything(thread.key))
-            contexts = archive.contexts([row.key for row in rows]).values()
-            keys |= {key for context in contexts for kind, key, *_ in context.get("hits", ()) if kind == "message"}
-            results += [folded(row.text) for row in rows if row.name == SEARCH_TOOL]
-    return keys, "\n".join(results)
-
-
-def distinctive_parts(text: str) -> Iterator[str]:
-    """Its sentences, since recall and summaries repeat those, and the codes and numbers in it."""
-    for sentence in sentences(text.replace(FORGOTTEN, "\n")):
-        # "Thanks a lot" is in many conversations by chance; a longer phrase is not.
-        if len(sentence := sentence.strip(_ENDS)) >= 16 or len(HAN.findall(sentence)) >= 4 or _is_code(sentence):
-            yield sentence
-    yield from filter(_is_code, _CODE.findall(text))
-
-
-def is_common(part: str) -> bool:
-    """Whether a short number, such as 1500, could as well stand for something else."""
-    return part.replace(".", "").isdigit() and len(part) < 6
-
-
-def _is_code(text: str) -> bool:
-    has_digit = any(character.isdigit() for character in text)
-    return len(text) >= 4 and (has_digit or "@" in text) and not _YEAR.fullmatch(text)
+def _shown(record: dict[str, Any] | None) -> tuple[set[Link], int]:
+    """What a reply was shown besides its own thread, and the first key that it was shown of that."""
+    if record is None:
+        return set(), 0
+    links: set[Link] = {(kind, key) for kind, key, *_ in record.get("hits", ())}
+    links |= {("fact", fact_id) for fact_id in record.get("facts", ())}
+    if record["parts"].get("preferences"):
+        links.add(PREFERENCES)
+    return links, 0 if record["parts"].get("summary") else record.get("window_start", 0)

@@ -1,32 +1,36 @@
 """Forgetting: from the archive, all that derives from it, the store, the checkpoints and turns in flight."""
 
-import re
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
-from langgraph.checkpoint.base import CheckpointTuple
-from langgraph.store.base import BaseStore, Item
+from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
-from turnkeep.archive.diff import CURSOR
 from turnkeep.archive.summary import without_extracts
 from turnkeep.archive.writer import TranscriptWriter, is_original
-from turnkeep.forgetting.echoes import redaction_for
+from turnkeep.forgetting.checkpoints import redact_checkpoints
+from turnkeep.forgetting.echoes import EchoTracer, Trace
+from turnkeep.forgetting.items import cut_from_item, items_of, text_of_item
 from turnkeep.forgetting.matcher import TextMatcher
+from turnkeep.forgetting.phrases import Echoes, Kind, Phrases, combined
+from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
+from turnkeep.forgetting.sources import Sources
 from turnkeep.forgetting.targets import Target
+from turnkeep.forgetting.walk import Walk
 from turnkeep.learning.learner import Learner
 from turnkeep.recall.embedding import VectorUpkeep
 from turnkeep.recall.recaller import Recaller
-from turnkeep.results import ErasedMessage, Erasure
+from turnkeep.results import ErasedMessage, Erasure, Fact
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.database import Database
-from turnkeep.stores.keyvalue import items_under, user_namespace
+from turnkeep.stores.facts import Facts
 from turnkeep.stores.threads import StoredThread, Threads
+
+_Change = tuple[StoredMessage, StoredMessage]
 
 
 class _RollBack(Exception):
@@ -38,34 +42,38 @@ class Eraser:
     db: Database
     threads: Threads
     archive: Archive
+    facts: Facts
     writer: TranscriptWriter
     recaller: Recaller
     learner: Learner
     store: BaseStore
     checkpoints: Checkpoints
     pending: PendingRedactions
+    purger: Purger
     vector_upkeep: VectorUpkeep | None
 
     def forget(self, user_id: str, target: Target) -> Erasure:
-        """Erase, then purge, even if nothing matched: forgetting again finishes an interrupted call."""
+        """Erase the rows, then the vectors and bytes that they leave. Forgetting again finishes an interrupted call."""
         erasure = self.erase(user_id, target)
-        self.purge()
+        if self.vector_upkeep:  # a script that forgets and exits never runs its backlog
+            self.vector_upkeep.try_now()
+        self.purger.settle()
         return erasure
 
     def erase(self, user_id: str, target: Target) -> Erasure:
         with self.db.transaction():
-            return ForgetRun(self, user_id, target, dry_run=False).run()
+            return ForgetRun(self, user_id, target).run()
 
-    def purge(self) -> None:
-        """Remove what erased rows leave behind: vectors in another index, and bytes in the file."""
-        if self.vector_upkeep:  # a script that forgets and exits never runs its backlog
-            self.vector_upkeep.try_now()
-        self.db.purge()
+    def expire(self, user_id: str, target: Target) -> None:
+        """Erase without a report, which would read all of the user's facts, and leave the bytes for later."""
+        with self.db.transaction():
+            ForgetRun(self, user_id, target).erase()
+        self.purger.schedule()
 
     def preview(self, user_id: str, target: Target) -> Erasure:
         """Run the real erasure and roll it back. The store may not share the transaction, so a copy stands in."""
         store = InMemoryStore()
-        for item in items_under(self.store, user_namespace(user_id)):
+        for item in items_of(self.store, user_id).values():
             store.put(item.namespace, item.key, item.value)
         on_the_copy = replace(self, store=store, learner=Learner(self.db, store))
         with suppress(_RollBack), self.db.transaction():
@@ -75,150 +83,216 @@ class Eraser:
 
 
 class ForgetRun:
-    """One erasure, in one transaction."""
+    """One erasure, in one transaction. It writes nothing unless something matches."""
 
-    def __init__(self, eraser: Eraser, user_id: str, target: Target, *, dry_run: bool) -> None:
+    def __init__(self, eraser: Eraser, user_id: str, target: Target, *, dry_run: bool = False) -> None:
         self._eraser, self._user_id, self._target, self._dry_run = eraser, user_id, target, dry_run
-        self._owner = eraser.threads.lock_user(user_id)
+        self._owner = eraser.threads.lock_known_user(user_id)
+        self._text = TextMatcher([target.text] if target.text else [])
         self._messages: list[ErasedMessage] = []
+        self._threads: list[str] = []
         self._summaries: list[str] = []
+        self._titles: list[str] = []
+        self._near: set[str] = set()
+        self._changed = False
 
     def run(self) -> Erasure:
-        eraser, owner, target, learner = self._eraser, self._owner, self._target, self._eraser.learner
-        facts, items = learner.facts(owner, history=True), self._items()
-        threads = eraser.threads.for_user(owner)
-        whole = [thread for thread in threads if target.everything or thread.key in target.thread_keys]
-        deleted = [row for thread in whole for row in eraser.archive.everything(thread.key)]
-        deleted += eraser.archive.by_keys(target.message_keys)
-        redaction = (
-            Redaction()
-            if target.everything
-            else redaction_for(eraser.archive, learner, owner, threads, target, deleted)
-        )
-        paraphrased = {key for fact_id in target.fact_ids for key, _ in learner.sources(owner, fact_id)}
-
-        source_threads = {row.thread for row in (*deleted, *eraser.archive.by_keys(paraphrased))}
-        thread_ids = {thread.key: thread.id for thread in threads}
-        self._messages += [ErasedMessage(thread_ids[row.thread], row.id, row.text, None) for row in deleted if row.role]
-        learner.delete(owner, target.fact_ids)
-        learner.unlearn(self._user_id, owner, [row.key for row in deleted])
-        for thread in threads:
-            if thread in whole:
-                self._drop(thread)
-            else:
-                self._redact(thread, replace(redaction, is_source=thread.key in source_threads), paraphrased)
-        if redaction.everywhere.texts:
-            learner.erase_matching(self._user_id, owner, lambda text: bool(redaction.everywhere.found_in(text)))
-        for item in self._items().values():
-            self._redact_item(item, redaction.everywhere)
-        eraser.threads.revise(owner)
-        if target.everything:
-            learner.drop_user(owner)
-            eraser.recaller.drop_user(owner)
-            eraser.threads.forget_user(owner)
-
-        facts_left, items_left = {fact.id for fact in learner.facts(owner, history=True)}, self._items()
+        """Erase, and report what went."""
+        store, user_id = self._eraser.store, self._user_id
+        facts, items = self._facts(), items_of(store, user_id)
+        self.erase()
+        facts_left, items_left = self._facts(), items_of(store, user_id)
+        for text in (*(fact.text for fact in facts_left.values()), *map(text_of_item, items_left.values())):
+            self._near |= self._text.near_matches(text)
+        values_left = {path: item.value for path, item in items_left.items()}
+        ended = {fact.id for fact in facts.values() if fact.superseded_at}
         return Erasure(
             messages=tuple(self._messages),
-            facts=tuple(fact for fact in facts if fact.id not in facts_left),
-            preferences=tuple(item.key for at, item in items.items() if _value(items_left.get(at)) != item.value),
+            facts=tuple(fact for fact in facts.values() if fact.id not in facts_left),
+            preferences=tuple(item.key for path, item in sorted(items.items()) if values_left.get(path) != item.value),
             summaries=tuple(self._summaries),
-            threads=tuple(thread.id for thread in whole),
+            threads=tuple(self._threads),
+            titles=tuple(self._titles),
+            restored=tuple(fact for fact in facts_left.values() if fact.id in ended and not fact.superseded_at),
+            near_matches=tuple(sorted(self._near)),
         )
 
-    def _items(self) -> dict[tuple[str, ...], Item]:
-        return {
-            (*item.namespace, item.key): item for item in items_under(self._eraser.store, user_namespace(self._user_id))
-        }
+    def erase(self) -> None:
+        eraser, owner, target = self._eraser, self._owner, self._target
+        if owner is not None and target.everything:
+            self._erase_user(owner)
+        elif owner is not None:
+            self._erase_from_archive(owner)
+        if target.everything or self._text:
+            self._erase_from_store()
+        if self._changed:
+            eraser.purger.owe(expired=target.expired)
+            if owner is not None:
+                eraser.threads.revise(owner)
 
-    def _drop(self, thread: StoredThread) -> None:
+    def _facts(self) -> dict[str, Fact]:
+        facts = [] if self._owner is None else self._eraser.learner.facts(self._owner, history=True)
+        return {fact.id: fact for fact in facts}
+
+    def _erase_user(self, owner: int) -> None:
+        eraser, self._changed = self._eraser, True
+        eraser.learner.drop_user(owner)
+        eraser.recaller.drop_user(owner)
+        for thread in eraser.threads.for_user(owner):
+            self._report_deleted(thread, eraser.archive.everything(thread.key))
+            self._delete_thread(thread)
+        eraser.threads.forget_user(owner)
+
+    def _erase_from_store(self) -> None:
+        store = self._eraser.store
+        for item in items_of(store, self._user_id).values():
+            if self._target.everything:
+                store.delete(item.namespace, item.key)
+            self._changed |= self._target.everything or cut_from_item(store, item, self._text)
+
+    def _erase_from_archive(self, owner: int) -> None:
+        eraser, target = self._eraser, self._target
+        whole = [thread for key in target.thread_keys if (thread := eraser.threads.by_key(key))]
+        deleted = [row for thread in whole for row in eraser.archive.everything(thread.key)]
+        deleted += eraser.archive.by_keys(target.message_keys)
+        sources = Sources(eraser.archive, eraser.facts, target)
+        sources.add_facts(owner)
+        if not target.expired:
+            sources.add_messages(deleted, self._preferences_set_by(owner, deleted))
+        self._changed = bool(whole or deleted or sources.phrases)
+
+        if target.fact_ids:
+            eraser.learner.delete(owner, target.fact_ids)
+        if deleted:
+            eraser.learner.unlearn(self._user_id, owner, [row.key for row in deleted])
+        for thread in whole:
+            self._report_deleted(thread, (row for row in deleted if row.thread == thread.key))
+            eraser.recaller.drop_thread(owner, thread.key)
+            self._delete_thread(thread)
+        if target.expired:
+            self._cut_expired_quotes(sources)
+        else:
+            self._cut_text_and_echoes(owner, sources)
+        sources.requote_the_rest()
+        if self._text:
+            self._changed |= self._erase_learned_text(owner)
+
+    def _preferences_set_by(self, owner: int, rows: Sequence[StoredMessage]) -> list[object]:
+        threads = {key: self._eraser.threads.by_key(key) for key in {row.thread for row in rows}}
+        ids = {(thread.id, row.id) for row in rows if (thread := threads[row.thread])}
+        sources = self._eraser.learner.preference_sources(owner) if ids else []
+        return [source.value for source in sources if (source.thread_id, source.message_id) in ids]
+
+    def _cut_expired_quotes(self, sources: Sources) -> None:
+        for key in {row.thread for row in self._eraser.archive.by_keys(sources.quotes)}:
+            if thread := self._eraser.threads.by_key(key):
+                self._redact(thread, sources, Trace({}, {}, {}))
+
+    def _cut_text_and_echoes(self, owner: int, sources: Sources) -> None:
+        threads = self._eraser.threads.for_user(owner)
+        sources.add_sentences(threads)
+        facts_left = (fact.text for fact in self._facts().values() if not self._text)
+        trace = EchoTracer(self._eraser.archive, sources).trace(threads, facts_left)
+        source_threads = set(sources.threads.values())
+        for thread in threads:
+            is_reached = self._text or thread.key in source_threads or trace.by_thread.get(thread.key)
+            if is_reached or (trace.all and self._eraser.pending.is_running(thread.id)):
+                self._redact(thread, sources, trace)
+
+    def _erase_learned_text(self, owner: int) -> bool:
+        """Whether any fact or history of a preference held the text."""
+        found = []
+
+        def matches(text: str) -> bool:
+            found.append(bool(self._text.found_in(text)))
+            return found[-1]
+
+        self._eraser.learner.erase_matching(self._user_id, owner, matches)
+        return any(found)
+
+    def _report_deleted(self, thread: StoredThread, rows: Iterable[StoredMessage]) -> None:
+        self._messages += [ErasedMessage(thread.id, row.id, row.text, None) for row in rows if row.status != ERASED]
+
+    def _delete_thread(self, thread: StoredThread) -> None:
         eraser = self._eraser
-        eraser.recaller.drop_thread(thread.owner, thread.key)
+        self._threads.append(thread.id)
         eraser.archive.delete_thread(thread.key)
         eraser.threads.forget(thread.key)
         eraser.pending.add(thread.id, None)
         if not self._dry_run:
             eraser.checkpoints.clear(thread.id)
 
-    def _redact(self, thread: StoredThread, redaction: Redaction, paraphrased: set[int]) -> None:
-        eraser, changed, erased_ids = self._eraser, [], set()
-        summarised_before, summary_is_stale = max(thread.window_start, thread.model_summary_end), False
-        summaries = [redaction.text(summary) for summary in (thread.summary, thread.model_summary)]
-        for row in eraser.archive.everything(thread.key):
-            goes_whole = row.key in self._target.message_keys
-            summary_is_stale |= (goes_whole or row.key in paraphrased) and row.key < summarised_before
-            if goes_whole:
-                erased_ids.add(row.id)
-                changed.append(row._replace(role="", name=None, created_at=0, text="", extra="", status=ERASED))
-            elif redacted := _redacted(row, redaction):
-                changed.append(redacted)
-                summaries = [without_extracts(summary, row.text, redacted.text) for summary in summaries]
-                self._messages.append(ErasedMessage(thread.id, row.id, row.text, redacted.text))
-        for row in changed:
-            eraser.archive.replace(row)
-        if changed:
-            eraser.recaller.drop_messages(thread.owner, [row.key for row in changed])
-            eraser.recaller.index_messages(thread.owner, [row for row in changed if is_original(row)])
+    def _redact(self, thread: StoredThread, sources: Sources, trace: Trace) -> None:
+        """Cut from a thread's messages, summary, title, checkpoints and running turn."""
+        eraser = self._eraser
+        rows = list(eraser.archive.everything(thread.key))
+        phrases = {row.key: sources.quotes.get(row.key) or trace.by_message.get(row.key, {}) for row in rows}
+        elsewhere = combined([trace.by_thread.get(thread.key, {}), sources.verbatim[thread.key]])
+        redaction = Redaction(
+            self._text,
+            {row.id: Echoes.of(phrases[row.key]) if phrases[row.key] else None for row in rows},
+            Echoes.of(elsewhere),
+            frozenset(row.id for row in rows if row.key in self._target.message_keys),
+        )
+        changes = self._redact_rows(thread, rows, redaction)
+        summary = self._redact_summary(thread, changes, sources, combined(phrases[old.key] for old, _ in changes))
+        self._redact_title(thread)
+        if not self._dry_run:
+            self._changed |= redact_checkpoints(eraser.checkpoints, thread, redaction, summary if changes else None)
+            if eraser.pending.is_running(thread.id):
+                unrecorded = Echoes.of(combined([elsewhere, trace.all]))
+                ids = redaction.by_message if unrecorded or any(phrases.values()) else {}
+                eraser.pending.add(thread.id, replace(redaction, by_message=ids, elsewhere=unrecorded))
 
-        if summary_is_stale and thread.summary:
-            after = eraser.writer.discard_summary(thread)
-        else:
-            after = eraser.writer.set_summary(
-                thread, summaries[0], settled=summaries[1], before=thread.model_summary_end
-            )
+    def _redact_rows(self, thread: StoredThread, rows: Sequence[StoredMessage], redaction: Redaction) -> list[_Change]:
+        eraser, changes = self._eraser, []
+        for row in rows:
+            if row.id in redaction.erased_ids:
+                self._report_deleted(thread, [row])
+                left = row._replace(role="", name=None, created_at=0, text="", extra="", status=ERASED)
+            elif (left := redaction.row(row)) is not row:
+                self._messages.append(ErasedMessage(thread.id, row.id, row.text, left.text))
+            self._near |= self._text.near_matches(left.text)
+            if left is not row:
+                changes.append((row, left))
+                eraser.archive.replace(left)
+        if changes:
+            self._changed = True
+            eraser.recaller.drop_messages(thread.owner, [row.key for row, _ in changes])
+            eraser.recaller.index_messages(thread.owner, [left for _, left in changes if is_original(left)])
+        return changes
+
+    def _redact_summary(self, thread: StoredThread, changes: list[_Change], sources: Sources, echoes: Phrases) -> str:
+        """A summary may put a source in other words, so one that covered it is written anew. Others are cut."""
+        end = max(thread.window_start, thread.model_summary_end)
+        covered = [(old, new) for old, new in changes if old.key < end]
+        is_stale = any(old.calls_tools or new.status == ERASED for old, new in covered)  # notes abridge tool calls
+        is_stale |= any(key < end for key in sources.quotes if sources.threads[key] == thread.key)
+        repeated = TextMatcher(phrase for phrase, kind in echoes.items() if covered and kind <= Kind.VALUE)
+
+        def left_of(summary: str) -> str:
+            for old, new in covered:
+                summary = without_extracts(summary, old.text, new.text)
+            return repeated.cut_from(self._text.cut_from(summary))
+
+        after, writer = thread, self._eraser.writer
+        if is_stale and thread.summary:
+            after = writer.discard_summary(thread)
+        elif (left := (left_of(thread.summary), left_of(thread.model_summary))) != (
+            thread.summary,
+            thread.model_summary,
+        ):
+            after = writer.set_summary(thread, left[0], settled=left[1], before=thread.model_summary_end)
+        self._changed |= after != thread
         if after.summary != thread.summary:
             self._summaries.append(thread.id)
+        self._near |= self._text.near_matches(after.summary)
+        return after.summary
 
-        if not self._dry_run:
-            redaction = replace(redaction, message_ids=frozenset(erased_ids))
-            new_summary = after.summary if changed else None
-            eraser.checkpoints.rewrite(thread.id, partial(_redacted_checkpoint, redaction, new_summary))
-            eraser.pending.add(thread.id, redaction)
-
-    def _redact_item(self, item: Item, matcher: TextMatcher) -> None:
-        named = self._target.everything or any(map(matcher.found_in, (*item.namespace[3:], item.key)))
-        remainder = None if named else _remainder(item.value, matcher)
-        if remainder is None:
-            self._eraser.store.delete(item.namespace, item.key)
-        elif remainder != item.value:
-            self._eraser.store.put(item.namespace, item.key, remainder)
-
-
-def _value(item: Item | None) -> dict[str, Any] | None:
-    return item.value if item else None
-
-
-def _redacted(row: StoredMessage, redaction: Redaction) -> StoredMessage | None:
-    if row.status == ERASED or (redacted := redaction.message(message := row.to_message())) is message:
-        return None
-    new = StoredMessage.of(redacted, row.thread)
-    return row._replace(name=new.name, text=new.text, extra=new.extra, redacted=1)
-
-
-def _redacted_checkpoint(redaction: Redaction, summary: str | None, saved: CheckpointTuple) -> CheckpointTuple:
-    values = redaction.state(saved.checkpoint["channel_values"])
-    writes: Sequence[tuple[str, str, Any]] = saved.pending_writes or []
-    if summary is not None:
-        values = {**values, "summary": summary} if CURSOR in values and "summary" in values else values
-        writes = [(task, channel, summary if channel == "summary" else value) for task, channel, value in writes]
-    return saved._replace(
-        checkpoint={**saved.checkpoint, "channel_values": values},
-        pending_writes=[(task, channel, redaction.state(value)) for task, channel, value in writes],
-    )
-
-
-def _remainder(value: Any, matcher: TextMatcher) -> Any:
-    """A stored value without the forgotten text; None if that was all it said."""
-    if isinstance(value, dict):
-        kept = {key: item for key, item in value.items() if key == "data" or not matcher.found_in(str(key))}
-        left = {
-            key: rest for key, item in kept.items() if (rest := _remainder(item, matcher)) is not None or item is None
-        }
-        return left if left or not value else None
-    if isinstance(value, list):
-        items = [rest for item in value if (rest := _remainder(item, matcher)) is not None or item is None]
-        return items if items or not value else None
-    if value is None or not matcher.found_in(str(value)):
-        return value
-    rest = matcher.cut_from(value) if isinstance(value, str) else ""
-    return rest if len(re.findall(r"\w", rest)) > 3 else None
+    def _redact_title(self, thread: StoredThread) -> None:
+        metadata = json.loads(thread.metadata or "{}")
+        title, left = self._text.cut_from(thread.title), Walk(self._text.spans, least_digits=1).value(metadata)
+        if title != thread.title or left is not metadata:
+            self._eraser.threads.update(thread, title=title, metadata=json.dumps(left, ensure_ascii=False) * bool(left))
+            self._titles.append(thread.id)
+            self._changed = True

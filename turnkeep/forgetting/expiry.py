@@ -9,8 +9,6 @@ from turnkeep.forgetting.targets import Target
 from turnkeep.learning.learner import Learner
 from turnkeep.stores.threads import Threads
 
-_PURGE = 0  # no user has this key
-
 
 class Expiry:
     """Erases what has expired. Every read calls `expire` first, and as a backlog job it reaches idle users too."""
@@ -28,31 +26,21 @@ class Expiry:
     ) -> None:
         self._threads, self._learner, self._eraser = threads, learner, eraser
         self._thread_ttl, self._fact_ttl = thread_ttl, fact_ttl
-        self._unpurged = False
         self.is_on = bool(thread_ttl or fact_ttl)
 
     def expire(self, owner: int) -> None:
         for user_id, target in self._due(owner).items():
-            self._eraser.erase(user_id, target)
-            self._unpurged = True
+            self._eraser.expire(user_id, target)
 
     def expire_user(self, user_id: str) -> None:
         if self.is_on and (owner := self._threads.owner(user_id)) is not None:
             self.expire(owner)
 
     def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        if owner == _PURGE:
-            return [_PURGE] * self._unpurged
-        owners = {self._threads.owner(user_id) for user_id in self._due(owner)}
-        # Purging rewrites the file, so it waits for the next sweep and serves many erasures.
-        return [key for key in owners if key] + [_PURGE] * (owner is None and self._unpurged)
+        return [key for user_id in self._due(owner) if (key := self._threads.owner(user_id))]
 
     def step(self, owner: int) -> None:
-        if owner == _PURGE:
-            self._eraser.purge()
-            self._unpurged = False
-        else:
-            self.expire(owner)
+        self.expire(owner)
 
     def _due(self, owner: int | None) -> dict[str, Target]:
         threads, facts = defaultdict(list), defaultdict(list)
@@ -62,4 +50,5 @@ class Expiry:
         if self._fact_ttl:
             for user_id, fact_id in self._learner.expired(time.time() - self._fact_ttl.total_seconds(), owner):
                 facts[user_id].append(fact_id)
-        return {user: Target(thread_keys=threads[user], fact_ids=facts[user]) for user in {*threads, *facts}}
+        users = {*threads, *facts}
+        return {user: Target(thread_keys=threads[user], fact_ids=facts[user], expired=True) for user in users}

@@ -1,29 +1,52 @@
-"""Finding forgotten text however it is cased, spaced or composed, and cutting it out."""
+"""Finding a text as whole words, in any letter case, width, Chinese script or escaping."""
 
 import hashlib
 import json
 import re
 import secrets
 import unicodedata
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
+from urllib.parse import unquote
 
-from turnkeep.text import FORGOTTEN
+from turnkeep.text import FORGOTTEN, HAN, simplified
+
+Span = tuple[int, int]
 
 _PREFIX = 6
-# Spaces that people may or may not type: beside a Chinese character, between digits, or after another.
-_IDLE_SPACE = re.compile(r"(?<=[\u3400-\u9fff ]) +|(?<! ) +(?=[\u3400-\u9fff])|(?<=\d) +(?=\d)")
-_SHORT_WORD = re.compile("[a-z]{1,4}")
-_IN_WORD = re.compile("[a-z0-9]{2}")
+_FEW_TEXTS = 200
+_SHORTEST_IN_BINARY = 16
+_CONTEXT = 30
+
+# Scripts that put no space between words: Thai to Myanmar, Hangul, Khmer, kana and Han.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af"
+_LETTER = rf"[^\W_{_UNSPACED}]"
+_IN_WORD = re.compile(rf"(?<={_LETTER})(?:{_LETTER}|'t\b)|(?<=[\u0300-\u036f]){_LETTER}|[\u1160-\u11ff]")
+_IN_DECIMAL = re.compile(r"(?<=\d)\.\d|(?<=\d\.)\d|(?:(?<=\d)(?<!\d{4}),|(?<=\d,)(?<!\d{4},))\d{3}(?!\d)")
+_WORD_START = re.compile(rf"[^\W\d_{_UNSPACED}]+|\S")
+_LONG_NUMBER = re.compile(r"\d{6,}")
+_COUNTRY_CODE = re.compile(r"\+\d{1,3}\Z")
+_BINARY = re.compile(r"(?<=;base64,)[a-z0-9+/]+|(?<![a-z0-9+/_-])[a-z0-9+/_-]{256,}")
+_ESCAPE = re.compile(
+    r'(?<!\\)(?:(?:\\++u[dD][89abAB][0-9a-fA-F]{2})?\\++u[0-9a-fA-F]{4}|\\++[nrt"/])|(?:%[0-9A-F]{2})+'
+)
+# What people may or may not type: extra spaces, spaces beside Chinese, invisible characters, a comma for thousands.
+_IDLE = re.compile(
+    r"(?<=[\u3400-\u9fff ]) +|(?<! ) +(?=[\u3400-\u9fff])|[\xad\u200b-\u200d\u2060\ufeff]"
+    r"|,(?<=\d,)(?<!\d{4},)(?=\d{3}(?!\d))"
+)
+_IN_NUMBER = re.compile(r"(?<=\d)(?!, |\.\d\d?(?![\d.]))[\W_]{1,3}(?=\d)")  # neither a list nor a price
 _LOOKALIKES = {"‹": "<", "’": "'", "‘": "'", "“": '"', "”": '"', "\0": "\ufffd"}
 
 
 class _Folding(dict[int, str]):
     def __missing__(self, code: int) -> str:
         character = chr(code)
-        plain = " " if character.isspace() else unicodedata.normalize("NFKD", character).casefold()
+        plain = " " if character.isspace() else simplified(unicodedata.normalize("NFKD", character).casefold())
         self[code] = _LOOKALIKES.get(plain, plain)
         return self[code]
 
@@ -32,84 +55,211 @@ _FOLDING = _Folding()
 
 
 def folded(text: str) -> str:
-    return _IDLE_SPACE.sub("", text.translate(_FOLDING))
+    """The one spelling in which texts are compared."""
+    return _IDLE.sub("", text.translate(_FOLDING)).strip()
 
 
-def _origins(text: str) -> list[int]:
-    """For each character of `folded(text)`, where in `text` it came from."""
-    origins = [position for position, character in enumerate(text) for _ in _FOLDING[ord(character)]]
-    dropped = {index for match in _IDLE_SPACE.finditer(text.translate(_FOLDING)) for index in range(*match.span())}
-    return [origin for index, origin in enumerate(origins) if index not in dropped]
+def without(text: str, spans: Iterable[Span]) -> str:
+    """Put the mark for forgotten text in place of each span. Spans that overlap share one."""
+    kept, position = [], 0
+    for start, end in sorted(spans):
+        if start >= position:
+            kept += [text[position:start], FORGOTTEN]
+        position = max(position, end)
+    return "".join([*kept, text[position:]]) if kept else text
 
 
-@lru_cache(maxsize=1)
-def _hasher(salt: str) -> Callable[[str], str]:
-    return lambda text: hashlib.blake2s((salt + text).encode(errors="replace"), digest_size=10).hexdigest()
+class _Respelled:
+    """A text after some replacements, which can trace a span back to the original."""
+
+    def __init__(self, original: str, pattern: re.Pattern[str], replace: Callable[[str], str] = lambda _: "") -> None:
+        self._starts, self._edits = [0], [(0, 0, 0)]
+
+        def replaced(match: re.Match[str]) -> str:
+            new, (new_end, _, old_end) = replace(match[0]), self._edits[-1]
+            self._starts.append(start := new_end + match.start() - old_end)
+            self._edits.append((start + len(new), *match.span()))
+            return new
+
+        self.text = pattern.sub(replaced, original)
+
+    def original(self, start: int, end: int) -> Span:
+        return self._source_of(start)[0], self._source_of(end - 1)[1]
+
+    def _source_of(self, position: int) -> Span:
+        new_end, old_start, old_end = self._edits[bisect_right(self._starts, position) - 1]
+        if position < new_end:
+            return old_start, old_end
+        return old_end + position - new_end, old_end + position - new_end + 1
+
+
+class _Folded:
+    """A text folded character by character. Where words begin and end is judged on this."""
+
+    def __init__(self, original: str) -> None:
+        self._original = original
+        self.text = original.translate(_FOLDING)
+
+    def original(self, start: int, end: int) -> Span:
+        if len(self.text) == len(self._original):
+            return start, end
+        return bisect_right(self._ends, start), bisect_right(self._ends, end - 1) + 1
+
+    def is_whole(self, start: int, end: int, found: str) -> bool:
+        """Whether a span is whole words, and no part of a longer word or number."""
+        text = self.text
+        if _LONG_NUMBER.fullmatch(found):  # letters may touch it, as in tel13812345678
+            before = text[max(start - 4, 0) : start]
+            return not text[end : end + 1].isdigit() and (
+                not before[-1:].isdigit() or bool(_COUNTRY_CODE.search(before))
+            )
+        if self._joins(start) or self._joins(end) or (len(found) < _SHORTEST_IN_BINARY and self._is_binary(start)):
+            return False
+        if not (HAN.match(found) and HAN.match(found[-1])):
+            return True
+        # A segmenter errs too often to trust further: 花生 goes from 花生酱, and stays only in such as 棉花|生产.
+        breaks = self._chinese_breaks(start, end)
+        return {start, end} <= breaks if len(found) == 1 else not _splits_two_words(start, end, breaks)
+
+    def word_around(self, start: int, end: int) -> str:
+        """The longer word or number that a span is part of, as it was typed. Empty inside encoded data."""
+        if self._is_binary(start):
+            return ""
+        breaks = self._chinese_breaks(start, end) if HAN.match(self.text, start) else None
+        first, last = max(start - _CONTEXT, 0), min(end + _CONTEXT, len(self.text))
+        while start > first and (start not in breaks if breaks else self._joins(start)):
+            start -= 1
+        while end < last and (end not in breaks if breaks else self._joins(end)):
+            end += 1
+        return self._original[slice(*self.original(start, end))]
+
+    def _joins(self, position: int) -> bool:
+        """Whether the characters on either side of a position belong to one word or number."""
+        text = self.text
+        is_accent = position < len(text) and unicodedata.category(text[position]) in ("Mn", "Mc")
+        is_accent = is_accent and text[position - 1 : position].isalpha()
+        return is_accent or bool(_IN_WORD.match(text, position) or _IN_DECIMAL.match(text, position))
+
+    def _chinese_breaks(self, start: int, end: int) -> set[int]:
+        import rjieba  # loads its dictionary
+
+        first = max(start - _CONTEXT, 0)
+        nearby = self.text[first : end + _CONTEXT].encode(errors="replace").decode()
+        return set(accumulate(map(len, rjieba.cut(nearby, False)), initial=first))
+
+    def _is_binary(self, position: int) -> bool:
+        return bisect_right(self._binary_edges, position) % 2 == 1
+
+    @cached_property
+    def _binary_edges(self) -> list[int]:
+        return [edge for run in _BINARY.finditer(self.text) for edge in run.span()]
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        return list(accumulate(len(_FOLDING[ord(character)]) for character in self._original))
+
+
+def _splits_two_words(start: int, end: int, breaks: set[int]) -> bool:
+    return start not in breaks and end not in breaks and any(start < each < end for each in breaks)
 
 
 class TextMatcher:
-    """Texts to find. One of up to four Latin letters matches only as a word: "Ann" is not in "planning"."""
+    """Finds any of some texts. A number of six digits or more is found in any punctuation."""
 
-    def __init__(self, texts: Iterable[str] = (), *, whole_words: bool = False) -> None:
-        self._whole_words = whole_words
-        # A tool's JSON may spell a text with escapes.
-        spellings = (spelling for text in texts for spelling in (text, json.dumps(text)[1:-1]))
-        self.texts = {needle for spelling in spellings if (needle := folded(spelling).strip())}
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._named = {spelling: text for text in map(folded, texts) for spelling in _spellings(text) if spelling}
         self._digest: Callable[[str], str] = str
         self._index(self._entries(str))
 
+    def __bool__(self) -> bool:
+        return bool(self._wanted)
+
+    def spans(self, text: str) -> list[Span]:
+        return [span for span, _ in self.matches(text)]
+
+    def found_in(self, text: str) -> set[str]:
+        """Which of the texts stand in this one, as `folded` spells them."""
+        return {found for _, found in self.matches(text)}
+
+    def cut_from(self, text: str) -> str:
+        return without(text, self.spans(text))
+
+    def matches(self, text: str) -> Iterator[tuple[Span, str]]:
+        """Where each text stands, and which it is."""
+        if not self:
+            return
+        yield from self._matches(text)
+        # As well as the text as it is, not instead: the \n of C:\notes is no line break.
+        if ("\\" in text or "%" in text) and (plain := _Respelled(text, _ESCAPE, _unescaped)).text != text:
+            yield from ((plain.original(*span), found) for span, found in self._matches(plain.text))
+
+    def near_matches(self, text: str) -> set[str]:
+        """The longer words and numbers that hold one of the texts, and so are left."""
+        if not self:
+            return set()
+        plain = _Folded(text)
+        places = ((at.span(), each) for each in self._named for at in re.finditer(re.escape(each), plain.text))
+        return {plain.word_around(*span) for span, each in places if not plain.is_whole(*span, each)} - {""}
+
     def sealed(self) -> list[Any]:
-        """The same needles as JSON that holds only salted hashes."""
+        """The same matcher as JSON that holds only salted hashes."""
         salt = secrets.token_hex(8)
         return [salt, self._entries(_hasher(salt))]
 
     @classmethod
     def unsealed(cls, sealed: list[Any]) -> Self:
-        needles = cls()
-        needles._digest = _hasher(sealed[0])
-        needles._index(sealed[1])
-        return needles
+        matcher = cls()
+        matcher._digest = _hasher(sealed[0])
+        matcher._index(sealed[1])
+        return matcher
 
     def _entries(self, digest: Callable[[str], str]) -> list[tuple[str, int, str, bool]]:
-        return [
-            (digest(text[:_PREFIX]), len(text), digest(text), self._whole_words or bool(_SHORT_WORD.fullmatch(text)))
-            for text in self.texts
-        ]
+        """The last field, "whole words only", is part of the stored format."""
+        return [(digest(text[:_PREFIX]), len(text), digest(text), True) for text in self._named]
 
     def _index(self, entries: Iterable[tuple[str, int, str, bool]]) -> None:
-        self._by_prefix: dict[int, dict[str, set[int]]] = defaultdict(dict)
-        self._is_word: dict[str, bool] = {}
-        for prefix, length, whole, is_word in entries:
-            self._by_prefix[min(length, _PREFIX)].setdefault(prefix, set()).add(length)
-            self._is_word[whole] = is_word
+        self._lengths: dict[int, dict[str, set[int]]] = defaultdict(dict)
+        self._wanted: set[str] = set()
+        for prefix, length, whole, _ in entries:
+            self._lengths[min(length, _PREFIX)].setdefault(prefix, set()).add(length)
+            self._wanted.add(whole)
 
-    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
-        if 0 < len(self.texts) <= 200 and not any(needle in text for needle in self.texts):
+    def _matches(self, text: str) -> Iterator[tuple[Span, str]]:
+        plain = _Folded(text)
+        spaced = _Respelled(plain.text, _IDLE)
+        spans = {spaced.original(*span): found for span, found in self._places(spaced.text)}
+        if (joined := _Respelled(spaced.text, _IN_NUMBER)).text != spaced.text:
+            numbers = ((span, found) for span, found in self._places(joined.text) if _LONG_NUMBER.search(found))
+            spans |= {spaced.original(*joined.original(*span)): found for span, found in numbers}
+        for (start, end), found in spans.items():
+            if plain.is_whole(start, end, found):
+                opens_area_code = (
+                    plain.text[start - 1 : start] == "(" and ")" in plain.text[start : min(start + 6, end)]
+                )
+                yield plain.original(start - opens_area_code, end), self._named.get(found, found)
+
+    def _places(self, text: str) -> Iterator[tuple[Span, str]]:
+        if 0 < len(self._named) <= _FEW_TEXTS and not any(each in text for each in self._named):
             return
-        for width, lengths in self._by_prefix.items():
-            for start in range(len(text) - width + 1):
+        for word in _WORD_START.finditer(text):
+            start = word.start()
+            for width, lengths in self._lengths.items():
                 for length in lengths.get(self._digest(text[start : start + width]), ()):
-                    is_word = self._is_word.get(self._digest(text[start : (end := start + length)]))
-                    if is_word is not None and end <= len(text) and (not is_word or _stands_alone(text, start, end)):
-                        yield start, end
-
-    def found_in(self, text: str) -> set[str]:
-        plain = folded(text) if self._by_prefix else ""
-        return {plain[start:end] for start, end in self._spans(plain)}
-
-    def cut_from(self, text: str) -> str:
-        spans = sorted(self._spans(folded(text))) if self._by_prefix else []
-        if not spans:
-            return text
-        origins, kept, position = _origins(text), [], 0
-        for start, end in spans:
-            if origins[start] >= position:
-                kept += [text[position : origins[start]], FORGOTTEN]
-            position = max(position, origins[end - 1] + 1)
-        return "".join([*kept, text[position:]])
+                    if len(found := text[start : start + length]) == length and self._digest(found) in self._wanted:
+                        yield (start, start + length), found
 
 
-def _stands_alone(text: str, start: int, end: int) -> bool:
-    """A plural counts as its word."""
-    last = end if text[end : end + 1] == "s" else end - 1
-    return not (start and _IN_WORD.match(text, start - 1)) and not _IN_WORD.match(text, last)
+def _spellings(text: str) -> list[str]:
+    joined = _IN_NUMBER.sub("", text)
+    if not _LONG_NUMBER.search(joined):
+        return [text]
+    return [text, digits if (digits := joined.strip("(+) ")).isdigit() else joined]
+
+
+def _unescaped(escape: str) -> str:
+    """JSON inside JSON doubles its backslashes, so any number of them counts as one."""
+    return unquote(escape) if escape[0] == "%" else str(json.loads('"' + re.sub(r"\\+", r"\\", escape) + '"'))
+
+
+def _hasher(salt: str) -> Callable[[str], str]:
+    return lambda text: hashlib.blake2s((salt + text).encode(errors="replace"), digest_size=10).hexdigest()

@@ -1,84 +1,133 @@
-"""Cutting forgotten text out of messages and graph state, leaving their shape intact."""
+"""What to cut from one thread's messages and state, and how its running turn is told."""
 
-import dataclasses
 import json
-import re
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from langchain_core.messages import BaseMessage
-from langgraph.types import Send
-from pydantic import BaseModel
+from langchain_core.messages import BaseMessage, RemoveMessage
 
-from turnkeep.forgetting.matcher import TextMatcher
+from turnkeep.forgetting.matcher import Span, TextMatcher, without
+from turnkeep.forgetting.phrases import Echoes
+from turnkeep.forgetting.walk import Find, Walk, is_message_dict, refilled
+from turnkeep.stores.archive import ERASED, StoredMessage
 from turnkeep.stores.leases import Leases, turn_lease
 from turnkeep.text import FORGOTTEN
 
-Cut = Callable[[str], str]
-
-_SENTENCE = re.compile(r".+?(?:[.!?](?=\s)|[。！？\n]|\Z)", re.DOTALL)
-_ABOUT_THE_USER = re.compile(r"\b(?:you|your|yours|user|i|my)\b|[你您我]|用户", re.IGNORECASE | re.ASCII)
-_SHAPE = ("type", "id", "tool_call_id", "status", "role", "mime_type", "base64", "created_at")
-_DATA = ("args", "input", "artifact")
 _WHOLE_THREAD = "*"
-_LEAST_DIGITS = 4  # a smaller number in a graph's state is more likely a counter
+_CURSOR_KEYS = {"thread", "start", "seen", "id"}
+_OWN_METADATA = ("source", "step", "parents", "run_id", "counters_since_delta_snapshot", "user_id", "thread_id")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Redaction:
-    everywhere: TextMatcher = dataclasses.field(default_factory=TextMatcher)
-    echoes: TextMatcher = dataclasses.field(default_factory=TextMatcher)
-    """Cut from everything but the user's own messages: the places where erased words may have been repeated."""
-    mentions: TextMatcher = dataclasses.field(default_factory=TextMatcher)
-    """Echoes as common as "Paris". Outside the source's own thread, cut only from sentences about the user."""
-    is_source: bool = False
-    message_ids: frozenset[str] = frozenset()
-    """Messages of one thread that go whole."""
+    everywhere: TextMatcher = field(default_factory=TextMatcher)
+    """The text that was asked to be forgotten."""
+    by_message: Mapping[str, Echoes | None] = field(default_factory=dict)
+    """What else goes from each archived message, by its id. None for one that repeats nothing."""
+    elsewhere: Echoes = field(default_factory=Echoes)
+    """What else goes from the rest: the graph's other state, and messages that the archive does not have."""
+    erased_ids: frozenset[str] = frozenset()
+    """The messages that go whole."""
+
+    def text(self, text: str) -> str:
+        return without(text, self.spans(text))
+
+    def spans(self, text: str) -> list[Span]:
+        return self.everywhere.spans(text) + self.elsewhere.spans(text)
+
+    def state(self, value: Any) -> Any:
+        """Any value that a graph may hold or write, as the very same object if nothing is cut."""
+        return self.walk().value(value)
+
+    def row(self, row: StoredMessage) -> StoredMessage:
+        """An archived message, as the very same object if nothing is cut."""
+        if row.status == ERASED or (left := self.state(message := row.to_message())) is message:
+            return row
+        new = StoredMessage.of(left, row.thread)
+        return row._replace(name=new.name, text=new.text, extra=new.extra, redacted=1)
+
+    def channels(self, values: dict[str, Any]) -> dict[str, Any]:
+        """A checkpoint's values, whose keys are the graph's own."""
+        walk = self.walk()
+        return {name: walk.value(value) for name, value in values.items()}
+
+    def metadata(self, metadata: Any) -> Any:
+        """A checkpoint's metadata, but for what LangGraph and the check of ownership need."""
+        own = {key: metadata[key] for key in _OWN_METADATA if key in metadata}
+        given = {key: value for key, value in metadata.items() if key not in own}
+        return metadata if (left := self.state(given)) is given else {**left, **own}
+
+    def walk(self) -> Walk:
+        """Keep it for all of a thread's checkpoints: they repeat each other, and it searches each string once."""
+        return _StateWalk(self)
 
     def tombstone(self) -> str:
-        sealed = [needles.sealed() for needles in (self.everywhere, self.echoes, self.mentions)]
-        return json.dumps([*sealed, self.is_source, sorted(self.message_ids)])
+        """The stored form, which holds only salted hashes and ids."""
+        anywhere, in_prose, about_the_user = self.elsewhere.sealed()
+        messages = {each: echoes.sealed() if echoes else None for each, echoes in self.by_message.items()}
+        links = {"anywhere": anywhere, "messages": messages}
+        return json.dumps([self.everywhere.sealed(), in_prose, about_the_user, links, sorted(self.erased_ids)])
 
     @classmethod
     def from_tombstone(cls, tombstone: str) -> Self:
-        *sealed, is_source, message_ids = json.loads(tombstone)
-        everywhere, echoes, mentions = map(TextMatcher.unsealed, sealed)
-        return cls(everywhere, echoes, mentions, is_source, frozenset(message_ids))
+        everywhere, in_prose, about_the_user, links, erased_ids = json.loads(tombstone)
+        if not isinstance(links, dict):  # written by version 0.1
+            links = {"anywhere": TextMatcher().sealed(), "messages": {}}
+        return cls(
+            TextMatcher.unsealed(everywhere),
+            {each: sealed and Echoes.unsealed(sealed) for each, sealed in links["messages"].items()},
+            Echoes.unsealed([links["anywhere"], in_prose, about_the_user]),
+            frozenset(erased_ids),
+        )
 
-    def text(self, text: str) -> str:
-        text = self.echoes.cut_from(self.everywhere.cut_from(text))
-        if self.is_source or not self.mentions.found_in(text):
-            return self.mentions.cut_from(text)
-        cut = self.mentions.cut_from
-        return _SENTENCE.sub(lambda found: cut(found[0]) if _ABOUT_THE_USER.search(found[0]) else found[0], text)
 
-    def message(self, message: BaseMessage) -> BaseMessage:
-        fields = {name: value for name, value in message if value}
-        redacted = _in_fields(fields, self.everywhere.cut_from if message.type == "human" else self.text)
-        return message if redacted == fields else message.model_copy(update=redacted)
+class _StateWalk(Walk):
+    """Cuts a message in a graph's state exactly as its row is cut, or the next turn would take it for an edit."""
 
-    def state(self, value: Any) -> Any:
-        """Any value that a graph may hold or write."""
-        if isinstance(value, BaseMessage):
-            emptied = {"content": FORGOTTEN, "additional_kwargs": {}}
-            return value.model_copy(update=emptied) if value.id in self.message_ids else self.message(value)
-        if isinstance(value, dict):
-            if value.keys() == {"thread", "start", "seen", "id"}:  # the archive's mark
-                return value
-            if value.get("type") == "tool_call" or {"role", "content"} <= value.keys():
-                return _in_fields(value, self.text)
-            return {key: self.state(item) for key, item in value.items()}
-        if type(value) in (list, tuple, set):
-            kept = (item for item in value if not (isinstance(item, BaseMessage) and item.id in self.message_ids))
-            return type(value)(map(self.state, kept))
-        if isinstance(value, Send):
-            return Send(value.node, self.state(value.arg))
-        if isinstance(value, BaseModel):
-            return value.model_copy(update=self.state(dict(value)))
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            names = [field.name for field in dataclasses.fields(value) if field.init and field.name != "id"]
-            return dataclasses.replace(value, **{name: self.state(getattr(value, name)) for name in names})
-        return value if isinstance(value, int) and len(str(value)) < _LEAST_DIGITS else _in_data(value, self.text)
+    def __init__(self, redaction: Redaction) -> None:
+        self._redaction = redaction
+        self._find_text: Find = _remembering(redaction.everywhere.spans)
+        super().__init__(_remembering(redaction.spans))
+
+    def value(self, value: Any) -> Any:
+        is_cursor = isinstance(value, dict) and value.keys() >= _CURSOR_KEYS
+        return value if is_cursor else super().value(value)
+
+    def items(self, items: Any) -> Any:
+        if isinstance(items, list):
+            items = refilled(items, [item for item in items if _id_of(item) not in self._redaction.erased_ids])
+        is_message = type(items) is tuple and len(items) == 2 and is_message_dict({"role": items[0], "content": ""})
+        return refilled(items, [items[0], self.value(items[1])]) if is_message else super().items(items)
+
+    def message(self, message: Any) -> Any:
+        message_id, by_message = _id_of(message), self._redaction.by_message
+        if message_id in self._redaction.erased_ids:
+            return _emptied(message)
+        if message_id not in by_message:
+            return super().message(message)
+        if not (echoes := by_message[message_id]):
+            return Walk(self._find_text).message(message)
+        return Walk(lambda text: self._find_text(text) + echoes.spans(text)).message(message)
+
+
+def _remembering(find: Find) -> Find:
+    found: dict[str, list[Span]] = {}
+    return lambda text: found[text] if text in found else found.setdefault(text, find(text))
+
+
+def _emptied(message: Any) -> Any:
+    """What stands for an erased message where a value cannot be left out."""
+    if isinstance(message, RemoveMessage):
+        return message
+    kept = {name: value for name, value in dict(message).items() if name in ("id", "type", "role", "tool_call_id")}
+    return type(message)(**kept, content=FORGOTTEN)
+
+
+def _id_of(value: Any) -> str:
+    if isinstance(value, BaseMessage):
+        return str(value.id)
+    return str(value.get("id")) if is_message_dict(value) else ""
 
 
 class PendingRedactions:
@@ -90,38 +139,16 @@ class PendingRedactions:
     def __init__(self, leases: Leases) -> None:
         self._leases = leases
 
+    def is_running(self, thread_id: str) -> bool:
+        return self._leases.holder(turn_lease(thread_id)) is not None
+
     def add(self, thread_id: str, redaction: Redaction | None) -> None:
         """Tell the thread's running turn, if it has one. None says that the thread itself was forgotten."""
-        if self._leases.holder(lease := turn_lease(thread_id)):
-            self._leases.add_pending_redactions(lease, [redaction.tombstone() if redaction else _WHOLE_THREAD])
+        if self.is_running(thread_id):
+            stored = _WHOLE_THREAD if redaction is None else redaction.tombstone()
+            self._leases.add_pending_redactions(turn_lease(thread_id), [stored])
 
     def for_thread(self, thread_id: str) -> list[Redaction] | None:
         """What the thread's running turn must cut; None if the thread itself was forgotten."""
         stored = self._leases.pending_redactions(turn_lease(thread_id))
         return None if _WHOLE_THREAD in stored else [Redaction.from_tombstone(each) for each in stored]
-
-
-def _in_fields(value: Any, cut: Cut) -> Any:
-    """Spares what gives a message its shape, and inline media, where a match could only be chance."""
-    if isinstance(value, str):
-        return value if value.startswith("data:") and ";base64," in value[:100] else cut(value)
-    if isinstance(value, list):
-        return [_in_fields(item, cut) for item in value]
-    if not isinstance(value, dict):
-        return value
-    spared = (*_SHAPE, "name") if "args" in value or "input" in value else _SHAPE
-    return {
-        key: item if key in spared else (_in_data if key in _DATA else _in_fields)(item, cut)
-        for key, item in value.items()
-    }
-
-
-def _in_data(value: Any, cut: Cut) -> Any:
-    """Spares nothing: keys and numbers may be the secret."""
-    if isinstance(value, dict):
-        return {_in_data(key, cut): _in_data(item, cut) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_in_data(item, cut) for item in value)
-    if isinstance(value, str | int | float) and not isinstance(value, bool) and (left := cut(str(value))) != str(value):
-        return left
-    return value

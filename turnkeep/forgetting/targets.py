@@ -19,6 +19,8 @@ class Target:
     message_keys: Sequence[int] = ()
     thread_keys: Sequence[int] = ()
     everything: bool = False
+    expired: bool = False
+    """Nobody asked for it and nobody sees a preview, so no echo is touched."""
 
 
 def target_of(
@@ -32,7 +34,9 @@ def target_of(
     everything: bool,
 ) -> Target:
     """Check the arguments and look up what they name. An unknown id gives an empty target."""
-    kinds = [text is not None, fact_id is not None, message_id is not None or thread_id is not None, everything is True]
+    if not isinstance(everything, bool):
+        raise UsageError(f"everything must be True or False, not {everything!r:.40}")
+    kinds = [text is not None, fact_id is not None, message_id is not None or thread_id is not None, everything]
     if sum(kinds) != 1:
         raise UsageError(
             "say what to forget, with exactly one of text, fact_id, message_id, thread_id, everything=True"
@@ -62,5 +66,4 @@ def _versions(archive: Archive, threads: list[StoredThread], message_id: str) ->
     found = [row for thread in threads if (row := archive.find(thread.key, message_id)) and row.status != ERASED]
     if len(found) > 1:
         raise UsageError(f"{len(found)} threads have a message {message_id!r}: give its thread too")
-    rows = (each for row in found for each in archive.everything(row.thread, row.key))
-    return [row.key for row in rows if row.id == message_id or row.id.startswith(message_id + VERSION_MARK)]
+    return [each.key for row in found for each in (row, *archive.with_id_prefix(row.thread, row.id + VERSION_MARK))]

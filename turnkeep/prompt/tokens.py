@@ -57,6 +57,11 @@ def count_tokens(text: str, encoding: str = "o200k_base") -> int:
     return len(encode(text)) if len(text) <= _SLICE else sum(len(encode(piece)) for piece in _slices(text))
 
 
+def token_ids(word: str) -> list[int]:
+    """A word's tokens in o200k, which numbers them roughly by frequency."""
+    return list(_encoding("o200k_base").encode_ordinary(word[:_SLICE]))
+
+
 @lru_cache(maxsize=64)
 def counter_for(model_name: str | None) -> Count:
     """Exact for OpenAI's o200k and cl100k models; an estimate with a margin for any other."""

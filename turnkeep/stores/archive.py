@@ -148,6 +148,9 @@ class Archive:
             some = ids[start : start + 500]
             yield from self._select(f"thread = ? AND message_id IN ({','.join('?' * len(some))})", thread, *some)
 
+    def with_id_prefix(self, thread: int, prefix: str) -> list[StoredMessage]:
+        return self._select("thread = ? AND substr(message_id, 1, ?) = ? ORDER BY key", thread, len(prefix), prefix)
+
     def by_keys(self, keys: Iterable[int]) -> list[StoredMessage]:
         return self._select(f"key IN {among(keys)} ORDER BY key")
 

@@ -63,14 +63,20 @@ class Database(ABC):
         """Delete a thread's checkpoints with a smaller id, and whatever only they use."""
 
     @abstractmethod
-    def purge(self) -> None:
-        """Remove the bytes that deleted rows left behind. Call it outside any transaction."""
-
-    @abstractmethod
     def close(self) -> None: ...
 
     def lock(self, name: str) -> None:  # noqa: B027 - SQLite has one writer at a time
         """Hold off other transactions that lock this name, until this one ends."""
+
+    def owe_purge(self, due: float) -> None:  # noqa: B027 - on a server, that is for its operator to schedule
+        """Record, with an erasure, that the bytes it leaves behind are to be removed by some time."""
+
+    def purge_due(self) -> float | None:
+        """When the earliest purge that is owed falls due."""
+        return None
+
+    def purge(self, patience: float) -> None:  # noqa: B027
+        """Remove the bytes, if that is owed, waiting so many seconds for readers. Call it outside any transaction."""
 
     def check_integrity(self) -> None:  # noqa: B027 - a server looks after its own files
         """Raise `StorageError` if the database's file is damaged."""

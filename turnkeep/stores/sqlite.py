@@ -19,6 +19,7 @@ from turnkeep.stores.database import Database, Row, statements
 APPLICATION_ID = 0x746B6570  # "tkep"
 BUSY_SECONDS = 60.0
 
+_LONGEST_PAUSE_SECONDS = 0.02
 _CLOSED = "this Memory is closed: use it inside its `with` block, or open a new one"
 _CURES = {
     sqlite3.SQLITE_FULL: "free some disk space and try again",
@@ -58,6 +59,7 @@ class SqliteDatabase(Database):
         self.label = path if path == ":memory:" else _created(Path(path).expanduser().absolute())
         self.column_types = {"key": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "vector": "BLOB"}
         self._lock = threading.RLock()
+        self._purging = threading.Lock()
         self._closed = False
         self._writer: int | None = None
         self._connect()
@@ -71,7 +73,7 @@ class SqliteDatabase(Database):
         with self.session():
             self._connection = sqlite3.connect(
                 self.label,
-                BUSY_SECONDS,
+                timeout=0,  # we wait ourselves, without the lock that this process's readers need
                 isolation_level=None,
                 check_same_thread=False,
                 factory=_Connection,
@@ -83,7 +85,7 @@ class SqliteDatabase(Database):
         owner, tables = self.query("SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id")[0]
         if owner != APPLICATION_ID and (owner or tables):
             raise StorageError(f"{self.label} is another program's database: choose another path")
-        self._enter_wal()
+        self.query("PRAGMA journal_mode = WAL")
         self._configure()
         with self.transaction():
             if not owner:
@@ -95,6 +97,7 @@ class SqliteDatabase(Database):
             _OPEN_FILES.add(self)
 
     def _configure(self) -> None:
+        self.query("PRAGMA secure_delete = ON")
         self.query("PRAGMA synchronous = NORMAL")
         self.query("PRAGMA cache_size = -16384")  # in KiB: recall reads rows from all over the file
         self.query("PRAGMA journal_size_limit = 4194304")
@@ -102,26 +105,13 @@ class SqliteDatabase(Database):
     @contextmanager
     def _disconnected(self) -> Iterator[None]:
         """Have no connection during a fork. A child would believe that it held its parent's locks, and lose writes."""
-        with self._lock:
+        with self._purging, self._lock:
             if is_idle := not self._closed and self._writer is None:
                 self._connection.close()
             yield
             if is_idle:
                 self._connect()
                 self._configure()
-
-    def _enter_wal(self) -> None:
-        """SQLite does not wait for this lock itself, so simultaneous first starts must retry."""
-        deadline = time.monotonic() + BUSY_SECONDS
-        with self.session():
-            while True:
-                try:
-                    self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
-                    return
-                except sqlite3.OperationalError as error:
-                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.01)
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -138,22 +128,28 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def _outermost_transaction(self) -> Iterator[None]:
-        with self.session():
-            try:
-                self._writer = threading.get_ident()
-                self.query("BEGIN IMMEDIATE")
-                yield
-                self.query("END")
-            finally:
-                self._writer = None
-                self._connection.rollback()
+        for is_last in _attempts(BUSY_SECONDS):
+            with self.session():
+                try:
+                    if _execute(self._connection, "BEGIN IMMEDIATE", or_raise=is_last) is not None:
+                        self._writer = threading.get_ident()
+                        yield
+                        self.query("END")
+                        return
+                finally:
+                    self._writer = None
+                    self._connection.rollback()
 
     def query(self, sql: str, *values: object) -> list[Row]:
-        with self._lock:  # as in `session`, which would cost more than most statements
-            try:
-                return self._connection.cursor().execute(sql, values).fetchall()
-            except sqlite3.Error as error:
-                raise self._explained(error) from error
+        attempts = _attempts(BUSY_SECONDS)
+        while True:
+            is_last = next(attempts)
+            with self._lock:  # as in `session`, which would cost more than most statements
+                try:
+                    if (rows := _execute(self._connection, sql, values, or_raise=is_last)) is not None:
+                        return rows
+                except sqlite3.Error as error:
+                    raise self._explained(error) from error
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self.transaction():
@@ -176,16 +172,43 @@ class SqliteDatabase(Database):
         for table in ("checkpoints", "writes"):
             self.query(f"DELETE FROM {table} WHERE thread_id = ? AND checkpoint_id < ?", thread_id, before)
 
-    def purge(self) -> None:
-        # `secure_delete` is not enough: rebalancing a page leaves stale copies of rows in its free space.
-        self.query("VACUUM")
-        deadline = time.monotonic() + BUSY_SECONDS
-        while self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-            if time.monotonic() > deadline:
-                raise StorageError(
-                    f"the rows are erased, but a reader keeps old pages in {self.label}-wal: close it and forget again"
-                )
-            time.sleep(0.02)
+    def owe_purge(self, due: float) -> None:
+        if self.label != ":memory:":
+            self.query("INSERT INTO owed_purges (due_at) VALUES (?)", due)
+
+    def purge_due(self) -> float | None:
+        due: float | None = self.value("SELECT min(due_at) FROM owed_purges")
+        return due
+
+    def purge(self, patience: float) -> None:
+        """`secure_delete` is not enough: rebalancing a page leaves stale copies of rows in its free space."""
+        if (owed := self.value("SELECT max(key) FROM owed_purges")) is None:
+            return
+        with self._purge_connection() as connection:  # those who wait here are all served by the next rewrite
+            if self.query("SELECT 1 FROM owed_purges WHERE key <= ? AND rewritten = 0", owed):
+                served = self.value("SELECT max(key) FROM owed_purges")
+                any(_execute(connection, "VACUUM", or_raise=is_last) is not None for is_last in _attempts(BUSY_SECONDS))
+                self.query("UPDATE owed_purges SET rewritten = 1 WHERE key <= ?", served)
+        if not any(self._try_to_empty_wal() for _ in _attempts(patience)):
+            raise StorageError(
+                f"the rows are erased, but a reader keeps old pages in {self.label}-wal: close it and forget again"
+            )
+        self.query("DELETE FROM owed_purges WHERE key <= ?", owed)
+
+    def _try_to_empty_wal(self) -> bool:
+        """Truncating holds writers off, so it never waits for a reader, and the pages are copied beforehand."""
+        with self._purge_connection() as connection:
+            results = (_execute(connection, f"PRAGMA wal_checkpoint({mode})") for mode in ("PASSIVE", "TRUNCATE"))
+            return all(rows and not rows[0][0] for rows in results)
+
+    @contextmanager
+    def _purge_connection(self) -> Iterator[sqlite3.Connection]:
+        """A second connection, so that this process's readers go on."""
+        try:
+            with self._purging, closing(sqlite3.connect(self.label, timeout=0, isolation_level=None)) as connection:
+                yield connection
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
 
     def check_integrity(self) -> None:
         if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":
@@ -213,6 +236,28 @@ def _before_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=_FORKING.close, after_in_child=_FORKING.close)
+
+
+def _attempts(seconds: float) -> Iterator[bool]:
+    """Pause between attempts at something that another connection holds up. Yields whether this one is the last."""
+    deadline, pause = time.monotonic() + seconds, 0.001
+    while time.monotonic() < deadline:
+        yield False
+        time.sleep(pause)
+        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+    yield True
+
+
+def _execute(
+    connection: sqlite3.Connection, sql: str, values: Sequence[object] = (), *, or_raise: bool = False
+) -> list[Row] | None:
+    """A statement's rows, or None if another connection is in the way."""
+    try:
+        return connection.cursor().execute(sql, values).fetchall()
+    except sqlite3.OperationalError as error:
+        if or_raise or _code(error) != sqlite3.SQLITE_BUSY:
+            raise
+        return None
 
 
 def _code(error: sqlite3.Error) -> int:

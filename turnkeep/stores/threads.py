@@ -58,6 +58,11 @@ class Threads:
             self._db.query("INSERT INTO users (user_id) VALUES (?) ON CONFLICT DO NOTHING", user_id)
         return int(key)
 
+    def lock_known_user(self, user_id: str) -> int | None:
+        """Like `lock_user`, but a user who is not stored stays so."""
+        key: int | None = self._db.value(f"SELECT key FROM users WHERE user_id = ? {self._db.locking_rows}", user_id)
+        return key
+
     def lock_owner(self, owner: int) -> int | None:
         """Like `lock_user`, by key. Returns the user's revision, or None if they were forgotten."""
         sql = f"SELECT revision FROM users WHERE key = ? {self._db.locking_rows}"

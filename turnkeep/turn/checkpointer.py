@@ -10,6 +10,7 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
+    get_checkpoint_metadata,
 )
 
 from turnkeep.archive.diff import CURSOR
@@ -29,6 +30,8 @@ from turnkeep.turn.runs import runs_on
 
 LEASE_HOLDER = "__turnkeep_lease"
 """In the `configurable` of a run that was admitted and holds its thread. Once it is taken over, it may not write."""
+
+_PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
 
 class Checkpointer(Checkpoints):
@@ -82,7 +85,12 @@ class Checkpointer(Checkpoints):
             if LEASE_HOLDER not in config["configurable"] and (user_id := caller_of(config)) is not None:
                 self._threads.claim(user_id, thread_of(config))
             for redaction in redactions:
-                values = redaction.state(values)
+                # The saver would add the run's own metadata, uncut, from the config.
+                values, metadata = (
+                    redaction.channels(values),
+                    redaction.metadata(get_checkpoint_metadata(config, metadata)),
+                )
+                config = {"configurable": {key: config["configurable"].get(key) for key in _PLACE}}
             if metadata.get("source") in ("update", "fork"):
                 self._follow_edit(thread_of(config), values)
             return super().put(config, {**checkpoint, "channel_values": values}, metadata, new_versions)

@@ -22,3 +22,11 @@ ALTER TABLE statements ADD COLUMN speaker TEXT NOT NULL DEFAULT '';
 ALTER TABLE statements ADD COLUMN source TEXT NOT NULL DEFAULT '';  -- who worded it: user, model or assistant
 ALTER TABLE statements ADD COLUMN retracted_at DOUBLE PRECISION;  -- when it was marked wrong, which is for good
 UPDATE statements SET speaker = coalesce((SELECT name FROM messages WHERE messages.key = statements.message), '');
+
+-- Erasures whose bytes may still be in a SQLite file.
+CREATE TABLE owed_purges (
+    key {key},
+    due_at DOUBLE PRECISION NOT NULL,
+    rewritten INTEGER NOT NULL DEFAULT 0  -- 1 once only the WAL is left to empty
+);
+CREATE INDEX facts_by_age ON statements (owner, stated_at) WHERE latest = 1;

@@ -16,7 +16,7 @@ from turnkeep.stores.vectors import SqlVectors
 
 BATCH = 1000
 
-_LEFT_BEHIND = ("turnkeep_migrations", "store_migrations", "leases", "tombstones")
+_LEFT_BEHIND = ("turnkeep_migrations", "store_migrations", "leases", "tombstones", "owed_purges")
 _RENAMED = {"writes": "checkpoint_writes"}
 _BYTES_PER_BATCH = 32 * 2**20
 

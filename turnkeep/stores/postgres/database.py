@@ -181,9 +181,6 @@ class PostgresDatabase(Database):
     def clock(self) -> float:
         return float(self.value("SELECT date_part('epoch', clock_timestamp())"))
 
-    def purge(self) -> None:
-        """Only VACUUM FULL removes the bytes, and it stops every worker. That is for the operator to schedule."""
-
     def close(self) -> None:
         self._pool.close()
 
