@@ -130,3 +130,24 @@ def test_doctor_calls_the_endpoint(run, monkeypatch):
         provider.script = [Failure(401)]
         status, out, _ = run("doctor")
     assert status == 1 and "FAILED  model" in out and KEY not in out
+
+
+def test_an_import_embeds_with_progress_and_doctor_tells_what_is_owed(run, tmp_path, monkeypatch):
+    for name in ("a", "b"):
+        said = [{"role": "user", "content": f"{name} note {number}"} for number in range(23)]
+        (tmp_path / f"{name}.json").write_text(json.dumps(said))
+    assert run("import", "a.json", "--no-embed")[0] == 0
+    assert "passages still to embed: 25" in run("doctor")[1]
+    assert "still to embed" not in run("doctor", "--embed")[1]
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    status, _, errors = run("import", "b.json")
+    assert status == 0 and "Embedding" in errors
+    assert "still to embed" not in run("doctor")[1]
+
+
+def test_an_import_succeeds_though_its_embedding_fails(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(DeterministicFakeEmbedding, "embed_documents", lambda self, texts: [])
+    (tmp_path / "a.json").write_text(json.dumps([{"role": "user", "content": "a narwhal"}]))
+    status, _, errors = run("import", "a.json", "--json")
+    assert status == 0 and "passages left to embed: 3" in errors
+    assert "narwhal" in run("search", "narwhal")[1]

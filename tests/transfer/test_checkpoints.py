@@ -169,7 +169,7 @@ def test_wrong_arguments_name_the_cure(memory):
 def test_the_command_reads_a_savers_file_and_never_writes_to_it(path, capsys):
     def imported(*flags):
         files = {file: file.read_bytes() for file in Path("app").iterdir() if not file.name.endswith("-shm")}
-        assert main(["import", "app/a #1.db", "--db", path, "--json", *flags]) == 0
+        assert main(["import", "app/a #1.db", "--db", path, "--json", "--no-embed", *flags]) == 0
         assert files == {file: file.read_bytes() for file in Path("app").iterdir() if not file.name.endswith("-shm")}
         return json.loads(capsys.readouterr().out)
 

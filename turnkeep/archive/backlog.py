@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from turnkeep.backoff import Backoff
@@ -43,9 +43,9 @@ class Backlog:
         for worker in self._workers:
             worker.wake(owner)
 
-    def flush(self) -> bool:
+    def flush(self, after_step: Callable[[], None] = lambda: None) -> bool:
         """Finish all the work in the calling thread. False if some of it keeps failing, and so stays owed."""
-        return all([worker.flush() for worker in self._workers])  # noqa: C419 - every job gets its turn
+        return all([worker.flush(after_step) for worker in self._workers])  # noqa: C419 - every job gets its turn
 
     def close(self) -> None:
         for worker in self._workers:
@@ -75,7 +75,7 @@ class _Worker:
                 self._worker = threading.Thread(target=self._run, name=f"turnkeep-{self._job.name}", daemon=True)
                 self._worker.start()
 
-    def flush(self) -> bool:
+    def flush(self, after_step: Callable[[], None]) -> bool:
         attempts: dict[int, int] = {}
         while owners := self._job.waiting(None, eager=True):
             if not (owners := [owner for owner in owners if attempts.get(owner, 0) < FLUSH_ATTEMPTS]):
@@ -83,6 +83,7 @@ class _Worker:
             for owner in owners:
                 if not self._step(owner, eager=True):
                     attempts[owner] = attempts.get(owner, 0) + 1
+                after_step()
             time.sleep(0.1 if attempts else 0)
         return True
 

@@ -26,8 +26,9 @@ class Health:
     def check_index(self) -> str:
         if missing := sum(is_original(row) and any(map(str.isalnum, row.text)) for row in self._archive.unindexed()):
             raise StorageError(f"{missing:,} messages are not indexed: run `turnkeep doctor --rebuild`")
-        waiting = self._recaller.job.waiting(None, eager=True) if self._recaller.job else []
-        return "every message is indexed" + (f"; users with embedding still to do: {len(waiting):,}" if waiting else "")
+        if owed := self._recaller.job.owed() if self._recaller.job else 0:
+            return f"every message is indexed; passages still to embed: {owed:,}, by a chat or by --embed"
+        return "every message is indexed"
 
     def rebuild_index(self, progress: Callable[[int, int], None]) -> None:
         owners = self._threads.owners()

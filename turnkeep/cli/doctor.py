@@ -19,16 +19,36 @@ if TYPE_CHECKING:
 @click.command()
 @db_option
 @click.option("--rebuild", is_flag=True, help="Rebuild the keyword and vector indexes.")
-def doctor(db: str | None, rebuild: bool) -> int:
+@click.option("--embed", is_flag=True, help="Embed the passages that have no vector yet.")
+def doctor(db: str | None, rebuild: bool, embed: bool) -> int:
     """Check the settings, the model and the database."""
     memory = cache(lambda: open_memory(db, embeds=True))  # opened inside a check, which reports a failure to open
     passed = [_check("settings", _settings), _check("model", _model), _check("embeddings", _embeddings)]
     passed.append(is_sound := _check("database", lambda: memory()._health.check_database()))
     if is_sound and rebuild:
         passed.append(_check("rebuild", lambda: _rebuild(memory())))
+    if is_sound and embed:
+        passed.append(_check("embed", lambda: finish_embedding(memory())))
     if is_sound:
         passed.append(_check("index", memory()._health.check_index))
     return 0 if all(passed) else 1
+
+
+def finish_embedding(memory: "Memory") -> str:
+    """Embed what is owed. What an interruption or a failure leaves stays owed."""
+    _flush(memory)
+    if owed := memory._recaller.job and memory._recaller.job.owed():
+        raise ModelError(f"passages left to embed: {owed:,}; keywords find them, and `turnkeep doctor --embed` goes on")
+    return "every passage has its vector"
+
+
+def _flush(memory: "Memory") -> bool:
+    """Work off the backlog, with a bar for the embedding."""
+    if not (job := memory._recaller.job):
+        return memory.flush()
+    with progress_bar("Embedding", " passages") as progress:
+        progress(0, total := job.owed())
+        return memory._backlog.flush(lambda: progress(min(job.finished, total), total))
 
 
 def _check(name: str, check: Callable[[], str]) -> bool:
@@ -73,6 +93,6 @@ def _embeddings() -> str:
 def _rebuild(memory: "Memory") -> str:
     with progress_bar("Indexing", " users") as progress:
         memory._health.rebuild_index(progress)
-    if not memory.flush():
+    if not _flush(memory):
         raise ModelError("keywords are rebuilt, but embedding keeps failing: it goes on in the next chat")
     return "the indexes are rebuilt from the archive"

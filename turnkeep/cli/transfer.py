@@ -7,9 +7,10 @@ from pathlib import Path
 
 import click
 
+from turnkeep.cli.doctor import finish_embedding
 from turnkeep.cli.options import db_option, json_option, open_memory, require_existing, user_option
-from turnkeep.cli.terminal import progress_bar, show
-from turnkeep.errors import UsageError
+from turnkeep.cli.terminal import complain, progress_bar, show
+from turnkeep.errors import TurnkeepError, UsageError
 from turnkeep.results import ImportReport
 from turnkeep.settings import Settings
 
@@ -30,7 +31,8 @@ _TABLES_SHOWN = {
 @json_option
 @click.argument("file")
 @click.option("--encoding", help="The file's encoding, such as gbk or cp1252. Default: detected.")
-def import_(user: str, db: str | None, as_json: bool, file: str, encoding: str | None) -> None:
+@click.option("--no-embed", is_flag=True, help="Leave the embedding to a later chat or `turnkeep doctor --embed`.")
+def import_(user: str, db: str | None, as_json: bool, file: str, encoding: str | None, no_embed: bool) -> None:
     """Import chats from a file, or restore an export.
 
     The threads in a LangGraph SqliteSaver's file go to the users that they name, and --user takes any others.
@@ -43,6 +45,11 @@ def import_(user: str, db: str | None, as_json: bool, file: str, encoding: str |
         with progress_bar("Importing", "B") as progress:
             report = open_memory(db, creates=True).import_file(user, file, progress=progress, encoding=encoding)
     show(json.dumps(dataclasses.asdict(report)) if as_json else _described(report))
+    if not no_embed:
+        try:
+            finish_embedding(open_memory(db, embeds=True))
+        except TurnkeepError as error:  # the import itself has succeeded
+            complain(str(error))
 
 
 @click.command()

@@ -30,13 +30,15 @@ class EmbeddingJob:
         self._db, self._embedder, self._vectors = db, embedder, vectors
         self._passages, self._threads = Passages(db), Threads(db)
         self._queue = EmbeddingQueue(db, vectors.name, embedder.space)
+        self.finished = 0
+        """How many passages this process has dealt with."""
 
     def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
         return self._queue.owners(owner) if self._embedder.usable else []
 
-    def owed(self, owner: int | None = None) -> int:
-        """How many passages have no vector yet: all users', or one's."""
-        return self._queue.count(owner)
+    def owed(self) -> int:
+        """How many passages have no vector yet."""
+        return self._queue.count()
 
     def step(self, owner: int) -> None:
         if not self._embedder.prepare():
@@ -52,6 +54,7 @@ class EmbeddingJob:
             if keys := sorted(self._passages.existing(list(vectors))):  # some may have been erased meanwhile
                 self._vectors.add(owner, self._embedder.space, keys, np.stack([vectors[key] for key in keys]))
             self._queue.remove(batch)
+        self.finished += len(batch)
 
     def _vectors_of(self, owner: int, batch: list[int]) -> dict[int, Floats]:
         twins = self._queue.embedded_twins(batch)

@@ -20,12 +20,13 @@ class EmbeddingQueue:
 
     def owners(self, owner: int | None) -> list[int]:
         """The users who are owed vectors: among all, or just `owner`."""
-        sql = f"SELECT key FROM users u WHERE (EXISTS (SELECT 1 {_NEW}) OR EXISTS (SELECT 1 {_QUEUED})) {_only(owner)}"
-        return [key for (key,) in self._db.query(sql, self._target, self._target)]
+        sql = f"SELECT key FROM users u WHERE (EXISTS (SELECT 1 {_NEW}) OR EXISTS (SELECT 1 {_QUEUED}))"
+        sql, values = (sql, []) if owner is None else (f"{sql} AND u.key = ?", [owner])
+        return [key for (key,) in self._db.query(sql, self._target, self._target, *values)]
 
-    def count(self, owner: int | None) -> int:
-        sql = f"SELECT sum((SELECT count(*) {_NEW}) + (SELECT count(*) {_QUEUED})) FROM users u WHERE true"
-        return int(self._db.value(f"{sql} {_only(owner)}", self._target, self._target) or 0)
+    def count(self) -> int:
+        sql = f"SELECT sum((SELECT count(*) {_NEW}) + (SELECT count(*) {_QUEUED})) FROM users u"
+        return int(self._db.value(sql, self._target, self._target) or 0)
 
     def admit(self, owner: int) -> bool:
         """Queue a user's new passages, in a transaction with the user locked. False if there are more to admit."""
@@ -67,7 +68,3 @@ class EmbeddingQueue:
     def restart(self) -> None:
         """Owe every passage again."""
         self._db.query("DELETE FROM embedded WHERE target = ?", self._target)
-
-
-def _only(owner: int | None) -> str:
-    return "" if owner is None else f"AND u.key = {int(owner)}"
