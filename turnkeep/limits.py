@@ -1,12 +1,17 @@
 """Size limits, and the checks that input meets them."""
 
+import json
 import re
+from collections.abc import Mapping
 from uuid import UUID
 
 from turnkeep.errors import UsageError
+from turnkeep.text import encodable, storable
 
 MAX_ID_CHARACTERS = 512
 MAX_TITLE_CHARACTERS = 200
+MAX_METADATA_CHARACTERS = 16_000  # as JSON
+MAX_METADATA_DEPTH = 20
 MAX_QUERY_CHARACTERS = 100_000
 MAX_TEXT_CHARACTERS = 5_000_000
 MAX_MESSAGE_CHARACTERS = 50_000_000  # with images, files and metadata
@@ -25,6 +30,38 @@ def checked_id(value: object, name: str) -> str:
     if _UNSTORABLE.search(text):
         raise UsageError(f"{name} {text!a} contains a NUL or a lone surrogate: remove it")
     return text
+
+
+def checked_title(title: object) -> str:
+    if not isinstance(title, str):
+        raise UsageError(f"title must be a string, not {type(title).__name__}: pass '' to remove it")
+    check_length(title := title.strip(), MAX_TITLE_CHARACTERS, "the title")
+    return storable(title)
+
+
+def checked_metadata(metadata: object) -> str:
+    """Encode a thread's metadata as JSON, or as an empty string if there is none."""
+    if not isinstance(metadata, Mapping):
+        raise UsageError(f"metadata must be a dict, such as {{'pinned': True}}, not {type(metadata).__name__}")
+    _check_nesting(metadata, MAX_METADATA_DEPTH)
+    try:
+        text = json.dumps(dict(metadata), ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"metadata must hold only JSON values ({error}): convert that value to a string") from None
+    check_length(text, MAX_METADATA_CHARACTERS, "the metadata, as JSON,")
+    return encodable(text) if metadata else ""
+
+
+def _check_nesting(value: object, levels: int) -> None:
+    """Refuse deep nesting, and the keys that JSON would silently turn into strings."""
+    if not isinstance(value, Mapping | list | tuple):
+        return
+    if not levels:
+        raise UsageError(f"metadata is nested more than {MAX_METADATA_DEPTH} deep: flatten it")
+    if isinstance(value, Mapping) and not all(isinstance(key, str) for key in value):
+        raise UsageError("metadata has a key that is not a string: convert it with str()")
+    for item in value.values() if isinstance(value, Mapping) else value:
+        _check_nesting(item, levels - 1)
 
 
 def check_length(text: str, limit: int, name: str) -> None:

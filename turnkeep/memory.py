@@ -28,7 +28,7 @@ from turnkeep.forgetting.redaction import PendingRedactions
 from turnkeep.forgetting.targets import target_of
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import local_time
-from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, checked_id
+from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, checked_id, checked_metadata, checked_title
 from turnkeep.messages import checked_messages
 from turnkeep.models.embeddings import Embedder, open_embedder
 from turnkeep.recall.embedding import VectorUpkeep
@@ -246,15 +246,40 @@ class Memory:
         scope = thread.key if thread else None
         return self._recaller.recall(owner, storable(query), max_tokens=max_tokens, now=now, thread=scope)
 
-    def history(self, user_id: str, thread_id: str) -> list[BaseMessage]:
-        """A thread's whole transcript, oldest first. Each time is in `additional_kwargs["created_at"]`."""
-        thread = self._thread(user_id, thread_id)
-        return self._reader.history(thread) if thread else []
+    def history(
+        self, user_id: str, thread_id: str, *, limit: int | None = None, before: str | None = None
+    ) -> list[BaseMessage]:
+        """Read a thread's transcript, oldest first. Each time is in `additional_kwargs["created_at"]`.
 
-    def threads(self, user_id: str) -> list[Thread]:
-        """The user's threads, most recently used first."""
+        `limit` keeps only the latest messages. For the page before those, give the first one's id as `before`.
+        """
+        before = _checked_page(limit, before)
+        thread = self._thread(user_id, thread_id)
+        return self._reader.history(thread, limit, before) if thread else []
+
+    def threads(self, user_id: str, *, limit: int | None = None, before: str | None = None) -> list[Thread]:
+        """List the user's threads, most recently used first. For the next page, give the last one's id as `before`."""
+        before = _checked_page(limit, before)
         owner = self._owner(user_id)
-        return self._reader.threads(owner) if owner else []
+        last = self._threads.find(str(user_id), before) if before else None
+        if before and not last:
+            raise UsageError(f"before is {before!r:.60}, and this user has no such thread: list again without it")
+        return self._reader.threads(owner, limit, last) if owner else []
+
+    def update_thread(
+        self, user_id: str, thread_id: str, *, title: str | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> Thread:
+        """Set a thread's title, replace its metadata, or both. Its place in the list stays the same.
+
+        None leaves a field as it is; `""` and `{}` clear it.
+        """
+        columns = {} if title is None else {"title": checked_title(title)}
+        columns |= {} if metadata is None else {"metadata": checked_metadata(metadata)}
+        found = self._thread(user_id, thread_id)
+        with self._db.transaction():
+            if not (thread := found and self._threads.locked(found.key)):
+                raise UsageError(f"this user has no thread {thread_id!r:.60}: send or add a message to it first")
+            return self._reader.describe(self._threads.update(thread, **columns) if columns else thread)
 
     def context(self, user_id: str, thread_id: str, message_id: str | None = None) -> TurnContext | None:
         """What the model was sent for a reply, by default the thread's latest. None if no turn made it."""
@@ -367,3 +392,10 @@ def checked_memory(memory: Memory) -> Memory:
     if not isinstance(memory, Memory):
         raise UsageError(f"memory must be a turnkeep.Memory, not {type(memory).__name__}")
     return memory
+
+
+def _checked_page(limit: int | None, before: str | None) -> str | None:
+    """Check the arguments of a page, and return `before` as an id."""
+    if limit is not None:
+        check_count(limit, "limit", least=1)
+    return None if before is None else checked_id(before, "before")

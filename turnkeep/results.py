@@ -1,10 +1,10 @@
 """What `Memory`'s methods return."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from html import escape
-from typing import Literal
+from typing import Any, Literal
 
 from turnkeep.text import printable
 
@@ -74,12 +74,14 @@ class Fact:
 class Thread:
     id: str
     title: str
-    """The start of its first question."""
+    """As given or imported, or else the start of its first question."""
 
     created_at: datetime
     updated_at: datetime
     message_count: int
     summary: str
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    """What the application stored with `update_thread`."""
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """Reads the archive for people and programs: lists of threads, pages of a transcript, and what a reply was sent."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.errors import UsageError
 from turnkeep.learning.learner import Learner
 from turnkeep.results import Hit, Thread, TurnContext
 from turnkeep.stores.archive import ACTIVE, END, ERASED, Archive, StoredMessage, moment
@@ -16,7 +18,6 @@ Zone = Literal["window", "summarized", "archived", "added"]
 """How a message reaches the model: directly, through the summary, only by recall, or not known until the next turn."""
 
 _TITLE_CHARACTERS = 60
-_REPLIES_SEARCHED = 200
 
 
 class Entry(NamedTuple):
@@ -34,22 +35,24 @@ class ArchiveReader:
         self._threads, self._archive, self._writer, self._learner = threads, archive, writer, learner
 
     def describe(self, thread: StoredThread) -> Thread:
-        size, opening = self._archive.outline(thread.key)
-        title = " ".join(opening.split())
-        title = title if len(title) <= _TITLE_CHARACTERS else title[: _TITLE_CHARACTERS - 1] + "…"
-        return Thread(thread.id, title, moment(thread.created_at), moment(thread.updated_at), size, thread.summary)
+        return self._describe_all([thread])[0]
 
-    def threads(self, owner: int, limit: int | None = None) -> list[Thread]:
-        """List a user's threads that have messages, most recently used first."""
-        described = map(self.describe, self._threads.for_user(owner))
-        return list(islice((thread for thread in described if thread.message_count), limit))
+    def threads(self, owner: int, limit: int | None, before: StoredThread | None) -> list[Thread]:
+        return self._describe_all(self._threads.page(owner, min(limit or END, END), before))
 
     def titles(self, thread_ids: Iterable[str]) -> dict[str, str]:
-        threads = map(self._threads.by_id, set(thread_ids))
-        return {thread.id: self.describe(thread).title for thread in threads if thread}
+        threads = filter(None, map(self._threads.by_id, set(thread_ids)))
+        return {thread.id: thread.title for thread in self._describe_all([*threads])}
 
-    def history(self, thread: StoredThread) -> list[BaseMessage]:
-        return [row.to_message(dated=True) for row in self._archive.active(thread.key)]
+    def history(self, thread: StoredThread, limit: int | None, before: str | None) -> list[BaseMessage]:
+        """Read the last `limit` messages before a message, which may since have been replaced or forgotten."""
+        archive, end = self._archive, END
+        if before is not None:
+            if not (row := archive.find(thread.key, before)):
+                raise UsageError(f"before is {before!r:.60}, and this thread has no such message: give a message's id")
+            end = row.key
+        rows = archive.latest(thread.key, min(limit, END), end) if limit else archive.active(thread.key, end=end)
+        return [row.to_message(dated=True) for row in rows]
 
     def entry(self, thread: StoredThread, message_id: str) -> Entry | None:
         """Find an active message by its id."""
@@ -69,13 +72,12 @@ class ArchiveReader:
     def context(self, thread: StoredThread, message_id: str | None) -> TurnContext | None:
         """Describe what the model was sent for a reply, by default the thread's latest."""
         if message_id is None:
-            rows = self._archive.latest(thread.key, _REPLIES_SEARCHED)
+            latest = self._archive.latest_reply(thread.key)
+            reply = next(iter(self._archive.by_keys([latest])), None) if latest else None
         else:
-            rows = [row] if (row := self._archive.find(thread.key, message_id)) and row.status != ERASED else []
-        if not (contexts := self._archive.contexts([row.key for row in rows])):
+            reply = self._archive.find(thread.key, message_id)
+        if not reply or reply.status == ERASED or not (context := self._record(reply.key)):
             return None
-        reply = next(row for row in reversed(rows) if row.key in contexts)
-        context = contexts[reply.key]
         hits = tuple(hit for reference in context.get("hits", ()) if (hit := self._hit(*reference)))
         known = self._learner.facts(thread.owner, history=True)
         facts = tuple(fact for fact in known if fact.id in context.get("facts", ()))
@@ -86,6 +88,24 @@ class ArchiveReader:
         key = reply.message.key
         start = self._archive.contexts([key]).get(key, {}).get("window_start") or key
         return [row for row in self._archive.active(thread.key, start, key) if row.role != "system"]
+
+    def _record(self, reply: int | None) -> dict[str, Any]:
+        return self._archive.contexts([reply]).get(reply, {}) if reply else {}
+
+    def _describe_all(self, threads: Sequence[StoredThread]) -> list[Thread]:
+        openings = self._archive.openings(thread.key for thread in threads if not thread.title)
+        return [
+            Thread(
+                id=thread.id,
+                title=thread.title or _as_title(openings.get(thread.key, "")),
+                created_at=moment(thread.created_at),
+                updated_at=moment(thread.updated_at),
+                message_count=thread.message_count,
+                summary=thread.summary,
+                metadata=json.loads(thread.metadata or "{}"),
+            )
+            for thread in threads
+        ]
 
     def _entries(self, thread: StoredThread, rows: list[StoredMessage]) -> list[Entry]:
         contexts = self._archive.contexts([row.key for row in rows])
@@ -105,6 +125,11 @@ class ArchiveReader:
                 text = row.text[start:stop]
                 return Hit(kind, thread.id, row.id, row.role, row.name, row.written, text, score, key, (start, stop))
         return None
+
+
+def _as_title(opening: str) -> str:
+    line = " ".join(opening.split())
+    return line if len(line) <= _TITLE_CHARACTERS else line[: _TITLE_CHARACTERS - 1] + "…"
 
 
 def _zone(thread: StoredThread, row: StoredMessage) -> Zone:

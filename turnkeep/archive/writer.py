@@ -57,11 +57,9 @@ class TranscriptWriter:
 
     def store(self, thread: StoredThread, rows: Iterable[StoredMessage]) -> list[StoredMessage]:
         """Like `append`, for a caller that sees to indexing and learning later."""
-        if added := self._archive.insert(rows):
-            times = [row.created_at for row in added]
-            self._threads.note_messages(thread, min(times), max(times))
-            if first := _start_of_last_instructions(added):
-                self._threads.update(thread, instructions=first)
+        added = self._archive.insert(rows)
+        if first := _start_of_last_instructions(added):
+            self._threads.update(thread, instructions=first)
         return added
 
     def copy(self, source: StoredThread, target: StoredThread) -> None:

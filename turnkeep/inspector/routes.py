@@ -58,8 +58,7 @@ class Routes:
 
     @route
     def threads(self, limit: Place = 100) -> Json:
-        owner = self.memory._owner(self.user_id)
-        found = self.memory._reader.threads(owner, limit + 1) if owner else []
+        found = self.memory.threads(self.user_id, limit=limit + 1)
         listed = [
             {"id": thread.id, "title": thread.title, "at": thread.updated_at, "size": thread.message_count}
             for thread in found[:limit]

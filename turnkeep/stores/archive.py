@@ -121,12 +121,14 @@ class Archive:
         self._db = db
 
     def insert(self, rows: Iterable[StoredMessage]) -> list[StoredMessage]:
-        """Append the rows whose ids are new to their thread, and return those with their keys."""
+        """Append the rows of one thread whose ids are new to it, and return those with their keys."""
         added: list[StoredMessage] = []
         for row in rows:
             insert = (_INSERT_NEXT, *row[1:]) if added else (_INSERT_FIRST, *row[1:], row.thread)
             if key := self._db.value(*insert):
                 added.append(StoredMessage(key, *row[1:]))
+        if added:
+            self._note_in_thread(added)
         return added
 
     def parent(self, row: StoredMessage) -> StoredMessage | None:
@@ -136,6 +138,9 @@ class Archive:
         return next(iter(self._select("thread = ? AND key <= ? ORDER BY key DESC LIMIT 1", row.thread, last)), None)
 
     def replace(self, row: StoredMessage) -> None:
+        was_active = self._db.value("SELECT status FROM messages WHERE key = ?", row.key) == ACTIVE
+        if change := (row.status == ACTIVE) - was_active:
+            self._db.query("UPDATE threads SET message_count = message_count + ? WHERE key = ?", change, row.thread)
         self._db.query(f"UPDATE messages SET ({_COLUMNS}) = (?,?,?,?,?,?,?,?,?,?) WHERE key = ?", *row[1:], row.key)
 
     def find(self, thread: int, message_id: str) -> StoredMessage | None:
@@ -183,12 +188,12 @@ class Archive:
         condition = "thread = ? AND key < ? AND status = 'standing' ORDER BY key DESC LIMIT ?"
         return self._select(condition, thread, end, limit)[::-1]
 
-    def outline(self, thread: int) -> tuple[int, str]:
-        """How many active messages a thread has, and how its user began it."""
-        standing = "FROM messages WHERE thread = ? AND status = 'standing'"
-        opening = f"SELECT substr(text, 1, 200) {standing} AND role = 'user' ORDER BY key LIMIT 1"
-        size, text = self._db.query(f"SELECT count(*), ({opening}) {standing}", thread, thread)[0]
-        return size, text or ""
+    def openings(self, threads: Iterable[int]) -> dict[int, str]:
+        """Read the start of each thread's first question, if there is one among its first 20 messages."""
+        first = "SELECT key, role FROM messages WHERE thread = t.key AND status = 'standing' ORDER BY key LIMIT 20"
+        question = f"SELECT min(key) FROM ({first}) AS early WHERE role = 'user'"
+        text = f"SELECT substr(text, 1, 200) FROM messages WHERE key = ({question})"
+        return dict(self._db.query(f"SELECT key, coalesce(({text}), '') FROM threads t WHERE key IN {among(threads)}"))
 
     def id_before(self, thread: int, key: int) -> str | None:
         """The id of the thread's last message with a smaller key, whatever its status."""
@@ -212,6 +217,12 @@ class Archive:
         sql = "INSERT INTO turns VALUES (?, ?) ON CONFLICT DO NOTHING"
         self._db.query(sql, reply, json.dumps(context, separators=(",", ":")))
 
+    def latest_reply(self, thread: int) -> int | None:
+        """Find the key of the latest reply that a turn made, among the thread's last 200 messages."""
+        recent = "SELECT key FROM messages WHERE thread = ? AND status = 'standing' ORDER BY key DESC LIMIT 200"
+        key: int | None = self._db.value(f"SELECT max(reply) FROM turns WHERE reply IN ({recent})", thread)
+        return key
+
     def contexts(self, replies: Sequence[int]) -> dict[int, dict[str, Any]]:
         rows = self._db.query(f"SELECT reply, context FROM turns WHERE reply IN {among(replies)}")
         return {reply: json.loads(context) for reply, context in rows}
@@ -234,6 +245,15 @@ class Archive:
 
     def indexed_among(self, keys: Iterable[int]) -> set[int]:
         return {key for (key,) in self._db.query(f"SELECT message FROM passages WHERE message IN {among(keys)}")}
+
+    def _note_in_thread(self, added: Sequence[StoredMessage]) -> None:
+        """Update a thread's count and times. The times are those of its messages, which an import may date far back."""
+        times, active = [row.created_at for row in added], sum(row.status == ACTIVE for row in added)
+        earliest, latest = min(times), max(times)
+        sql = """UPDATE threads SET created_at = CASE WHEN created_at > ? THEN ? ELSE created_at END,
+            updated_at = CASE WHEN updated_at < ? OR has_messages = 0 THEN ? ELSE updated_at END,
+            has_messages = 1, message_count = message_count + ? WHERE key = ?"""
+        self._db.query(sql, earliest, earliest, latest, latest, active, added[0].thread)
 
     def _select(self, condition: str, *values: object) -> list[StoredMessage]:
         rows = self._db.query(f"SELECT key, {_COLUMNS} FROM messages WHERE {condition}", *values)

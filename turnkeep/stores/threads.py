@@ -27,12 +27,14 @@ class StoredThread(NamedTuple):
     """A JSON object, or empty."""
     space: str
     private: int
+    message_count: int
+    """How many active messages it had when it was read."""
 
 
 _MOST_CLOCK_DRIFT = 3600  # a later time is a wrong date in an import, which new messages should not follow
 _STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_before"}
 _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
-    summary, settled_summary, settled_before, title, metadata, space, private
+    summary, settled_summary, settled_before, title, metadata, space, private, message_count
     FROM threads t JOIN users u ON u.key = t.owner"""
 
 
@@ -115,6 +117,12 @@ class Threads:
         """Most recently used first."""
         return self._select("WHERE owner = ? ORDER BY updated_at DESC, t.key DESC", owner)
 
+    def page(self, owner: int, limit: int, before: StoredThread | None) -> list[StoredThread]:
+        """List the threads that have messages, most recently used first, from just after `before`."""
+        older, place = ("AND (updated_at, t.key) < (?, ?)", (before.updated_at, before.key)) if before else ("", ())
+        order = "ORDER BY updated_at DESC, t.key DESC LIMIT ?"
+        return self._select(f"WHERE owner = ? AND message_count > 0 {older} {order}", owner, *place, limit)
+
     def idle_since(self, moment: float, owner: int | None = None) -> list[StoredThread]:
         if owner is None:
             return self._select("WHERE updated_at < ?", moment)
@@ -124,13 +132,6 @@ class Threads:
         assignments = ", ".join(f"{_STORED_AS.get(column, column)} = ?" for column in columns)
         self._db.query(f"UPDATE threads SET {assignments} WHERE key = ?", *columns.values(), thread.key)
         return thread._replace(**columns)  # type: ignore[arg-type]
-
-    def note_messages(self, thread: StoredThread, earliest: float, latest: float) -> None:
-        """A thread's times are those of its messages, which an import may date far back."""
-        sql = """UPDATE threads SET created_at = CASE WHEN created_at > ? THEN ? ELSE created_at END,
-            updated_at = CASE WHEN updated_at < ? OR has_messages = 0 THEN ? ELSE updated_at END, has_messages = 1
-            WHERE key = ?"""
-        self._db.query(sql, earliest, earliest, latest, latest, thread.key)
 
     def now(self, owner: int) -> float:
         """The time for a user's new message: never before their last, in case the clock has gone back."""
@@ -143,7 +144,7 @@ class Threads:
 
     def forget(self, key: int) -> None:
         sql = """UPDATE threads SET owner = NULL, thread_id = NULL, summary = '', settled_summary = '',
-            title = '', metadata = '', space = '', created_at = 0, updated_at = 0 WHERE key = ?"""
+            title = '', metadata = '', space = '', message_count = 0, created_at = 0, updated_at = 0 WHERE key = ?"""
         self._db.query(sql, key)
 
     def forget_user(self, owner: int) -> None:

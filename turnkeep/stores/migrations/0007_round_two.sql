@@ -30,3 +30,9 @@ CREATE TABLE owed_purges (
     rewritten INTEGER NOT NULL DEFAULT 0  -- 1 once only the WAL is left to empty
 );
 CREATE INDEX facts_by_age ON statements (owner, stated_at) WHERE latest = 1;
+
+-- A page of threads is read from an index, and counts no messages.
+ALTER TABLE threads ADD COLUMN message_count BIGINT NOT NULL DEFAULT 0;  -- of the active ones
+UPDATE threads SET message_count = (SELECT count(*) FROM messages WHERE thread = threads.key AND status = 'standing');
+CREATE INDEX threads_by_use ON threads (owner, updated_at, key);
+DROP INDEX threads_by_owner;
