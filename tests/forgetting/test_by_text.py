@@ -94,6 +94,14 @@ def test_everything_must_be_true_or_false(memory, everything, text):
     assert texts(memory.history("mei", "t1")) == ["x and y"]
 
 
+def test_a_threads_title_and_metadata_are_reached(memory, url):
+    memory.add("mei", "t1", [("user", "Hello")])
+    memory.update_thread("mei", "t1", title="A gift for Zoe", metadata={"Zoe": {"for": "zoe"}, "pinned": True})
+    assert str(memory.forget("mei", text="Zoe")) == "1 title" and "zoe" not in everything_in(url).lower()
+    (thread,) = memory.threads("mei")
+    assert (thread.title, thread.metadata) == ("A gift for […]", {"[…]": {"for": "[…]"}, "pinned": True})
+
+
 def test_a_forgotten_user_is_not_stored_again(memory, url):
     memory.add("zed@example.com", "t1", [("user", "Hello")])
     memory.forget("zed@example.com", everything=True)

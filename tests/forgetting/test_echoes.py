@@ -154,6 +154,20 @@ def test_what_a_reply_repeats_goes_and_common_words_stay(path, said, question, r
         assert texts(memory.history("mei", "t2")) == [question, left, "Thanks", "ok"]
 
 
+def test_an_echo_is_followed_through_a_sub_agent(memory, url):
+    memory.add("mei", "t1", [("user", "The reference is zx884213.")])
+    helper = build_graph(StrictModel(reply=script("Found zx884213.")), memory, memory_model=None)
+
+    def delegate() -> str:
+        """Ask a helper."""
+        return helper.invoke({"messages": "Find the reference"})["messages"][-1].text
+
+    chat(memory, "t2", "Go", calling("delegate", {}), "Done: zx884213.", tools=[delegate], recall=False)
+    memory.forget("mei", thread_id="t1")
+    assert texts(memory.history("mei", "t2")) == ["Go", "", "Found […].", "Done: […]."]
+    assert "zx884213" not in everything_in(url)
+
+
 def test_a_name_that_a_preference_showed_goes_with_its_message(memory, url):
     memory.add("mei", "t1", [("user", "Call me Zarquon")])
     chat(memory, "t2", "Hi", "Hello, Zarquon!")
@@ -166,6 +180,11 @@ def test_the_preview_names_the_fact_that_returns(memory):
     preview = memory.forget("mei", text="Rome", dry_run=True)
     assert [fact.text for fact in preview.restored] == ["I live in Oslo"]
     assert memory.forget("mei", text="Rome") == preview and memory.facts("mei") == [*preview.restored]
+
+
+def test_a_fact_that_merges_with_its_repeat_is_not_reported_as_erased(memory):
+    memory.add("mei", "t1", [("user", f"I live in {city}") for city in ("Boston", "Austin", "Boston")])
+    assert [fact.text for fact in memory.forget("mei", text="Austin").facts] == ["I live in Austin"]
 
 
 def test_what_the_user_corrected_never_returns(memory):

@@ -77,8 +77,9 @@ class EchoTracer:
         """The phrases that a reply both holds and was shown, each of the kind that it has in this reply."""
         links = reply.links & self._held.keys()
         self._shown[reply.thread] |= links
-        seen = [self._given_to_tools[reply.thread]] if reply.is_result else [self._held[link] for link in links]
-        window = {} if reply.is_result else self._last_held[reply.thread]
+        seen, window = [self._held[link] for link in links], self._last_held[reply.thread]
+        if reply.is_result:  # a tool sees its arguments, not the window
+            seen, window = [*seen, self._given_to_tools[reply.thread]], {}
         echoes = {}
         for phrase in reply.found & self._kinds.keys():
             kind = self._kinds[phrase]
@@ -118,15 +119,17 @@ class EchoTracer:
             is_reply = row.role in ("assistant", "tool")
             self._spare(phrase for phrase in found if not is_reply or row.key < self._first_said.get(phrase, 0))
             if is_reply:
-                links, window_start = _shown(records.get(base_id(row)))
-                is_result = row.role == "tool"
+                is_result, record = row.role == "tool", records.get(base_id(row), {})
+                # A result may be the answer of a sub-agent, which has a recall of its own.
+                links = _links(record.get("nested", ()) if is_result else [record])
+                window_start = 0 if record.get("parts", {}).get("summary") else record.get("window_start", 0)
                 is_copy = row.only_quotes or (is_result and row.name in (READ_TOOL, SEARCH_TOOL))
                 yield _Reply(
                     row.key, row.thread, found, links, window_start, is_answer, is_copy, is_result, row.calls_tools
                 )
 
     def _records(self, rows: Sequence[StoredMessage]) -> dict[str, dict[str, Any]]:
-        """What each reply was shown, by id. Where a turn recorded only its last reply, that stands for the others."""
+        """The record for each message of a turn, by id: its own, or else that of the turn's next reply."""
         recorded = self._archive.contexts([row.key for row in rows if row.role == "assistant"])
         records, of_the_turn = {}, None
         for row in reversed(rows):
@@ -140,12 +143,12 @@ class EchoTracer:
             self._kinds.pop(phrase, None)
 
 
-def _shown(record: dict[str, Any] | None) -> tuple[set[Link], int]:
-    """What a reply was shown besides its own thread, and the first key that it was shown of that."""
-    if record is None:
-        return set(), 0
-    links: set[Link] = {(kind, key) for kind, key, *_ in record.get("hits", ())}
-    links |= {("fact", fact_id) for fact_id in record.get("facts", ())}
-    if record["parts"].get("preferences"):
-        links.add(PREFERENCES)
-    return links, 0 if record["parts"].get("summary") else record.get("window_start", 0)
+def _links(records: Iterable[dict[str, Any]]) -> set[Link]:
+    """What some requests showed besides their own thread."""
+    links: set[Link] = set()
+    for record in records:
+        links |= {(kind, key) for kind, key, *_ in record.get("hits", ())}
+        links |= {("fact", fact_id) for fact_id in record.get("facts", ())}
+        if record.get("parts", {}).get("preferences"):
+            links.add(PREFERENCES)
+    return links

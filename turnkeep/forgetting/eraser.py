@@ -99,16 +99,18 @@ class ForgetRun:
     def run(self) -> Erasure:
         """Erase, and report what went."""
         store, user_id = self._eraser.store, self._user_id
-        facts, items = self._facts(), items_of(store, user_id)
+        facts, statements, items = self._facts(), self._statements(), items_of(store, user_id)
         self.erase()
         facts_left, items_left = self._facts(), items_of(store, user_id)
         for text in (*(fact.text for fact in facts_left.values()), *map(text_of_item, items_left.values())):
             self._near |= self._text.near_matches(text)
         values_left = {path: item.value for path, item in items_left.items()}
+        # By its statements, since a fact that is merged with a repeat of itself loses its id but is not erased.
+        kept = {statements[key] for key in statements.keys() & self._statements().keys()}
         ended = {fact.id for fact in facts.values() if fact.superseded_at}
         return Erasure(
             messages=tuple(self._messages),
-            facts=tuple(fact for fact in facts.values() if fact.id not in facts_left),
+            facts=tuple(fact for fact in facts.values() if fact.id not in kept),
             preferences=tuple(item.key for path, item in sorted(items.items()) if values_left.get(path) != item.value),
             summaries=tuple(self._summaries),
             threads=tuple(self._threads),
@@ -133,6 +135,11 @@ class ForgetRun:
     def _facts(self) -> dict[str, Fact]:
         facts = [] if self._owner is None else self._eraser.learner.facts(self._owner, history=True)
         return {fact.id: fact for fact in facts}
+
+    def _statements(self) -> dict[int, str]:
+        """The fact of each statement, by key."""
+        rows = [] if self._owner is None else self._eraser.facts.everything(self._owner)
+        return {row.key: row.fact_id for row in rows}
 
     def _erase_user(self, owner: int) -> None:
         eraser, self._changed = self._eraser, True

@@ -58,6 +58,7 @@ class Run(BaseCallbackHandler):
         turn = new_turn(thread_id, {"user_id": outer[-1].user_id, **options} if outer else options, cause)
         in_a_tool = any(node.startswith("tools:") for node in cls._nodes_above(config))
         turn.is_nested = in_a_tool or any(turn.lock.is_held_by(each.lock.holder) for each in outer)
+        turn.outer = outer[0] if outer and turn.is_nested else None
         turn.callbacks = _applications_handlers(config, ambient_config())
         return cls(new_turn, turn, run_id)
 

@@ -47,6 +47,9 @@ class Turn:
     window: Window
     """What the thread's window holds, as of the last `archive` or `cut`."""
 
+    outer: "Turn | None" = None
+    """The turn whose tool runs this one. It records what this one is shown, so that forgetting can follow it."""
+
     callbacks: Handlers = ()
     """The application's own, which also hear the memory model's work in the background."""
 
@@ -74,6 +77,7 @@ class Turn:
         self._configured: tuple[AgentConfig, RequestOverhead] | None = None
         self._recalled: RecalledContext | None = None
         self._shown: dict[str | None, dict[str, Any]] = {}
+        self._nested_shown: dict[Turn, dict[str, Any]] = {}
 
     def configure(self, agent: AgentConfig, overhead: RequestOverhead | None = None) -> None:
         """Work out the policy and the budget. That is done again only if the agent or its overhead changes."""
@@ -202,12 +206,16 @@ class Turn:
             reply.id = str(uuid.uuid4())  # a cache or a provider may use an id twice
         for call in reply.tool_calls if isinstance(reply, AIMessage) else ():
             call["id"] = call["id"] or f"call_{uuid.uuid4().hex[:16]}"
-        self._shown[reply.id] = {
+        self._shown[reply.id] = shown = {
             "budget": self.plan.budget.total,
             "parts": prompt.parts,
             "window_start": self.window.keys.get(prompt.messages[1].id, 0),
             **(recalled.sources if prompt.parts["recalled"] else {}),
         }
+        if self._nested_shown:
+            shown["nested"], self._nested_shown = list(self._nested_shown.values()), {}
+        if self.outer:
+            self.outer._nested_shown[self] = shown
         return reply
 
     def add(self, *messages: BaseMessage) -> None:
