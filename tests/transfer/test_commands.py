@@ -21,7 +21,7 @@ def run(capsys):
 
 
 def test_import_says_what_it_did(run):
-    status, out, err = run("import chat.json")
+    status, out, err = run("import chat.json --no-embed")
     assert (status, err) == (0, "")
     assert out.startswith(
         "Imported 2 messages into 1 thread (openai).\nSkipped:\n       1  message with the unknown role"

@@ -124,6 +124,7 @@ def test_a_damaged_or_newer_export_restores_nothing(backup, other):
         r"had \d+ records but \d+ are here": [header, thread, *rest],
         "line 3.*wrong created_at": [header, thread, {**message, "created_at": "soon"}, *rest],
         "line 3.*wrong extra": [header, thread, {**message, "extra": {"content": 5}}, *rest],
+        "line 2.*only JSON values": [header, {**thread, "metadata": {"a": float("nan")}}, message, *rest],
         "before its thread": [header, message, thread, *rest],
         "one export at a time": records * 2,
     }
@@ -132,6 +133,16 @@ def test_a_damaged_or_newer_export_restores_nothing(backup, other):
         with pytest.raises(UsageError, match=f"{cause}.*Nothing was imported"):
             other.import_file("mei", backup)
     assert other._threads.owner("mei") is None
+
+
+def test_titles_and_metadata_are_restored(memory, other, tmp_path):
+    memory.add("mei", "t", chat("hello"))
+    memory.update_thread("mei", "t", title="苏州", metadata={"pinned": True, "tags": ["旅行"]})
+    memory.export("mei", tmp_path / "out")
+    other.import_file("mei", tmp_path / "out")
+    assert [(thread.title, thread.metadata) for thread in other.threads("mei")] == [
+        ("苏州", {"pinned": True, "tags": ["旅行"]})
+    ]
 
 
 @pytest.mark.parametrize("how", [{"mode": "wb"}, {"mode": "w", "encoding": "utf-8"}, {"mode": "w", "encoding": "gbk"}])

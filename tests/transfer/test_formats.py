@@ -105,6 +105,19 @@ def test_an_old_citation_gets_its_source_and_a_users_symbols_stay(memory, load):
 
 
 @pytest.mark.parametrize(
+    "name", ["chatgpt", "claude", "open-webui", "open-webui legacy", "librechat", "librechat nested"]
+)
+def test_titles_are_kept(memory, load, name):
+    load(FORMATS[name]("hello", "hi"))
+    assert [(thread.id, thread.title) for thread in memory.threads("mei")] == [("c1", "A chat")]
+
+
+def test_a_title_is_one_short_line(memory, load):
+    load([{"title": " 苏州\n\x1b" + "x" * 500, "messages": chat("hi")}])
+    assert memory.threads("mei")[0].title == "苏州 \ufffd" + "x" * 196
+
+
+@pytest.mark.parametrize(
     "message",
     [
         {"content": [{"type": "text", "value": "hello"}]},

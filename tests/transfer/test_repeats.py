@@ -81,6 +81,28 @@ def test_any_set_of_similar_chats_is_kept_once_whatever_the_interruption_or_orde
     assert sorted(texts_of(memory)) == sorted(grown)
 
 
+def test_importing_again_adds_a_title_but_changes_none(memory, load):
+    for title, shown in ((None, "hello"), ("Trip", "Trip"), ("Renamed there", "Trip")):
+        load([{**chatgpt("c1", "hello", "hi"), "title": title}])
+        assert [(thread.title, thread.message_count) for thread in memory.threads("mei")] == [(shown, 2)]
+
+
+def test_a_title_cannot_bring_back_forgotten_text(memory, load):
+    record = chatgpt("c1", "the door code is 775533")
+    load([{**record, "title": None}])
+    memory.forget("mei", text="775533")
+    load([{**record, "title": "Code 775533"}])
+    assert "775533" not in str(memory.threads("mei"))
+
+
+def test_a_reply_that_was_stored_with_its_marks_is_not_stored_again(memory, load):
+    reply, record = "Tall.【4†source】", chatgpt("c1", "How tall?", "Tall.【4†source】")
+    times = ("2024-03-15T09:30:00Z", "2024-03-15T09:31:00Z")
+    stored = chat("How tall?", reply)
+    memory.add("mei", "c1", [{**each, "id": str(n + 1), "created_at": times[n]} for n, each in enumerate(stored)])
+    assert (load([record]).added, [thread.title for thread in memory.threads("mei")]) == (0, ["A chat"])
+
+
 def test_two_imports_at_once_make_one_copy(memory, load):
     content = dumped([chat(f"question {number}", "answer") for number in range(30)])
     with ThreadPoolExecutor(2) as pool:

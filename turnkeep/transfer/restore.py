@@ -5,6 +5,7 @@ import json
 from langgraph.store.base import BaseStore, PutOp
 
 from turnkeep.learning.learner import Learner
+from turnkeep.limits import checked_metadata
 from turnkeep.recall.recaller import Recaller
 from turnkeep.stores.archive import Archive, StoredMessage
 from turnkeep.stores.database import Database
@@ -103,10 +104,7 @@ class Restorer:
 
 
 def _labels(record: ThreadRecord) -> dict[str, str]:
-    return {
-        "title": record.title,
-        "metadata": json.dumps(record.metadata, ensure_ascii=False) if record.metadata else "",
-    }
+    return {"title": record.title, "metadata": checked_metadata(record.metadata)}
 
 
 def _row(record: MessageRecord) -> StoredMessage:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from turnkeep.errors import UsageError
-from turnkeep.limits import MAX_TITLE_CHARACTERS, checked_id
+from turnkeep.limits import checked_id, checked_metadata, checked_title
 from turnkeep.messages import ROLES
 from turnkeep.text import encodable, map_strings, storable
 from turnkeep.transfer.readers.conversation import as_object
@@ -40,7 +40,7 @@ class ThreadRecord(BaseModel):
     settled_summary: Text
     settled_through: Id | None
     """The last message that `settled_summary` covers."""
-    title: Annotated[Text, Field(max_length=MAX_TITLE_CHARACTERS)] = ""
+    title: Annotated[str, AfterValidator(checked_title)] = ""
     metadata: dict[str, Any] = {}
 
 
@@ -115,6 +115,7 @@ def _add(record: dict[str, Any], backup: Backup, spool: Spool) -> None:
     match record.get("type"):
         case "thread":
             thread = _checked(ThreadRecord, record)
+            checked_metadata(thread.metadata)
             if thread.id in backup.messages:
                 raise UsageError(f"thread {thread.id!r} is in the export twice")
             backup.threads.append(thread)
