@@ -64,6 +64,16 @@ def _check_nesting(value: object, levels: int) -> None:
         _check_nesting(item, levels - 1)
 
 
+def checked_space(space: object) -> str | None:
+    """A space's name. An empty one names the default space, and None names no space in particular."""
+    return space if space is None or space == "" else checked_id(space, "space")
+
+
+def check_flag(value: object, name: str) -> None:
+    if not isinstance(value, bool):
+        raise UsageError(f"{name} must be True or False, not {value!r:.40}")
+
+
 def check_length(text: str, limit: int, name: str) -> None:
     if len(text) > limit:
         raise UsageError(f"{name} has {len(text):,} characters and the limit is {limit:,}: shorten or split it")

@@ -28,7 +28,7 @@ from turnkeep.forgetting.redaction import PendingRedactions
 from turnkeep.forgetting.targets import target_of
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import local_time
-from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, checked_id, checked_metadata, checked_title
+from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, checked_id, checked_space, checked_metadata, checked_title
 from turnkeep.messages import checked_messages
 from turnkeep.models.embeddings import Embedder, open_embedder
 from turnkeep.recall.embedding import VectorUpkeep
@@ -43,7 +43,7 @@ from turnkeep.stores.keyvalue import KeyValueStore, Namespace, preferences_in, u
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.milvus.vectors import MilvusVectors
 from turnkeep.stores.opening import open_database, open_vectors
-from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.stores.threads import StoredThread, Threads, check_space
 from turnkeep.stores.vectors import VectorIndex
 from turnkeep.text import storable
 from turnkeep.transfer.export import Exporter
@@ -211,6 +211,7 @@ class Memory:
         messages: Iterable[BaseMessage | Mapping[str, Any] | Any],
         *,
         extract: bool = True,
+        space: str | None = None,
     ) -> int:
         """Append messages to a thread, all or none, and return how many had an id that was new to it.
 
@@ -223,27 +224,28 @@ class Memory:
         self._expiry.expire_user(user_id)
         with self._db.transaction():
             self._threads.lock_user(user_id)
-            thread = self._threads.claim(user_id, thread_id)
+            thread = self._threads.claim(user_id, thread_id, checked_space(space))
             rows = self._writer.rows_for(thread, checked, from_turn=False)
             added = self._writer.append(thread, rows, extract=extract and self._learner.attached)
         self._backlog.wake(thread.owner)
         return len(added)
 
     def recall(
-        self, user_id: str, query: str, *, max_tokens: int, now: datetime | None = None, thread_id: str | None = None
+        self, user_id: str, query: str, *, max_tokens: int, now: datetime | None = None, thread_id: str | None = None, space: str | None = None
     ) -> Recall:
-        """The past messages and summaries that bear on a query, from all the user's threads or from one."""
+        """Find the past messages and summaries that bear on a query, in one of the user's spaces or one thread."""
         check_count(max_tokens, "max_tokens", least=0)
         if not isinstance(query, str) or not isinstance(now, datetime | None):
             raise UsageError("query must be a string, and now a datetime or None")
         check_length(query, MAX_QUERY_CHARACTERS, "the query")
-        owner = self._owner(user_id)
-        thread = None if thread_id is None else self._thread(user_id, thread_id)
-        if thread_id is not None and thread is None:
-            return Recall()
+        owner, scope = self._owner(user_id, space), None
+        if thread_id is not None:
+            if not (thread := self._thread(user_id, thread_id)):
+                return Recall()
+            check_space(thread, checked_space(space))
+            owner, scope = thread.owner, thread.key
         zone = self.store.get(self.namespace(user_id, "prefs"), "timezone")
         now = local_time(now, zone and zone.value.get("data"))
-        scope = thread.key if thread else None
         return self._recaller.recall(owner, storable(query), max_tokens=max_tokens, now=now, thread=scope)
 
     def history(
@@ -257,14 +259,14 @@ class Memory:
         thread = self._thread(user_id, thread_id)
         return self._reader.history(thread, limit, before) if thread else []
 
-    def threads(self, user_id: str, *, limit: int | None = None, before: str | None = None) -> list[Thread]:
-        """List the user's threads, most recently used first. For the next page, give the last one's id as `before`."""
+    def threads(self, user_id: str, *, limit: int | None = None, before: str | None = None, space: str | None = None) -> list[Thread]:
+        """List a space's threads, most recently used first. For the next page, give the last one's id as `before`."""
         before = _checked_page(limit, before)
         owner = self._owner(user_id)
         last = self._threads.find(str(user_id), before) if before else None
         if before and not last:
             raise UsageError(f"before is {before!r:.60}, and this user has no such thread: list again without it")
-        return self._reader.threads(owner, limit, last) if owner else []
+        return self._reader.threads(owner, checked_space(space) or "", limit, last) if owner else []
 
     def update_thread(
         self, user_id: str, thread_id: str, *, title: str | None = None, metadata: Mapping[str, Any] | None = None
@@ -287,14 +289,14 @@ class Memory:
         reply = None if message_id is None else checked_id(message_id, "message_id")
         return thread and self._reader.context(thread, reply)
 
-    def facts(self, user_id: str, *, history: bool = False) -> list[Fact]:
-        """The current facts, oldest first; with `history`, the superseded ones too."""
-        owner = self._owner(user_id)
+    def facts(self, user_id: str, *, history: bool = False, space: str | None = None) -> list[Fact]:
+        """List a space's current facts, oldest first; with `history`, the superseded ones too."""
+        owner = self._owner(user_id, space)
         return self._learner.facts(owner, history=history) if owner else []
 
-    def add_fact(self, user_id: str, text: str, *, replaces: str | None = None) -> Fact:
+    def add_fact(self, user_id: str, text: str, *, replaces: str | None = None, space: str | None = None) -> Fact:
         """State a fact directly. `replaces` is the id of a fact that it corrects, which becomes history."""
-        return self._learner.add(checked_id(user_id, "user_id"), text, replaces=replaces)
+        return self._learner.add(checked_id(user_id, "user_id"), text, replaces=replaces, space=checked_space(space) or "")
 
     def preferences(self, user_id: str) -> dict[str, Any]:
         self._owner(user_id)
@@ -314,16 +316,20 @@ class Memory:
         thread_id: str | None = None,
         everything: bool = False,
         dry_run: bool = False,
+        space: str | None = None,
     ) -> Erasure:
         """Erase one thing, from everywhere, and return what went. `dry_run` only reports it.
 
         Give `thread_id` as well as `message_id` where several threads use that id.
+        `space` keeps the erasure to that space, and by itself erases the whole space.
         """
         user_id = checked_id(user_id, "user_id")
-        owner = self._owner(user_id)
-        target = target_of(self._threads, self._archive, user_id, text, fact_id, message_id, thread_id, everything)
+        self._expiry.expire_user(user_id)
+        named = (text, fact_id, message_id, thread_id, everything, checked_space(space))
+        target = target_of(self._threads, self._archive, user_id, *named)
         erasure = self._eraser.preview(user_id, target) if dry_run else self._eraser.forget(user_id, target)
-        self._backlog.wake(owner)
+        for partition in self._threads.partitions(user_id):
+            self._backlog.wake(partition.owner)
         return erasure
 
     def import_file(
@@ -377,11 +383,10 @@ class Memory:
     def __repr__(self) -> str:
         return f"Memory({self._db.label!r})"
 
-    def _owner(self, user_id: str) -> int | None:
-        """A user's key, once whatever of theirs has expired is erased. Every read starts here."""
-        if (owner := self._threads.owner(checked_id(user_id, "user_id"))) is not None:
-            self._expiry.expire(owner)
-        return owner
+    def _owner(self, user_id: str, space: str | None = None) -> int | None:
+        """The key of a user's space, once whatever of theirs has expired is erased. Every read starts here."""
+        self._expiry.expire_user(user_id := checked_id(user_id, "user_id"))
+        return self._threads.owner(user_id, checked_space(space) or "")
 
     def _thread(self, user_id: str, thread_id: str) -> StoredThread | None:
         self._owner(user_id)

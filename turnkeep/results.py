@@ -83,6 +83,9 @@ class Thread:
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
     """What the application stored with `update_thread`."""
 
+    space: str | None = None
+    private: bool = False
+
 
 @dataclass(frozen=True)
 class TurnContext:

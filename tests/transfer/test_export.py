@@ -119,7 +119,7 @@ def test_a_later_export_adds_what_came_since(memory, backup, other, tmp_path):
 def test_a_damaged_or_newer_export_restores_nothing(backup, other):
     header, thread, message, *rest = records = records_in(backup)
     damaged = {
-        "from a newer turnkeep .version 2": [{**header, "version": 2}, {"type": "novel"}],
+        "from a newer turnkeep .version 3": [{**header, "version": 3}, {"type": "novel"}],
         "stops before its end record": records[:-1],
         r"had \d+ records but \d+ are here": [header, thread, *rest],
         "line 3.*wrong created_at": [header, thread, {**message, "created_at": "soon"}, *rest],

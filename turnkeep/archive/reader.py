@@ -37,8 +37,8 @@ class ArchiveReader:
     def describe(self, thread: StoredThread) -> Thread:
         return self._describe_all([thread])[0]
 
-    def threads(self, owner: int, limit: int | None, before: StoredThread | None) -> list[Thread]:
-        return self._describe_all(self._threads.page(owner, min(limit or END, END), before))
+    def threads(self, owner: int, space: str, limit: int | None, before: StoredThread | None) -> list[Thread]:
+        return self._describe_all(self._threads.page(owner, space, min(limit or END, END), before))
 
     def titles(self, thread_ids: Iterable[str]) -> dict[str, str]:
         threads = filter(None, map(self._threads.by_id, set(thread_ids)))
@@ -103,6 +103,8 @@ class ArchiveReader:
                 message_count=thread.message_count,
                 summary=thread.summary,
                 metadata=json.loads(thread.metadata or "{}"),
+                space=thread.space or None,
+                private=bool(thread.private),
             )
             for thread in threads
         ]

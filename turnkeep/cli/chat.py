@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from turnkeep.cli.options import db_option, open_memory, user_option
+from turnkeep.cli.options import db_option, open_memory, space_option, user_option
 from turnkeep.cli.terminal import line_reader, note
 
 if TYPE_CHECKING:
@@ -39,7 +39,9 @@ def model_options(command: F) -> F:
 @click.option("--thread", help="The thread to begin or resume. Default: a new one.")
 @click.option("-c", "--continue", "latest", is_flag=True, help="Resume your latest thread.")
 @model_options
-def chat(user: str, db: str | None, thread: str | None, latest: bool, **model_flags: Any) -> int:
+@space_option
+@click.option("--private", is_flag=True, help="Begin threads that neither use your other memory nor add to it.")
+def chat(user: str, db: str | None, thread: str | None, latest: bool, space: str | None, private: bool, **model_flags: Any) -> int:
     """Talk, with memory. Piped input is one message a line."""
     from turnkeep.cli.repl import Chat
 
@@ -47,9 +49,9 @@ def chat(user: str, db: str | None, thread: str | None, latest: bool, **model_fl
         raise click.UsageError("give --thread or --continue, not both")
     memory = open_memory(db, creates=True, embeds=True)
     if latest:
-        thread = next((each.id for each in memory.threads(user)), None)
+        thread = next((each.id for each in memory.threads(user, limit=1, space=space)), None)
     graph, model_name = _build_agent(memory, **model_flags)
-    session = Chat(memory, graph, user, line_reader())
+    session = Chat(memory, graph, user, line_reader(), space=space, private=private)
     if session.is_watched:
         note(f"turnkeep · {user} · {model_name or 'no model'} · /help lists the commands")
     session.open(thread)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from turnkeep.cli.options import TextCommand, db_option, json_option, open_memory, user_option
+from turnkeep.cli.options import TextCommand, db_option, json_option, open_memory, space_option, user_option
 from turnkeep.cli.terminal import Read, line_reader, minute, note, one_line, show, show_json
 from turnkeep.errors import UsageError
 from turnkeep.text import FORGOTTEN
@@ -31,12 +31,13 @@ _MOST_LISTED = 15
 @click.argument("query", nargs=-1, required=True)
 @click.option("--thread", help="Search this thread alone.")
 @click.option("--max-tokens", default=1000, metavar="N", help="Default: 1000.")
+@space_option
 def search(
-    user: str, db: str | None, as_json: bool, query: tuple[str, ...], thread: str | None, max_tokens: int
+    user: str, db: str | None, as_json: bool, query: tuple[str, ...], thread: str | None, max_tokens: int, space: str | None
 ) -> None:
     """Show what recall finds, with scores."""
     memory = open_memory(db, embeds=True)
-    found = memory.recall(user, " ".join(query), max_tokens=max_tokens, thread_id=thread)
+    found = memory.recall(user, " ".join(query), max_tokens=max_tokens, thread_id=thread, space=space)
     hits = sorted(found.hits, key=lambda hit: -hit.score)
     if as_json:
         show_json([{name: value for name, value in asdict(hit).items() if name != "key"} for hit in hits])
@@ -48,13 +49,17 @@ def search(
 @user_option
 @db_option
 @json_option
-def threads(user: str, db: str | None, as_json: bool) -> None:
+@space_option
+def threads(user: str, db: str | None, as_json: bool, space: str | None) -> None:
     """List your threads."""
-    listed = open_memory(db).threads(user)
+    memory = open_memory(db)
+    listed = memory.threads(user, space=space)
     if as_json:
         show_json([asdict(thread) for thread in listed])
     else:
         show_threads(listed)
+        if others := [name for name in memory._threads.spaces(user) if name and name != space]:
+            note(f"--space shows your other spaces: {one_line(', '.join(others), 400)}")
 
 
 @click.command(cls=TextCommand)
@@ -63,12 +68,13 @@ def threads(user: str, db: str | None, as_json: bool) -> None:
 @json_option
 @click.argument("thread", required=False)
 @click.option("--thread", "thread_flag", metavar="THREAD", help="The same as THREAD.")
-def history(user: str, db: str | None, as_json: bool, thread: str | None, thread_flag: str | None) -> None:
+@space_option
+def history(user: str, db: str | None, as_json: bool, thread: str | None, thread_flag: str | None, space: str | None) -> None:
     """Print a thread's whole transcript, by default your latest."""
     from turnkeep.messages import CREATED_AT, role_of, text_of
 
     memory = open_memory(db)
-    thread_id = thread or thread_flag or next((each.id for each in memory.threads(user)), None)
+    thread_id = thread or thread_flag or next((each.id for each in memory.threads(user, limit=1, space=space)), None)
     if not (messages := memory.history(user, thread_id) if thread_id else []):
         raise UsageError(f"{user} has no thread{f' {thread_id!r}' if thread_id else ''}: see `turnkeep threads`")
     if as_json:
@@ -88,14 +94,15 @@ def history(user: str, db: str | None, as_json: bool, thread: str | None, thread
 @click.option("--history", is_flag=True, help="Include superseded facts.")
 @click.option("--add", metavar="TEXT", help="State a fact.")
 @click.option("--replaces", metavar="ID", help="With --add: the fact that it corrects.")
-def facts(user: str, db: str | None, as_json: bool, history: bool, add: str | None, replaces: str | None) -> None:
+@space_option
+def facts(user: str, db: str | None, as_json: bool, history: bool, add: str | None, replaces: str | None, space: str | None) -> None:
     """List, add or correct facts."""
     if replaces and add is None:
         raise UsageError("--replaces needs the corrected fact: give --add TEXT too")
     memory = open_memory(db)
     if add is not None:
-        memory.add_fact(user, add, replaces=replaces)
-    listed = memory.facts(user, history=history)
+        memory.add_fact(user, add, replaces=replaces, space=space)
+    listed = memory.facts(user, history=history, space=space)
     if as_json:
         show_json([asdict(fact) for fact in listed])
     else:
@@ -135,16 +142,17 @@ def prefs(user: str, db: str | None, as_json: bool, change: tuple[str, str] | No
 @click.option("--thread", "thread_id", metavar="ID", help="Erase a thread.")
 @click.option("--everything", is_flag=True, help="Erase all of this user's data.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@click.option("--space", help="Keep to one space; by itself, erase that space. Default: every space.")
 def forget(
-    user: str, db: str | None, text: str | None, text_flag: str | None, everything: bool, yes: bool, **ids: str | None
+    user: str, db: str | None, text: str | None, text_flag: str | None, everything: bool, yes: bool, space: str | None, **ids: str | None
 ) -> int:
     """Erase something from everywhere, after a preview."""
     given = {"text": text_flag if text is None else text, **ids}
     target = {name: value for name, value in given.items() if value is not None}
-    if (len(target) - ({"message_id", "thread_id"} <= target.keys()) + everything) != 1:
+    if ((len(target) - ({"message_id", "thread_id"} <= target.keys()) + everything) or bool(space)) != 1:
         raise UsageError("say what to forget, with exactly one of TEXT, --fact, --message, --thread, --everything")
     read = None if yes else line_reader()
-    return 0 if forget_after_asking(open_memory(db), user, read, everything=everything, **target) else 1
+    return 0 if forget_after_asking(open_memory(db), user, read, everything=everything, space=space, **target) else 1
 
 
 def forget_after_asking(memory: Memory, user_id: str, read: Read | None, **target: Any) -> bool:
@@ -199,6 +207,7 @@ def show_threads(threads: Sequence[Thread]) -> None:
     width = max((len(thread.id) for thread in threads), default=0)
     lines = [
         f"{one_line(each.id, width):{width}}  {minute(each.updated_at)}  {each.message_count:5} messages  {each.title}"
+        + "  (private)" * each.private
         for each in threads
     ]
     _show_lines(lines, "No threads yet.")

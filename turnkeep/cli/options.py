@@ -24,6 +24,7 @@ def _login_name() -> str:
 
 user_option = click.option("--user", default=_login_name, help="Whose memory. Default: your login name.")
 db_option = click.option("--db", help="A file or a postgresql:// URL. Default: TURNKEEP_DB or ~/.turnkeep/memory.db.")
+space_option = click.option("--space", help="A project or application of that user. Default: the default space.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

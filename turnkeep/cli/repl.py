@@ -43,18 +43,19 @@ class _LastRequest(BaseCallbackHandler):
 
 
 class Chat:
-    def __init__(self, memory: Memory, graph: MemoryGraph, user_id: str, read: Read) -> None:
+    def __init__(self, memory: Memory, graph: MemoryGraph, user_id: str, read: Read, *, space: str | None, private: bool) -> None:
         self._memory, self._graph, self._user_id, self._read = memory, graph, user_id, read
+        self._space, self._private = space, private
         self._thread_id = ""
         self._request = _LastRequest()
         self.is_watched = sys.stdin.isatty() and sys.stderr.isatty()
         self._commands: dict[str, Callable[[str], object]] = {
             "new": lambda _: self.open(None),
-            "threads": lambda _: show_threads(memory.threads(user_id)),
+            "threads": lambda _: show_threads(memory.threads(user_id, space=space)),
             "resume": self._resume,
             "compact": self._compact,
             "context": self._context,
-            "facts": lambda _: show_facts(memory.facts(user_id)),
+            "facts": lambda _: show_facts(memory.facts(user_id, space=space)),
             "forget": self._forget,
             "help": lambda _: show(HELP),
         }
@@ -97,7 +98,8 @@ class Chat:
             raise UsageError(f"there is no command /{command[1]}: /help lists them")
 
     def _config(self) -> RunnableConfig:
-        return {"configurable": {"thread_id": self._thread_id, "user_id": self._user_id}, "callbacks": [self._request]}
+        ids = {"thread_id": self._thread_id, "user_id": self._user_id}
+        return {"configurable": {**ids, "space": self._space, "private": self._private}, "callbacks": [self._request]}
 
     def _say(self, text: str) -> None:
         began = False
@@ -116,7 +118,7 @@ class Chat:
             note(f"{used} · {len(sent.hits)} recalled\n")
 
     def _resume(self, thread_id: str) -> None:
-        if thread_id not in [thread.id for thread in self._memory.threads(self._user_id)]:
+        if thread_id not in [thread.id for thread in self._memory.threads(self._user_id, space=self._space)]:
             raise UsageError(f"you have no thread {thread_id!r}: /threads lists them")
         self.open(thread_id)
 

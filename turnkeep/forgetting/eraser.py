@@ -88,6 +88,11 @@ class ForgetRun:
     def __init__(self, eraser: Eraser, user_id: str, target: Target, *, dry_run: bool = False) -> None:
         self._eraser, self._user_id, self._target, self._dry_run = eraser, user_id, target, dry_run
         self._owner = eraser.threads.lock_known_user(user_id)
+        self._partitions = self._reached()
+        self._emptied: set[int] = set()
+        """Partitions that go whole."""
+        if target.everything and target.space is not None:
+            self._target = self._contents_of_space()
         self._text = TextMatcher([target.text] if target.text else [])
         self._messages: list[ErasedMessage] = []
         self._threads: list[str] = []
@@ -121,10 +126,13 @@ class ForgetRun:
 
     def erase(self) -> None:
         eraser, owner, target = self._eraser, self._owner, self._target
-        if owner is not None and target.everything:
-            self._erase_user(owner)
-        elif owner is not None:
-            self._erase_from_archive(owner)
+        for partition in self._partitions:
+            (self._erase_partition if target.everything else self._erase_from_archive)(partition)
+        for partition in self._emptied:
+            eraser.learner.drop_user(partition)
+            eraser.recaller.drop_user(partition)
+            eraser.threads.forget_partition(partition)
+            self._changed = True
         if target.everything or self._text:
             self._erase_from_store()
         if self._changed:
@@ -132,23 +140,36 @@ class ForgetRun:
             if owner is not None:
                 eraser.threads.revise(owner)
 
+    def _reached(self) -> list[int]:
+        """The partitions that the target may lie in. Nothing in one is ever shown in another, so no echo crosses."""
+        threads, target = self._eraser.threads, self._target
+        keys = {*target.thread_keys, *(row.thread for row in self._eraser.archive.by_keys(target.message_keys))}
+        owners = {thread.owner for key in keys if (thread := threads.by_key(key))}
+        if target.text or target.everything or target.fact_ids:
+            partitions = threads.partitions(self._user_id, private=not target.fact_ids)
+            owners |= {each.owner for each in partitions if target.space in (None, each.space)}
+        return sorted(owners)
+
+    def _contents_of_space(self) -> Target:
+        """Name a space's threads and facts, so that the preferences which they set are undone as well."""
+        self._emptied |= set(self._partitions) - {self._owner}
+        threads = [thread.key for owner in self._partitions for thread in self._eraser.threads.for_user(owner)]
+        return Target(thread_keys=threads, fact_ids=list(self._facts()))
+
     def _facts(self) -> dict[str, Fact]:
-        facts = [] if self._owner is None else self._eraser.learner.facts(self._owner, history=True)
+        facts = (fact for owner in self._partitions for fact in self._eraser.learner.facts(owner, history=True))
         return {fact.id: fact for fact in facts}
 
     def _statements(self) -> dict[int, str]:
         """The fact of each statement, by key."""
-        rows = [] if self._owner is None else self._eraser.facts.everything(self._owner)
-        return {row.key: row.fact_id for row in rows}
+        return {row.key: row.fact_id for owner in self._partitions for row in self._eraser.facts.everything(owner)}
 
-    def _erase_user(self, owner: int) -> None:
-        eraser, self._changed = self._eraser, True
-        eraser.learner.drop_user(owner)
-        eraser.recaller.drop_user(owner)
+    def _erase_partition(self, owner: int) -> None:
+        eraser = self._eraser
+        self._emptied.add(owner)
         for thread in eraser.threads.for_user(owner):
             self._report_deleted(thread, eraser.archive.everything(thread.key))
             self._delete_thread(thread)
-        eraser.threads.forget_user(owner)
 
     def _erase_from_store(self) -> None:
         store = self._eraser.store
@@ -159,14 +180,14 @@ class ForgetRun:
 
     def _erase_from_archive(self, owner: int) -> None:
         eraser, target = self._eraser, self._target
-        whole = [thread for key in target.thread_keys if (thread := eraser.threads.by_key(key))]
+        whole = [thread for key in target.thread_keys if (thread := eraser.threads.by_key(key)) and thread.owner == owner]
         deleted = [row for thread in whole for row in eraser.archive.everything(thread.key)]
         deleted += eraser.archive.by_keys(target.message_keys)
         sources = Sources(eraser.archive, eraser.facts, target)
         sources.add_facts(owner)
         if not target.expired:
             sources.add_messages(deleted, self._preferences_set_by(owner, deleted))
-        self._changed = bool(whole or deleted or sources.phrases)
+        self._changed |= bool(whole or deleted or sources.phrases)
 
         if target.fact_ids:
             eraser.learner.delete(owner, target.fact_ids)
@@ -223,6 +244,7 @@ class ForgetRun:
     def _delete_thread(self, thread: StoredThread) -> None:
         eraser = self._eraser
         self._threads.append(thread.id)
+        self._emptied |= {thread.owner} if thread.private else set()
         eraser.archive.delete_thread(thread.key)
         eraser.threads.forget(thread.key)
         eraser.pending.add(thread.id, None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from turnkeep.archive.writer import VERSION_MARK
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.matcher import folded
-from turnkeep.limits import MAX_QUERY_CHARACTERS, check_length, checked_id
+from turnkeep.limits import MAX_QUERY_CHARACTERS, check_flag, check_length, checked_id
 from turnkeep.stores.archive import ERASED, Archive
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import encodable
@@ -19,6 +19,8 @@ class Target:
     message_keys: Sequence[int] = ()
     thread_keys: Sequence[int] = ()
     everything: bool = False
+    space: str | None = None
+    """Keeps the erasure to one space. With `everything`, that space goes whole."""
     expired: bool = False
     """Nobody asked for it and nobody sees a preview, so no echo is touched."""
 
@@ -32,30 +34,33 @@ def target_of(
     message_id: str | None,
     thread_id: str | None,
     everything: bool,
+    space: str | None,
 ) -> Target:
     """Check the arguments and look up what they name. An unknown id gives an empty target."""
-    if not isinstance(everything, bool):
-        raise UsageError(f"everything must be True or False, not {everything!r:.40}")
+    check_flag(everything, "everything")
     kinds = [text is not None, fact_id is not None, message_id is not None or thread_id is not None, everything]
+    if space and not any(kinds):
+        return Target(everything=True, space=space)
     if sum(kinds) != 1:
         raise UsageError(
             "say what to forget, with exactly one of text, fact_id, message_id, thread_id, everything=True"
         )
     if everything:
-        return Target(everything=True)
+        return Target(everything=True, space=space)
     if text is not None:
         if not isinstance(text, str) or not any(
             character.isalnum() or ord(character) > 0xFFFF for character in folded(text)
         ):
             raise UsageError("the text to forget must have a letter or a digit in it")
         check_length(text, MAX_QUERY_CHARACTERS, "the text to forget")
-        return Target(text=encodable(text))
+        return Target(text=encodable(text), space=space)
     if fact_id is not None:
-        return Target(fact_ids=[checked_id(fact_id, "fact_id")])
+        return Target(fact_ids=[checked_id(fact_id, "fact_id")], space=space)
     if thread_id is None:
-        named = threads.for_user(owner) if (owner := threads.owner(user_id)) else []
+        named = [thread for partition in threads.partitions(user_id) for thread in threads.for_user(partition.owner)]
     else:
         named = [thread] if (thread := threads.find(user_id, checked_id(thread_id, "thread_id"))) else []
+    named = [thread for thread in named if space in (None, thread.space)]
     if message_id is None:
         return Target(thread_keys=[thread.key for thread in named])
     return Target(message_keys=_versions(archive, named, checked_id(message_id, "message_id")))

@@ -52,6 +52,8 @@ class Learner:
 
     def learn(self, thread: StoredThread, rows: Sequence[StoredMessage], *, extract: bool) -> None:
         """Run the rules now, in the caller's transaction. With `extract`, queue the rows for the model too."""
+        if thread.private:
+            return
         spoken = [row for row in rows if row.role == "user" and row.status == ACTIVE and row.text.strip()]
         for row in spoken:
             self._apply_rules(thread, row)
@@ -71,11 +73,11 @@ class Learner:
         """Find what could answer a question when there is no model. `asked_in` is its message's key."""
         return known_for(self._facts, owner, question, asked_in, self._profile.preferences.in_force(owner))
 
-    def add(self, user_id: str, text: str, *, replaces: str | None = None) -> Fact:
+    def add(self, user_id: str, text: str, *, replaces: str | None = None, space: str = "") -> Fact:
         """Add a fact by hand. The fact that it `replaces` is taken to be wrong, and becomes history for good."""
         text = _checked(text)
         with self._db.transaction():
-            owner = self._threads.lock_user(user_id)
+            owner = self._threads.lock_space(user_id, space)
             claim = rules.claim_of(text, text)
             row = statement_of(claim._replace(weight=max(claim.weight, CORE)), owner, None, time.time())
             old = None if replaces is None else self._latest(owner, replaces)
@@ -175,9 +177,9 @@ class Learner:
             self._changes.drop_user(owner)
             self.job.queue.drop_user(owner)
 
-    def dump(self, owner: int) -> Iterator[dict[str, Any]]:
-        """Everything learned or still to be learned, as JSON-able records."""
-        return learned_records.dump(self._db, self._profile, owner)
+    def dump(self, owner: int, space: str = "") -> Iterator[dict[str, Any]]:
+        """Everything learned or still to be learned in a space, as JSON-able records."""
+        return learned_records.dump(self._db, self._profile, owner, space)
 
     def load(self, user_id: str, records: Iterable[dict[str, Any]]) -> None:
         """Restore what `dump` wrote, once the messages are back. What is already here is skipped."""

@@ -1,5 +1,7 @@
 """Turns what was learned about a user into records for export, and back. They name messages by id, not by key."""
 
+from turnkeep.limits import checked_space
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
@@ -40,41 +42,44 @@ _ADDED_LATER = {"tentative": 0, "source": ""}
 _FIRST_SECOND, _LAST_SECOND = -62_104_147_200, 253_370_851_200  # the years that a message may have
 
 
-def dump(db: Database, profile: Profile, owner: int) -> Iterator[Record]:
+def dump(db: Database, profile: Profile, owner: int, space: str) -> Iterator[Record]:
     unread = ExtractionQueue(db).front(owner, END)
     tables: dict[str, Iterable[Any]] = {
         "statement": profile.facts.everything(owner),
-        "preference": profile.changes.everything(owner),
+        "preference": [] if space else profile.changes.everything(owner),
         "unread": unread,
     }
     for kind, rows in tables.items():
         for row in rows:
             thread_id, message_id = _message_ids(db, row.message)
             fields = {name: getattr(row, name) for name in _FIELDS[kind]}
-            yield {"kind": kind, "thread_id": thread_id, "message_id": message_id, **fields}
+            place = {"thread_id": thread_id, "message_id": message_id, **({"space": space} if space else {})}
+            yield {"kind": kind, **place, **fields}
 
 
 def load(db: Database, profile: Profile, user_id: str, records: Iterable[Record]) -> None:
     with db.transaction():
-        owner = Threads(db).lock_user(user_id)
-        statements: list[Statement] = []
-        changes = {_change_identity(change) for change in profile.changes.everything(owner)}
+        threads = Threads(db)
+        statements: dict[int, list[Statement]] = defaultdict(list)
+        changes = {_change_identity(change) for change in profile.changes.everything(threads.lock_user(user_id))}
         for record in records:
             fields = _checked(record)
-            message = _message(db, owner, record)
+            owner = threads.lock_space(user_id, checked_space(record.get("space")) or "")
+            message = _message(db, user_id, None if record["kind"] == "preference" else owner, record)
             if message is None and (record.get("message_id") is not None or record["kind"] == "unread"):
                 continue
             key = message and message.key
             if record["kind"] == "statement":
                 if fields["speaker"] is None:
                     fields["speaker"] = (message and message.name) or ""
-                statements.append(Statement(0, owner, message=key, **fields))
+                statements[owner].append(Statement(0, owner, message=key, **fields))
             elif record["kind"] == "preference":
                 if _change_identity(change := Change(0, owner, key, **fields)) not in changes:
                     profile.changes.insert(change)
             elif key:
                 ExtractionQueue(db).add(owner, [key])
-        _load_statements(profile, owner, statements)
+        for owner, rows in statements.items():
+            _load_statements(profile, owner, rows)
 
 
 def _load_statements(profile: Profile, owner: int, rows: list[Statement]) -> None:
@@ -113,10 +118,10 @@ def _message_ids(db: Database, key: int | None) -> tuple[str | None, str | None]
     return None, None
 
 
-def _message(db: Database, owner: int, record: Record) -> StoredMessage | None:
+def _message(db: Database, user_id: str, owner: int | None, record: Record) -> StoredMessage | None:
     """Find the message that a record cites. None if it, or the quotation in it, has been forgotten since."""
     thread = Threads(db).by_id(storable(str(record.get("thread_id"))))
-    if record.get("message_id") is None or not thread or thread.owner != owner:
+    if record.get("message_id") is None or not thread or thread.user_id != user_id or owner not in (None, thread.owner):
         return None
     message = Archive(db).find(thread.key, storable(str(record["message_id"])))
     return message if message and message.status == ACTIVE and record.get("quote", "") in message.text else None

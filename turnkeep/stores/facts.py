@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from turnkeep.results import Fact
 from turnkeep.stores.archive import moment
+from turnkeep.stores.threads import USER_OF
 from turnkeep.stores.database import Database, among
 
 ID_CHARACTERS = 10
@@ -185,9 +186,13 @@ class Facts:
         return sorted(rows, key=lambda row: (scores[row.fact_id], row.weight, row.stated_at), reverse=True)[:limit]
 
     def stated_before(self, before: float, owner: int | None) -> list[tuple[str, str]]:
-        sql = "SELECT user_id, fact_id FROM statements JOIN users u ON u.key = owner WHERE latest = 1 AND stated_at < ?"
-        rows = self._db.query(sql, before) if owner is None else self._db.query(f"{sql} AND owner = ?", before, owner)
-        return sorted(rows)
+        """The user id and fact id of older facts: anyone's, or those in any space of `owner`'s user."""
+        sql = """SELECT u.user_id, fact_id FROM statements JOIN users p ON p.key = owner
+            JOIN users u ON u.key = coalesce(p.parent, p.key) WHERE latest = 1 AND stated_at < ?"""
+        if owner is None:
+            return sorted(self._db.query(sql, before))
+        spaces = f"SELECT {USER_OF} UNION ALL SELECT key FROM users WHERE parent = {USER_OF} AND private = 0"
+        return sorted(self._db.query(f"{sql} AND owner IN ({spaces})", before, owner, owner))
 
     def _select(self, condition: str, *values: object) -> list[Statement]:
         rows = self._db.query(f"SELECT key, {_COLUMNS} FROM statements WHERE {condition}", *values)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from turnkeep.stores.archive import moment
 from turnkeep.stores.database import Database, among
+from turnkeep.stores.threads import USER_OF
 from turnkeep.text import storable
 
 _COLUMNS = "owner, message, stated_at, name, part, value, text, quote"
@@ -34,45 +35,45 @@ class PreferenceSource(NamedTuple):
 
 
 class PreferenceChanges:
-    """Reads and writes changes. A writer must hold the owner's lock."""
+    """Reads and writes changes. They are the user's, whichever space `owner` names. A writer must hold the lock."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def insert(self, change: Change) -> None:
         row = change._replace(value=storable(json.dumps(change.value, ensure_ascii=False, default=str)))
-        self._db.query(f"INSERT INTO preference_changes ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?)", *row[1:])
+        self._db.query(f"INSERT INTO preference_changes ({_COLUMNS}) VALUES ({USER_OF},?,?,?,?,?,?,?)", *row[1:])
 
     def delete(self, keys: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM preference_changes WHERE key IN {among(keys)}")
 
     def user_id(self, owner: int) -> str:
-        return str(self._db.value("SELECT user_id FROM users WHERE key = ?", owner))
+        return str(self._db.value(f"SELECT user_id FROM users WHERE key = {USER_OF}", owner))
 
     def drop_user(self, owner: int) -> None:
         self._db.query("DELETE FROM preference_changes WHERE owner = ?", owner)
 
     def everything(self, owner: int) -> list[Change]:
-        return self._select("owner = ? ORDER BY key", owner)
+        return self._select(f"owner = {USER_OF} ORDER BY key", owner)
 
     def made_in(self, messages: Iterable[int]) -> list[Change]:
         return self._select(f"message IN {among(messages)} ORDER BY key")
 
     def by_hand(self, owner: int, quote: str) -> list[Change]:
         """The changes that came with a fact added by hand."""
-        return self._select("owner = ? AND message IS NULL AND quote = ? ORDER BY key", owner, quote)
+        return self._select(f"owner = {USER_OF} AND message IS NULL AND quote = ? ORDER BY key", owner, quote)
 
     def last_speaker(self, owner: int, name: str) -> str | None:
         """The name on the message that last set a preference: empty if it has none, and None if no message did."""
-        sql = """SELECT coalesce(m.name, '') FROM preference_changes p JOIN messages m ON m.key = p.message
-            WHERE owner = ? AND p.name = ? ORDER BY stated_at DESC, p.key DESC LIMIT 1"""
+        sql = f"""SELECT coalesce(m.name, '') FROM preference_changes p JOIN messages m ON m.key = p.message
+            WHERE owner = {USER_OF} AND p.name = ? ORDER BY stated_at DESC, p.key DESC LIMIT 1"""
         speaker: str | None = self._db.value(sql, owner, name)
         return speaker
 
     def sources(self, owner: int) -> list[PreferenceSource]:
-        sql = """SELECT p.name, value, stated_at, thread_id, message_id FROM preference_changes p
+        sql = f"""SELECT p.name, value, stated_at, thread_id, message_id FROM preference_changes p
             JOIN messages m ON m.key = p.message JOIN threads t ON t.key = m.thread
-            WHERE p.owner = ? ORDER BY stated_at, p.key"""
+            WHERE p.owner = {USER_OF} ORDER BY stated_at, p.key"""
         return [
             PreferenceSource(name, json.loads(value), moment(at), thread_id, message_id)
             for name, value, at, thread_id, message_id in self._db.query(sql, owner)
@@ -80,7 +81,7 @@ class PreferenceChanges:
 
     def last(self, like: Change) -> Change | None:
         """The latest change to the same part of the same preference."""
-        condition = "owner = ? AND name = ? AND part = ? ORDER BY stated_at DESC, key DESC LIMIT 1"
+        condition = f"owner = {USER_OF} AND name = ? AND part = ? ORDER BY stated_at DESC, key DESC LIMIT 1"
         return next(iter(self._select(condition, like.owner, like.name, like.part)), None)
 
     def _select(self, condition: str, *values: object) -> list[Change]:

@@ -1,10 +1,16 @@
-"""Users and their threads. An `owner` is a user's integer key."""
+"""Users, the partitions of their memory, and their threads.
+
+A partition is one space of a user, or one private thread. An `owner` is a partition's key: passages, vectors and facts
+are filed under it, so no search can see across two. The default space's key also stands for the user.
+"""
 
 import time
+import uuid
 from collections.abc import Callable
 from typing import NamedTuple
 
-from turnkeep.errors import OwnershipError
+from turnkeep.errors import OwnershipError, UsageError
+from turnkeep.limits import MAX_ID_CHARACTERS
 from turnkeep.stores.database import Database
 
 
@@ -31,11 +37,20 @@ class StoredThread(NamedTuple):
     """How many active messages it had when it was read."""
 
 
+class Partition(NamedTuple):
+    owner: int
+    space: str
+    private: int
+
+
+USER_OF = "(SELECT coalesce(parent, key) FROM users WHERE key = ?)"
+"""SQL for the key of the user whom a partition belongs to."""
+
 _MOST_CLOCK_DRIFT = 3600  # a later time is a wrong date in an import, which new messages should not follow
 _STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_before"}
 _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
-    summary, settled_summary, settled_before, title, metadata, space, private, message_count
-    FROM threads t JOIN users u ON u.key = t.owner"""
+    summary, settled_summary, settled_before, title, metadata, t.space, t.private, message_count
+    FROM threads t JOIN users u ON u.key = t.user_key"""
 
 
 class Threads:
@@ -43,9 +58,21 @@ class Threads:
         """`earlier_owner` names the user of a thread that an application began before it used turnkeep."""
         self._db, self._earlier_owner = db, earlier_owner
 
-    def owner(self, user_id: str) -> int | None:
+    def owner(self, user_id: str, space: str = "") -> int | None:
+        """The key of a user's space, or None if they have nothing there."""
         key: int | None = self._db.value("SELECT key FROM users WHERE user_id = ?", user_id)
-        return key
+        sql = "SELECT key FROM users WHERE parent = ? AND private = 0 AND space = ?"
+        return self._db.value(sql, key, space) if key and space else key
+
+    def partitions(self, user_id: str, *, private: bool = True) -> list[Partition]:
+        """A user's spaces, the default one first, and with `private` their private threads too."""
+        if (user := self.owner(user_id)) is None:
+            return []
+        sql = "SELECT key, space, private FROM users WHERE parent = ? AND private <= ? ORDER BY key"
+        return [Partition(user, "", 0), *map(Partition._make, self._db.query(sql, user, int(private)))]
+
+    def spaces(self, user_id: str) -> list[str]:
+        return list(dict.fromkeys(partition.space for partition in self.partitions(user_id)))
 
     def owners(self) -> list[int]:
         return [key for (key,) in self._db.query("SELECT key FROM users")]
@@ -60,6 +87,15 @@ class Threads:
             self._db.query("INSERT INTO users (user_id) VALUES (?) ON CONFLICT DO NOTHING", user_id)
         return int(key)
 
+    def lock_space(self, user_id: str, space: str, *, private: bool = False) -> int:
+        """Like `lock_user`, and return the key of a space, or of a new partition for a private thread in it."""
+        user = self.lock_user(user_id)
+        if not private and (known := self.owner(user_id, space)):
+            return known
+        unique = uuid.uuid4().hex.ljust(MAX_ID_CHARACTERS + 1)  # too long to be any user's id
+        sql = "INSERT INTO users (user_id, parent, space, private) VALUES (?, ?, ?, ?) RETURNING key"
+        return int(self._db.value(sql, unique, user, space, int(private)))
+
     def lock_known_user(self, user_id: str) -> int | None:
         """Like `lock_user`, but a user who is not stored stays so."""
         key: int | None = self._db.value(f"SELECT key FROM users WHERE user_id = ? {self._db.locking_rows}", user_id)
@@ -67,7 +103,7 @@ class Threads:
 
     def lock_owner(self, owner: int) -> int | None:
         """Like `lock_user`, by key. Returns the user's revision, or None if they were forgotten."""
-        sql = f"SELECT revision FROM users WHERE key = ? {self._db.locking_rows}"
+        sql = f"SELECT revision FROM users WHERE key = {USER_OF} {self._db.locking_rows}"
         revision: int | None = self._db.value(sql, owner)
         return revision
 
@@ -76,12 +112,12 @@ class Threads:
         self._lock_owner_where("thread_id = ?", thread_id)
 
     def revision(self, owner: int) -> int | None:
-        revision: int | None = self._db.value("SELECT revision FROM users WHERE key = ?", owner)
+        revision: int | None = self._db.value(f"SELECT revision FROM users WHERE key = {USER_OF}", owner)
         return revision
 
     def revise(self, owner: int) -> None:
         """Tell every cache and all work in flight, in any process, that what they hold of this user is stale."""
-        self._db.query("UPDATE users SET revision = revision + 1 WHERE key = ?", owner)
+        self._db.query(f"UPDATE users SET revision = revision + 1 WHERE key = {USER_OF}", owner)
 
     def by_id(self, thread_id: str) -> StoredThread | None:
         """A thread, whoever owns it."""
@@ -102,31 +138,38 @@ class Threads:
             raise OwnershipError(f"thread {thread_id!r} belongs to another user: choose another thread_id")
         return thread
 
-    def claim(self, user_id: str, thread_id: str) -> StoredThread:
-        """The user's thread, begun now if nobody has it yet."""
+    def claim(self, user_id: str, thread_id: str, space: str | None = None, private: bool = False) -> StoredThread:
+        """The user's thread, begun now if nobody has it yet. One that exists must be as the arguments ask."""
         while not (thread := self.find(user_id, thread_id)):
             with self._db.transaction():
-                sql = """INSERT INTO threads (owner, thread_id, created_at, updated_at) VALUES (?, ?, ?, ?)
-                    ON CONFLICT DO NOTHING"""
-                self._db.query(sql, self.lock_user(user_id), thread_id, now := time.time(), now)
+                user, now = self.lock_user(user_id), time.time()
+                sql = """INSERT INTO threads (owner, user_key, thread_id, space, private, created_at, updated_at)
+                    VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING key"""
+                key = self._db.value(sql, user, user, thread_id, space or "", int(private), now, now)
+                if key and (space or private):
+                    owner = self.lock_space(user_id, space or "", private=private)
+                    self._db.query("UPDATE threads SET owner = ? WHERE key = ?", owner, key)
                 if thread := self.find(user_id, thread_id):  # if another user won the race, this rolls back
                     break
+        check_space(thread, space)
+        if private and not thread.private:
+            raise UsageError(f"thread {thread_id!r} did not begin as private, and cannot become so: begin a new one")
         return thread
 
     def for_user(self, owner: int) -> list[StoredThread]:
-        """Most recently used first."""
+        """A partition's threads, most recently used first."""
         return self._select("WHERE owner = ? ORDER BY updated_at DESC, t.key DESC", owner)
 
-    def page(self, owner: int, limit: int, before: StoredThread | None) -> list[StoredThread]:
-        """List the threads that have messages, most recently used first, from just after `before`."""
+    def page(self, owner: int, space: str, limit: int, before: StoredThread | None) -> list[StoredThread]:
+        """List a space's threads that have messages, most recently used first, from just after `before`."""
         older, place = ("AND (updated_at, t.key) < (?, ?)", (before.updated_at, before.key)) if before else ("", ())
         order = "ORDER BY updated_at DESC, t.key DESC LIMIT ?"
-        return self._select(f"WHERE owner = ? AND message_count > 0 {older} {order}", owner, *place, limit)
+        return self._select(f"WHERE user_key = {USER_OF} AND t.space = ? AND message_count > 0 {older} {order}", owner, space, *place, limit)
 
     def idle_since(self, moment: float, owner: int | None = None) -> list[StoredThread]:
         if owner is None:
             return self._select("WHERE updated_at < ?", moment)
-        return self._select("WHERE updated_at < ? AND owner = ?", moment, owner)
+        return self._select(f"WHERE updated_at < ? AND user_key = {USER_OF}", moment, owner)
 
     def update(self, thread: StoredThread, **columns: str | float) -> StoredThread:
         assignments = ", ".join(f"{_STORED_AS.get(column, column)} = ?" for column in columns)
@@ -143,17 +186,23 @@ class Threads:
         return bool(self._db.query("SELECT 1 FROM threads WHERE key = ? AND owner IS NULL", key))
 
     def forget(self, key: int) -> None:
-        sql = """UPDATE threads SET owner = NULL, thread_id = NULL, summary = '', settled_summary = '',
+        sql = """UPDATE threads SET owner = NULL, user_key = NULL, thread_id = NULL, summary = '', settled_summary = '',
             title = '', metadata = '', space = '', message_count = 0, created_at = 0, updated_at = 0 WHERE key = ?"""
         self._db.query(sql, key)
 
-    def forget_user(self, owner: int) -> None:
+    def forget_partition(self, owner: int) -> None:
         self._db.query("DELETE FROM users WHERE key = ?", owner)
 
     def _lock_owner_where(self, condition: str, value: object) -> None:
         if locking := self._db.locking_rows:
-            owner = f"SELECT owner FROM threads WHERE {condition}"
+            owner = f"SELECT user_key FROM threads WHERE {condition}"
             self._db.query(f"SELECT 1 FROM users WHERE key = ({owner}) {locking}", value)
 
     def _select(self, condition: str, *values: object) -> list[StoredThread]:
         return [StoredThread(*row) for row in self._db.query(f"{_SELECT} {condition}", *values)]
+
+
+def check_space(thread: StoredThread, space: str | None) -> None:
+    if space is not None and space != thread.space:
+        where = f"the space {thread.space!r}" if thread.space else "the default space"
+        raise UsageError(f"thread {thread.id!r} began in {where}, and stays there: leave out space, or begin a new one")

@@ -17,8 +17,8 @@ from turnkeep.learning.learner import Learner
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import items_under, user_namespace
-from turnkeep.stores.threads import StoredThread, Threads
-from turnkeep.transfer.readers.backup import HEADER, VERSION, ItemRecord, LearnedRecord, MessageRecord, ThreadRecord
+from turnkeep.stores.threads import Partition, StoredThread, Threads
+from turnkeep.transfer.readers.backup import HEADER, VERSION, VERSION_WITHOUT_SPACES, ItemRecord, LearnedRecord, MessageRecord, ThreadRecord
 from turnkeep.transfer.readers.files import is_sqlite
 
 # JSON allows these raw, but they end a line for some readers, or drive the terminal that an export is printed on.
@@ -48,9 +48,11 @@ class Exporter:
         """Write an export to an open file, text or binary, and leave it open."""
         try:
             write = _line_writer(out)
-            write({"type": HEADER, "version": VERSION})
+            self._expire(user_id)
+            partitions = self._threads.partitions(user_id)
+            write({"type": HEADER, "version": VERSION if len(partitions) > 1 else VERSION_WITHOUT_SPACES})
             count = 0
-            for record in self._records(user_id):
+            for record in self._records(user_id, partitions):
                 write(record)
                 count += 1
             write({"type": "end", "records": count})
@@ -76,12 +78,12 @@ class Exporter:
         except OSError as error:
             raise StorageError(f"cannot write {path}: {error.strerror}; choose a writable folder with room") from error
 
-    def _records(self, user_id: str) -> Iterator[dict[str, Any]]:
-        self._expire(user_id)
-        if (owner := self._threads.owner(user_id)) is not None:
-            for thread in sorted(self._threads.for_user(owner), key=lambda thread: thread.key):
-                yield from self._thread(thread)
-            yield from (dict(LearnedRecord(data=data)) for data in self._learner.dump(owner))
+    def _records(self, user_id: str, partitions: list[Partition]) -> Iterator[dict[str, Any]]:
+        threads = (thread for partition in partitions for thread in self._threads.for_user(partition.owner))
+        for thread in sorted(threads, key=lambda thread: thread.key):
+            yield from self._thread(thread)
+        for owner, space, _ in (partition for partition in partitions if not partition.private):
+            yield from (dict(LearnedRecord(data=data)) for data in self._learner.dump(owner, space))
         root = user_namespace(user_id)
         for item in sorted(items_under(self._store, root), key=lambda item: (item.namespace, item.key)):
             namespace = list(item.namespace[len(root) :])
@@ -99,6 +101,8 @@ class Exporter:
             settled_through=self._archive.id_before(thread.key, thread.model_summary_end),
             title=thread.title,
             metadata=json.loads(thread.metadata or "{}"),
+            space=thread.space or None,
+            private=bool(thread.private),
         )
         yield {"type": record.type, **record.model_dump(exclude_defaults=True)}
         for row in self._archive.everything(thread.key):

@@ -125,8 +125,8 @@ class Importer:
             yield self._new_run(user_id)
         finally:
             lease.release()
-        if (owner := self._threads.owner(user_id)) is not None:
-            self._wake(owner)
+        for partition in self._threads.partitions(user_id):
+            self._wake(partition.owner)
 
     def _read_file(self, run: ImportRun, path: Path, encoding: str | None, progress: Progress) -> None:
         with documents_in(path, encoding) as documents:

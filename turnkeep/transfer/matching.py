@@ -97,9 +97,9 @@ class ThreadMatcher:
         self._threads, self._archive, self._user_id = threads, archive, user_id
         self._families: dict[str, dict[str, int]] = {}
         self._tries: dict[str, Iterator[int]] = defaultdict(itertools.count)
-        owner = threads.owner(user_id)
-        for thread in [] if owner is None else reversed(threads.for_user(owner)):
-            self.offer(thread.id, thread.key)
+        for partition in threads.partitions(user_id):
+            for thread in reversed(threads.for_user(partition.owner)):
+                self.offer(thread.id, thread.key)
 
     def offer(self, thread_id: str, key: int) -> None:
         """Let later conversations match a thread."""

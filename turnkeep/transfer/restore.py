@@ -64,12 +64,11 @@ class Restorer:
         with self._db.transaction():
             self._threads.lock_user(run.user_id)
             before = self._threads.find(run.user_id, thread_id)
-            thread = before or self._threads.claim(run.user_id, thread_id)
+            thread = before or self._threads.claim(run.user_id, thread_id, record.space, record.private)
             added = run.append(thread, rows, rows.size, learn=False)
             if before:
-                self._threads.update(
-                    thread, created_at=min(before.created_at, record.created_at)
-                )  # not an erased row's 0
+                began = min(before.created_at, record.created_at)  # not an erased row's 0
+                self._threads.update(thread, created_at=began)
                 return added
             instructions = self._archive.find(thread.key, record.instructions) if record.instructions else None
             thread = self._threads.update(

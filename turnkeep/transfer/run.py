@@ -42,6 +42,8 @@ class ImportRun:
         self.source = ""
         """What is being read now, to name in front of a fault."""
         self.faults: list[str] = []
+        self._place: tuple[str | None, bool] = (None, False)
+        """The space of the conversation that is being stored, and whether it is private."""
         self._grown: set[str] = set()
         self._added = self._already_there = 0
 
@@ -66,7 +68,7 @@ class ImportRun:
             if not staged.rows:
                 self.skipped[NOTHING_TO_KEEP] += 1
                 return
-            name = conversation.name
+            name, self._place = conversation.name, (conversation.space, conversation.private)
             thread_id = self._add_named(name, staged) if name else self._add_nameless(staged)
         self.label(thread_id, title=conversation.title)
 
@@ -105,9 +107,9 @@ class ImportRun:
 
     def finish_indexing(self) -> None:
         """Index the long threads of this import, and any that an interrupted one left."""
-        owner = self._threads.owner(self.user_id)
-        while owner is not None and self._late_indexing.waiting(owner, eager=True):
-            self._late_indexing.step(owner)
+        owners = {partition.owner for partition in self._threads.partitions(self.user_id)}
+        while owed := owners.intersection(self._late_indexing.waiting(None, eager=True)):
+            self._late_indexing.step(min(owed))
 
     def _add_named(self, name: str, staged: StagedConversation) -> str:
         rows = staged.rows
@@ -139,7 +141,8 @@ class ImportRun:
     def _store(self, thread_id: str, staged: StagedConversation) -> StoredThread:
         with self._db.transaction():
             self._threads.lock_user(self.user_id)
-            thread = self._threads.claim(self.user_id, thread_id)
+            found = self._threads.find(self.user_id, thread_id)
+            thread = found or self._threads.claim(self.user_id, thread_id, *self._place)
             added = self.append(thread, staged.dated_rows(), staged.rows.size, learn=True)
         self.count(thread_id, added, len(staged.rows))
         self.finish_indexing()

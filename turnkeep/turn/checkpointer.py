@@ -25,7 +25,7 @@ from turnkeep.stores.checkpoints import Checkpoints, thread_config
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Leases, turn_lease
 from turnkeep.stores.threads import Threads
-from turnkeep.turn.identity import caller_of, thread_of
+from turnkeep.turn.identity import caller_of, place_of, run_options, thread_of
 from turnkeep.turn.runs import runs_on
 
 LEASE_HOLDER = "__turnkeep_lease"
@@ -83,7 +83,7 @@ class Checkpointer(Checkpoints):
             if redactions is None or (CURSOR in values and self._threads.was_forgotten(values[CURSOR]["thread"])):
                 return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
             if LEASE_HOLDER not in config["configurable"] and (user_id := caller_of(config)) is not None:
-                self._threads.claim(user_id, thread_of(config))
+                self._threads.claim(user_id, thread_of(config), *place_of(run_options(config)))
             for redaction in redactions:
                 # The saver would add the run's own metadata, uncut, from the config.
                 values, metadata = (
@@ -116,7 +116,8 @@ class Checkpointer(Checkpoints):
         """Copy a thread with its owner and transcript, so that the copy is guarded and can be forgotten."""
         with self._between_erasures(str(source_thread_id)):
             if source := self._threads.by_id(str(source_thread_id)):
-                self._writer.copy(source, self._threads.claim(source.user_id, str(target_thread_id)))
+                target = self._threads.claim(source.user_id, str(target_thread_id), source.space, bool(source.private))
+                self._writer.copy(source, target)
             super().copy_thread(source_thread_id, target_thread_id)
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:

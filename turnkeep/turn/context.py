@@ -18,6 +18,7 @@ from turnkeep.prompt.pairing import turns_of
 from turnkeep.recall.recaller import Recaller
 from turnkeep.results import Recall
 from turnkeep.stores.keyvalue import preferences_in, user_namespace
+from turnkeep.stores.threads import StoredThread
 from turnkeep.turn.agent import Namespaces, Plan
 from turnkeep.turn.keyless import remembered_text
 from turnkeep.waiting import Task
@@ -59,7 +60,7 @@ class ContextFinder:
     def find(self, window: Window, plan: Plan, namespaces: Namespaces, timezone: object) -> RecalledContext:
         """`timezone` serves for a user who has no such preference."""
         thread, count, budget = window.thread, plan.count, plan.budget
-        preferences, now = self._preferences_and_time(thread.user_id, plan, namespaces, timezone)
+        preferences, now = self._preferences_and_time(thread, plan, namespaces, timezone)
         *past, live = turns_of(window.messages) or [[]]
         if not live:
             return RecalledContext(None, preferences, "", "", {})
@@ -92,7 +93,7 @@ class ContextFinder:
         if plan.overhead.model is None:
             related = self._recaller.plainly_related(query, found.hits[:_QUOTABLE], now, context)
             asked_in = window.keys.get(live[0].id, 0)
-            known = self._learner.known_for(thread.owner, query, asked_in) if budget.facts else Known([], [], False)
+            known = self._learner.known_for(thread.owner, query, asked_in) if budget.facts and not thread.private else Known([], [], False)
             quoted = remembered_text(query, known, [(hit.created_at, hit.text) for hit in related], zone)
         blocks = [block for block in (facts, found.text) if block]
         hits = [[hit.kind, hit.key, *hit.span, round(hit.score, 2)] for hit in found.hits]
@@ -105,10 +106,11 @@ class ContextFinder:
         )
 
     def _preferences_and_time(
-        self, user_id: str, plan: Plan, namespaces: Namespaces, timezone: object
+        self, thread: StoredThread, plan: Plan, namespaces: Namespaces, timezone: object
     ) -> tuple[str, datetime]:
-        extra = namespaces(user_id) if callable(namespaces) else namespaces
-        groups = [preferences_in(self._store, tuple(each)) for each in (user_namespace(user_id, "prefs"), *extra)]
+        extra = namespaces(thread.user_id) if callable(namespaces) else namespaces
+        own = [] if thread.private else [user_namespace(thread.user_id, "prefs")]
+        groups = [preferences_in(self._store, tuple(each)) for each in (*own, *extra)]
         zone = next((group["timezone"] for group in groups if "timezone" in group), timezone)
         return preferences_block(groups, max_tokens=plan.budget.preferences, count=plan.count), local_time(None, zone)
 

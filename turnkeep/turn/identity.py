@@ -7,9 +7,9 @@ from langchain_core.runnables import RunnableConfig
 
 from turnkeep.errors import UsageError
 from turnkeep.langgraph_private import context_of
-from turnkeep.limits import checked_id
+from turnkeep.limits import check_flag, checked_id, checked_space
 
-_OPTIONS = ("user_id", "policy", "max_prompt_tokens", "timezone")
+_OPTIONS = ("user_id", "space", "private", "policy", "max_prompt_tokens", "timezone")
 _UNSET = (None, "")  # LangGraph's server fills in an empty user_id
 _SERVER_USER = "langgraph_auth_user"
 _EXAMPLE = "{'configurable': {'thread_id': ..., 'user_id': ...}}"
@@ -25,6 +25,8 @@ def run_options(config: RunnableConfig, context: object = None) -> dict[str, Any
         return {**options, **in_context, "user_id": identity}
     if "user_id" in options and str(in_context.get("user_id", options["user_id"])) != str(options["user_id"]):
         raise UsageError("the run's config and context name different users: give one user_id")
+    if any(in_context.get(name, options[name]) != options[name] for name in ("space", "private") if name in options):
+        raise UsageError("the run's config and context differ in space or private: give each in one place")
     return {**options, **in_context}
 
 
@@ -32,6 +34,12 @@ def user_of(options: Mapping[str, Any]) -> str:
     if "user_id" not in options:
         raise UsageError(f"user_id is missing, and there is no default user: pass {_EXAMPLE}")
     return checked_id(options["user_id"], "user_id")
+
+
+def place_of(options: Mapping[str, Any]) -> tuple[str | None, bool]:
+    """The space that a run names, if any, and whether it asks for a private thread."""
+    check_flag(private := options.get("private", False), "private")
+    return checked_space(options.get("space")), private
 
 
 def caller_of(config: RunnableConfig) -> str | None:

@@ -29,7 +29,7 @@ from turnkeep.stores.leases import Leases
 from turnkeep.stores.threads import Threads
 from turnkeep.turn.agent import AgentConfig, RequestOverhead
 from turnkeep.turn.context import ContextFinder, RecalledContext
-from turnkeep.turn.identity import user_of
+from turnkeep.turn.identity import place_of, user_of
 from turnkeep.turn.lock import TurnLock
 from turnkeep.waiting import Task, Wait, in_thread
 
@@ -72,6 +72,7 @@ class Turn:
         self.user_id, self.thread_id, self._options, self._cause = user_of(options), thread_id, options, cause
         self._db, self._threads, self._reconciler, self._summarizer = db, threads, reconciler, summarizer
         self._finder, self._pending, self._expiry, self._backlog = finder, pending, expiry, backlog
+        self._place = place_of(options)
         self.lock = TurnLock(leases, thread_id)
         self.is_nested = self.is_closed = self.is_answered = self._has_begun = self._has_input = False
         self._configured: tuple[AgentConfig, RequestOverhead] | None = None
@@ -90,7 +91,8 @@ class Turn:
         """Check that the thread is the user's, and wait until no other turn holds it."""
         if not self._has_begun:
             self._expiry.expire_user(self.user_id)
-            self.window = Window(self._threads.claim(self.user_id, self.thread_id), [], {})
+            self.window = Window(thread := self._threads.claim(self.user_id, self.thread_id, *self._place), [], {})
+            self._place = thread.space, bool(thread.private)  # should it be forgotten and begin again
             if not self.is_nested:
                 yield from self.lock.acquire()
             self._has_begun = True
@@ -116,7 +118,7 @@ class Turn:
             if not (current or is_input):
                 self.window = Window(thread, list(messages), {})
                 return
-            thread = current or self._threads.claim(self.user_id, self.thread_id)
+            thread = current or self._threads.claim(self.user_id, self.thread_id, *self._place)
             self.lock.check()
             for redaction in self._pending.for_thread(self.thread_id) or ():
                 messages = redaction.state(messages)

@@ -36,3 +36,13 @@ ALTER TABLE threads ADD COLUMN message_count BIGINT NOT NULL DEFAULT 0;  -- of t
 UPDATE threads SET message_count = (SELECT count(*) FROM messages WHERE thread = threads.key AND status = 'standing');
 CREATE INDEX threads_by_use ON threads (owner, updated_at, key);
 DROP INDEX threads_by_owner;
+
+-- A row of `users` is a partition of a user's memory, and every `owner` column names one. The user's own row is their
+-- default space. Each other space, and each private thread, has a row whose parent is the user's.
+ALTER TABLE users ADD COLUMN parent BIGINT;
+ALTER TABLE users ADD COLUMN space TEXT NOT NULL DEFAULT '';
+ALTER TABLE users ADD COLUMN private INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX users_by_parent ON users (parent, private, space) WHERE parent IS NOT NULL;
+ALTER TABLE threads ADD COLUMN user_key BIGINT;  -- the user's own row, whichever partition has the thread
+UPDATE threads SET user_key = owner;
+CREATE INDEX threads_by_space ON threads (user_key, space, updated_at, key);

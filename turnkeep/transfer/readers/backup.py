@@ -18,7 +18,9 @@ from turnkeep.transfer.readers.jsonstream import JsonStream, at
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
 HEADER = "turnkeep-export"
-VERSION = 1
+VERSION = 2
+VERSION_WITHOUT_SPACES = 1
+"""Written for a user with no space or private thread, so that an older turnkeep can still restore it."""
 
 _START = re.compile(rf'\[?\s*\{{[^{{}}]*"type"\s*:\s*"{HEADER}"')
 
@@ -42,6 +44,8 @@ class ThreadRecord(BaseModel):
     """The last message that `settled_summary` covers."""
     title: Annotated[str, AfterValidator(checked_title)] = ""
     metadata: dict[str, Any] = {}
+    space: Id | None = None
+    private: bool = False
 
 
 class MessageRecord(BaseModel):

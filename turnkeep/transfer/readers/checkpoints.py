@@ -16,7 +16,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from turnkeep.archive.diff import CURSOR
 from turnkeep.errors import StorageError, UsageError
-from turnkeep.limits import checked_id
+from turnkeep.limits import checked_id, checked_space
 from turnkeep.messages import CREATED_AT, checked_message
 from turnkeep.transfer.readers.conversation import Conversation, Skipped, branch_to
 from turnkeep.transfer.readers.jsonstream import at
@@ -36,6 +36,8 @@ class SavedThread:
     parents: dict[str, str | None] = field(default_factory=dict)
     """Each checkpoint's parent, by id."""
     ran_on_turnkeep: bool = False
+    space: str | None = None
+    private: bool = False
 
 
 def threads_in(saver: BaseCheckpointSaver[Any]) -> list[SavedThread]:
@@ -51,13 +53,17 @@ def threads_in(saver: BaseCheckpointSaver[Any]) -> list[SavedThread]:
             parent = saved.parent_config["configurable"]["checkpoint_id"] if saved.parent_config else None
             thread.parents[place["checkpoint_id"]] = parent
             thread.ran_on_turnkeep |= CURSOR in values
+            if saved.metadata.get("space"):
+                thread.space = str(saved.metadata.get("space"))
+            thread.private |= saved.metadata.get("private") is True
             if (user := saved.metadata.get("user_id", values.get("user_id"))) not in (None, ""):
                 thread.users.add(str(user))
     return sorted(threads.values(), key=lambda thread: min(thread.parents))
 
 
 def read(saver: BaseCheckpointSaver[Any], thread: SavedThread, skipped: Skipped) -> Conversation:
-    return Conversation("langgraph", checked_id(thread.id, "a thread's id"), None, _messages(saver, thread, skipped))
+    name, messages = checked_id(thread.id, "a thread's id"), _messages(saver, thread, skipped)
+    return Conversation("langgraph", name, None, messages, space=checked_space(thread.space), private=thread.private)
 
 
 def _messages(saver: BaseCheckpointSaver[Any], thread: SavedThread, skipped: Skipped) -> Iterator[BaseMessage]:

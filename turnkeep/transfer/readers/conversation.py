@@ -37,6 +37,8 @@ class Conversation(NamedTuple):
     started_at: float | None
     messages: Iterable[BaseMessage]
     title: str = ""
+    space: str | None = None
+    private: bool = False
 
 
 class Entry(NamedTuple):
