@@ -1,7 +1,7 @@
 """`Memory`: everything that is remembered, for every user, in one database."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from types import EllipsisType
 from typing import IO, Any, Self
 
 from langchain_core.embeddings import Embeddings
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
@@ -28,9 +29,19 @@ from turnkeep.forgetting.redaction import PendingRedactions
 from turnkeep.forgetting.targets import target_of
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import local_time
-from turnkeep.limits import MAX_QUERY_CHARACTERS, check_count, check_length, checked_id, checked_space, checked_metadata, checked_title
+from turnkeep.limits import (
+    MAX_QUERY_CHARACTERS,
+    check_count,
+    check_length,
+    checked_id,
+    checked_metadata,
+    checked_space,
+    checked_title,
+)
 from turnkeep.messages import checked_messages
 from turnkeep.models.embeddings import Embedder, open_embedder
+from turnkeep.policy import DEFAULT_POLICY, Policy
+from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT
 from turnkeep.recall.embedding import VectorUpkeep
 from turnkeep.recall.recaller import Recaller
 from turnkeep.recall.terms import terms
@@ -49,8 +60,10 @@ from turnkeep.text import storable
 from turnkeep.transfer.export import Exporter
 from turnkeep.transfer.importer import Importer
 from turnkeep.transfer.restore import Restorer
+from turnkeep.turn.agent import AgentConfig, RequestOverhead, checked_system_prompt
 from turnkeep.turn.checkpointer import Checkpointer, owner_in_checkpoints
 from turnkeep.turn.context import ContextFinder
+from turnkeep.turn.sdk import SdkTurn, checked_schemas
 from turnkeep.turn.turn import Turn
 
 
@@ -204,6 +217,32 @@ class Memory:
         """The store namespace of a user's items of one kind, such as "prefs". Any user id is safe here."""
         return user_namespace(checked_id(user_id, "user_id"), checked_id(kind, "kind"))
 
+    def turn(
+        self,
+        user_id: str,
+        thread_id: str,
+        messages: Any,
+        *,
+        system_prompt: str = DEFAULT_SYSTEM_PROMPT,
+        tools: Sequence[Any] = (),
+        policy: Policy = DEFAULT_POLICY,
+        memory_model: BaseChatModel | None = None,
+        space: str | None = None,
+        private: bool = False,
+    ) -> SdkTurn:
+        """Begin a turn with no graph, in a `with` or `async with` block. Send its `.messages`, and `.add` the replies.
+
+        Args:
+            messages: The user's text, or a list of messages.
+            tools: The schemas that you will send with the request, so that the budget counts them.
+            memory_model: A LangChain chat model that writes summaries and extracts facts. With None, rules do both.
+        """
+        options = {"user_id": user_id, "space": space, "private": private}
+        turn = self._new_turn(checked_id(thread_id, "thread_id"), options)
+        agent = AgentConfig(self._learner, policy, memory_model, (), reads_added=False)
+        turn.configure(agent, RequestOverhead(None, checked_system_prompt(system_prompt), checked_schemas(tools)))
+        return SdkTurn(turn, checked_messages(messages))
+
     def add(
         self,
         user_id: str,
@@ -231,7 +270,14 @@ class Memory:
         return len(added)
 
     def recall(
-        self, user_id: str, query: str, *, max_tokens: int, now: datetime | None = None, thread_id: str | None = None, space: str | None = None
+        self,
+        user_id: str,
+        query: str,
+        *,
+        max_tokens: int,
+        now: datetime | None = None,
+        thread_id: str | None = None,
+        space: str | None = None,
     ) -> Recall:
         """Find the past messages and summaries that bear on a query, in one of the user's spaces or one thread."""
         check_count(max_tokens, "max_tokens", least=0)
@@ -259,7 +305,9 @@ class Memory:
         thread = self._thread(user_id, thread_id)
         return self._reader.history(thread, limit, before) if thread else []
 
-    def threads(self, user_id: str, *, limit: int | None = None, before: str | None = None, space: str | None = None) -> list[Thread]:
+    def threads(
+        self, user_id: str, *, limit: int | None = None, before: str | None = None, space: str | None = None
+    ) -> list[Thread]:
         """List a space's threads, most recently used first. For the next page, give the last one's id as `before`."""
         before = _checked_page(limit, before)
         owner = self._owner(user_id)
@@ -296,7 +344,9 @@ class Memory:
 
     def add_fact(self, user_id: str, text: str, *, replaces: str | None = None, space: str | None = None) -> Fact:
         """State a fact directly. `replaces` is the id of a fact that it corrects, which becomes history."""
-        return self._learner.add(checked_id(user_id, "user_id"), text, replaces=replaces, space=checked_space(space) or "")
+        return self._learner.add(
+            checked_id(user_id, "user_id"), text, replaces=replaces, space=checked_space(space) or ""
+        )
 
     def preferences(self, user_id: str) -> dict[str, Any]:
         self._owner(user_id)

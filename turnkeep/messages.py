@@ -17,6 +17,7 @@ from langchain_core.messages import (
     convert_to_messages,
     message_chunk_to_message,
 )
+from pydantic import BaseModel
 
 from turnkeep.errors import UsageError
 from turnkeep.limits import MAX_MESSAGE_CHARACTERS, MAX_TEXT_CHARACTERS, check_length, checked_id
@@ -65,7 +66,7 @@ def time_of(message: BaseMessage) -> float | None:
 
 def checked_messages(given: Any) -> list[BaseMessage]:
     """Copies of the caller's messages, each with an id, within the limits and safe to encode."""
-    single = isinstance(given, str | Mapping | BaseMessage) or _is_role_and_content(given)
+    single = isinstance(given, str | Mapping | BaseModel) or _is_role_and_content(given)
     if not single and not isinstance(given, Iterable):
         raise UsageError(f"messages must be a list of messages, not {type(given).__name__}")
     checked = []
@@ -100,6 +101,10 @@ def _converted(item: Any) -> BaseMessage:
         item = {"role": item.role, "content": item.content, "id": item.id, "name": item.name}
     if isinstance(item, BaseMessage):
         return message_chunk_to_message(item)
+    if isinstance(item, BaseModel):  # a message object of a provider's SDK
+        if hasattr(item, "choices"):
+            raise UsageError("that is a whole response: give its message, as in response.choices[0].message")
+        item = {"content": "", **item.model_dump(mode="json", exclude_none=True, warnings=False)}
     if isinstance(item, Mapping):
         item = dict(item)
         if isinstance(item.get("role"), str):

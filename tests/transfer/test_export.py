@@ -182,7 +182,7 @@ def test_an_export_never_replaces_a_database(tmp_path):
 
 
 def test_a_failed_export_leaves_the_earlier_file(memory, tmp_path, monkeypatch):
-    def fail(owner):
+    def fail(owner, space):
         raise OSError(28, "No space left on device")
 
     memory.add("mei", "t", chat("hello"))

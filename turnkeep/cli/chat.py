@@ -41,7 +41,9 @@ def model_options(command: F) -> F:
 @model_options
 @space_option
 @click.option("--private", is_flag=True, help="Begin threads that neither use your other memory nor add to it.")
-def chat(user: str, db: str | None, thread: str | None, latest: bool, space: str | None, private: bool, **model_flags: Any) -> int:
+def chat(
+    user: str, db: str | None, thread: str | None, latest: bool, space: str | None, private: bool, **model_flags: Any
+) -> int:
     """Talk, with memory. Piped input is one message a line."""
     from turnkeep.cli.repl import Chat
 

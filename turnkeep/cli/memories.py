@@ -33,7 +33,13 @@ _MOST_LISTED = 15
 @click.option("--max-tokens", default=1000, metavar="N", help="Default: 1000.")
 @space_option
 def search(
-    user: str, db: str | None, as_json: bool, query: tuple[str, ...], thread: str | None, max_tokens: int, space: str | None
+    user: str,
+    db: str | None,
+    as_json: bool,
+    query: tuple[str, ...],
+    thread: str | None,
+    max_tokens: int,
+    space: str | None,
 ) -> None:
     """Show what recall finds, with scores."""
     memory = open_memory(db, embeds=True)
@@ -69,7 +75,9 @@ def threads(user: str, db: str | None, as_json: bool, space: str | None) -> None
 @click.argument("thread", required=False)
 @click.option("--thread", "thread_flag", metavar="THREAD", help="The same as THREAD.")
 @space_option
-def history(user: str, db: str | None, as_json: bool, thread: str | None, thread_flag: str | None, space: str | None) -> None:
+def history(
+    user: str, db: str | None, as_json: bool, thread: str | None, thread_flag: str | None, space: str | None
+) -> None:
     """Print a thread's whole transcript, by default your latest."""
     from turnkeep.messages import CREATED_AT, role_of, text_of
 
@@ -95,7 +103,9 @@ def history(user: str, db: str | None, as_json: bool, thread: str | None, thread
 @click.option("--add", metavar="TEXT", help="State a fact.")
 @click.option("--replaces", metavar="ID", help="With --add: the fact that it corrects.")
 @space_option
-def facts(user: str, db: str | None, as_json: bool, history: bool, add: str | None, replaces: str | None, space: str | None) -> None:
+def facts(
+    user: str, db: str | None, as_json: bool, history: bool, add: str | None, replaces: str | None, space: str | None
+) -> None:
     """List, add or correct facts."""
     if replaces and add is None:
         raise UsageError("--replaces needs the corrected fact: give --add TEXT too")
@@ -144,7 +154,14 @@ def prefs(user: str, db: str | None, as_json: bool, change: tuple[str, str] | No
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @click.option("--space", help="Keep to one space; by itself, erase that space. Default: every space.")
 def forget(
-    user: str, db: str | None, text: str | None, text_flag: str | None, everything: bool, yes: bool, space: str | None, **ids: str | None
+    user: str,
+    db: str | None,
+    text: str | None,
+    text_flag: str | None,
+    everything: bool,
+    yes: bool,
+    space: str | None,
+    **ids: str | None,
 ) -> int:
     """Erase something from everywhere, after a preview."""
     given = {"text": text_flag if text is None else text, **ids}

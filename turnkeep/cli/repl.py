@@ -43,7 +43,9 @@ class _LastRequest(BaseCallbackHandler):
 
 
 class Chat:
-    def __init__(self, memory: Memory, graph: MemoryGraph, user_id: str, read: Read, *, space: str | None, private: bool) -> None:
+    def __init__(
+        self, memory: Memory, graph: MemoryGraph, user_id: str, read: Read, *, space: str | None, private: bool
+    ) -> None:
         self._memory, self._graph, self._user_id, self._read = memory, graph, user_id, read
         self._space, self._private = space, private
         self._thread_id = ""

@@ -180,7 +180,9 @@ class ForgetRun:
 
     def _erase_from_archive(self, owner: int) -> None:
         eraser, target = self._eraser, self._target
-        whole = [thread for key in target.thread_keys if (thread := eraser.threads.by_key(key)) and thread.owner == owner]
+        whole = [
+            thread for key in target.thread_keys if (thread := eraser.threads.by_key(key)) and thread.owner == owner
+        ]
         deleted = [row for thread in whole for row in eraser.archive.everything(thread.key)]
         deleted += eraser.archive.by_keys(target.message_keys)
         sources = Sources(eraser.archive, eraser.facts, target)

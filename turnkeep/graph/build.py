@@ -1,7 +1,7 @@
 """START → trim → (summarize) → recall → respond ⇄ (tools) → remember → END"""
 
 from types import EllipsisType
-from typing import Any
+from typing import Annotated, Any, Required
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
@@ -9,12 +9,13 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Send
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.memory import Memory
 from turnkeep.nodes.state import Conversation, MemoryState
-from turnkeep.nodes.steps import MemoryNodes, Tools
+from turnkeep.nodes.steps import MemoryNodes, SystemPromptSource, Tools
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT
 from turnkeep.prompt.pairing import turns_of
@@ -26,9 +27,13 @@ _TRIES_AT_VALID_ARGUMENTS = 3
 
 
 class RunContext(TypedDict, total=False):
-    user_id: str
-    max_prompt_tokens: int
-    policy: dict[str, Any]
+    """What a run takes as `context`. Studio shows these as the assistant's settings."""
+
+    user_id: Required[Annotated[str, Field(description="Whose memory to use. Any name will do; there is no default.")]]
+    space: Annotated[str, Field(description="A project or application of that user. Recall and facts stay inside it.")]
+    private: Annotated[bool, Field(description="Begin threads that neither use the user's other memory nor add to it.")]
+    max_prompt_tokens: Annotated[int, Field(description="The most tokens that a request to the model may have.")]
+    policy: Annotated[dict[str, Any], Field(description="Fields of the Policy to change for this run.")]
 
 
 def build_graph(
@@ -36,7 +41,7 @@ def build_graph(
     memory: Memory,
     *,
     tools: Tools = (),
-    system_prompt: str = DEFAULT_SYSTEM_PROMPT,
+    system_prompt: SystemPromptSource = DEFAULT_SYSTEM_PROMPT,
     policy: Policy = DEFAULT_POLICY,
     memory_model: BaseChatModel | EllipsisType | None = ...,
     namespaces: Namespaces = (),
@@ -45,6 +50,7 @@ def build_graph(
 
     Args:
         model: Any LangChain chat model. With None, replies quote what is remembered.
+        system_prompt: A text, or a function from the run's config to one, which is called once a turn.
         memory_model: Writes summaries and extracts facts. Left out, it is `model`; with None, rules do both.
         namespaces: More store namespaces of preferences for the prompt, or a function from a user's id to them.
     """

@@ -1,12 +1,12 @@
 """Turns what was learned about a user into records for export, and back. They name messages by id, not by key."""
 
-from turnkeep.limits import checked_space
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
 from turnkeep.errors import UsageError
 from turnkeep.learning.profile import Profile
+from turnkeep.limits import checked_space
 from turnkeep.stores.archive import ACTIVE, END, Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import ExtractionQueue

@@ -1,6 +1,7 @@
 """turnkeep's five nodes, ready for any `StateGraph`. Each is a thin caller of the run's `Turn`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from types import EllipsisType
 from typing import Any
@@ -14,7 +15,6 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from turnkeep.archive.diff import CURSOR
 from turnkeep.archive.writer import READ_TOOL
-from turnkeep.errors import UsageError
 from turnkeep.memory import Memory, checked_memory
 from turnkeep.messages import text_of
 from turnkeep.nodes.state import MemoryState, Update, update_to
@@ -22,7 +22,7 @@ from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT, Prompt
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.tools import read_message
-from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead, checked_model
+from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead, checked_model, checked_system_prompt
 from turnkeep.turn.keyless import keyless_reply
 from turnkeep.turn.runs import Run, joined_run
 from turnkeep.turn.turn import Turn
@@ -30,6 +30,7 @@ from turnkeep.waiting import Task, Wait, run_async, run_sync
 
 Tools = Sequence[BaseTool | Callable[..., Any]]
 
+SystemPromptSource = str | Callable[[RunnableConfig], str]
 Step = Callable[["MemoryNodes", Run, MemoryState], Task[Update] | Update]
 
 
@@ -73,13 +74,13 @@ class MemoryNodes:
         memory: Memory,
         *,
         tools: Tools = (),
-        system_prompt: str = DEFAULT_SYSTEM_PROMPT,
+        system_prompt: SystemPromptSource = DEFAULT_SYSTEM_PROMPT,
         policy: Policy = DEFAULT_POLICY,
         memory_model: BaseChatModel | EllipsisType | None = ...,
         namespaces: Namespaces = (),
     ) -> None:
-        if not isinstance(system_prompt, str | None):
-            raise UsageError(f"system_prompt must be a string, not {type(system_prompt).__name__}")
+        self._write_prompt = system_prompt if callable(system_prompt) else None
+        system_prompt = "" if callable(system_prompt) else checked_system_prompt(system_prompt)
         model, self._memory = checked_model(model, "model"), checked_memory(memory)
         self._agent = AgentConfig(memory._learner, policy, model if memory_model is ... else memory_model, namespaces)
         names = [convert_to_openai_tool(tool).get("function", {}).get("name") for tool in tools]
@@ -87,7 +88,7 @@ class MemoryNodes:
         self.tools: Tools = [*tools, read_message(memory, policy)] if reads_back else list(tools)
         self._model = model.bind_tools(self.tools) if model and tools else model
         schemas = [*map(convert_to_openai_tool, self.tools), *getattr(model, "kwargs", {}).get("tools", ())]
-        self._overhead = RequestOverhead(model, system_prompt or "", schemas, reads_back)
+        self._overhead = RequestOverhead(model, system_prompt, schemas, reads_back, is_keyless=model is None)
         self._agent.plan(policy, self._overhead)  # a budget that cannot work is refused now, not at the first turn
         self._owes_notice = True
 
@@ -131,11 +132,20 @@ class MemoryNodes:
     def _in_turn(self, step: Step, state: MemoryState, config: RunnableConfig) -> Task[Update]:
         """Every node first archives what the state has gained."""
         with joined_run(self._memory._new_turn, config) as run:
-            run.turn.configure(self._agent, self._overhead)
             yield from run.turn.begin()
+            run.turn.configure(self._agent, self._overhead_for(run, config))
             run.turn.archive(state["messages"], state.get("archive_mark"))
             done = step(self, run, state)
             return done if isinstance(done, dict) else (yield from done)
+
+    def _overhead_for(self, run: Run, config: RunnableConfig) -> RequestOverhead:
+        if not (write := self._write_prompt):
+            return self._overhead
+        if write not in run.system_prompts:
+            known = {"user_id": run.turn.user_id, "space": run.turn.window.thread.space or None}
+            written = write({**config, "configurable": {**config["configurable"], **known}})
+            run.system_prompts[write] = checked_system_prompt(written)
+        return replace(self._overhead, system_prompt=run.system_prompts[write])
 
     def _ask(self, turn: Turn, prompt: Prompt) -> Task[BaseMessage]:
         if model := self._model:

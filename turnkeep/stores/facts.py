@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 from turnkeep.results import Fact
 from turnkeep.stores.archive import moment
-from turnkeep.stores.threads import USER_OF
 from turnkeep.stores.database import Database, among
+from turnkeep.stores.threads import USER_OF
 
 ID_CHARACTERS = 10
 

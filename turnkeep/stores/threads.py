@@ -164,7 +164,13 @@ class Threads:
         """List a space's threads that have messages, most recently used first, from just after `before`."""
         older, place = ("AND (updated_at, t.key) < (?, ?)", (before.updated_at, before.key)) if before else ("", ())
         order = "ORDER BY updated_at DESC, t.key DESC LIMIT ?"
-        return self._select(f"WHERE user_key = {USER_OF} AND t.space = ? AND message_count > 0 {older} {order}", owner, space, *place, limit)
+        return self._select(
+            f"WHERE user_key = {USER_OF} AND t.space = ? AND message_count > 0 {older} {order}",
+            owner,
+            space,
+            *place,
+            limit,
+        )
 
     def idle_since(self, moment: float, owner: int | None = None) -> list[StoredThread]:
         if owner is None:

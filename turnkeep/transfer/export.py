@@ -18,7 +18,15 @@ from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import items_under, user_namespace
 from turnkeep.stores.threads import Partition, StoredThread, Threads
-from turnkeep.transfer.readers.backup import HEADER, VERSION, VERSION_WITHOUT_SPACES, ItemRecord, LearnedRecord, MessageRecord, ThreadRecord
+from turnkeep.transfer.readers.backup import (
+    HEADER,
+    VERSION,
+    VERSION_WITHOUT_SPACES,
+    ItemRecord,
+    LearnedRecord,
+    MessageRecord,
+    ThreadRecord,
+)
 from turnkeep.transfer.readers.files import is_sqlite
 
 # JSON allows these raw, but they end a line for some readers, or drive the terminal that an export is printed on.

@@ -36,6 +36,8 @@ class RequestOverhead:
     tool_schemas: Sequence[Mapping[str, Any]]
     can_read_back: bool = False
     """Whether the model has turnkeep's tool that reads a shortened message."""
+    is_keyless: bool = False
+    """Whether no model answers at all, rather than one that turnkeep is not told of."""
 
     @property
     def model_name(self) -> str | None:
@@ -64,8 +66,14 @@ class AgentConfig:
         policy: Policy,
         memory_model: BaseChatModel | EllipsisType | None,
         namespaces: Namespaces,
+        *,
+        reads_added: bool = True,
     ) -> None:
-        """`...` stands for a memory model that is not known until the first request."""
+        """`...` stands for a memory model that is not known until the first request.
+
+        With `reads_added`, the memory model also reads what `Memory.add` stores for users who have had no turn.
+        """
+        self._reads_added = reads_added
         if not isinstance(policy, Policy):
             raise UsageError("policy must be a turnkeep.Policy, such as Policy() or Policy.window(5)")
         self.policy, self.namespaces, self._learner = policy, namespaces, learner
@@ -78,7 +86,7 @@ class AgentConfig:
         self.memory_model = model = checked_model(model, "memory_model")
         self._summary_backoff = Backoff()
         self._extract = partial(ask, model, wants_json=True) if model else None
-        if self.policy.learn:
+        if self.policy.learn and self._reads_added:
             self.extract_for(None, self.policy)
 
     def extract_for(self, owner: int | None, policy: Policy, callbacks: Handlers = ()) -> None:
@@ -86,9 +94,12 @@ class AgentConfig:
         if self._extract:
             self._learner.attach(self._extract, *self._memory_request(policy), owner, callbacks)
 
-    def summary_model(self, policy: Policy) -> SummaryModel | None:
-        model = self.memory_model
-        return SummaryModel(model, self._summary_backoff, *self._memory_request(policy)) if model else None
+    def summary_model(self, policy: Policy, *, is_resting: bool = False) -> SummaryModel | None:
+        """The memory model as the summariser takes it. While it rests, extracts stand in and its work stays owed."""
+        model, backoff = self.memory_model, Backoff() if is_resting else self._summary_backoff
+        if is_resting:
+            backoff.failed()
+        return SummaryModel(model, backoff, *self._memory_request(policy)) if model else None
 
     def plan(self, policy: Policy, overhead: RequestOverhead) -> Plan:
         """Share out a request's tokens. Raises if the overhead leaves no room."""
@@ -111,6 +122,12 @@ def checked_model(model: BaseChatModel | None, name: str) -> BaseChatModel | Non
     if model is not None and not isinstance(model, Runnable):
         raise UsageError(f"{name} must be a LangChain chat model or None, not {type(model).__name__}")
     return model and adapted(model)
+
+
+def checked_system_prompt(text: object) -> str:
+    if not isinstance(text, str | None):
+        raise UsageError(f"system_prompt must be a string, not {type(text).__name__}")
+    return text or ""
 
 
 def _counter(policy: Policy, model: BaseChatModel | None) -> Count:

@@ -90,10 +90,14 @@ class ContextFinder:
                 selective=True,
             )
         quoted = ""
-        if plan.overhead.model is None:
+        if plan.overhead.is_keyless:
             related = self._recaller.plainly_related(query, found.hits[:_QUOTABLE], now, context)
             asked_in = window.keys.get(live[0].id, 0)
-            known = self._learner.known_for(thread.owner, query, asked_in) if budget.facts and not thread.private else Known([], [], False)
+            known = (
+                self._learner.known_for(thread.owner, query, asked_in)
+                if budget.facts and not thread.private
+                else Known([], [], False)
+            )
             quoted = remembered_text(query, known, [(hit.created_at, hit.text) for hit in related], zone)
         blocks = [block for block in (facts, found.text) if block]
         hits = [[hit.kind, hit.key, *hit.span, round(hit.score, 2)] for hit in found.hits]
@@ -120,7 +124,7 @@ def _visible(earlier: list[BaseMessage], live: list[BaseMessage], window: Window
     tokens = sum(shown_size(size, plan.budget) for size in sizes)
     tokens += min(size_of(live, plan.count), plan.budget.window * 3 // 4)
     # An excerpt hides its middle, and with no model nothing is shown at all.
-    hidden = [at for at, size in enumerate(sizes) if not plan.overhead.model or shown_size(size, plan.budget) < size]
+    hidden = [at for at, size in enumerate(sizes) if plan.overhead.is_keyless or shown_size(size, plan.budget) < size]
     whole = [*earlier, live[0]][hidden[-1] + 1 if hidden else 0 :]
     first_key = window.keys.get(whole[0].id, 0) if hidden else 0
     own_words = "\n".join(text_of(message) for message in whole if message.type == "human")

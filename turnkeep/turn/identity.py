@@ -13,6 +13,7 @@ _OPTIONS = ("user_id", "space", "private", "policy", "max_prompt_tokens", "timez
 _UNSET = (None, "")  # LangGraph's server fills in an empty user_id
 _SERVER_USER = "langgraph_auth_user"
 _EXAMPLE = "{'configurable': {'thread_id': ..., 'user_id': ...}}"
+_ON_A_SERVER = "In Studio, set User Id under Manage Assistants; from the server's SDK, pass context={'user_id': ...}"
 
 
 def run_options(config: RunnableConfig, context: object = None) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def run_options(config: RunnableConfig, context: object = None) -> dict[str, Any
 
 def user_of(options: Mapping[str, Any]) -> str:
     if "user_id" not in options:
-        raise UsageError(f"user_id is missing, and there is no default user: pass {_EXAMPLE}")
+        raise UsageError(f"user_id is missing, and there is no default user: pass {_EXAMPLE}. {_ON_A_SERVER}")
     return checked_id(options["user_id"], "user_id")
 
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol, Self
 from uuid import UUID, uuid4
 
@@ -11,6 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from turnkeep.archive.diff import Cause
+from turnkeep.errors import UsageError
 from turnkeep.langgraph_private import GraphRun, ambient_config
 from turnkeep.messages import CUT
 from turnkeep.prompt.assembly import Prompt
@@ -20,6 +22,10 @@ from turnkeep.waiting import Task
 
 _ATTACHING = threading.Lock()  # parallel tool calls may all be a resumed run's first step
 _STREAMING_MODULES = ("langgraph.", "langchain_core.tracers.event_stream", "langchain_core.tracers.log_stream")
+
+
+_SDK_TURNS: ContextVar[tuple[Turn, ...]] = ContextVar("turnkeep_turns", default=())
+"""The blocks of `Memory.turn` that the running code is inside, and perhaps some that have ended."""
 
 
 class NewTurn(Protocol):
@@ -41,6 +47,8 @@ class Run(BaseCallbackHandler):
 
     def __init__(self, new_turn: NewTurn, turn: Turn, run_id: UUID | None) -> None:
         self.new_turn, self.turn, self.id = new_turn, turn, run_id
+        self.system_prompts: dict[object, str] = {}
+        """What each function for a system prompt has returned. It is asked once, so that the prompt stays the same."""
         self._is_stopping = False
         self._answering_node: UUID | None = None
         self._tokens: list[str] = []
@@ -51,7 +59,7 @@ class Run(BaseCallbackHandler):
     def open(cls, new_turn: NewTurn, config: RunnableConfig, run_id: UUID | None, context: object = None) -> Self:
         """Make the turn that a config asks for. It has yet to `begin`."""
         thread_id, options = thread_of(config), run_options(config, context)
-        outer = [run.turn for run in runs_on(thread_id, config, ambient_config())]
+        outer = _outer_turns(thread_id, config)
         # A node's config has the id of a checkpoint in its metadata, and only when the caller chose that checkpoint.
         is_fork = config["configurable"].get("checkpoint_id") or config.get("metadata", {}).get("checkpoint_id")
         cause: Cause = "fork" if is_fork else "turn"
@@ -170,6 +178,23 @@ def joined_run(new_turn: NewTurn, config: RunnableConfig) -> Iterator[Run]:
         yield run
     finally:
         run.on_chain_end({}, run_id=step)
+
+
+def enter_sdk_turn(turn: Turn) -> None:
+    """Do for `Memory.turn` what `Run.open` does for a graph, and let the agents that its tools call find it."""
+    outer = [each for each in _outer_turns(turn.thread_id, {}) if turn.lock.is_held_by(each.lock.holder)]
+    turn.is_nested, turn.outer = bool(outer), outer[0] if outer else None
+    turn.callbacks = _applications_handlers(ambient_config())
+    # It is never reset, since a streaming response may end the block in another context.
+    _SDK_TURNS.set((*(each for each in _SDK_TURNS.get() if not each.is_closed), turn))
+
+
+def _outer_turns(thread_id: str, config: RunnableConfig) -> list[Turn]:
+    """The open turns on a thread from whose tools the running code was called."""
+    blocks = [turn for turn in _SDK_TURNS.get() if turn.thread_id == thread_id and not turn.is_closed]
+    if blocks and not blocks[0].is_in_tool_round:  # so this is no sub-agent, and it would wait for ever
+        raise UsageError(f"a turn on thread {thread_id!r} is still open here: leave its `with` block first")
+    return [*blocks, *(run.turn for run in runs_on(thread_id, config, ambient_config()))]
 
 
 def runs_on(thread_id: str, *configs: RunnableConfig) -> list[Run]:

@@ -147,11 +147,11 @@ class Turn:
         thread = self.window.thread
         return self.plan.policy.summarize and bool(self.window.keys) and thread.model_summary_end < thread.window_start
 
-    def summarize(self) -> Task[None]:
-        """Fold the messages that have left the window into the thread's summary."""
+    def summarize(self, *, asks_model: bool = True) -> Task[None]:
+        """Fold the messages that have left the window into the thread's summary, by the memory model or as extracts."""
         if self.owes_summary:
             plan, thread = self.plan, self.window.thread
-            model = self.agent.summary_model(plan.policy)
+            model = self.agent.summary_model(plan.policy, is_resting=not asks_model)
             folded = yield from self._summarizer.fold(thread, model, max_tokens=plan.budget.summary, count=plan.count)
             self.window = self.window._replace(thread=folded or thread._replace(summary=""))
 
@@ -226,6 +226,12 @@ class Turn:
             self.archive([*self.window.messages, *messages], self.window.cursor)
         else:
             self.window = self.window._replace(messages=[*self.window.messages, *messages])
+
+    @property
+    def is_in_tool_round(self) -> bool:
+        """Whether the latest reply called tools, and no later question has come."""
+        said = (message for message in reversed(self.window.messages) if message.type in ("ai", "human"))
+        return bool(getattr(next(said, None), "tool_calls", None))
 
     def awaits_results(self) -> bool:
         """Whether the thread ends in tool calls that have no stored results."""
