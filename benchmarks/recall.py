@@ -1,6 +1,6 @@
-"""How much of the labelled evidence reaches the prompt within a budget, beside the usual baselines.
+"""How much of the labelled evidence reaches the prompt, beside the usual baselines, and how much else does.
 
-python benchmarks/recall.py DATA_FOLDER [--cache FOLDER] [--db URL] [--plot FILE]
+python benchmarks/recall.py DATA_FOLDER [--only SET ...] [--cache FOLDER] [--db URL] [--plot FILE]
 """
 
 import argparse
@@ -12,26 +12,30 @@ from collections import Counter, defaultdict
 from datetime import datetime
 
 import numpy as np
-from recall_sets import CachedEmbeddings, evidence_shown, read_sets
+from recall_sets import CachedEmbeddings, embedded_texts, evidence_shown, read_sets, unrelated_questions
 
 from turnkeep import Memory
 from turnkeep.prompt.tokens import count_tokens
 from turnkeep.recall.terms import terms
 
-BUDGET_SHARES = (0.125, 0.25, 0.5, 1, 2)
 METHODS = ("Last N", "BM25", "Vector top-k", "Hybrid (RRF)", "turnkeep, keywords", "turnkeep")
-IN_GRAPH = "as in the graph: "
+IN_A_TURN = ("Score", "Passages for an unrelated question", "Tokens for an unrelated question")
+USERS_ASKED_UNRELATED = 3
 
 
 class Baselines:
-    """Whole messages, best first, skipping those that do not fit. They spend no tokens on dates."""
+    """Whole messages, best first, skipping those that do not fit. They spend no tokens on dates.
+
+    They use the vectors that turnkeep stores, and rank a message by its closest passage.
+    """
 
     def __init__(self, messages, embeddings):
         self.embeddings = embeddings
         self.lines = [f"{message.get('name') or message['role']}: {message['content']}\n" for message in messages]
         self.sizes = [count_tokens(line) for line in self.lines]
-        named = [": ".join(filter(None, (message.get("name"), message["content"]))) for message in messages]
-        self.vectors = embeddings.documents(named)  # a speaker's name makes this baseline much stronger
+        texts = [embedded_texts(message, embeddings) for message in messages]
+        self.vectors = embeddings.documents([text for each in texts for text in each])
+        self.owners = np.arange(len(messages)).repeat([len(each) for each in texts])
         self.postings = defaultdict(dict)
         self.lengths = np.zeros(len(messages))
         for row, line in enumerate(self.lines):
@@ -41,7 +45,9 @@ class Baselines:
 
     def rankings(self, query):
         keywords = np.argsort(-self.bm25(query), kind="stable")
-        vectors = np.argsort(-(self.vectors @ self.embeddings.documents([query])[0]), kind="stable")
+        cosines = np.full(len(self.lines), -1, np.float32)
+        np.maximum.at(cosines, self.owners, self.vectors @ self.embeddings.query(query))
+        vectors = np.argsort(-cosines, kind="stable")
         fused = sum(1 / (61 + np.argsort(order)) for order in (keywords, vectors))
         latest = np.arange(len(self.lines))[::-1]
         return dict(zip(METHODS, (latest, keywords, vectors, np.argsort(-fused, kind="stable")), strict=False))
@@ -64,89 +70,88 @@ class Baselines:
         return "".join(chosen)
 
 
-def measure(data, budgets, url, embeddings):
-    """{(method, budget): [(half, kind, score), ...]}. Half 0 is the users that the weights were fitted on."""
-    results = defaultdict(list)
+def in_a_turn(memory, user_id, query, budget, now):
+    """What a turn in a new thread recalls. A real turn could not be given the set's date and budget."""
+    return memory._recaller.recall(memory._owner(user_id), query, max_tokens=budget, now=now, selective=True)
+
+
+def measure(data, url, embeddings):
+    """The mean of each measure: by method, and by method and column of `IN_A_TURN`."""
+    results, budget = defaultdict(list), data["max_tokens"]
     with Memory(url, embeddings=embeddings) as default, Memory(url, embeddings=None) as keywords:
+        memories = dict(zip(METHODS[-2:], (keywords, default), strict=True))
         for number, user in enumerate(data["users"]):
             user_id = f"benchmark-{uuid.uuid4().hex}"  # the database may have other users
             messages = [message for thread in user["threads"] for message in thread["messages"]]
             texts = {message["id"]: message["content"] for message in messages}
             baselines = Baselines(messages, embeddings)
             for thread in user["threads"]:
-                default.add(user_id, f"{user_id}/{thread['id']}", thread["messages"])
+                keywords.add(user_id, f"{user_id}/{thread['id']}", thread["messages"])
             default.flush()
             for question in user["questions"]:
                 query, now = question["query"], datetime.fromisoformat(question["asked_at"])
-                evidence, rankings = [texts[key] for key in question["evidence"]], baselines.rankings(query)
-                for method, memory in zip(METHODS[-2:], (keywords, default), strict=True):
-                    owner, budget = memory._threads.owner(user_id), data["max_tokens"]
-                    text = memory._recaller.recall(owner, query, max_tokens=budget, now=now, selective=True).text
-                    results[IN_GRAPH + method, budget].append((number % 2, "", evidence_shown(evidence, text)))
-                for budget in budgets:
-                    recalled = {method: baselines.packed(order, budget) for method, order in rankings.items()}
-                    for method, memory in zip(METHODS[-2:], (keywords, default), strict=True):
-                        text = memory.recall(user_id, query, max_tokens=budget, now=now).text
-                        recalled[method] = text if count_tokens(text) <= budget else ""
-                    for method, text in recalled.items():
-                        results[method, budget].append((number % 2, question["kind"], evidence_shown(evidence, text)))
+                shown = {method: baselines.packed(order, budget) for method, order in baselines.rankings(query).items()}
+                for method, memory in memories.items():
+                    text = memory.recall(user_id, query, max_tokens=budget, now=now).text
+                    shown[method] = text if count_tokens(text) <= budget else ""
+                    shown[method, IN_A_TURN[0]] = in_a_turn(memory, user_id, query, budget, now).text
+                for name, text in shown.items():
+                    results[name].append(evidence_shown([texts[key] for key in question["evidence"]], text))
+            for query in unrelated_questions(user)[1::2] if number < USERS_ASKED_UNRELATED else ():
+                for method, memory in memories.items():
+                    found = in_a_turn(memory, user_id, query, budget, now)
+                    results[method, IN_A_TURN[1]].append(len(found.hits))
+                    results[method, IN_A_TURN[2]].append(count_tokens(found.text))
             default.forget(user_id, everything=True)
-    return results
+    return {name: statistics.fmean(values) for name, values in results.items()}
 
 
-def mean(rows, *, half=None, kind=None):
-    scores = [score for row_half, row_kind, score in rows if half in (None, row_half) and kind in (None, row_kind)]
-    return statistics.fmean(scores) if scores else math.nan
+def table(columns, rows):
+    lines = [columns, ["---"] * len(columns), *rows]
+    print(*(f"| {' | '.join(cells)} |" for cells in lines), "", sep="\n")
 
 
-def report(sets, results):
-    print(f"| Set (budget) | {' | '.join(METHODS)} |\n|{'---|' * (len(METHODS) + 1)}")
-    for name, data in sets.items():
-        for budget in (data["max_tokens"], data["max_tokens"] // 2):
-            cells = [f"{mean(results[name][method, budget]):.3f}" for method in METHODS]
-            print(f"| {name} ({budget:,}) | {' | '.join(cells)} |")
-    for name, data in sets.items():
-        for method in METHODS[-2:]:
-            rows = results[name][method, data["max_tokens"]]
-            kinds = ", ".join(f"{kind} {mean(rows, kind=kind):.2f}" for kind in sorted({row[1] for row in rows}))
-            print(f"\n{name}, {method}: fitted users {mean(rows, half=0):.3f}, the others {mean(rows, half=1):.3f}")
-            print(f"  {IN_GRAPH}{mean(results[name][IN_GRAPH + method, data['max_tokens']]):.3f}\n  by kind: {kinds}")
+def report(results):
+    table(["Set", *METHODS], [[name, *(f"{each[method]:.3f}" for method in METHODS)] for name, each in results.items()])
+    print("In a turn, with keywords alone in brackets:\n")
+
+    def cells(result):
+        for column, digits in zip(IN_A_TURN, (3, 1, 0), strict=True):
+            yield f"{result[METHODS[-1], column]:.{digits}f} ({result[METHODS[-2], column]:.{digits}f})"
+
+    table(["Set", *IN_A_TURN], [[name, *cells(result)] for name, result in results.items()])
 
 
 def plot(results, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4 * len(results), 4), layout="constrained")
-    panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
-    styles = [("0.6", ":"), ("#e69f00", "--"), ("#cc79a7", "--"), ("#009e73", "--"), ("#56b4e9", "-"), ("#004c8c", "-")]
-    for panel, (name, scores) in zip(panels, results.items(), strict=True):
-        budgets = sorted({budget for _, budget in scores})
-        for method, (colour, line) in zip(METHODS, styles, strict=True):
-            means = [mean(scores[method, budget]) for budget in budgets]
-            panel.plot(budgets, means, line, color=colour, marker="o", markersize=4, label=method)
-        panel.set(title=name, xlabel="Budget in tokens", xscale="log", ylim=(0, 1.02))
-        panel.set_xticks(budgets, [f"{budget:,}" for budget in budgets])
-        panel.minorticks_off()
-        panel.grid(alpha=0.25)
-    panels[0].set_ylabel("Share of the evidence shown")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(METHODS), frameon=False)
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    panel, places = figure.subplots(), np.arange(len(results))
+    colours = ("0.6", "#e69f00", "#cc79a7", "#009e73", "#56b4e9", "#004c8c")
+    for number, (method, colour) in enumerate(zip(METHODS, colours, strict=True)):
+        scores = [result[method] for result in results.values()]
+        panel.bar(places + (number - 2.5) * 0.14, scores, 0.14, color=colour, label=method)
+    panel.set_xticks(places, results)
+    panel.set(ylabel="Share of the evidence shown", ylim=(0, 1), axisbelow=True)
+    panel.grid(axis="y", alpha=0.25)
+    figure.legend(loc="outside lower center", ncols=len(METHODS), frameon=False)
     figure.savefig(path, dpi=110)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", help="a folder of *.json.gz recall sets")
+    parser.add_argument("--only", nargs="+", metavar="SET", help="the names of the sets to run; default: all")
     parser.add_argument("--cache", help="a folder that keeps the embeddings between runs")
     parser.add_argument("--db", help="a database URL; default: a temporary SQLite file")
-    parser.add_argument("--plot", help="write score against budget to this image file (needs matplotlib)")
+    parser.add_argument("--plot", help="draw the scores in this image file (needs matplotlib)")
     args = parser.parse_args()
 
     sets, embeddings, results = read_sets(args.data), CachedEmbeddings(args.cache), {}
-    for name, data in sets.items():
-        budgets = [int(data["max_tokens"] * share) for share in (BUDGET_SHARES if args.plot else (0.5, 1))]
+    for name in args.only or sets:
         with tempfile.TemporaryDirectory() as folder:
-            results[name] = measure(data, budgets, args.db or f"{folder}/memory.db", embeddings)
-    report(sets, results)
+            results[name] = measure(sets[name], args.db or f"{folder}/memory.db", embeddings)
+    report(results)
     if args.plot:
         plot(results, args.plot)
 

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import random
 import re
 import sqlite3
 import statistics
@@ -12,6 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from turnkeep.models.local_embeddings import MODEL, LocalEmbedder
+from turnkeep.recall.embedding import is_embedded_whole
+from turnkeep.recall.passages import spans
+from turnkeep.stores.passages import Excerpt
+from turnkeep.text import HAN
 
 WHOLE_CHARACTERS = 400
 """This much of a longer message counts as all of it."""
@@ -25,6 +30,36 @@ def read_sets(folder):
     return {data["name"]: data for data in sets}
 
 
+def unrelated_questions(user):
+    """General questions in the language of a user's own questions."""
+    lines = Path(__file__).with_name("unrelated.txt").read_text(encoding="utf-8").splitlines()
+    in_chinese = bool(HAN.search(user["questions"][0]["query"]))
+    return [line for line in lines if not line.startswith("#") and bool(HAN.search(line)) == in_chinese]
+
+
+def preference_set(folder, talk):
+    """PrefEval as a recall set: one preference of each topic among 50 turns of another set's talk, 20 times over."""
+    topics = json.loads(gzip.decompress((Path(folder).parent / "preferences.json.gz").read_bytes())).values()
+    users, at = [], "2024-01-01T00:00Z"
+    for number in range(20):
+        threads, chance = talk["users"][number % len(talk["users"])]["threads"], random.Random(number)
+        lines = [message["content"] for thread in threads for message in thread["messages"]][:100]
+        cases = [topic[2 * number % len(topic)] for topic in topics]  # benchmarks/facts.py holds out the odd ones
+        for case in cases:
+            place = 2 * chance.randrange(len(lines) // 2)
+            lines[place:place] = case["preference"], "Noted."
+        messages = [
+            {"id": str(place), "role": ("user", "assistant")[place % 2], "content": text, "created_at": at}
+            for place, text in enumerate(lines)
+        ]
+        questions = [
+            {"query": case["question"], "evidence": [str(lines.index(case["preference"]))], "asked_at": at}
+            for case in cases
+        ]
+        users.append({"id": str(number), "threads": [{"id": "talk", "messages": messages}], "questions": questions})
+    return {"name": "preferences", "max_tokens": 2000, "users": users}
+
+
 def evidence_shown(evidence, recalled):
     """The mean share of each evidence text whose sentences appear word for word, white space aside."""
     recalled = "".join(recalled.split())
@@ -34,6 +69,15 @@ def evidence_shown(evidence, recalled):
         needed = min(len("".join(sentences)), WHOLE_CHARACTERS)
         shares.append(min(sum(len(sentence) for sentence in sentences if sentence in recalled) / needed, 1))
     return statistics.fmean(shares)
+
+
+def embedded_texts(message, embeddings):
+    """What a `Memory` gives the model for each passage of a message."""
+    text = message["content"]
+    parts = (Excerpt(0, "", 0, None, *span, text[slice(*span)], not text[span[1] :].strip()) for span in spans(text))
+    return [
+        part.text if is_embedded_whole(part, message["role"]) else embeddings.shortened(part.text) for part in parts
+    ]
 
 
 class CachedEmbeddings(LocalEmbedder):

@@ -1,6 +1,8 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.recall.shelf import Shelf, Topics
 from turnkeep.recall import index, index_cache, postings
 from turnkeep.stores.passages import Passages
@@ -9,7 +11,6 @@ from turnkeep.stores.passages import Passages
 def test_scores_do_not_depend_on_the_caches_history(db, monkeypatch):
     monkeypatch.setattr(postings, "_TAIL", 16)
     monkeypatch.setattr(index, "_AT_ONCE", 20)
-    monkeypatch.setattr(index, "_SAMPLE", 16)
     chance, writer, reader, rows = random.Random(1), Shelf(db, Topics()), Shelf(db, Topics()), []
     words = ["dog", "train", "doctor", "tulip", "花生", "garden", "Oslo", "piano.", "yesterday", "you?"]
 
@@ -95,3 +96,21 @@ def test_threads_may_write_erase_and_recall_together(shelf):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
+
+
+def test_passages_of_an_older_version_are_indexed_again_even_if_interrupted(db, monkeypatch):
+    Shelf(db).scatter("我的護照快過期了", *(f"note {number}" for number in range(1500)), "護照在抽屜裡")
+    db.query("UPDATE passages SET version = 0, terms = ?", b"")
+    update = Passages.update
+
+    def update_once(*arguments):
+        monkeypatch.setattr(Passages, "update", lambda *_: 1 / 0)
+        update(*arguments)
+
+    monkeypatch.setattr(Passages, "update", update_once)
+    with pytest.raises(ZeroDivisionError):
+        Shelf(db).recall("护照")
+    assert 0 < db.value("SELECT count(*) FROM passages WHERE version = 0") < 1500
+    monkeypatch.undo()
+    assert sorted(Shelf(db).found("护照")) == ["我的護照快過期了", "護照在抽屜裡"]
+    assert db.value("SELECT count(*) FROM passages WHERE version = 0") == 0

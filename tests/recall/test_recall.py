@@ -1,5 +1,7 @@
+import base64
 import math
 import random
+import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -8,6 +10,9 @@ import pytest
 from tests.recall.shelf import Shelf, Topics
 from turnkeep.prompt.tokens import count_tokens
 from turnkeep.results import Recall
+
+DENVER = ["I loved the live music in Denver", "Denver was where I met Brandon"]
+HOLI = ["We celebrated Holi at the temple", "I went to mass at St. Mary's Church"]
 
 
 def test_a_query_that_matches_nothing_recalls_nothing(shelf):
@@ -30,6 +35,32 @@ def test_the_block_shows_dates_and_speakers_oldest_first(shelf):
         "user: I moved my office to Chengdu",
         "</recalled>",
     ]
+
+
+def test_the_block_marks_gaps_pauses_and_changes_of_thread(shelf):
+    shelf.say("Tulips or roses?", "Tulips", *(f"Chatter {number}" for number in range(9)), at="2025-03-01T09:00Z")
+    shelf.say("More tulips", at="2025-03-01T09:05Z")
+    shelf.say("The tulips came", at="2025-03-01T14:00Z")
+    shelf.say("No more tulips", thread="other", at="2025-03-01T14:10Z")
+    lines = shelf.recall("tulips", max_tokens=72).text.splitlines()[1:-1]
+    assert [line for line in lines if "Chatter" not in line] == [
+        "2025-03-01",
+        "user: Tulips or roses?",
+        "user: Tulips",
+        "…",
+        "user: More tulips",
+        "14:00, later",
+        "user: The tulips came",
+        "14:10, another conversation",
+        "user: No more tulips",
+    ]
+
+
+def test_encoded_data_is_shown_as_a_placeholder_and_matches_nothing(shelf):
+    data = base64.b64encode(random.Random(0).randbytes(6000)).decode()
+    shelf.say(f"The sales chart: {data} Sales doubled.", role="tool")
+    assert "tool: The sales chart: [base64, 8000 characters] Sales doubled." in shelf.recall("sales").text
+    assert shelf.found(max(re.findall("[A-Za-z]+", data), key=len)) == []
 
 
 def test_remembered_text_stays_data(shelf):
@@ -107,10 +138,18 @@ def test_a_named_speaker_comes_first(shelf):
     assert [shelf.recall(query).hits[0].name for query in ("What does ann play?", "张伟打球吗")] == ["Ann", "张伟"]
 
 
-def test_a_rambling_question_is_searched_by_what_it_asks(shelf):
-    shelf.scatter("周末天气不错，去公园散步看花", "我舅舅的单位是青山银行")
-    query = "周末天气不错。公园的花都开了，真想去散步。对了，舅舅的单位叫什么？"
-    assert shelf.found(query)[0] == "我舅舅的单位是青山银行"
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("I'm planning a trip to Denver soon. Any suggestions on what to do there?", DENVER),
+        ("How many days passed between Holi and the mass at St. Mary's Church?", HOLI),
+        ("周末天气不错。公园的花都开了，真想去散步。对了，舅舅的单位叫什么？", ["我舅舅的单位是青山银行"]),
+    ],
+)
+def test_every_sentence_of_a_query_counts(shelf, query, wanted):
+    shelf.scatter(*(f"Any suggestions for day {number} at the church fair?" for number in range(40)))
+    shelf.scatter(*DENVER, *HOLI, "周末天气不错，去公园散步看花", "我舅舅的单位是青山银行")
+    assert set(wanted) <= set(shelf.found(query, max_tokens=120, selective=True))
 
 
 @pytest.mark.parametrize("query", ["我昨天说了什么", "What did I say yesterday?"])
@@ -125,6 +164,35 @@ def test_yesterday_is_the_users_yesterday(shelf, query):
     now = datetime(2025, 6, 18, 0, 30, tzinfo=ZoneInfo("Asia/Shanghai"))
     for selective in (False, True):
         assert sorted(shelf.found(query, now=now, selective=selective)) == ["买了自行车", "修了屋顶"]
+
+
+@pytest.mark.parametrize(
+    ("queries", "wanted"),
+    [
+        ("昨天|yesterday|我們昨天聊了什麼", ["A kayak trip"]),
+        ("two days ago|前天|Tell me what we talked about on June sixteenth", ["A dentist visit"]),
+        ("last week|上周|上週", ["A new lamp", "A talk about chess"]),
+        ("earlier today|What did we discuss earlier this morning?|今天早上", ["A flat tyre"]),
+        ("last time we talked|What did we discuss last time?|上次|我们上次聊了什么|our last chat", ["A flat tyre"]),
+        ("What did we discuss three conversations ago?", ["A dentist visit"]),
+        ("上上次我们聊了什么|the chat before last", ["A kayak trip"]),
+        ("What did we talk about in our second conversation?|第二次对话", ["A talk about chess"]),
+        ("our ninth conversation|three weeks ago", []),
+    ],
+)
+def test_a_time_alone_recalls_what_was_said_then(shelf, queries, wanted):
+    said = {"10": "A new lamp", "12": "A talk about chess", "16": "A dentist visit", "17": "A kayak trip"}
+    for day, text in (said | {"18": "A flat tyre"}).items():
+        shelf.say(text, at=f"2025-06-{day}T09:00Z")
+    for query in queries.split("|"):
+        assert sorted(shelf.found(query)) == sorted(shelf.found(query, selective=True)) == wanted, query
+
+
+def test_last_time_is_not_the_conversation_that_is_going_on(shelf):
+    shelf.say("A new lamp", thread="a", at="2025-06-10T09:00Z")
+    shelf.say("A kayak trip", thread="b", at="2025-06-18T11:50Z")
+    (live,) = shelf.say(query := "What did we talk about last time?", thread="c", at="2025-06-18T12:00Z")
+    assert shelf.found(query, window=(live.thread, live.key), selective=True) == ["A kayak trip"]
 
 
 def test_an_old_message_that_says_yesterday_keeps_its_own_date(shelf):
@@ -212,7 +280,7 @@ def test_weak_matches_do_not_fill_the_budget(shelf):
     shelf.scatter(*(f"Note {number}: the work on part {number * 7} went well" for number in range(200)))
     query = "How does photosynthesis work in desert plants?"
     assert count_tokens(shelf.recall(query, max_tokens=2000).text) > 1500
-    assert count_tokens(shelf.recall(query, max_tokens=2000, selective=True).text) < 500
+    assert len(shelf.found(query, max_tokens=2000, selective=True)) <= 3
 
 
 @pytest.mark.parametrize("query", ["我们聊过什么？", "我们之前都聊了些啥", "What have we talked about so far?"])

@@ -4,7 +4,7 @@ import pytest
 
 from turnkeep.recall.passages import spans
 from turnkeep.recall.terms import terms
-from turnkeep.text import simplified
+from turnkeep.text import simplified, without_base64
 
 
 def test_terms_are_normalised_segmented_and_stemmed():
@@ -16,6 +16,8 @@ def test_terms_are_normalised_segmented_and_stemmed():
     [
         ("我对花生过敏", "花生"),
         ("我养了只猫叫豆豆", "我的猫"),  # the segmenter reads 猫叫 as one word
+        ("我的护照快过期了", "護照"),
+        ("我的護照快過期了", "护照"),
         ("我太太是护士", "太太"),
         ("我在云杉书局上班", "云杉书局"),
         ("我用iPhone15拍照", "ＩＰＨＯＮＥ"),
@@ -47,7 +49,7 @@ def test_passages_cover_any_text_and_stay_small():
         text = "".join(chance.choices(pieces, chance.choices(range(1, 20), k=len(pieces)), k=chance.randrange(200)))
         parts = [text[start:stop] for start, stop in spans(text)]
         assert "".join("".join(parts).split()) == "".join(text.split())
-        assert all(part == part.strip() and 0 < len(part.encode()) <= 720 for part in parts)
+        assert all(part == part.strip() and 0 < len(without_base64(part).encode()) <= 720 for part in parts)
 
 
 def test_passages_end_with_their_sentences():

@@ -1,4 +1,4 @@
-"""The times that a text names, in English or Chinese, as periods in the time zone of `now`."""
+"""Reads the times that a text names, in English or Chinese: days and longer periods, and earlier conversations."""
 
 import re
 from collections.abc import Callable
@@ -19,24 +19,45 @@ class Period(NamedTuple):
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-_COUNTS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
-_NUMBERS = {word: n for n, word in enumerate(_COUNTS, 1)} | {"a": 1, "an": 1, "couple": 2, "两": 2, "few": 3, "几": 3}
+_CARDINALS = """one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"""
+_ORDINALS = """first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth
+fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth fortieth fiftieth sixtieth seventieth
+eightieth ninetieth"""
+_NUMBERS = {"a": 1, "an": 1, "couple": 2, "两": 2, "few": 3, "几": 3} | {
+    word: number
+    for words in (_CARDINALS, _ORDINALS)
+    for word, number in zip(words.split(), [*range(1, 20), *range(20, 100, 10)], strict=True)
+}
 _DIGITS = str.maketrans("〇零一二三四五六七八九", "00123456789")
 _UNITS = {"天": "day", "日": "day", "周": "week", "星期": "week", "礼拜": "week", "月": "month", "年": "year"}
 _SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12, "春": 3, "夏": 6, "秋": 9, "冬": 12}
 _YEARS_AGO = {"今": 0, "去": 1, "前": 2, "大前": 3, "this": 0, "last": 1}
+_PARTS_OF_MONTH = {"初": (0, 10), "上旬": (0, 10), "中旬": (10, 20), "下旬": (20, 31), "底": (20, 31), "末": (20, 31)}
+_PARTS_OF_YEAR = {"年初": (1, 2), "上半年": (1, 6), "下半年": (7, 6), "年底": (11, 2), "年末": (11, 2)}
 _DAYS_AGO = {"今": 0, "昨": 1, "前": 2, "大前": 3, "yesterday": 1, "last night": 1, "day before yesterday": 2}
 
 _MONTH = (
     "(?P<month>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
     "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_NOT_THE_VERB = "".join(rf"(?<!\b{subject} may)" for subject in ("i", "you", "we", "they", "he", "she", "it"))
+_TENS = f"(?:(?:{'|'.join(_CARDINALS.split()[19:])})[ -])?"
+_CARDINAL = rf"\d{{1,3}}|{_TENS}(?:{'|'.join(_CARDINALS.split())})"
+_ORDINAL = rf"\d{{1,3}}(?:st|nd|rd|th)|{_TENS}(?:{'|'.join(_ORDINALS.split())})"
+_DAY = rf"(?P<day>\d\d?|{_ORDINAL})"
 _YEAR = r"(?:(?P<year>(?:19|20)\d\d)|(?P<ago>this|last) year)"
-_COUNT = rf"(?:a )?(?P<count>\d{{1,3}}|{'|'.join(_COUNTS)}|an?|couple|few)(?: of)? (?P<unit>day|week|month|year)s?"
+_SOME = f"(?:a )?(?P<count>{_CARDINAL}|an?|couple|few)(?: of)?"
+_COUNT = f"{_SOME} (?P<unit>day|week|month|year)s?"
+_DAYTIME = "(?:morning|afternoon|evening)"
+_TALKED = "(?:talked|spoke|chatted)"
+_CONVERSATION = "(?:conversation|discussion|chat|session)"
 _ZH_SMALL = r"\d\d?|[一二三四五六七八九十]{1,3}"
 _ZH_YEAR = r"(?:(?P<year>(?:19|20)\d\d|[一二][〇零九][〇零一二三四五六七八九]{2})|(?P<ago>今|去|大?前)) ?年"
-_ZH_COUNT = r"(?P<count>\d{1,3}|[一二三四五六七八九十]{1,3}|两|几) ?个?(?P<unit>天|日|周|星期|礼拜|月|年)"
+_ZH_SOME = r"(?P<count>\d{1,3}|[一二三四五六七八九十]{1,3}|两|几) ?个?"
+_ZH_COUNT = f"{_ZH_SOME}(?P<unit>天|日|周|星期|礼拜|月|年)"
+_ZH_DAY = rf"(?: ?(?P<day>{_ZH_SMALL}) ?[日号]|的?(?P<part>[上中下]旬|初(?![一二三中])|底|末))?"
+_ZH_TALK = "(?:聊|说|谈|讲|提|问|讨论|对话|会话|交流|告诉|推荐|建议)"
 _ZH_WEEK = "(?:周|星期|礼拜)"
 
 
@@ -57,12 +78,34 @@ def named_periods(text: str, now: datetime) -> tuple[list[Period], str]:
     return [Period(*(datetime.combine(day, time(), now.tzinfo).timestamp() for day in pair)) for pair in days], text
 
 
+def named_conversations(text: str) -> tuple[list[int], str]:
+    """The conversations that a normalised text names, and the text without those words. 0 is the first, -1 the last."""
+    found: list[int] = []
+
+    def take(match: re.Match[str]) -> str:
+        parts = {name: part for name, part in match.groupdict().items() if part}
+        try:
+            if "nth" in parts:
+                found.append(_number(parts["nth"]) - 1)
+            else:
+                found.append(-_number(parts.get("count", "2" if "earlier" in parts else "1")))
+        except ValueError:  # such as 十十
+            return match[0]
+        return " talk " if match[0].isascii() else " 聊 "
+
+    for pattern in _CONVERSATION_RULES:
+        text = pattern.sub(take, text)
+    return found, text
+
+
 def _number(word: str) -> int:
+    if len(parts := re.split("[ -]", word)) > 1:
+        return sum(map(_number, parts))
     if word in _NUMBERS:
         return _NUMBERS[word]
     if word[:3] in _MONTHS:
         return _MONTHS.index(word[:3]) + 1
-    tens, ten, ones = word.translate(_DIGITS).partition("十")
+    tens, ten, ones = word.rstrip("stndrh").translate(_DIGITS).partition("十")
     return int(tens or 1) * 10 + int(ones or 0) if ten else int(tens)
 
 
@@ -73,6 +116,14 @@ def _months(year: int, month: int, count: int = 1) -> Days:
 
 def _days(first: date, count: int = 1) -> Days:
     return first, first + timedelta(count)
+
+
+def _within_month(month: Days, parts: dict[str, str]) -> Days:
+    first, after = month
+    if "day" in parts:
+        return _days(first.replace(day=_number(parts["day"])))
+    start, stop = _PARTS_OF_MONTH.get(parts.get("part", ""), (0, 31))
+    return first + timedelta(start), min(first + timedelta(stop), after)
 
 
 def _back(unit: str, steps: int, today: date) -> Days:
@@ -89,10 +140,10 @@ def _back(unit: str, steps: int, today: date) -> Days:
 
 def _calendar(parts: dict[str, str], today: date) -> list[Days]:
     def within(year: int) -> Days:
-        if "day" in parts:
-            return _days(date(year, _number(parts["month"]), _number(parts["day"])))
         if "month" in parts:
-            return _months(date(year, _number(parts["month"]), 1).year, _number(parts["month"]))
+            return _within_month(_months(year, date(year, _number(parts["month"]), 1).month), parts)
+        if "months" in parts:
+            return _months(year, *_PARTS_OF_YEAR[parts["months"]])
         return _months(year, _SEASONS[parts["season"]], 3) if "season" in parts else _months(year, 1, 12)
 
     if "year" in parts or "ago" in parts:
@@ -107,7 +158,7 @@ def _calendar(parts: dict[str, str], today: date) -> list[Days]:
 
 
 def _named_day(parts: dict[str, str], today: date) -> list[Days]:
-    return [_back("day", _DAYS_AGO.get(parts["name"], 0), today)]
+    return [_back("day", _DAYS_AGO.get(parts.get("name", ""), 0), today)]
 
 
 def _ago(parts: dict[str, str], today: date) -> list[Days]:
@@ -131,8 +182,7 @@ def _relative(parts: dict[str, str], today: date) -> list[Days]:
         if which in ("", "last"):  # the latest one
             return [_days(today - timedelta((today.weekday() - number) % 7 or 7 * steps))]
         return [_days(_back("week", steps, today)[0] + timedelta(number))]
-    first, after = _back(unit, steps, today)
-    return [_days(first.replace(day=_number(parts["day"]))) if "day" in parts else (first, after)]
+    return [_within_month(_back(unit, steps, today), parts) if unit == "月" else _back(unit, steps, today)]
 
 
 _Reader = Callable[[dict[str, str], date], list[Days]]
@@ -148,8 +198,8 @@ _RULES: list[tuple[re.Pattern[str], _Reader]] = [
     (re.compile(pattern), reader)
     for pattern, reader in [
         (_words(r"(?P<year>(?:19|20)\d\d)(?P<mark>[-/.])(?P<month>\d\d?)(?:(?P=mark)(?P<day>\d\d?))?"), _calendar),
-        (_words(rf"{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?"), _calendar),
-        (_words(rf"{_MONTH}\.? {_DAY}(?:,? ?{_YEAR})?"), _calendar),
+        (_words(rf"(?!(?:first|second|third) may){_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?"), _calendar),
+        (_words(rf"{_MONTH}{_NOT_THE_VERB}\.? (?:the )?{_DAY}(?:,? ?{_YEAR})?"), _calendar),
         (_words(rf"{_MONTH},? (?:of )?{_YEAR}"), _calendar),
         (_words(rf"(?P<season>spring|summer|autumn|fall|winter) (?:of )?{_YEAR}"), _calendar),
         (_words(rf"(?:(?P<which>last|this(?! may))|in|during|of|since|early|late|mid|from)[ -]{_MONTH}"), _calendar),
@@ -160,17 +210,39 @@ _RULES: list[tuple[re.Pattern[str], _Reader]] = [
         (_words(r"(?:past|(?:in|over) the last) (?P<unit>day|week|month|year)(?! of)"), _past),
         (_words(r"(?P<which>last|this|previous) (?P<unit>weekend|week|month|year)(?! of)"), _relative),
         (_words(rf"(?:(?P<which>last|this)|on) (?P<weekday>{'|'.join(_WEEKDAYS)})"), _relative),
-        (_words("(?P<name>(?:day before )?yesterday|last night|today|tonight|this (?:morning|afternoon))"), _named_day),
+        (_words(f"(?P<name>(?:day before )?yesterday|last night)(?: {_DAYTIME})?"), _named_day),
+        (_words(f"today|tonight|this {_DAYTIME}|earlier in the (?:morning|day)"), _named_day),
+        (_words(f"just now|{_SOME} (?:moment|minute|hour)s? ago"), _named_day),
+        (rf"^\W*{_MONTH}\W*$", _calendar),
+        (rf"^\W*(?P<weekday>{'|'.join(_WEEKDAYS)})\W*$", _relative),
+        (rf"刚才|{_ZH_SOME}(?:分钟|小时)[以之]?前", _named_day),
         (rf"(?:最近|过去|这|近|前(?=[两几]))的? ?{_ZH_COUNT}(?![以之]?前)", _past),
         (rf"(?<!\d){_ZH_COUNT}[以之]?前", _ago),
-        (rf"(?P<which>上上?|这|本)个?(?P<unit>月)(?: ?(?P<day>{_ZH_SMALL}) ?[日号])?", _relative),
-        (rf"(?:{_ZH_YEAR}的? ?)?(?<!\d)(?P<month>{_ZH_SMALL}) ?月份?(?: ?(?P<day>{_ZH_SMALL}) ?[日号])?", _calendar),
+        (rf"(?P<which>上上?|这|本)个?(?P<unit>月){_ZH_DAY}", _relative),
+        (rf"(?:{_ZH_YEAR}的? ?)?(?<!\d)(?P<month>{_ZH_SMALL}) ?月份?{_ZH_DAY}", _calendar),
+        (rf"(?:{_ZH_YEAR}?的?)?(?<![明后])(?<![明后]年)(?P<months>年[初底末]|[上下]半年)", _calendar),
         (rf"{_ZH_YEAR}(?:的?(?P<season>[春夏秋冬])[天季])?", _calendar),
         (
             rf"(?<![每下])(?<!下个)(?P<which>上上?|这|本)?个?{_ZH_WEEK}(?:(?P<unit>末)|(?P<weekday>[一二三四五六日天])(?![共起直些下]))",
             _relative,
         ),
         (rf"(?<![马晚早网])(?P<which>上上?|这|本)个?{_ZH_WEEK}", _relative),
-        ("(?P<name>(?<![如至])今|昨|(?<![之以目提])大?前(?=[天晚]))[天日晚早]", _named_day),
+        (
+            "(?P<name>(?<![如至])今|昨|(?<![之以目提])大?前(?=[天晚]))[天日晚早](?:[早晚]上|[上中下]午)?",
+            _named_day,
+        ),
+    ]
+]
+
+_CONVERSATION_RULES = [
+    re.compile(pattern)
+    for pattern in [
+        _words(rf"(?P<earlier>(?:the last {_CONVERSATION},? but the one|the {_CONVERSATION}) before (?:that|last))"),
+        _words(rf"(?:our|the) (?:very )?(?P<nth>{_ORDINAL}) (?:{_CONVERSATION}(?! of| with)|time we {_TALKED})"),
+        _words(rf"{_SOME} {_CONVERSATION}s? (?:ago|back)"),
+        _words(rf"(?:our|the|in) (?:last|previous|latest|most recent) {_CONVERSATION}(?! of| with)"),
+        _words(rf"(?<!the )last time(?=\W*$|[,?]| you)|last time we {_TALKED}"),
+        rf"第(?P<nth>{_ZH_SMALL})次的?(?:对话|会话|谈话|聊天|聊(?=[的了过]))",
+        rf"(?<![马晚早网])(?P<earlier>上)?上一?[次回](?=\W*$|的?(?:我们|咱们|[我你您跟和给对都还]){{0,4}}{_ZH_TALK})",
     ]
 ]

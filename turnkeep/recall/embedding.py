@@ -70,12 +70,12 @@ class EmbeddingJob:
         """What the model is given for each passage that still exists."""
         roles = self._queue.roles(passages)
         return {
-            key: excerpt.text if _is_embedded_whole(excerpt, roles.get(key)) else self._embedder.shortened(excerpt.text)
+            key: excerpt.text if is_embedded_whole(excerpt, roles.get(key)) else self._embedder.shortened(excerpt.text)
             for key, excerpt in self._passages.excerpts(passages).items()
         }
 
 
-def _is_embedded_whole(excerpt: Excerpt, role: str | None) -> bool:
+def is_embedded_whole(excerpt: Excerpt, role: str | None) -> bool:
     """Long replies, pasted text and tool output are most of what is stored, and little of what is asked for."""
     if role == "user":
         return excerpt.start < _OPENING_CHARACTERS

@@ -11,7 +11,6 @@ from turnkeep.stores.passages import Passage
 Speaker = tuple[str, str | None]
 """A role and a name."""
 
-_SAMPLE = 256
 _EMPTY_BYTES = 10_000
 _AT_ONCE = 10_000  # bounds the scratch memory of a load
 
@@ -42,7 +41,6 @@ class Index:
         self._terms, self._by_key = Growing(TERM), Growing(np.int64)
         self._in_messages, self._in_summaries = Postings(), Postings()
         self._message_rows = self._message_terms = self._last_message = 0
-        self._sample: tuple[int, Ints] = 0, np.empty(0, np.int64)
         self._last_units: dict[int, int] = {}
         self._summary_rows: dict[int, list[int]] = {}
 
@@ -52,6 +50,9 @@ class Index:
     @property
     def mean_length(self) -> float:
         return max(self._message_terms / max(self._message_rows, 1), 1.0)
+
+    def said_by(self, role: str | None) -> Mask:
+        return np.array([each == role for each, _ in self.speakers])[self.speaker.values]
 
     def frequencies(self, terms: Ints) -> Ints:
         return self._in_messages.frequencies(terms)
@@ -72,13 +73,6 @@ class Index:
         by_key = self._by_key.values
         rows = by_key[np.minimum(self.key.values.searchsorted(keys, sorter=by_key), len(self) - 1)]
         return np.where(self.key.values[rows] == keys, rows, -1)
-
-    def sample(self) -> Ints:
-        """The keys of messages' passages from across the index: none if it is small, and the same until it doubles."""
-        reach = 1 << max(self._message_rows * 7 // 8, 1).bit_length() - 1  # not the newest, which await their vectors
-        if reach >= _SAMPLE // 2 and reach != self._sample[0]:
-            self._sample = reach, self.key.values[self.message.values > 0][: reach : max(reach // _SAMPLE, 1)].copy()
-        return self._sample[1]
 
     def terms_of(self, rows: Ints) -> Ints:
         """The hashed terms of some rows, end to end."""
@@ -104,7 +98,7 @@ class Index:
 
     def _extend(self, passages: Sequence[Passage]) -> None:
         first = len(self)
-        keys, threads, messages, _, stops, tokens, terms, traits, digests, roles, names, times = zip(
+        keys, threads, messages, _, stops, tokens, terms, traits, digests, _, roles, names, times = zip(
             *passages, strict=True
         )
         self.key.extend(keys)

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from turnkeep.recall.index import Index
+from turnkeep.recall.passages import VERSION, described
 from turnkeep.stores.database import Database
-from turnkeep.stores.passages import Passages
+from turnkeep.stores.passages import Passage, Passages
 from turnkeep.stores.threads import Threads
 from turnkeep.stores.vectors import Searcher
 
@@ -17,6 +18,8 @@ MAX_BYTES = 256 * 2**20
 
 MAX_REPLACED = 256
 """Rows of replaced summaries that an index may carry, if they are also a quarter of it, before it is loaded afresh."""
+
+_REINDEXED_AT_ONCE = 1000
 
 
 @dataclass
@@ -30,7 +33,7 @@ class Cached:
 
 class IndexCache:
     def __init__(self, db: Database) -> None:
-        self._passages, self._threads = Passages(db), Threads(db)
+        self._db, self._passages, self._threads = db, Passages(db), Threads(db)
         self._lock = threading.Lock()
         self._users: OrderedDict[int, Cached] = OrderedDict()
         self.nbytes = 0
@@ -57,13 +60,29 @@ class IndexCache:
         revision, index = self._threads.revision(owner), cached.index
         reusable = revision == cached.revision is not None and index.replaced <= max(MAX_REPLACED, len(index) // 4)
         cached.revision = None  # until it is whole again, should this be interrupted
-        added = self._passages.after(owner, index.last_key) if reusable else []
+        added = self._read(owner, index.last_key) if reusable else []
         if not (reusable and index.continues_with(added)):
             cached.index, cached.searcher = Index(), None
-            added = self._passages.after(owner, 0)
+            added = self._read(owner, 0)
         if added:
             cached.index.extend(added)
         cached.revision = revision
+
+    def _read(self, owner: int, after: int) -> list[Passage]:
+        """A user's passages past a key. Those that an older turnkeep indexed are first indexed again."""
+        passages = self._passages.after(owner, after)
+        outdated = [passage.key for passage in passages if passage.version < VERSION]
+        for start in range(0, len(outdated), _REINDEXED_AT_ONCE):
+            self._reindex(owner, outdated[start : start + _REINDEXED_AT_ONCE])
+        return self._passages.after(owner, after) if outdated else passages
+
+    def _reindex(self, owner: int, keys: list[int]) -> None:
+        """Each batch is committed, so an interruption loses little. Spans stay as they are, and so do the vectors."""
+        excerpts = self._passages.excerpts(keys)
+        descriptions = {key: described(excerpts[key].text if key in excerpts else "") for key in keys}
+        with self._db.transaction():
+            self._threads.lock_owner(owner)
+            self._passages.update(descriptions)
 
     def _account(self, owner: int, cached: Cached) -> None:
         size = cached.index.nbytes + (cached.searcher.nbytes if cached.searcher else 0)

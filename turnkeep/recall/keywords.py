@@ -9,9 +9,9 @@ from turnkeep.recall.query import FRAGMENT
 
 _K1, _B = 0.9, 0.3
 _QUERY_TERMS = 64
-_HOP_TERMS = 32
+_HOP_TERMS = 64
 _ALWAYS_TERMS = 8
-_POSTINGS = 2500
+_POSTINGS = 10_000
 
 
 class Matches:
@@ -23,7 +23,11 @@ class Matches:
         frequencies = index.frequencies(wanted)
         worth = weights * index.rarity(np.maximum(frequencies, 1))
         kept = _affordable(best(worth, _QUERY_TERMS), frequencies, always=_ALWAYS_TERMS)
-        self.terms, weights, worth = wanted[kept], weights[kept], worth[kept]
+        whole = worth * (weights > FRAGMENT)
+        self.unknown = float(whole[frequencies == 0].sum() / (whole.sum() or 1))
+        """The share of the query's words, by rarity, that occur nowhere."""
+
+        self.terms, self._weights, worth = wanted[kept], weights[kept], worth[kept]
         self.full = float(worth.sum()) or 1.0
         """What a passage with all the terms would score."""
 
@@ -34,7 +38,7 @@ class Matches:
         self._parts = worth[self._which] * counts * (_K1 + 1) / (counts + damping)
         self.scores = np.bincount(self._rows, self._parts, len(index))
         self.best = float(self.scores.max())
-        self.firm = self._rows[weights[self._which] > FRAGMENT]
+        self.firm = self._rows[self._weights[self._which] > FRAGMENT]
         """The rows that match by more than a fragment."""
 
     def nearby(self, rows: Ints, units: Ints, shares: Floats) -> Floats:
@@ -43,6 +47,17 @@ class Matches:
         lent = self._table(units, self._index.unit.values[self._rows], len(self._index.parts.values))
         total: Floats = np.maximum(found, (lent * shares[:, None, None]).max(axis=0)).sum(axis=1)
         return total
+
+    def by_thread(self) -> Floats:
+        """BM25 with each thread as one document, which rewards a thread that keeps returning to the subject."""
+        threads, terms = self._index.thread.values, len(self.terms)
+        sizes = np.bincount(threads, self._index.message.values > 0)
+        pairs, counts = np.unique(threads[self._rows] * terms + self._which, return_counts=True)
+        thread, which = np.divmod(pairs, max(terms, 1))
+        rarity = np.log((len(sizes) + 1) / (np.bincount(which, minlength=terms) + 0.5))
+        damping = 1.2 * (0.4 + 0.6 * sizes[thread] / (sizes.mean() or 1))
+        parts = (self._weights * rarity)[which] * counts / (counts + damping)
+        return np.bincount(thread, parts, len(sizes)).astype(np.float64)
 
     def _table(self, wanted: Ints, places: Ints, size: int) -> Floats:
         """Each term's best part in each wanted place. The places that nobody wants share line 0."""

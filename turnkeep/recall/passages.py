@@ -7,10 +7,13 @@ from zlib import crc32
 from turnkeep.prompt.tokens import exact_counter
 from turnkeep.recall.postings import hashed
 from turnkeep.recall.terms import index_terms
-from turnkeep.stores.passages import NewPassage
-from turnkeep.text import quoted
+from turnkeep.stores.passages import Description, NewPassage
+from turnkeep.text import BASE64, quoted, simplified, without_base64
 
 Span = tuple[int, int]
+
+VERSION = 1
+"""Raise it when `described` gives other results, and stored passages are described again as they are next loaded."""
 
 # Sizes are in UTF-8 bytes, which track tokens across scripts far better than characters do.
 _ENOUGH = 420
@@ -30,6 +33,11 @@ ASKS = 1
 PERSONAL = 2
 """It speaks more of its speaker than of the listener, so it is likelier to tell something than to react."""
 DATED = 4
+STANDING = 8
+"""It states a taste, a limit or an instruction, which bears on later requests that share few words with it."""
+
+LIMIT = 16
+"""It states what its speaker cannot or will not have, which advice must never go against."""
 
 _WORD = re.compile(r"\w+")
 _SELF, _LISTENER = frozenset(["i", "me", "my", "we", "our"]), frozenset(["you", "your"])
@@ -41,20 +49,46 @@ _TIME = re.compile(
     r"\b(?:(?:last|next|this) (?:night|week|month|year|summer|\w+day)\w*|20\d\d|(?<=\w )(?:week|month|year)s)\b"
 )
 _CHINESE_TIME = re.compile(r"[昨今明前后]天|[上下]个?[周月]|[去今明]年|\d[月号日点]|最近|刚")
+_STANDING = re.compile(
+    r"\b(?:always|never|from now on|whenever|when i ask|prefer\w*|avoid\w*|dislikes?|hates?|avers(?:e|ion)|refuse"
+    r"|(?:can['’]?t|cannot|don['’]?t|do not|won['’]?t) (?:really )?(?:stand|like|want|enjoy))\b"
+    r"|不喜欢|讨厌|偏[好爱]|以后[都请别不]|每次|从不"
+)
+_LIMIT = re.compile(
+    r"\b(?:allerg\w+|intoleran\w+|co?eliac|diabetic|pregnant|wheelchair|vegan|vegetarian|pescatarian|halal|kosher"
+    r"|(?:can['’]?t|cannot) (?:really )?(?:do|have|handle|tolerate|touch) (?!(?:it|this|that|the|an?|any\w*|much)\b)\w+"
+    r"|(?:can['’]?t|cannot|don['’]?t|do not|never) (?:really )?(?:eat|drink))\b"
+    r"|过敏|忌口|不耐受|不能[吃喝碰]|[吃喝碰]不[了得]|我从?不[吃喝]|素食|吃素|清真|怀孕|轮椅"
+)
 
 
 def passages_of(thread: int, message: int, text: str) -> Iterator[NewPassage]:
     """The index's rows for a message, or for a thread's summary if `message` is 0."""
-    count = exact_counter()
     for start, stop in spans(text):
-        part = text[start:stop]
-        line = f" {quoted(part)}\n"  # as it will be shown, so that the sizes add up
-        terms = hashed(index_terms(part)).tobytes()
-        yield NewPassage(thread, message, start, stop, count(line), terms, _traits(part), crc32(line.encode()))
+        yield NewPassage(thread, message, start, stop, *described(without_base64(text[start:stop])))
+
+
+def described(text: str) -> Description:
+    """What the index keeps of a passage's text."""
+    line = f" {quoted(text)}\n"  # as it will be shown, so that the sizes add up
+    terms = hashed(index_terms(text)).tobytes()
+    return Description(exact_counter()(line), terms, _traits(text), crc32(line.encode()), VERSION)
 
 
 def spans(text: str) -> Iterator[Span]:
-    """Spans of about a hundred tokens that cover all but the white space, cut between sentences where possible."""
+    """Spans of about a hundred tokens that cover all but the white space, cut between sentences where possible.
+
+    A run of encoded data is one span, however long, since it is shown as a placeholder.
+    """
+    end = 0
+    for run in BASE64.finditer(text):
+        yield from ((end + start, end + stop) for start, stop in _prose_spans(text[end : run.start()]))
+        yield run.span()
+        end = run.end()
+    yield from ((end + start, end + stop) for start, stop in _prose_spans(text[end:]))
+
+
+def _prose_spans(text: str) -> Iterator[Span]:
     end = 0
     while visible := _VISIBLE.search(text, end):
         start = visible.start()
@@ -80,8 +114,15 @@ def _cut(text: str, start: int) -> int:
 
 
 def _traits(text: str) -> int:
-    words = _WORD.findall(text := text.lower())
+    words = _WORD.findall(text := simplified(text.lower()))
     of_self = sum(map(_SELF.__contains__, words)) + text.count("我")
     of_listener = sum(map(_LISTENER.__contains__, words)) + text.count("你") + text.count("您")
     is_dated = not _TIME_WORDS.isdisjoint(words) or bool(_TIME.search(text) or _CHINESE_TIME.search(text))
-    return ASKS * ("?" in text or "？" in text) | PERSONAL * (of_self > of_listener) | DATED * is_dated
+    is_limit = bool(_LIMIT.search(text))
+    return (
+        ASKS * ("?" in text or "？" in text)
+        | PERSONAL * (of_self > of_listener)
+        | DATED * is_dated
+        | STANDING * (is_limit or bool(_STANDING.search(text)))
+        | LIMIT * is_limit
+    )

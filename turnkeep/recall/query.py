@@ -1,21 +1,20 @@
 """Reads a query: what to look for, from when, and said by whom."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
-from turnkeep.recall.dates import Period, named_periods
+from turnkeep.prompt.tokens import exact_counter
+from turnkeep.recall.dates import Period, named_conversations, named_periods
 from turnkeep.recall.index import Speaker
 from turnkeep.recall.terms import STOP_WORDS, is_content, normalised, pairs, runs, segmented, terms, word_terms
 from turnkeep.text import encodable, sentences
 
 FRAGMENT = 0.3
-"""The weight of a term that only helps to order passages: a lone character of a word, or a word such as "said"."""
+"""The weight of a term that only helps to order passages: a lone character of a word, a date's word, or "said"."""
 
-_ASIDE = 0.5  # for the sentences around the question, and for a date's own words
-_RAMBLE = 1.0  # the most that they weigh together, against the question
 _CONTEXT = 0.6
 _READ_CHARACTERS = 2000  # from each end of a long query
 _EMBEDDED_CHARACTERS = 500
@@ -36,7 +35,7 @@ talk chat discuss say tell mention speak ask bring conversation topic remember r
 
 _VAGUE = _listed("""
 far earlier previous previously past last time recent recently lately already together thing stuff anything everything
-something please give list main kind type
+something please give list main kind type sort
 之前 以前 此前 先前 上次 最近 刚才 刚刚 目前 为止 到 曾经 一起 事 事情 内容 东西 问题 些 跟 帮 请 来 话 天 主要
 """)
 
@@ -69,22 +68,39 @@ _WHEN = re.compile(
     r"\b(?:when|how long|(?:what|which) (?:year|month|day|date|time)|how many (?:day|week|month|year)s)\b"
     r"|什么时[候间]|何时|哪[天年]|多久|几[点号月]"
 )
+_ABOUT_SELF = re.compile(
+    r"(?<!how do )(?<!how can )(?<!how would )\b(?:i|im|ive|we)\b(?! (?:(?:was )?wonder|(?:need|want) to know))"
+    r"|\b(?:my|mine|myself|our|us|(?:for|about) me)\b|(?<![给帮诉教替])我(?!们?是?怎么|如何|想知道|想问)|咱"
+)
+_RECOLLECTS = re.compile(
+    r"\b(?:you remember|remind|recall|again|earlier|last time|previous\w*|mentioned|told|said|discussed|talked|continue"
+    r"|(?:did|have|had|was|were) (?:i|we|you))\b|记得|之前|上次|以前|提到|说过|聊过|来着|继续|最近"
+)
+_ADVICE = re.compile(
+    r"\b(?:recommend\w*|suggest\w*|advice|ideas?|should (?:i|we)|what (?:can|could) (?:i|we))\b"
+    r"|推荐|建议|我们?应?该|(?:什么|啥|哪[个里儿])好[呢啊]?(?!\w)|[吃喝点买做玩]点?(?:什么|啥)(?!的)"
+)
+_REQUEST = re.compile(
+    r"(?:^|[.!:,] )(?:please )?(?:write|explain|translate|convert|summari[sz]e|prove|describe|define|list|give|show"
+    r"|tell|help|make|calculate|solve|compare|fix|create|generate|draft|name)\b"
+    r"|(?:^|[。!,:])(?:请|帮|给|解|写|翻译|证明|介绍|讲|把|计算|修改|列|用|生成|总结)"
+)
 _GREETING = re.compile(
     r"\b(?:how (?:are|r) (?:you|u|things)(?: doing)?|how(?:'s| is) it going|what(?:'s| is) up|are you there)\b"
     r"[^?.!]{0,8}\?*|(?:[你您]好吗|在吗|^\W*你?(?:最近|今天)怎么样)\?*"
 )
-_QUESTION = re.compile(r"\b(?:what|who|where|when|which|why|how)\b|[?谁哪啥]|什么|怎么")
+_QUESTION_WORD = re.compile(r"\b(?:what|who|where|when|which|why|how)\b|[谁哪啥几]|什么|怎么")
 _WANTS_TOPICS = re.compile(r"\b(?:what|which|topics|recap|summari[sz]e)\b|什么|啥|哪些|回顾|总结")
 _ONE_TOPIC = re.compile(r"\b(?:it|that|this(?! chat| conversation)|them|him|her|more)\b|[它他她]|[这那]个")
 
 
 @dataclass(frozen=True)
 class Query:
-    kind: Literal["search", "overview", "small talk"]
-    """An overview asks what was talked about, and names no subject."""
-
     weights: dict[str, float]
     periods: list[Period]
+    conversations: list[int]
+    """Earlier conversations that it names: 0 is the first, and -1 the last."""
+
     role: str | None
     """Whose words it seems to be after."""
 
@@ -92,38 +108,73 @@ class Query:
     """Normalised, for finding speakers' names."""
 
     gist: str
-    """What to embed."""
+    """What to embed. It is empty if the query has no word that a model could know."""
+
+    is_about_the_past: bool
+    """It names an earlier conversation, or a period that is over."""
+
+    is_overview: bool
+    """It names no subject, and asks what was talked about, or is only a time."""
+
+    is_small_talk: bool
+    is_follow_up: bool
+    """It leans on the previous exchange, whose words have been added to it."""
+
+    @property
+    def names_a_time(self) -> bool:
+        return bool(self.periods or self.conversations)
 
     @property
     def asks_when(self) -> bool:
         return bool(_WHEN.search(self.words))
 
+    @property
+    def asks_advice(self) -> bool:
+        return self.role != "assistant" and bool(_ADVICE.search(self.words))
+
+    def cues(self) -> dict[str, float]:
+        """What its wording says of whether it concerns this user, or could come from anyone."""
+        asks = "?" in self.words or _QUESTION_WORD.search(self.words) or _REQUEST.search(self.words)
+        return {
+            "speaks of the user": bool(_ABOUT_SELF.search(self.words)),
+            "refers to what was said": self.is_follow_up or bool(_RECOLLECTS.search(self.words)),
+            "asks for advice": self.asks_advice,
+            "tells rather than asks": not asks,
+            "sentences": math.log(min(len(sentences(self.words)), 4) or 1),
+            "number of keywords": math.log1p(min(sum(self.weights.values()), 16)),
+        }
+
 
 def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
-    text = _ends(text)
+    text = _ends(text, _READ_CHARACTERS)
     words = normalised(text)
-    periods, undated = named_periods(words, now)
-    role = _role(words)
-    if _asks_for_overview(undated):
-        return Query("overview", {}, periods, role, words, "")
+    conversations, undated = named_conversations(words)
+    periods, undated = named_periods(undated, now)
+    names_a_time = bool(periods or conversations)
+    is_overview, is_small_talk = _asks_for_overview(undated, names_a_time), _is_small_talk(words)
+    is_follow_up = bool(context) and not (names_a_time or is_overview or is_small_talk) and _is_follow_up(words)
 
-    question = _question(text)
-    asked = undated if question == text else named_periods(normalised(question), now)[1]
-    main = _weights(asked)
-    aside = {} if asked == words else {term: weight for term, weight in _weights(words).items() if term not in main}
-    outweighed = sum(main.values()) * _RAMBLE / sum(aside.values()) if main and aside else 1
-    weights = _scaled(aside, min(_ASIDE, outweighed)) | main
-    gist = text if len(text.encode()) <= _EMBEDDED_CHARACTERS else f"{question} {text}"  # models read only the start
-    if _is_small_talk(words):
-        return Query("small talk", weights, periods, role, words, gist[:_EMBEDDED_CHARACTERS])
-    if context and not periods and _is_follow_up(words):
+    weights = dict.fromkeys(_weights(words) if names_a_time else (), FRAGMENT) | _weights(undated)
+    gist = "" if is_overview or _has_no_words(words) else _ends(text, _EMBEDDED_CHARACTERS // 2)
+    if is_follow_up:
         earlier = [encodable(said[:_EMBEDDED_CHARACTERS]) for said in context]
         # The user's own words name the subject; a reply wanders.
         for said, share in ((" ".join(earlier[1:]), _CONTEXT * _CONTEXT), (earlier[0], _CONTEXT)):
-            for term, weight in _scaled(_weights(said), share).items():
-                weights[term] = max(weight, weights.get(term, 0))
-        gist = f"{earlier[0][: _EMBEDDED_CHARACTERS // 2]} {text}"
-    return Query("search", weights, periods, role, words, gist[:_EMBEDDED_CHARACTERS])
+            for term, weight in _weights(said).items():
+                weights[term] = max(weight * share, weights.get(term, 0))
+        gist = f"{earlier[0][: _EMBEDDED_CHARACTERS // 2]} {gist}"
+    return Query(
+        weights=weights,
+        periods=periods,
+        conversations=conversations,
+        role=_role(words),
+        words=words,
+        gist=gist,
+        is_about_the_past=bool(conversations) or any(period.stop <= now.timestamp() for period in periods),
+        is_overview=is_overview,
+        is_small_talk=is_small_talk,
+        is_follow_up=is_follow_up,
+    )
 
 
 def first_name(speaker: Speaker) -> str:
@@ -151,9 +202,10 @@ def _whole(name: str) -> str:
     return rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])"
 
 
-def _ends(text: str) -> str:
-    if len(text) > 2 * _READ_CHARACTERS:
-        text = f"{text[:_READ_CHARACTERS]}\n{text[-_READ_CHARACTERS:]}"
+def _ends(text: str, length: int) -> str:
+    """The start and the end of a long text, as a paste has its question at one of them."""
+    if len(text) > 2 * length:
+        text = f"{text[:length]}\n{text[-length:]}"
     return encodable(text).strip()
 
 
@@ -161,12 +213,6 @@ def _role(words: str) -> str | None:
     if _ABOUT_ASSISTANT.search(words):
         return "assistant"
     return "user" if _ABOUT_ANYONE_PRESENT.search(words) else None
-
-
-def _question(text: str) -> str:
-    """The last sentence that asks about something, or else the whole text."""
-    asking = [sentence for sentence in sentences(text) if sentence[-1] in "?？"]
-    return next((sentence for sentence in reversed(asking) if set(terms(sentence)) - _TALK - _VAGUE), text)
 
 
 def _weights(text: str) -> dict[str, float]:
@@ -182,18 +228,15 @@ def _weights(text: str) -> dict[str, float]:
             whole |= dict.fromkeys(pieces, FRAGMENT if word in _TALK else len(pieces) ** -0.5)
             fragments += (characters := [*filter(is_content, word)])
             if len(characters) == 1 and word not in _TALK:  # the segmenter left a particle on it, as in 我养
-                whole[characters[0]] = _ASIDE if len(word) > 1 else 1.0
+                whole[characters[0]] = 0.5 if len(word) > 1 else 1.0
     return dict.fromkeys(fragments, FRAGMENT) | whole
 
 
-def _scaled(weights: dict[str, float], share: float) -> dict[str, float]:
-    return {term: weight * share for term, weight in weights.items()}
-
-
-def _asks_for_overview(words: str) -> bool:
-    if not _WANTS_TOPICS.search(words) or _ONE_TOPIC.search(words):
+def _asks_for_overview(words: str, names_a_time: bool) -> bool:
+    """Whether a query, less the times that it names, has no subject but the conversation itself."""
+    if not names_a_time and (not _WANTS_TOPICS.search(words) or _ONE_TOPIC.search(words)):
         return False
-    mentions_talk = False
+    mentions_talk = names_a_time and not _QUESTION_WORD.search(words)  # "what did I do yesterday?" is a search
     for run, unspaced in runs(words):
         found = _CHINESE_FILLER.findall(run) if unspaced else word_terms(run)
         if is_content(_CHINESE_FILLER.sub("", run)) if unspaced else set(found) - _TALK - _VAGUE:
@@ -202,13 +245,23 @@ def _asks_for_overview(words: str) -> bool:
     return mentions_talk
 
 
+def _has_no_words(words: str) -> bool:
+    """Whether a text is only codes, marks or stray keys, which a tokenizer can cover only in tiny pieces."""
+    if not words.isascii():
+        return not any(map(str.isalpha, words))
+    for word in re.findall("[a-z0-9]+", words):
+        if word.isalpha() and exact_counter()(f" {word}") < max(len(word) / 2.1, 3):
+            return False
+    return True
+
+
 def _is_small_talk(words: str) -> bool:
     words = _GREETING.sub(" ", words)
     only_pleasantries = all(
         not _CHINESE_PLEASANTRY.sub("", run) if unspaced else _PLEASANTRIES.issuperset(word_terms(run))
         for run, unspaced in runs(words)
     )
-    return only_pleasantries and not _QUESTION.search(words)
+    return only_pleasantries and not ("?" in words or _QUESTION_WORD.search(words))
 
 
 def _is_follow_up(words: str) -> bool:

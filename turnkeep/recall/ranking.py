@@ -1,108 +1,133 @@
 """Scores and orders a user's passages."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from turnkeep.arrays import Floats, Ints, Mask
+from turnkeep.arrays import Floats, Ints, best
 from turnkeep.recall.index import Index
+from turnkeep.recall.passages import LIMIT
 from turnkeep.recall.query import Query
-from turnkeep.recall.signals import Similar, candidates
+from turnkeep.recall.scope import Scope, said_during
+from turnkeep.recall.signals import Candidates, Similar, candidates
 
 WEIGHTS = {
     "keywords": (1.3, 0.3),
-    "keywords, against a full match": (2.0, 2.3),
-    "keywords nearby": (1.6, 0.8),
-    "keywords nearby, against a full match": (0.9, 1.5),
-    "keywords in the question before": (0.9, 0.7),
-    "keywords in the thread": (2.6, 1.9),
-    "meaning": (0.0, 1.7),
-    "meaning, where keywords match poorly": (0.0, 0.9),
-    "meaning of the message before": (0.0, 0.2),
-    "meaning of the thread": (0.0, 1.5),
-    "rare words of the best passages": (1.8, 1.3),
-    "speaker, by name": (2.4, 2.4),
-    "speaker, by pronoun": (2.4, 2.3),
-    "in the period": (3.7, 3.8),
-    "near the period": (2.6, 2.2),
-    "gives the time that is asked": (1.0, 1.0),
-    "words new to the user": (1.2, 0.9),
-    "words new to the thread": (1.3, 1.3),
-    "about its speaker": (0.4, 0.3),
-    "tokens": (-0.8, -0.7),
-    "terms": (0.4, 0.6),
-    "part of a long message": (-1.9, -2.1),
+    "keywords, against a full match": (1.3, 1.5),
+    "keywords nearby": (2.4, 2.3),
+    "keywords in the question before": (0.6, 0.3),
+    "keywords, best in the thread": (1.5, 0.9),
+    "keywords, throughout the thread": (1.2, 0.8),
+    "rare words of the best passages": (1.9, 1.3),
+    "in the period": (3.2, 2.6),
+    "near the period": (1.7, 1.2),
+    "words new to the user": (0.8, 0.8),
+    "words new to the thread": (1.4, 1.2),
+    "opens its thread": (0.5, 0.8),
+    "about its speaker": (0.3, 0.4),
+    "a taste, limit or instruction": (0.7, 0.7),
+    "tokens": (-0.9, -1.4),
+    "terms": (-0.6, 0.2),
+    "part of a long message": (-1.4, -1.1),
+    "meaning": (0.0, 1.4),
+    "meaning, where keywords match poorly": (0.0, 0.5),
+    "meaning of the message before": (0.0, 0.4),
+    "meaning, best in the thread": (0.0, 1.3),
+    "speaker, by name": (1.3, 1.9),
+    "speaker, by pronoun": (1.5, 1.3),
+    "speaker, by name, who seldom speaks": (1.3, 0.4),
+    "gives the time that is asked": (0.8, 0.6),
+    "a taste or limit, when advice is asked": (1.0, 0.9),
 }
-"""What each signal is worth, with keywords alone and with vectors, as `benchmarks/recall_fit.py` prints."""
+"""What each signal adds to a score, with keywords alone and with vectors. `benchmarks/recall_fit.py` prints it."""
 
-_COST = 0.7  # how much a passage's tokens count against it
-_FAIR_COVERAGE = 0.4  # of a query's keywords. With less, a selective recall spends less of its budget
-_LEAST_TOKENS = 300  # but at least this: a match by meaning alone has no keywords
+REACH = {
+    "any query": (-0.8, -0.3),
+    "speaks of the user": (1.1, 1.2),
+    "refers to what was said": (0.6, 0.4),
+    "asks for advice": (1.0, 0.7),
+    "tells rather than asks": (1.4, 0.6),
+    "sentences": (0.5, 0.6),
+    "number of keywords": (1.8, 1.4),
+    "names a speaker": (3.2, 3.5),
+    "share of its keywords found together": (3.1, 2.1),
+    "share of its keywords found nowhere": (-1.6, -1.4),
+    "closeness in meaning": (0.0, 2.1),
+    "size of the history": (-1.4, -1.7),
+}
+"""Likewise, what each cue adds to the logarithm of how many passages a turn may recall."""
+
+_FEW = 3
+_FOR_A_PAST_TIME = 12
+_MOST_LIMITS = 4
 _OPENINGS = 2
 
 
-class Scope(NamedTuple):
-    thread: int | None
-    window: tuple[int, int] | None
-
-    def rows(self, index: Index) -> Mask:
-        """Which rows may be recalled."""
-        threads, messages = index.thread.values, index.message.values
-        allowed: Mask = index.alive.values.copy()
-        if self.thread is not None:
-            allowed &= threads == index.threads.get(self.thread, -1)
-        if self.window:
-            thread, first = self.window
-            allowed &= (threads != index.threads.get(thread, -1)) | ((messages > 0) & (messages < first))
-        return allowed
-
-
 class Ranked(NamedTuple):
-    """In the order to pack them."""
+    """Rows in the order to pack them."""
 
     rows: Ints
     scores: Floats
-    max_tokens: int
-    """How much of the budget they deserve."""
+    most: float = math.inf
+    """How many of them are worth showing."""
 
 
 def ranked(
-    index: Index, query: Query, allowed: Mask, similar: Similar | None, max_tokens: int, *, selective: bool
+    index: Index, query: Query, scope: Scope, similar: Similar | None, max_tokens: int, *, selective: bool
 ) -> Ranked:
+    """Order the passages that may bear on a query. If `selective`, keep only as many as the query seems to need."""
     limit = candidate_limit(max_tokens)
-    if query.kind == "overview":
-        rows = _overview(index, query, allowed)[:limit]
-        return Ranked(rows, 1 / np.arange(1.0, len(rows) + 1), max_tokens)
-    found = candidates(index, query, allowed, similar, limit)
+    if query.is_overview:
+        rows = _overview(index, query, scope)[:limit]
+        return Ranked(rows, 1 / np.arange(1.0, len(rows) + 1))
+    found = candidates(index, query, scope, similar, limit)
     weights = np.array([WEIGHTS[name][found.by_meaning] for name in found.signals])
-    scores = weights @ np.array(list(found.signals.values())) - _COST * np.log(index.tokens.values[found.rows] + 4)
+    scores = weights @ np.array(list(found.signals.values()))
+    limits = _limits_to_show(index, found.rows, scores) if query.asks_advice else np.empty(0, np.int64)
+    if len(limits):
+        scores[limits] = np.maximum(scores[limits], scores[best(scores, _FEW)[-1]] + 0.01)
     order = np.lexsort((-index.key.values[found.rows], -scores.round(4)))
-    share = max((found.coverage / _FAIR_COVERAGE) ** 2, 0.5 if query.periods else 0.2) if selective else 1
-    return Ranked(found.rows[order], scores[order], min(max(int(max_tokens * share), _LEAST_TOKENS), max_tokens))
+    most = _reach(query, found) if selective else math.inf
+    if most < _FEW:  # a general question, for which the best of the history is no good unless it plainly matches
+        order, most = order[found.is_plain[order] | np.isin(order, limits)], _FEW
+    return Ranked(found.rows[order], scores[order], most)
+
+
+def _reach(query: Query, found: Candidates) -> int:
+    """How many passages a turn may recall: none for what anyone might ask, and many for what is about this user."""
+    most = int(math.exp(sum(REACH[name][found.by_meaning] * value for name, value in found.cues.items())))
+    return max(most, _FOR_A_PAST_TIME) if query.is_about_the_past and found.signals["in the period"].any() else most
+
+
+def _limits_to_show(index: Index, rows: Ints, scores: Floats) -> Ints:
+    """The places of the user's best-scoring limits. No word or model links "the Thai place" to "can't do shellfish"."""
+    (limits,) = (((index.traits.values[rows] & LIMIT) > 0) & index.said_by("user")[rows]).nonzero()
+    return limits[best(scores[limits], _MOST_LIMITS)]
 
 
 def candidate_limit(max_tokens: int) -> int:
     return min(200 + max_tokens // 16, 5000)
 
 
-def _overview(index: Index, query: Query, allowed: Mask) -> Ints:
-    """Of a period, all that was said in it. Otherwise each thread's summary, or else how the user began it."""
+def _overview(index: Index, query: Query, scope: Scope) -> Ints:
+    """All that was said at the time that is named. With no time, each thread's summary, or how the user began it."""
     threads, is_summary = index.thread.values, index.message.values == 0
-    roles = np.array([role for role, _ in index.speakers])
-    by_asked = (roles == (query.role or "user"))[index.speaker.values]
-    if query.periods:
-        times = index.time.values
-        wanted = np.any([(start <= times) & (times < stop) for start, stop in query.periods], axis=0)
+    by_asked = index.said_by(query.role or "user")
+    if query.names_a_time:
+        wanted = said_during(index, query, scope)
     else:
         summarised = np.bincount(threads[is_summary & index.alive.values], minlength=len(index.threads)) > 0
         wanted = is_summary | (by_asked & ~summarised[threads] & (index.length.values > 1))
-    rows = np.flatnonzero(wanted & allowed)
-    # Every thread gets a first passage before any gets a second, and later threads go first.
+    rows = np.flatnonzero(wanted & scope.rows(index))
     tier = np.where(is_summary[rows], 0, 2 - by_asked[rows])
     order = np.lexsort((rows, tier, threads[rows]))
     rows, tier = rows[order], tier[order]
-    place = np.arange(len(rows)) - threads[rows].searchsorted(threads[rows])
-    if not query.periods:
-        kept = (tier == 0) | (place < _OPENINGS)
-        rows, tier, place = rows[kept], tier[kept], place[kept]
-    return rows[np.lexsort((-index.key.values[rows], -index.time.values[rows], place, tier > 1))]
+    first = threads[rows].searchsorted(threads[rows])
+    # The threads share the tokens evenly, and later threads go first.
+    spent = index.tokens.values[rows].cumsum() - index.tokens.values[rows]
+    spent -= spent[first]
+    if not query.names_a_time:
+        kept = (tier == 0) | (np.arange(len(rows)) - first < _OPENINGS)
+        rows, spent = rows[kept], spent[kept]
+    return rows[np.lexsort((-index.key.values[rows], -index.time.values[rows], spent))]

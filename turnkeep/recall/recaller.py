@@ -14,9 +14,10 @@ from turnkeep.prompt.tokens import count_tokens, exact_counter
 from turnkeep.recall.embedding import EmbeddingJob
 from turnkeep.recall.index_cache import Cached, IndexCache
 from turnkeep.recall.packing import Pick, Shown, fitted, picks
-from turnkeep.recall.passages import passages_of
+from turnkeep.recall.passages import described, passages_of
 from turnkeep.recall.query import FRAGMENT, Query, in_first_person, names_in, read_query
-from turnkeep.recall.ranking import Scope, ranked
+from turnkeep.recall.ranking import ranked
+from turnkeep.recall.scope import Scope
 from turnkeep.recall.signals import NEAREST, Similar
 from turnkeep.recall.terms import index_terms
 from turnkeep.results import Hit, Recall
@@ -24,7 +25,7 @@ from turnkeep.stores.archive import ACTIVE, StoredMessage, moment
 from turnkeep.stores.database import Database
 from turnkeep.stores.passages import Excerpt, NewPassage, Passages
 from turnkeep.stores.threads import StoredThread
-from turnkeep.stores.vectors import Averaging, SqlVectors, VectorIndex
+from turnkeep.stores.vectors import SqlVectors, VectorIndex
 from turnkeep.text import Count
 
 log = logging.getLogger("turnkeep")
@@ -58,7 +59,7 @@ class Recaller:
         self._delete_vectors(thread.owner, replaced)
         passages = list(passages_of(thread.key, 0, thread.summary))
         if passages or replaced:
-            first, *rest = passages or [NewPassage(thread.key, 0, 0, 0, 0, b"", 0, 0)]
+            first, *rest = passages or [NewPassage(thread.key, 0, 0, 0, *described(""))]
             dated = (new._replace(summarised_at=thread.updated_at) for new in [first._replace(start=0), *rest])
             self._passages.insert(thread.owner, dated)
 
@@ -100,10 +101,10 @@ class Recaller:
 
         `thread` limits the scope. `window` is a thread and a message key: that thread's summary, and its messages from
         there on, are left out. `context` is the previous exchange.
-        If `selective`, small talk recalls nothing and weak matches recall little.
+        If `selective`, small talk and general questions recall nothing, or only what plainly matches.
         """
         asked = read_query(query, now, context)
-        if owner is None or (selective and asked.kind == "small talk"):
+        if owner is None or (selective and asked.is_small_talk):
             return Recall()
         scope = Scope(thread, window)
         vector = self._embedded(owner, asked, scope)
@@ -113,10 +114,10 @@ class Recaller:
             similar = (
                 None if vector is None else self._similar(owner, cached, vector, allowed, narrow=thread is not None)
             )
-            order = ranked(cached.index, asked, allowed, similar, max_tokens, selective=selective)
-            room = int(min(max_tokens, order.max_tokens) / _strictness(count))
+            order = ranked(cached.index, asked, scope, similar, max_tokens, selective=selective)
+            room = int(max_tokens / _strictness(count))
             offset = (now.utcoffset() or timedelta()).total_seconds()
-            chosen = picks(cached.index, order, room, offset, exact_counter(), dated=bool(asked.periods))
+            chosen = picks(cached.index, order, room, offset, exact_counter(), dated=asked.names_a_time)
         excerpts = self._passages.excerpts(pick.key for pick in chosen) if chosen else {}
         shown = [_shown(pick, excerpts[pick.key], now) for pick in chosen if pick.key in excerpts]
         return fitted(shown, asked, max_tokens, count)
@@ -124,11 +125,11 @@ class Recaller:
     def plainly_related(self, query: str, hits: Sequence[Hit], now: datetime, context: Sequence[str]) -> list[Hit]:
         """The hits that share a keyword with the query or are close in meaning, and so can be quoted to a person."""
         asked = read_query(query, now, context)
-        if asked.kind == "overview" or asked.periods:
+        if asked.is_overview or asked.names_a_time:
             return list(hits)
         keywords = {term for term, weight in asked.weights.items() if weight > FRAGMENT}
         embedder = self._embedder
-        vector = embedder.query(asked.gist) if embedder and hits else None
+        vector = embedder.query(asked.gist) if embedder and hits and asked.gist else None
 
         def is_close(hit: Hit) -> bool:
             if not embedder or vector is None:
@@ -155,8 +156,6 @@ class Recaller:
         spare = 0 if narrow else len(index) - total  # for the closest that turn out not to be allowed
         try:
             cached.searcher = cached.searcher or self._vectors.searcher(owner, self._embedder.space)
-            if isinstance(cached.searcher, Averaging) and len(sample := index.sample()):
-                vector = _centred(vector, cached.searcher.mean(sample, len(vector)))
             keys, cosines = cached.searcher.nearest(vector, NEAREST + spare, within)
         except Exception as error:
             from turnkeep.models.failures import explain
@@ -168,12 +167,6 @@ class Recaller:
         rows = index.rows_of(keys)
         kept = np.flatnonzero((rows >= 0) & allowed[rows])[:NEAREST]
         return Similar(rows[kept], cosines[kept], total)
-
-
-def _centred(vector: Floats, mean: Floats | None) -> Floats:
-    """Steer a query away from the user's mean vector, or bland messages would crowd out those to the point."""
-    moved = vector if mean is None else vector - 0.8 * mean
-    return moved / max(float(np.linalg.norm(moved)), 1e-12)
 
 
 @lru_cache(maxsize=16)
@@ -195,4 +188,4 @@ def _shown(pick: Pick, excerpt: Excerpt, now: datetime) -> Shown:
         key=excerpt.message or excerpt.thread,
         span=(excerpt.start, excerpt.stop),
     )
-    return Shown(hit, pick.tokens, excerpt.is_last)
+    return Shown(hit, pick, excerpt.is_last)

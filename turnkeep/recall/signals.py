@@ -1,5 +1,6 @@
-"""The evidence that each passage bears on a query. `ranking` weighs it."""
+"""Gathers the evidence that each passage bears on a query. `ranking` weighs it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,21 @@ import numpy as np
 from turnkeep.arrays import Floats, Ints, Mask, best
 from turnkeep.recall.index import Index
 from turnkeep.recall.keywords import Matches, second_hop
-from turnkeep.recall.passages import ASKS, DATED, PERSONAL
+from turnkeep.recall.passages import ASKS, DATED, LIMIT, PERSONAL, STANDING
 from turnkeep.recall.query import Query, first_name, names_in
+from turnkeep.recall.scope import Scope, said_during, said_near
 from turnkeep.recall.terms import index_terms
 
 NEAREST = 1000
 """How many of the closest vectors count. Nothing depends on the rest, so a remote index need return no more."""
 
 _FEW = 20
-_SEEDS = 5
-_WEEK = 7 * 86400
+_TOO_FEW_TO_TELL = 8
+_HIGHEST_BASELINE = 0.85  # of cosines. Above it, the history is all alike, rather than all unrelated to the query
+_SEEDS = 8
+_CLOSE = 0.2  # with nothing this close, and no keyword, name or time to go by, nothing is found
+_PLAIN_CLOSENESS = 0.35
+_PLAIN_COVERAGE = 0.45
 _LENT = np.array([0.8, 0.8, 0.6, 0.6, 0.4], np.float32)  # by the message itself, then those at -1, +1, -2 and +2
 
 
@@ -28,82 +34,102 @@ class Similar(NamedTuple):
     total: int
 
 
-class _Timing(NamedTuple):
-    during: Floats
-    near: Floats
-
-
 class Candidates(NamedTuple):
     rows: Ints
     signals: dict[str, Floats | Mask]
-    """Those that apply to the query."""
+    """For each row, those that apply to the query."""
 
-    coverage: float
-    """The largest share of the query's keywords, by rarity, found in and around one passage."""
+    is_plain: Mask
+    """Whether each row is plainly about the query: it or a neighbour has much of its keywords, or it is very close."""
+
+    cues: dict[str, float]
+    """The evidence that the query bears on this history at all."""
 
     by_meaning: bool
 
 
-def candidates(index: Index, query: Query, allowed: Mask, similar: Similar | None, limit: int) -> Candidates:
+def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None, limit: int) -> Candidates:
     """Pick the most promising rows by a rough score, and compute every signal for those."""
+    allowed, all_traits = scope.rows(index), index.traits.values
     names = names_in(query.words, index.speakers)
-    asked = _asked_about(index, query, names)[index.speaker.values]
+    asked = _asked_about(index, query, names)
     in_passing = {term: 0.1 for name in names for term in index_terms(name) if term in query.weights}
     matches = Matches(index, query.weights | in_passing, allowed)
     keywords = _Spread(index, matches.scores / (matches.best or 1))
     meaning = _Spread(index, _standardised(similar, len(index))) if similar else None
-    timing = _timing(index, query) if query.periods else None
+    closeness = _closeness(index, similar)
+    during = said_during(index, query, scope)
+    near = said_near(index, query) if query.periods else np.zeros(len(index))
+    standing = ((all_traits & STANDING) > 0) & index.said_by("user")
 
-    related = _around(index, matches.firm)
-    rough = keywords.with_surroundings() + 0.5 * asked + 0.3 * index.new_to_thread.values + 0.01
-    if names:
-        related |= asked > 0
-    if similar and meaning:
-        related |= meaning.by_row > 0
-        # Among a few messages, or very similar ones, even the closest may not stand out.
-        related[similar.rows[:_FEW][similar.cosines[:_FEW] > similar.cosines.max(initial=0) / 2]] = True
-        rough += meaning.with_surroundings()
-    if timing:
-        related |= timing.during + timing.near > 0.5
-        rough += timing.during + 0.5 * timing.near
+    related = _around(index, matches.firm) | during | (near > 0.5) | (asked & bool(names))
+    if len(matches.firm):
+        related |= keywords.by_row > 0.2  # even if only by fragments
+    if meaning and ((related & allowed).any() or closeness.max() >= _CLOSE):
+        related |= (meaning.by_row > 0) | (closeness >= _CLOSE)
+    rough = keywords.with_surroundings() + (meaning.with_surroundings() if meaning else 0) + during + 0.5 * near
+    rough += 0.5 * asked + 0.3 * index.new_to_thread.values + 0.3 / index.parts.values[index.unit.values]
     seeds = _best_among(rough, related & allowed, _SEEDS)
-    shares = np.exp(3 * rough[seeds])
+    shares = np.exp(1.5 * rough[seeds])
     hop = second_hop(index, seeds, shares / shares.sum(), matches.terms, allowed)
+    if query.asks_advice:
+        related |= standing
+        rough += 0.5 * standing + ((all_traits & LIMIT) > 0) * standing
     rows = _best_among(rough + hop, (related | (hop > 0.2)) & allowed, limit)
 
-    unit, thread, traits = index.unit.values[rows], index.thread.values[rows], index.traits.values[rows]
+    unit, thread, traits = index.unit.values[rows], index.thread.values[rows], all_traits[rows]
     before, after = index.before.values[unit], index.after.values[unit]
     neighbours = np.array([unit, before, after, index.before.values[before], index.after.values[after]])
-    nearby = matches.nearby(rows, neighbours, _LENT)
+    coverage = matches.nearby(rows, neighbours, _LENT) / matches.full
+    whole_threads = matches.by_thread()
     signals: dict[str, Floats | Mask] = {
         "keywords": np.sqrt(keywords.by_row[rows]),
         "keywords, against a full match": matches.scores[rows] / matches.full,
-        "keywords nearby": nearby / (matches.best or 1),
-        "keywords nearby, against a full match": nearby / matches.full,
+        "keywords nearby": coverage,
         "keywords in the question before": keywords.by_unit_with(ASKS)[before],
-        "keywords in the thread": keywords.by_thread[thread],
-        "rare words of the best passages": np.minimum(hop[rows], 1),
+        "keywords, best in the thread": keywords.by_thread[thread],
+        "keywords, throughout the thread": whole_threads[thread] / (whole_threads.max() or 1),
+        "rare words of the best passages": np.sqrt(np.minimum(hop[rows], 1)),
         "speaker, by name" if names else "speaker, by pronoun": asked[rows],
+        "in the period": during[rows],
+        "near the period": near[rows],
         "words new to the user": index.new_to_user.values[rows],
         "words new to the thread": index.new_to_thread.values[rows],
+        "opens its thread": before == 0,
         "about its speaker": (traits & PERSONAL) > 0,
+        "a taste, limit or instruction": standing[rows],
         "tokens": np.log(index.tokens.values[rows] + 4),
         "terms": np.log(index.length.values[rows] + 2),
         "part of a long message": 1 - 1 / index.parts.values[unit],
     }
+    if names:
+        speakers = index.speaker.values[index.alive.values]
+        said = np.bincount(speakers)[index.speaker.values[rows]]
+        signals["speaker, by name, who seldom speaks"] = asked[rows] * np.log(len(speakers) / said) / 3
     if meaning:
         signals |= {
             "meaning": np.sqrt(meaning.by_row[rows]),
             "meaning, where keywords match poorly": meaning.by_row[rows] * max(1 - matches.best / matches.full, 0),
             "meaning of the message before": meaning.by_unit[before],
-            "meaning of the thread": meaning.by_thread[thread],
+            "meaning, best in the thread": meaning.by_thread[thread],
         }
-    if timing:
-        signals |= {"in the period": timing.during[rows], "near the period": timing.near[rows]}
     if query.asks_when:
         signals["gives the time that is asked"] = (traits & DATED) > 0
-    by_meaning = bool(meaning and meaning.by_row.any())
-    return Candidates(rows, signals, float(nearby.max(initial=0)) / matches.full, by_meaning)
+    if query.asks_advice:
+        signals["a taste or limit, when advice is asked"] = standing[rows]
+
+    size = int(np.count_nonzero(index.alive.values))
+    cues = {
+        "any query": 1.0,
+        **query.cues(),
+        "names a speaker": bool(names),
+        "share of its keywords found together": min(float(coverage.max(initial=0)), 1.2),
+        "share of its keywords found nowhere": matches.unknown,
+        "closeness in meaning": float(closeness.max()),
+        "size of the history": math.log(size + 200) / 5,
+    }
+    is_plain = (coverage >= _PLAIN_COVERAGE) | (closeness[rows] >= np.where(standing[rows], _CLOSE, _PLAIN_CLOSENESS))
+    return Candidates(rows, signals, is_plain, cues, bool(meaning and meaning.by_row.any()))
 
 
 class _Spread:
@@ -156,18 +182,22 @@ def _standardised(similar: Similar, size: int) -> Floats:
     return scores
 
 
-def _timing(index: Index, query: Query) -> _Timing:
-    """Whether each row is from a named period, and how near to one. Things are told afterwards more than foretold."""
-    times = index.time.values
-    starts, stops = np.array([(-np.inf, -np.inf), *sorted(query.periods), (np.inf, np.inf)]).T
-    following = starts.searchsorted(times, "right")
-    since, until = times - np.maximum.accumulate(stops)[following - 1], starts[following] - times
-    near = np.maximum(np.exp(-np.abs(since) / _WEEK), 0.5 * np.exp(-until / _WEEK))
-    return _Timing((since < 0) * 1.0, (since >= 0) * near)
+def _closeness(index: Index, similar: Similar | None) -> Floats:
+    """How far each row's cosine has come on the way from a middling row's to 1.
+
+    Some models give unrelated texts a cosine of 0 and others 0.7, but this share is much the same for all of them.
+    Rows of a word or two are marked down, as "ok" is fairly close to everything.
+    """
+    closeness = np.zeros(len(index))
+    if similar and len(cosines := similar.cosines):
+        middling = cosines[min(similar.total // 2, len(cosines) - 1)] if len(cosines) >= _TOO_FEW_TO_TELL else 0
+        middling, terms = min(middling, _HIGHEST_BASELINE), index.length.values[similar.rows]
+        closeness[similar.rows] = np.maximum(cosines - middling, 0) / (1 - middling) * terms / (terms + 1)
+    return closeness
 
 
-def _asked_about(index: Index, query: Query, names: list[str]) -> Floats:
-    """For each speaker, how sure it is that the query is after their words."""
+def _asked_about(index: Index, query: Query, names: list[str]) -> Mask:
+    """Which rows are by the speakers whose words the query seems to be after."""
     if names:
-        return np.array([(first_name(speaker) == names[0]) / len(names) for speaker in index.speakers], np.float64)
-    return np.array([role == query.role for role, _ in index.speakers], np.float64)
+        return np.array([first_name(speaker) in names for speaker in index.speakers])[index.speaker.values]
+    return index.said_by(query.role)

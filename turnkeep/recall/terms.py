@@ -1,6 +1,6 @@
 """Turns text as people type it into the terms that search compares.
 
-A change here reaches stored passages only when the index is rebuilt.
+A change here calls for a new `passages.VERSION`.
 """
 
 import re
@@ -9,7 +9,7 @@ import unicodedata
 
 import Stemmer
 
-from turnkeep.text import HAN
+from turnkeep.text import HAN, simplified
 
 _ENGLISH_STOPS = """
 a about above after again all also am an and any are as at be because been before being below between both but by
@@ -58,11 +58,11 @@ _stemming = threading.Lock()
 
 
 def normalised(text: str) -> str:
-    """Remove case, accents and full-width forms."""
+    """Remove case, accents and full-width forms, and write Chinese in the simplified script."""
     if text.isascii():
         return text.lower()
     bare = _IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", bare).translate(_UNACCENTED)
+    return simplified(unicodedata.normalize("NFC", bare).translate(_UNACCENTED)).replace("甚么", "什么")
 
 
 def terms(text: str) -> list[str]:

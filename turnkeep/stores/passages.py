@@ -1,9 +1,20 @@
 """The passages that recall ranks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from turnkeep.stores.database import Database, among
+from turnkeep.text import without_base64
+
+
+class Description(NamedTuple):
+    """What is kept of a passage's text, and which version of the code worked it out."""
+
+    tokens: int
+    terms: bytes
+    traits: int
+    digest: int
+    version: int
 
 
 class NewPassage(NamedTuple):
@@ -15,6 +26,7 @@ class NewPassage(NamedTuple):
     terms: bytes
     traits: int
     digest: int
+    version: int
     summarised_at: float | None = None
 
 
@@ -30,6 +42,7 @@ class Passage(NamedTuple):
     terms: bytes
     traits: int
     digest: int
+    version: int
     role: str
     name: str | None
     created_at: float
@@ -53,12 +66,16 @@ class Passages:
         self._db = db
 
     def insert(self, owner: int, passages: Iterable[NewPassage]) -> None:
-        sql = f"INSERT INTO passages (owner, {', '.join(NewPassage._fields)}) VALUES (?,?,?,?,?,?,?,?,?,?)"
+        sql = f"INSERT INTO passages (owner, {', '.join(NewPassage._fields)}) VALUES (?,?,?,?,?,?,?,?,?,?,?)"
         self._db.execute_many(sql, [(owner, *passage) for passage in passages])
+
+    def update(self, descriptions: Mapping[int, Description]) -> None:
+        sql = f"UPDATE passages SET {', '.join(f'{field} = ?' for field in Description._fields)} WHERE key = ?"
+        self._db.execute_many(sql, [(*description, key) for key, description in descriptions.items()])
 
     def after(self, owner: int, key: int) -> list[Passage]:
         """A user's passages with a higher key: summaries first, then messages in the order of the archive."""
-        sql = """SELECT p.key, p.thread, message, start, stop, tokens, terms, traits, digest,
+        sql = """SELECT p.key, p.thread, message, start, stop, tokens, terms, traits, digest, version,
             coalesce(role, 'summary'), name, coalesce(created_at, summarised_at, 0)
             FROM passages p LEFT JOIN messages m ON m.key = message WHERE owner = ? AND p.key > ?"""
         return sorted(map(Passage._make, self._db.query(sql, owner, key)), key=lambda row: (row.message, row.key))
@@ -74,7 +91,7 @@ class Passages:
         found = {}
         for key, thread, message, start, stop, thread_id, summary in rows:
             message_id, whole = messages.get(message, (None, summary or ""))
-            if key and (text := whole[start:stop]).strip():
+            if key and (text := without_base64(whole[start:stop])).strip():
                 is_last = not whole[stop : stop + 100].strip()
                 found[key] = Excerpt(thread, thread_id, message, message_id, start, stop, text, is_last)
         return found

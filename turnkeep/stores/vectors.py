@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,14 +25,6 @@ class Searcher(Protocol):
 
         Keys of deleted passages are ignored by the caller. If this raises, recall goes on with keywords.
         """
-
-
-@runtime_checkable
-class Averaging(Protocol):
-    """A searcher may offer this too. Queries are then steered away from what all the user's messages have in common."""
-
-    def mean(self, passages: Ints, size: int) -> Floats | None:
-        """The mean of some passages' vectors, or None until all have one. Asked for the same ones again and again."""
 
 
 class VectorIndex(Protocol):
@@ -105,7 +97,6 @@ class _Matrix:
         self._last_key = 0
         self._passages = Growing(np.int64)
         self._vectors = Growing(np.float32, 0)
-        self._means: dict[bytes, Floats] = {}
 
     @property
     def nbytes(self) -> int:
@@ -119,13 +110,6 @@ class _Matrix:
             passages, cosines = passages[wanted], cosines[wanted]
         top = best(cosines, limit)
         return passages[top], cosines[top]
-
-    def mean(self, passages: Ints, size: int) -> Floats | None:
-        if (asked := passages.tobytes()) not in self._means:
-            self._catch_up(size)
-            if len(found := self._vectors.values[np.isin(self._passages.values, passages)]) == len(passages):
-                self._means = {asked: found.mean(axis=0)}
-        return self._means.get(asked)
 
     def _catch_up(self, size: int) -> None:
         source = "FROM vectors WHERE owner = ? AND space = (SELECT key FROM spaces WHERE name = ?) AND key > ?"

@@ -132,19 +132,10 @@ class MilvusVectors:
 
 
 class _Search:
+    nbytes = 0
+
     def __init__(self, index: MilvusVectors, owner: int, space: str) -> None:
         self._index, self._owner, self._space = index, owner, space
-        self._means: dict[bytes, Floats] = {}
-
-    @property
-    def nbytes(self) -> int:
-        return sum(len(asked) + mean.nbytes for asked, mean in self._means.items())
-
-    def mean(self, passages: Ints, size: int) -> Floats | None:
-        if (asked := passages.tobytes()) not in self._means:
-            found = self._index.get(self._owner, self._space, passages.tolist())
-            self._means = {asked: np.mean([*found.values()], axis=0)} if len(found) == len(passages) else {}
-        return self._means.get(asked)
 
     def nearest(self, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
         return self._index.nearest(self._owner, query, limit, within)

@@ -1,0 +1,79 @@
+"""Which of a user's passages a recall may return, and which of them were said at the time that a query names."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from turnkeep.arrays import Floats, Ints, Mask
+from turnkeep.recall.index import Index
+from turnkeep.recall.query import Query
+
+PAUSE_SECONDS = 1800
+"""A conversation is a run of one thread's messages with no pause longer than this."""
+
+_WEEK = 7 * 86400
+
+
+class Scope(NamedTuple):
+    thread: int | None = None
+    """The only thread to search, if any."""
+
+    window: tuple[int, int] | None = None
+    """A thread and a message key. The prompt already shows that thread's summary, and its messages from there on."""
+
+    def rows(self, index: Index) -> Mask:
+        """Which rows may be recalled."""
+        threads, messages = index.thread.values, index.message.values
+        allowed: Mask = index.alive.values.copy()
+        if self.thread is not None:
+            allowed &= threads == index.threads.get(self.thread, -1)
+        if self.window:
+            thread, first = self.window
+            allowed &= (threads != index.threads.get(thread, -1)) | ((messages > 0) & (messages < first))
+        return allowed
+
+
+def said_during(index: Index, query: Query, scope: Scope) -> Mask:
+    """Which rows are from the periods or the conversations that a query names."""
+    during = np.zeros(len(index), np.bool_)
+    if query.periods:
+        during |= _distances(index, query)[0] < 0
+    if query.conversations:
+        numbers = conversation_numbers(index)
+        past = _past_conversations(index, numbers, scope)
+        during |= np.isin(numbers, [past[place] for place in query.conversations if -len(past) <= place < len(past)])
+    return during
+
+
+def said_near(index: Index, query: Query) -> Floats:
+    """How near each row is to a period that it lies outside of. Things are told afterwards more than foretold."""
+    since, until = _distances(index, query)
+    near: Floats = np.maximum(np.exp(-np.abs(since) / _WEEK), 0.5 * np.exp(-until / _WEEK))
+    return np.where(since < 0, 0.0, near)
+
+
+def conversation_numbers(index: Index) -> Ints:
+    """A number for each row's conversation, counted from 1. Summaries have 0."""
+    rows = np.flatnonzero(index.message.values)
+    rows = rows[index.thread.values[rows].argsort(kind="stable")]
+    pauses = np.abs(np.diff(index.time.values[rows], prepend=0))
+    numbers = np.zeros(len(index), np.int64)
+    numbers[rows] = ((np.diff(index.thread.values[rows], prepend=-1) != 0) | (pauses > PAUSE_SECONDS)).cumsum()
+    return numbers
+
+
+def _past_conversations(index: Index, numbers: Ints, scope: Scope) -> list[int]:
+    """The numbers of the scope's conversations, in the order they began, less the one that is going on."""
+    rows = np.flatnonzero(Scope(scope.thread).rows(index) & (numbers > 0))
+    if scope.window:
+        live = numbers[index.thread.values == index.threads.get(scope.window[0], -1)].max(initial=0)
+        rows = rows[numbers[rows] != live]
+    return list(dict.fromkeys(numbers[rows[index.time.values[rows].argsort(kind="stable")]].tolist()))
+
+
+def _distances(index: Index, query: Query) -> tuple[Floats, Floats]:
+    """For each row, the seconds since the end of the period before it, negative within one, and until the next."""
+    times = index.time.values
+    starts, stops = np.array([(-np.inf, -np.inf), *sorted(query.periods), (np.inf, np.inf)]).T
+    following = starts.searchsorted(times, "right")
+    return times - np.maximum.accumulate(stops)[following - 1], starts[following] - times
