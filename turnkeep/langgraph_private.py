@@ -15,6 +15,14 @@ Graph = TypeVar("Graph")
 ERROR_CHANNEL = "__error__"
 """Where a failed node's exception is written."""
 
+DELTA_COUNTERS = "counters_since_delta_snapshot"
+"""In a checkpoint's metadata: the delta channels whose values must be rebuilt from its ancestors."""
+
+
+def is_task_namespace(namespace: str) -> bool:
+    """Whether a subgraph's checkpoints belong to one call of it. With `checkpointer=True` they outlast the call."""
+    return ":" in namespace
+
 
 def ambient_config() -> RunnableConfig:
     """The config of the node or tool that is calling: the very object, where `ensure_config` gives a copy."""

@@ -2,11 +2,13 @@
 
 import asyncio
 import builtins
+import copy
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import ormsgpack
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
@@ -14,13 +16,26 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
+    DeltaChannelHistory,
 )
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.stores.database import Database
+from turnkeep.stores.retention import config_at, delete_old, is_base, place_of, with_bases
 from turnkeep.stores.threads import Threads
 
-_ROOT_IDS = "SELECT checkpoint_id FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = '' ORDER BY 1 DESC"
+
+class _Unopened(JsonPlusSerializer):
+    """Reads values without building their objects, so that they are written back as they were, whatever their types."""
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        if data[0] != "msgpack":
+            return super().loads_typed(data)
+        return ormsgpack.unpackb(data[1], ext_hook=ormsgpack.Ext, option=ormsgpack.OPT_NON_STR_KEYS)
+
+
+_UNOPENED = _Unopened()
 
 
 def thread_config(thread_id: str) -> RunnableConfig:
@@ -35,6 +50,16 @@ def _of_the_thread_asked(config: RunnableConfig | None, saved: CheckpointTuple) 
     return saved
 
 
+def _all_of(saver: BaseCheckpointSaver[Any], thread_id: str) -> list[CheckpointTuple]:
+    config = thread_config(thread_id)
+    return [_of_the_thread_asked(config, saved) for saved in saver.list(config)]
+
+
+def _latest_of_each_namespace(saved: Sequence[CheckpointTuple]) -> list[CheckpointTuple]:
+    in_order = sorted(saved, key=lambda each: each.checkpoint["id"])
+    return [*{place_of(each.config)[0]: each for each in in_order}.values()]
+
+
 class Checkpoints(BaseCheckpointSaver[Any]):
     """Wraps the database's own saver, or the user's `foreign` one. Old checkpoints are deleted only from the first."""
 
@@ -43,12 +68,18 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         self._keep = keep
         self._foreign = foreign
         with db.session():
-            saver = self._saver()
+            saver = foreign or db.saver()
         super().__init__(serde=saver.serde)
         self._next_version = saver.get_next_version
 
-    def _saver(self) -> BaseCheckpointSaver[Any]:
-        return self._foreign or self._db.saver()
+    def _saver(self, *, unopened: bool = False) -> BaseCheckpointSaver[Any]:
+        """The wrapped saver, with this one's serializer: compiling a graph adds the types of its state to that."""
+        saver = self._foreign or self._db.saver()
+        serde = _UNOPENED if unopened and not self._foreign else self.serde
+        if saver.serde is not serde:
+            saver = copy.copy(saver)
+            saver.serde = serde
+        return saver
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self._next_version(current, channel)
@@ -56,7 +87,13 @@ class Checkpoints(BaseCheckpointSaver[Any]):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._db.session():
             saved = self._saver().get_tuple(config)
-        return saved and _of_the_thread_asked(config, saved)
+        return _of_the_thread_asked(config, saved) if saved and not is_base(saved) else None
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        with self._db.session():
+            return self._saver().get_delta_channel_history(config=config, channels=channels)
 
     def list(
         self,
@@ -68,7 +105,7 @@ class Checkpoints(BaseCheckpointSaver[Any]):
     ) -> Iterator[CheckpointTuple]:
         with self._db.session():  # read it all now: a half-read iterator would hold the connection
             found = self._saver().list(config, filter=filter, before=before, limit=limit)
-            return iter([_of_the_thread_asked(config, saved) for saved in found])
+            return iter([_of_the_thread_asked(config, saved) for saved in found if not is_base(saved)])
 
     def put(
         self,
@@ -83,9 +120,10 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         with self._db.transaction():
             self._db.lock(thread_id)  # or an overlapping write's retention could delete a value that this one shares
             saved = self._saver().put(config, checkpoint, metadata, {**held, **new_versions})
-            # A delta channel is rebuilt from its ancestors, so they must stay.
-            if not self._foreign and not metadata.get("counters_since_delta_snapshot"):
-                self._keep_last(thread_id, self._keep)
+            # A subgraph's checkpoints are judged by the age of the root's, so only the root's writes delete any.
+            if not self._foreign and not config["configurable"].get("checkpoint_ns"):
+                unopened = self._saver(unopened=True)
+                self._write(unopened, thread_id, delete_old(self._db, unopened, thread_id, self._keep), {})
             return saved
 
     def put_writes(
@@ -101,48 +139,74 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         with self._between_erasures(thread_id):
             self._saver().delete_thread(thread_id)
 
-    def rewrite(self, thread_id: str, change: Callable[[CheckpointTuple], CheckpointTuple | None]) -> None:
-        """Change or drop a thread's checkpoints, through the interface that every saver has."""
-        with self._between_erasures(thread_id):
-            saved = [*self._saver().list(thread_config(thread_id))]
-            changed = [each for each in map(change, saved) if each]
-            if changed != saved:
-                self.clear(thread_id)
-                self.restore(thread_id, changed)
+    def stored(self, thread_id: str) -> builtins.list[CheckpointTuple]:
+        """All that `restore` needs to write a thread again. Unlike `list`, it includes the bases of delta channels."""
+        with self._db.session():
+            return _all_of(self._saver(), thread_id)
 
     def restore(self, thread_id: str, checkpoints: Iterable[CheckpointTuple]) -> None:
         """Write checkpoints that were read from any thread of any saver."""
         with self._db.transaction():
-            for each in sorted(checkpoints, key=lambda each: each.checkpoint["id"]):
-                parent = each.parent_config["configurable"]["checkpoint_id"] if each.parent_config else None
-                place = {"checkpoint_ns": each.config["configurable"].get("checkpoint_ns", ""), "checkpoint_id": parent}
-                config: RunnableConfig = {"configurable": {"thread_id": thread_id, **place}}
-                config = self._saver().put(config, each.checkpoint, each.metadata, each.checkpoint["channel_versions"])
-                by_task = defaultdict(builtins.list)
-                for task_id, channel, value in each.pending_writes or ():
-                    by_task[task_id].append((channel, value))
-                for task_id, writes in by_task.items():
-                    self._saver().put_writes(config, writes, task_id)
+            self._write(self._saver(), thread_id, checkpoints, {})
+
+    def rewrite(self, thread_id: str, change: Callable[[CheckpointTuple], CheckpointTuple | None]) -> None:
+        """Change or drop a thread's checkpoints, through the interface that every saver has."""
+        with self._between_erasures(thread_id):
+            saved = self.stored(thread_id)
+            if (changed := [each for each in map(change, saved) if each]) != saved:
+                self._replace(self._saver(), thread_id, changed)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        with self._between_erasures(str(source_thread_id)):
-            self.restore(str(target_thread_id), self.list(thread_config(str(source_thread_id))))
+        source = str(source_thread_id)
+        with self._between_erasures(source):
+            saver = self._saver(unopened=True)
+            self._write(saver, str(target_thread_id), _all_of(saver, source), self._task_paths(source))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         deleted = {str(run_id) for run_id in run_ids}
         for thread_id in self._threads_of_runs(deleted):
-            self.rewrite(thread_id, lambda each: None if each.metadata.get("run_id") in deleted else each)
+            self._keep_only(thread_id, lambda saved: [it for it in saved if it.metadata.get("run_id") not in deleted])
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         if strategy not in ("keep_latest", "delete", "delete_all"):
             raise UsageError(f"strategy must be 'keep_latest' or 'delete', not {strategy!r}")
         for thread_id in map(str, thread_ids):
-            with self._between_erasures(thread_id):
-                saved = [*self._saver().list(thread_config(thread_id))] if strategy == "keep_latest" else []
-                in_order = sorted(saved, key=lambda each: each.checkpoint["id"])
-                latest = {each.config["configurable"]["checkpoint_ns"]: each for each in in_order}
+            if strategy == "keep_latest":
+                self._keep_only(thread_id, _latest_of_each_namespace)
+            else:
                 self.clear(thread_id)
-                self.restore(thread_id, latest.values())
+
+    def _keep_only(
+        self, thread_id: str, choose: Callable[[Sequence[CheckpointTuple]], Sequence[CheckpointTuple]]
+    ) -> None:
+        with self._between_erasures(thread_id):
+            saver = self._saver(unopened=True)
+            kept = choose([each for each in _all_of(saver, thread_id) if not is_base(each)])
+            self._replace(saver, thread_id, with_bases(saver, kept))
+
+    def _replace(self, saver: BaseCheckpointSaver[Any], thread_id: str, checkpoints: Iterable[CheckpointTuple]) -> None:
+        task_paths = self._task_paths(thread_id)
+        saver.delete_thread(thread_id)
+        self._write(saver, thread_id, checkpoints, task_paths)
+
+    def _task_paths(self, thread_id: str) -> dict[str, str]:
+        """The path of each task, which orders its writes among those of its step. No saver's interface gives it."""
+        sql = f"SELECT DISTINCT task_id, task_path FROM {self._db.checkpoint_writes} WHERE thread_id = ? ORDER BY 2"
+        return {} if self._foreign else dict(self._db.query(sql, thread_id))
+
+    @staticmethod
+    def _write(
+        saver: BaseCheckpointSaver[Any], thread_id: str, saved: Iterable[CheckpointTuple], task_paths: Mapping[str, str]
+    ) -> None:
+        for each in sorted(saved, key=lambda each: each.checkpoint["id"]):
+            parent = place_of(each.parent_config)[1] if each.parent_config else None
+            config = config_at(thread_id, place_of(each.config)[0], parent)
+            config = saver.put(config, each.checkpoint, each.metadata, each.checkpoint["channel_versions"])
+            by_task = defaultdict(builtins.list)
+            for task_id, channel, value in each.pending_writes or ():
+                by_task[task_id].append((channel, value))
+            for position, (task_id, writes) in enumerate(by_task.items()):
+                saver.put_writes(config, writes, task_id, task_paths.get(task_id, f"{position:06}"))
 
     @contextmanager
     def _between_erasures(self, thread_id: str) -> Iterator[None]:
@@ -155,10 +219,10 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         found = (each for run_id in run_ids for each in self.list(None, filter={"run_id": run_id}))
         return {each.config["configurable"]["thread_id"] for each in found}
 
-    def _keep_last(self, thread_id: str, keep: int) -> None:
-        """Delete all but a thread's last `keep` checkpoints, with its subgraphs' checkpoints of the same age."""
-        if oldest := self._db.value(f"{_ROOT_IDS} LIMIT 1 OFFSET ?", thread_id, keep - 1):
-            self._db.delete_checkpoints(thread_id, before=oldest)
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await asyncio.to_thread(self.get_tuple, config)

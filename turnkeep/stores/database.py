@@ -29,6 +29,9 @@ class Database(ABC):
     listed_keys: str
     """Selects the integers of one bound JSON array. Unlike with `among`, the statement is prepared only once."""
 
+    checkpoint_writes: str
+    """The table in which LangGraph's saver keeps the writes of tasks."""
+
     keeping_rows = ""
     """Ends a SELECT whose rows nobody may delete until the transaction is over."""
 
@@ -59,8 +62,8 @@ class Database(ABC):
         """LangGraph's own store on the connection of the current session or transaction."""
 
     @abstractmethod
-    def delete_checkpoints(self, thread_id: str, *, before: str) -> None:
-        """Delete a thread's checkpoints with a smaller id, and whatever only they use."""
+    def delete_checkpoints(self, thread_id: str, namespace: str, *, before: str) -> None:
+        """Delete the checkpoints of one namespace that have a smaller id, and whatever only they use."""
 
     @abstractmethod
     def close(self) -> None: ...

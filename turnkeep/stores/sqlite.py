@@ -48,6 +48,7 @@ class _Connection(sqlite3.Connection):
 
 
 class SqliteDatabase(Database):
+    checkpoint_writes = "writes"
     listed_keys = "SELECT value FROM json_each(?)"
 
     def __init__(self, path: str) -> None:
@@ -168,9 +169,10 @@ class SqliteDatabase(Database):
     def store(self) -> SqliteStore:
         return self._store
 
-    def delete_checkpoints(self, thread_id: str, *, before: str) -> None:
+    def delete_checkpoints(self, thread_id: str, namespace: str, *, before: str) -> None:
         for table in ("checkpoints", "writes"):
-            self.query(f"DELETE FROM {table} WHERE thread_id = ? AND checkpoint_id < ?", thread_id, before)
+            old = "thread_id = ? AND checkpoint_ns = ? AND checkpoint_id < ?"
+            self.query(f"DELETE FROM {table} WHERE {old}", thread_id, namespace, before)
 
     def owe_purge(self, due: float) -> None:
         if self.label != ":memory:":

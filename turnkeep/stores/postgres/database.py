@@ -71,6 +71,7 @@ class PgVectors(SqlVectors):
 
 
 class PostgresDatabase(Database):
+    checkpoint_writes = "checkpoint_writes"
     listed_keys = "SELECT unnest(translate(?, '[]', '{}')::bigint[])"
     keeping_rows = "FOR KEY SHARE"
     locking_rows = "FOR NO KEY UPDATE"
@@ -169,10 +170,10 @@ class PostgresDatabase(Database):
     def store(self) -> PostgresStore:
         return _Store(self._connection, pipe=cast(psycopg.Pipeline, NoPipeline()))
 
-    def delete_checkpoints(self, thread_id: str, *, before: str) -> None:
-        old = "WHERE thread_id = ? AND checkpoint_id < ?"
-        self.query(f"DELETE FROM checkpoint_writes {old}", thread_id, before)
-        if self.query(f"DELETE FROM checkpoints {old} RETURNING 1", thread_id, before):
+    def delete_checkpoints(self, thread_id: str, namespace: str, *, before: str) -> None:
+        old = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id < ?"
+        self.query(f"DELETE FROM checkpoint_writes {old}", thread_id, namespace, before)
+        if self.query(f"DELETE FROM checkpoints {old} RETURNING 1", thread_id, namespace, before):
             self.query(_UNUSED_BLOBS, thread_id, thread_id)
 
     def lock(self, name: str) -> None:
