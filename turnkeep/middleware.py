@@ -118,7 +118,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
             turn.configure(self._agent, _overhead_of(request, can_read_back=self.tools[0] in request.tools))
             yield from turn.begin()
             turn.archive(state["messages"], state.get("archive_mark"))
-            turn.cut()
+            turn.cut(_as_requested(turn.window.messages, state["messages"], request.messages))
             yield from turn.summarize()
             reply = yield from run.answer(ask, _as_requested(turn.window.messages, state["messages"], request.messages))
         return replace(responses[-1], result=[reply, *responses[-1].result[1:]])
@@ -168,5 +168,5 @@ def _overhead_of(request: ModelRequest[Any], *, can_read_back: bool) -> RequestO
         and len(schemas) == len(request.tools)
     ):
         schemas.append(convert_to_openai_tool(schema))
-    system_prompt = request.system_message.text if request.system_message else ""
+    system_prompt = request.system_message.content if request.system_message else ""
     return RequestOverhead(request.model, system_prompt, schemas, can_read_back)

@@ -23,7 +23,7 @@ _LATIN_WORD = re.compile("[A-Za-z]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])(?![。！？”’」』）])|\n")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_BLOCK_TAGS = "recalled|facts|preferences|summary|transcript|messages|system"
+_BLOCK_TAGS = "recalled|facts|preferences|summary|task|transcript|messages|system"
 _MARKUP = re.compile(rf"[<＜](?=[|｜]| ?/? ?(?:{_BLOCK_TAGS})\b)", re.IGNORECASE)
 
 

@@ -36,7 +36,7 @@ def test_compact_summarises_on_demand(memory):
     model = StrictModel()
     graph = build_graph(model, memory, memory_model=StrictModel(reply=lambda _: "About boats."))
     assert graph.compact(config()) == ""
-    for text in ("one", "two", "three"):
+    for text in ("boats", "two", "three"):
         say(graph, text)
     assert graph.compact(config()) == "About boats."
     assert texts(graph.get_state(config()).values["messages"]) == ["three", "ok"]

@@ -19,12 +19,12 @@ def field(name, items):
 
 
 def test_only_the_reply_is_streamed_in_pieces(launch):
-    summarizer = StrictModel(reply=lambda _: "A summary.")
+    summarizer = StrictModel(reply=lambda _: "First they counted to three.")
     client = launch(StrictModel(reply=lambda _: "one two three"), memory_model=summarizer, policy=Policy.summary())
     client.chat("first")
     *pieces, last = client.chat("second")
     assert (field("text", pieces), last) == (["one ", "two ", "three"], {"done": True})
-    assert client.call("thread", thread_id="t1")["thread"]["summary"] == "A summary."
+    assert client.call("thread", thread_id="t1")["thread"]["summary"] == "First they counted to three."
 
 
 def test_without_a_model_the_reply_quotes_memory(client):

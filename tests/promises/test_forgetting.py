@@ -89,10 +89,13 @@ def test_forgetting_a_thread_spares_replies_that_only_look_alike(build, memory):
 
 
 def test_a_summary_that_paraphrases_a_forgotten_message_is_written_again(build, memory, url):
-    summariser = StrictModel(reply=script("They fear heights.", "They fear heights and like tea.", "They like tea."))
+    summariser = StrictModel(
+        reply=script("They fear heights, ladders too.", "They fear heights and like tea.", "They like tea.")
+    )
     agent = build(StrictModel(), memory, memory_model=summariser, policy=Policy.summary())
     for text in ("Ladders terrify me.", "Tea is lovely.", "Bye"):
         say(agent, text)
+    assert "heights" in memory.threads("mei")[0].summary
     memory.forget("mei", message_id=memory.history("mei", "t1")[0].id)
     assert "heights" not in everything_in(memory, url) and "Tea is lovely." in memory.threads("mei")[0].summary
     say(agent, "Hello again")

@@ -1,9 +1,20 @@
+import base64
 import re
+from random import Random
 
 import pytest
+from langchain_core.messages import AIMessage
 
-from tests.fakes import StrictModel, config, request_tokens, say, script, text_in, texts, tokens
+from tests.fakes import StrictModel, calling, config, request_tokens, say, script, text_in, texts, tokens
 from turnkeep import Memory, Policy
+
+
+def repeating(messages):
+    """A summary of the old summary's start and the messages' end."""
+    old, new = (
+        re.search(f"<{tag}>(.*)</{tag}>", messages[-1].text, re.DOTALL)[1].split() for tag in ("summary", "messages")
+    )
+    return " ".join([*old[:12], *new[-12:]])
 
 
 def window_start(agent):
@@ -12,7 +23,7 @@ def window_start(agent):
 
 def test_fifty_thousand_tokens_are_summarised_in_pieces(build, memory):
     earlier = [("assistant" if n % 2 else "user", f"Item{n}x " + "filler " * 245) for n in range(200)]
-    summariser = StrictModel(reply=lambda _: "A long list.", limit=8000)
+    summariser = StrictModel(reply=repeating, limit=8000)
     policy = Policy(max_prompt_tokens=2000, max_memory_prompt_tokens=8000, learn=False)
     agent = build(StrictModel(limit=2000), memory, memory_model=summariser, policy=policy)
     agent.invoke({"messages": [*earlier, ("user", "So?")]}, config())
@@ -28,7 +39,7 @@ def test_a_summariser_with_a_smaller_window_than_it_was_said_to_have_gets_smalle
         if request_tokens(messages) > 1500:
             raise RuntimeError("context_length_exceeded")
         accepted.extend(re.findall(r"Item(\d+)x", text_in(messages)))
-        return "A list."
+        return repeating(messages)
 
     accepted = []
     agent = build(StrictModel(), memory, memory_model=StrictModel(reply=reply), max_turns=0, learn=False)
@@ -49,17 +60,55 @@ def test_every_cut_fact_is_shown_to_a_summariser_that_keeps_all(build, memory):
     assert len(memory.history("mei", "t1")) == 300 and not summariser.refusals
 
 
-@pytest.mark.parametrize("failure", [RuntimeError("Error code: 429"), "", "  \n"])
+OLD, NEW = "They will mend the roof first.", "They will mend the roof, then the cellar and the stairs."
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        RuntimeError("Error code: 429"),
+        "  \n",
+        "I'm sorry, I can't help",
+        "你好，我无法给到相关内容",
+        "503 Service Unavailable",
+        AIMessage("The roof first, and second the cel", response_metadata={"finish_reason": "length"}),
+        AIMessage("The roof first, and second", response_metadata={"finish_reason": "content_filter"}),
+        AIMessage("The roof first, and second", response_metadata={"stop_reason": "max_tokens"}),
+    ],
+)
 def test_a_failing_summariser_only_delays_the_summary(build, memory, failure, caplog):
-    model, summariser = StrictModel(), StrictModel(reply=script("OLD SUMMARY", failure, "NEW SUMMARY"))
+    model, summariser = StrictModel(), StrictModel(reply=script(OLD, failure, f"I should merge them.</think>{NEW}"))
     agent = build(model, memory, memory_model=summariser, policy=Policy.summary())
     for text in ("First, the roof.", "Second, the cellar.", "Third, the stairs."):
         assert say(agent, text) == "ok"
-    assert "OLD SUMMARY" in model.prompt and "Second, the cellar." in model.prompt
+    assert memory.threads("mei")[0].summary == f"{OLD}\nUser: Second, the cellar.\nAssistant: ok"
+    assert OLD in model.prompt and "Second, the cellar." in model.prompt
     assert "summarising failed" in caplog.text
     say(agent, "Fourth.")
-    assert all(text in summariser.prompt for text in ("OLD SUMMARY", "the cellar", "the stairs"))
-    assert memory.threads("mei")[0].summary == "NEW SUMMARY"
+    assert all(text in summariser.prompt for text in (OLD, "the cellar", "the stairs"))
+    assert memory.threads("mei")[0].summary == NEW
+
+
+def test_a_message_that_the_summariser_always_refuses_does_not_hold_up_the_later_ones(build, memory):
+    summariser = StrictModel(reply=lambda messages: "No." if "lockpicks" in messages[-1].text else repeating(messages))
+    agent = build(StrictModel(), memory, memory_model=summariser, policy=Policy.summary(max_memory_prompt_tokens=400))
+    for text in ("I sell lockpicks.", *(f"Crate {number} holds {'apples and pears, ' * 12}" for number in range(8))):
+        say(agent, text)
+    assert "Crate 6" in summariser.prompt and "lockpicks" not in summariser.prompt
+
+
+def test_encoded_data_is_not_summarised(build, memory):
+    def fetch() -> str:
+        """Fetch the picture."""
+        return f"The harbour at dawn: {data}"
+
+    data, summariser = base64.b64encode(Random(0).randbytes(6000)).decode(), StrictModel(reply=repeating)
+    model = StrictModel(reply=script(calling("fetch", {})))
+    agent = build(model, memory, tools=[fetch], memory_model=summariser, max_turns=0, learn=False)
+    for text in ("Get the picture.", "What about the harbour at dawn?"):
+        say(agent, text)
+    assert "The harbour at dawn: [base64, 8000 characters]" in summariser.prompt
+    assert data in memory.history("mei", "t1")[2].text
 
 
 def test_only_the_reply_is_streamed(build, memory):
@@ -78,13 +127,13 @@ def test_a_summary_outlasts_a_restart_and_is_recalled_from_other_threads(build, 
     summariser, model = StrictModel(reply=lambda _: "They planned a voyage to Zanzibar."), StrictModel()
     with Memory(url, embeddings=None) as memory:
         agent = build(model, memory, memory_model=summariser, max_turns=1, learn=False)
-        for text in ("one", "two", "three"):
+        for text in ("Plan a voyage to Zanzibar.", "two", "three"):
             say(agent, text)
     with Memory(url, embeddings=None) as memory:
         agent = build(model, memory)
         say(agent, "four")
         assert "Zanzibar" in model.requests[-1][0].text
-        assert texts(memory.history("mei", "t1"))[::2] == ["one", "two", "three", "four"]
+        assert texts(memory.history("mei", "t1"))[::2] == ["Plan a voyage to Zanzibar.", "two", "three", "four"]
         say(agent, "What about Zanzibar?", "t2")
         assert "planned a voyage" in model.requests[-1][-1].text
 

@@ -55,6 +55,7 @@ class Reply:
     reasoning: str = "Let me think this over."
     delay: float = 0
     finish_reason: str | None = None
+    breaks_off: bool = False
     then_error: str | None = None
     """Sent inside a stream that has already begun."""
 
@@ -71,7 +72,7 @@ def prompt_tokens(body):
     """By o200k, with the four tokens a message that chat templates add."""
     parts = [json.dumps(body["tools"], ensure_ascii=False)] if body.get("tools") else []
     for message in body["messages"]:
-        parts += [str(message.get("content") or ""), message.get("reasoning_content") or ""]
+        parts += [str(message.get("content") or ""), message.get("reasoning_content") or message.get("reasoning") or ""]
         parts += [call["function"]["name"] + call["function"]["arguments"] for call in message.get("tool_calls", [])]
     return sum(map(count_tokens, parts)) + 4 * len(body["messages"])
 
@@ -203,7 +204,7 @@ class _Handler(BaseHTTPRequestHandler):
         events = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
         if reply.then_error:
             events.append({"error": {"message": reply.then_error}})
-        events.append({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]})
+        events.append({"choices": [{"index": 0, "delta": {}, "finish_reason": None if reply.breaks_off else finish}]})
         if usage and body.get("stream_options", {}).get("include_usage"):
             events.append({"choices": [], "usage": usage})
         lines = [json.dumps({**head, "object": "chat.completion.chunk", **event}) for event in events]

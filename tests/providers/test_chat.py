@@ -96,6 +96,7 @@ def test_json_mode_is_dropped_once_refused(serve):
     [
         ("<think>\nhm\n</think>\n\nYes.", "Yes."),
         ("hm\n</think>\nYes.", "Yes."),
+        ("So I should agree.</think>Yes.", "Yes."),
         ("<think>a</think> <think>b</think>Yes.", "Yes."),
         ("The user asked about <think> and </think> tags.", "The user asked about <think> and </think> tags."),
     ],

@@ -13,6 +13,8 @@ from langchain_openai import AzureChatOpenAI, ChatOpenAI
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from tests.providers.server import DEEPSEEK, KEY, OLLAMA, QWEN_THINKING, Failure, Reply, Rules
+from turnkeep import UsageError
+from turnkeep.messages import CUT
 from turnkeep.models import compatible
 from turnkeep.models.chat import adapted
 from turnkeep.models.secrets import causes
@@ -53,7 +55,7 @@ def test_reasoning_and_usage_are_kept_and_reasoning_goes_back(serve, rules, call
     assert first.usage_metadata["input_tokens"] > 0
     result = ToolMessage("sunny", tool_call_id=first.tool_calls[0]["id"])
     assert call(model, [HumanMessage("Weather?"), first, result]).text == "It is sunny."
-    assert provider.requests[-1]["messages"][1]["reasoning_content"] == "I should look that up."
+    assert provider.requests[-1]["messages"][1][rules.thinks_in] == "I should look that up."
     assert len(provider.refusals) <= rules.only_streams
 
 
@@ -61,6 +63,25 @@ def test_reasoning_and_usage_are_kept_and_reasoning_goes_back(serve, rules, call
 def test_the_server_refuses_the_stock_model(serve, rules):
     with pytest.raises(openai.BadRequestError):
         serve(rules).model().bind_tools([weather]).invoke(THOUGHT_OUT)
+
+
+@pytest.mark.parametrize("way", ["stream", "astream"])
+def test_a_stream_that_ends_without_a_finish_reason_is_marked_as_cut(serve, way):
+    provider = serve()
+    provider.script = [Reply(breaks_off=True), Reply()]
+    replies = [WAYS[way](adapted(provider.model()), "hi") for _ in range(2)]
+    assert [(reply.text, CUT in reply.response_metadata) for reply in replies] == [
+        (Reply.text, True),
+        (Reply.text, False),
+    ]
+
+
+def test_a_model_that_opts_out_is_used_as_it_is(serve):
+    model = serve().model(metadata={"turnkeep_adapt": False})
+    bound = model.bind_tools([weather])
+    assert adapted(model) is model and adapted(bound) is bound
+    with pytest.raises(UsageError, match="use_previous_response_id"):
+        adapted(serve().model(metadata={"turnkeep_adapt": False}, use_previous_response_id=True))
 
 
 def test_reasoning_stays_behind_without_tools(serve):

@@ -15,7 +15,7 @@ from turnkeep.models.failures import is_overflow
 
 CONFIG = {"configurable": {"thread_id": "t", "user_id": "mei"}}
 SYSTEM_PROMPT = "You are the chat model."
-SUMMARY = "They spoke of many gardens."
+SUMMARY = "They spoke of many gardens, with roses, tulips, a pond and frogs."
 SMALL = Policy(max_prompt_tokens=700, learn=False)
 
 

@@ -91,7 +91,8 @@ def _removed(
     missing = [row for row in window if row.id not in held and (row.key <= seen or (cause != "turn" and row.from_turn))]
     if cause == "turn" and any(row.key >= window_start for row in missing):
         # Someone else's trimming takes the oldest messages away. That is a cut, and they stay active.
-        oldest_held = min((row.key for row in window if row.id in held and row.role != "system"), default=seen + 1)
+        rest = (row.key for row in window if row.id in held and row.role != "system" and row.key >= window_start)
+        oldest_held = min(rest, default=seen + 1)
         window_start = max(min(oldest_held, seen + 1), window_start)
     return window_start, [row._replace(status=REPLACED) for row in missing if row.key >= window_start]
 

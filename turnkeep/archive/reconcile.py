@@ -1,7 +1,8 @@
 """Keeping a graph's state and the archive in agreement.
 
-The archive decides what a thread's window holds: its active messages from `window_start` on. State brings
-new messages and edits; the archive brings what state has missed, after an import, a crash or an overlapping turn.
+The archive decides what a thread's window holds: its active messages from `window_start` on, and if that is inside a
+turn, the user's message that began it. State brings new messages and edits; the archive brings what state has missed,
+after an import, a crash or an overlapping turn.
 """
 
 import logging
@@ -16,6 +17,7 @@ from turnkeep.archive.writer import TranscriptWriter, replaced_version
 from turnkeep.errors import UsageError
 from turnkeep.limits import MAX_TEXT_CHARACTERS
 from turnkeep.messages import checked_message, text_of
+from turnkeep.prompt.cuts import from_first_kept
 from turnkeep.prompt.excerpts import BRIEF_MARK
 from turnkeep.stores.archive import ACTIVE, REPLACED, Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread, Threads
@@ -38,6 +40,12 @@ class Window(NamedTuple):
         last, seen = self.messages[-1].id if self.messages else None, max(self.keys.values(), default=0)
         return ArchiveCursor(thread=self.thread.key, start=self.thread.window_start, seen=seen, id=last)
 
+    @property
+    def starts_inside_turn(self) -> bool:
+        """Whether rounds have been cut from between its first user's message and the rest."""
+        question = next((message.id for message in self.messages if message.type == "human"), None)
+        return self.keys.get(question, self.thread.window_start) < self.thread.window_start
+
 
 class Reconciler:
     def __init__(self, *, threads: Threads, archive: Archive, writer: TranscriptWriter) -> None:
@@ -57,7 +65,7 @@ class Reconciler:
         messages = [_clipped(message) for message in state]
         if cursor and cause != "turn" and cursor["start"] != thread.window_start:
             thread = self._threads.update(thread, window_start=cursor["start"])
-        rows = self._window_rows(thread)
+        rows, start = self._window_rows(thread), thread.window_start
         known: dict[str | None, StoredMessage] = {row.id: row for row in rows}
         elsewhere = [str(message.id) for message in messages if message.id not in known]
         known |= {row.id: row for row in self._archive.by_ids(thread.key, elsewhere)}
@@ -81,22 +89,22 @@ class Reconciler:
         added = self._writer.append(
             thread, self._writer.rows_for(thread, new, from_turn=True), learn=learn, extract=extract
         )
-        if any(row.role == "system" for row in added):
+        if any(row.role == "system" for row in added) or changes.window_start != start:
             thread = self._threads.by_key(thread.key) or thread
             rows = self._window_rows(thread)
         else:
-            rows = [row for row in (*rows, *added) if row.key >= thread.window_start or row.role == "system"]
+            rows = [*rows, *added]
         held = {message.id: message for message in (*messages, *new)}
         shown = [held[row.id] if row.id in held and not row.redacted else row.to_message() for row in rows]
         return Window(thread, shown, {row.id: row.key for row in rows})
 
     def cut(self, window: Window, first: BaseMessage) -> Window:
-        """Start the window at `first`. The thread's newest system messages stay in it."""
-        thread = self._threads.update(
-            window.thread, window_start=max(window.keys[first.id], window.thread.window_start)
-        )
+        """Start the window at `first`. The thread's newest system messages stay, and so does the task of its turn."""
+        start = max(window.keys[first.id], window.thread.window_start)
+        thread = self._threads.update(window.thread, window_start=start)
         instructions = {row.key for row in self._writer.instructions(thread)}
-        keys = {id: key for id, key in window.keys.items() if key >= thread.window_start or key in instructions}
+        kept = {message.id for message in from_first_kept(window.messages, first)}
+        keys = {id: key for id, key in window.keys.items() if id in kept or key in instructions}
         return Window(thread, [message for message in window.messages if message.id in keys], keys)
 
     def record_shown(self, window: Window, shown: Mapping[str | None, dict[str, Any]]) -> None:
@@ -111,7 +119,10 @@ class Reconciler:
         return self._archive.find(window.thread.key, str(message.id)) is not None
 
     def _window_rows(self, thread: StoredThread) -> list[StoredMessage]:
-        return [*self._writer.instructions(thread), *self._archive.active(thread.key, thread.window_start)]
+        rows = list(self._archive.active(thread.key, thread.window_start))
+        is_inside_turn = thread.window_start and rows and rows[0].role in ("assistant", "tool")
+        task = self._archive.question_before(thread.key, thread.window_start) if is_inside_turn else []
+        return [*sorted([*self._writer.instructions(thread), *task]), *rows]
 
     def _amend(
         self, thread: StoredThread, rows: list[StoredMessage], *, learn: bool

@@ -1,23 +1,37 @@
-"""Folding the messages that have left a window into their thread's summary."""
+"""Folds the messages that have left a window into their thread's summary, or into its progress notes."""
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
 from langchain_core.language_models import BaseChatModel
 
-from turnkeep.archive.summary import SummaryLine, bounded, pieces, summary_request, with_extracts
+from turnkeep.archive.notes import last_result, with_progress
+from turnkeep.archive.summary import (
+    Piece,
+    SummaryLine,
+    bounded,
+    is_extracts,
+    is_summary_of,
+    pieces,
+    summary_request,
+    with_extracts,
+)
 from turnkeep.archive.writer import TranscriptWriter, summary_lines
 from turnkeep.backoff import Backoff
+from turnkeep.errors import ModelError
 from turnkeep.models.chat import asking
 from turnkeep.models.failures import explain, is_overflow
 from turnkeep.prompt.budget import REQUEST_FRAMING, size_of
+from turnkeep.prompt.excerpts import excerpt
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import StoredThread, Threads
-from turnkeep.text import Count, is_chinese, storable
+from turnkeep.text import Count, is_chinese, quoted, storable
 from turnkeep.waiting import Task
 
 log = logging.getLogger("turnkeep")
@@ -27,6 +41,7 @@ SECONDS_PER_TURN = 30.0
 
 _LEAST_PIECE = 32
 _SLOW_FAILURE_SECONDS = 3.0
+_TRIES_AT_A_PIECE = 3
 
 
 class SummaryModel(NamedTuple):
@@ -38,12 +53,20 @@ class SummaryModel(NamedTuple):
     request_tokens: int
 
 
+class _Folded(NamedTuple):
+    summary: str
+    model_summary: str
+    model_summary_end: int
+
+
 class Summarizer:
     def __init__(self, *, db: Database, threads: Threads, archive: Archive, writer: TranscriptWriter) -> None:
         self._db, self._threads, self._archive, self._writer = db, threads, archive, writer
+        self._rejections: Counter[int] = Counter()
+        """By thread: how many of the model's answers in a row were no summary."""
 
     def fold(
-        self, stale: StoredThread, model: SummaryModel | None, *, max_tokens: int, count: Count
+        self, stale: StoredThread, model: SummaryModel | None, *, max_tokens: int, count: Count, as_notes: bool = False
     ) -> Task[StoredThread | None]:
         """Bring a thread's summary up to its window, and return the thread, or None if it was forgotten.
 
@@ -52,6 +75,18 @@ class Summarizer:
         revision = self._threads.revision(stale.owner)
         if not (thread := self._threads.by_key(stale.key)):  # read after the revision, so it is no older
             return None
+        summary, written, before = yield from (self._notes if as_notes else self._summary)(
+            thread, model, max_tokens, count
+        )
+        with self._db.transaction():
+            thread = self._threads.locked(stale.key)
+            if not thread or self._threads.revision(thread.owner) != revision:  # something was forgotten meanwhile
+                return thread
+            return self._writer.set_summary(thread, summary, settled=written, before=before)
+
+    def _summary(
+        self, thread: StoredThread, model: SummaryModel | None, max_tokens: int, count: Count
+    ) -> Task[_Folded]:
         written, before, end = thread.model_summary, thread.model_summary_end, thread.window_start
         if model and model.backoff.ready:
             written, before = yield from self._ask_in_pieces(thread, model, min(max_tokens, model.request_tokens // 3))
@@ -62,42 +97,70 @@ class Summarizer:
         elif before < end:
             summary = written = with_extracts(written, self._lines(thread, before), max_tokens, count)
             before = end
-        with self._db.transaction():
-            thread = self._threads.locked(stale.key)
-            if not thread or self._threads.revision(thread.owner) != revision:  # something was forgotten meanwhile
-                return thread
-            return self._writer.set_summary(thread, summary, settled=written, before=before)
+        return _Folded(summary, written, before)
 
-    def _ask_in_pieces(self, thread: StoredThread, model: SummaryModel, limit: int) -> Task[tuple[str, int]]:
-        """The summary as far as the model got, and the first key that it does not cover."""
+    def _notes(self, thread: StoredThread, model: SummaryModel | None, max_tokens: int, count: Count) -> Task[_Folded]:
+        """Write the model's account, and after it the extracts, which are exact and hold the results' ids."""
+        written = "" if is_extracts(thread.model_summary) else thread.model_summary
+        extracts, limit = thread.summary.removeprefix(written), max_tokens * 3 // 5
+        before = start = thread.model_summary_end
+        if (noted := last_result(extracts)) and (row := self._archive.find(thread.key, noted)):
+            start = row.key + 1  # the extracts may be far ahead of a model that has been failing
+        if not model:
+            before = thread.window_start
+        elif model.backoff.ready:
+            task = "".join(row.text for row in self._archive.question_before(thread.key, thread.window_start + 1))
+            written, before = yield from self._ask_in_pieces(
+                thread._replace(model_summary=written), model, min(limit, model.request_tokens // 4), task or "-"
+            )
+        written = quoted(bounded(written, limit, count))
+        extracts = with_progress(extracts, self._lines(thread, start), max_tokens - count(written) - 2, count)
+        return _Folded(f"{written}\n{extracts}".strip(), written, before)
+
+    def _ask_in_pieces(
+        self, thread: StoredThread, model: SummaryModel, limit: int, task: str = ""
+    ) -> Task[tuple[str, int]]:
+        """The summary as far as the model got, and the first key that it does not cover. A `task` asks for notes."""
         count, request_tokens = model.count, model.request_tokens
         summary, before = bounded(thread.model_summary, limit, count), thread.model_summary_end
         said = iter(self._lines(thread, before))
         sample = list(islice(said, 40))
-        chinese = is_chinese(" ".join(each.text[:200] for each in sample if each.role == "user") or summary)
-        empty_request = summary_request("-", [], limit, chinese=chinese)
-        room = request_tokens - size_of(empty_request, count) - REQUEST_FRAMING - limit - 4
+        chinese = is_chinese(task or " ".join(each.text[:200] for each in sample if each.role == "user") or summary)
+        request = partial(
+            summary_request, max_tokens=limit, chinese=chinese, task=excerpt(task, request_tokens // 6, count)
+        )
+        room = request_tokens - size_of(request("-", []), count) - REQUEST_FRAMING - limit - 4
         if room < _LEAST_PIECE:
-            return with_extracts(summary, chain(sample, said), limit, count), thread.window_start
+            return summary if task else with_extracts(summary, chain(sample, said), limit, count), thread.window_start
         deadline = time.monotonic() + SECONDS_PER_TURN
         for piece in pieces(chain(sample, said), room, count):
             started = time.monotonic()
             try:
-                answer = yield from asking(model.model, summary_request(summary, piece.lines, limit, chinese=chinese))
+                answer = yield from asking(model.model, request(summary, piece.lines))
+                if not is_summary_of(answer, summary, piece.lines, limit):
+                    raise ModelError("the model's answer keeps too little of what it was given to be a summary")
+                summary = bounded(storable(answer), limit, count)
+                model.backoff.succeeded()
             except Exception as error:
                 if is_overflow(error) and room >= 8 * _LEAST_PIECE:
                     rest = thread._replace(model_summary=summary, model_summary_end=before)
                     halved = model._replace(request_tokens=request_tokens // 2)
-                    return (yield from self._ask_in_pieces(rest, halved, min(limit, request_tokens // 6)))
-                log.warning("summarising failed and will be retried: %s", explain(error))
+                    return (yield from self._ask_in_pieces(rest, halved, min(limit, request_tokens // 6), task))
+                log.warning("summarising failed, so extracts stand in: %s", explain(error))
                 if time.monotonic() - started > _SLOW_FAILURE_SECONDS:  # a quick failure costs the next turn nothing
                     model.backoff.failed()
-                return summary, before
-            model.backoff.succeeded()
-            summary, advanced, before = bounded(storable(answer), limit, count), piece.before > before, piece.before
+                if not (isinstance(error, ModelError) and (task or self._gives_up_on(piece, thread))):
+                    return summary, before
+            self._rejections.pop(thread.key, None)
+            advanced, before = piece.before > before, piece.before
             if advanced and time.monotonic() > deadline:
                 return summary, before
         return summary, thread.window_start
+
+    def _gives_up_on(self, piece: Piece, thread: StoredThread) -> bool:
+        """Whether to pass over a piece that the model keeps refusing, and that holds up the messages after it."""
+        self._rejections[thread.key] += 1
+        return piece.is_full and self._rejections[thread.key] >= _TRIES_AT_A_PIECE
 
     def _lines(self, thread: StoredThread, start: int) -> Iterable[SummaryLine]:
         return summary_lines(self._archive.active(thread.key, start, thread.window_start))

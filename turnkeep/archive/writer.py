@@ -1,13 +1,15 @@
 """Every change to the archive, together with what derives from it."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from turnkeep.archive.notes import has_notes, with_progress
 from turnkeep.archive.summary import SummaryLine, with_extracts
 from turnkeep.learning.learner import Learner
+from turnkeep.prompt.budget import as_json
 from turnkeep.prompt.tokens import count_tokens
 from turnkeep.recall.recaller import Recaller
 from turnkeep.stores.archive import ACTIVE, REPLACED, Archive, StoredMessage
@@ -30,8 +32,14 @@ def replaced_version(row: StoredMessage) -> StoredMessage:
     return row._replace(id=f"{row.id}{VERSION_MARK}{uuid.uuid4().hex[:8]}", status=REPLACED)
 
 
-def summary_lines(rows: Iterable[StoredMessage]) -> Iterable[SummaryLine]:
-    return (SummaryLine(row.key, row.role, f"{row.written:%Y-%m-%d}", row.text) for row in rows if is_original(row))
+def summary_lines(rows: Iterable[StoredMessage]) -> Iterator[SummaryLine]:
+    calls: dict[str | None, str] = {}
+    for row in filter(is_original, rows):
+        message = row.to_message() if row.role == "tool" or row.calls_tools else None
+        if isinstance(message, AIMessage):
+            calls = {call["id"]: f"{call['name']}({as_json(call['args'])})" for call in message.tool_calls}
+        call = calls.get(message.tool_call_id, row.name or "a tool") if isinstance(message, ToolMessage) else ""
+        yield SummaryLine(row.key, row.role, f"{row.written:%Y-%m-%d}", row.text, row.id, call)
 
 
 class TranscriptWriter:
@@ -106,7 +114,8 @@ class TranscriptWriter:
     def discard_summary(self, thread: StoredThread) -> StoredThread:
         """Drop a summary that may paraphrase what was edited or forgotten. Extracts serve until the next turn."""
         said = summary_lines(self._archive.active(thread.key, end=thread.window_start))
-        extracts = with_extracts("", said, max(count_tokens(thread.summary), 200), count_tokens)
+        extract = with_progress if has_notes(thread.summary) else with_extracts
+        extracts = extract("", said, max(count_tokens(thread.summary), 200), count_tokens)
         return self.set_summary(thread, extracts, settled="", before=0)
 
     def rebuild(self, owner: int) -> None:

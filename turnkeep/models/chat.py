@@ -28,7 +28,14 @@ OLLAMA_PROMPT_TOKENS = 3000
 _OPENAI_URL = "https://api.openai.com/v1"
 _OLLAMA_PORT = 11434
 # Some templates open the block in the prompt, so the answer only closes it; an answer that was cut short never does.
-_THINKING = re.compile(r"\A(?:\s*<think>.*?(?:</think>|\Z))+|\A.*?^</think>", re.DOTALL | re.MULTILINE)
+_THINKING = re.compile(
+    r"\A(?:\s*<think>.*?(?:</think>|\Z))+|\A(?!\s*[{\[])(?:(?!<think>).)*?</think>|\A.*?^</think>",
+    re.DOTALL | re.MULTILINE,
+)
+_STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_EARLY_STOP = re.compile(
+    "length|max_tokens|incomplete|filter|refusal|safety|guardrail|exceeded|sensitive", re.IGNORECASE
+)
 
 
 def configured_model(settings: Settings) -> BaseChatModel | None:
@@ -81,7 +88,10 @@ def silent_limit(model: BaseChatModel) -> int | None:
 
 
 def adapted(model: BaseChatModel) -> BaseChatModel:
-    """A `ChatOpenAI` or one of its kin as a copy that suits compatible servers too; any other model as it is."""
+    """A `ChatOpenAI` or one of its kin as a copy that suits compatible servers too; any other model as it is.
+
+    A model opts out with `metadata={"turnkeep_adapt": False}`.
+    """
     if "langchain_openai" not in sys.modules:  # then the model is not one, and the import takes a second
         return model
     from langchain_openai.chat_models.base import BaseChatOpenAI
@@ -90,7 +100,8 @@ def adapted(model: BaseChatModel) -> BaseChatModel:
 
     given: Any = model
     if isinstance(given, RunnableBinding) and isinstance(given.bound, BaseChatOpenAI):
-        return cast(BaseChatModel, given.model_copy(update={"bound": compatible_copy(given.bound)}))
+        bound = compatible_copy(given.bound)
+        return model if bound is given.bound else cast(BaseChatModel, given.model_copy(update={"bound": bound}))
     return compatible_copy(model) if isinstance(model, BaseChatOpenAI) else model
 
 
@@ -119,6 +130,11 @@ def asking(
         partial(model.invoke, messages, config, **options), partial(model.ainvoke, messages, config, **options)
     )
     answer = _THINKING.sub("", text_of(reply)).strip()
+    stops = (str(reply.response_metadata.get(field)) for field in _STOP_FIELDS)
+    if not wants_json and (stop := next(filter(_EARLY_STOP.search, stops), None)):  # cut JSON shows itself
+        raise ModelError(
+            f"the model's answer ended early ({stop}): if it keeps doing so, raise its output cap or use another"
+        )
     if not answer:
         raise ModelError("the model gave an empty answer: if it keeps doing so, raise its output cap or use another")
     return answer

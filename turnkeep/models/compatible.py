@@ -13,18 +13,22 @@ from urllib.parse import urlsplit
 import openai
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.language_models.chat_models import generate_from_stream
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import PrivateAttr
 
+from turnkeep.errors import UsageError
+from turnkeep.messages import CUT
 from turnkeep.models.failures import is_overflow, status_of
+from turnkeep.models.reasoning_fields import ReasoningReader, reasoning_fields, sign_calls
 from turnkeep.models.secrets import keep_secret, scrub
-from turnkeep.prompt.budget import REASONING
+from turnkeep.prompt.reasoning import REASONING
 
 TIMEOUT = openai.Timeout(180, connect=10)
 """For a model that was given none: LangChain's default is to wait for ever."""
 
+_DELTA = "turnkeep_delta"
 _NAMES_A_KEY = re.compile("key|token|secret|authorization", re.IGNORECASE)
 
 
@@ -35,10 +39,35 @@ class Quirk(Enum):
         r"only supports? stream|non-streaming calls|enable the stream parameter|stream must be (set to )?true"
     )
     NEEDS_REASONING = r"reasoning_content\W.{0,60}(passed back|missing|required)|missing\W{1,3}reasoning_content"
-    REFUSES_REASONING = r"reasoning_content"
+    REFUSES_REASONING = r"reasoning_content|reasoning_details|['\"`.]reasoning['\"`:]"
+    REFUSES_SIGNATURES = r"extra_content"
     REFUSES_STREAM_OPTIONS = r"stream_options"
     REFUSES_JSON_MODE = r"response_format|json[_ ](object|mode)"
     REFUSES_MAX_TOKENS = r"use\W+max_completion_tokens"
+
+
+class _Stream:
+    """Adds the reasoning to the chunks of one streamed reply, and ends it with what only the whole stream shows."""
+
+    def __init__(self) -> None:
+        self._reasoning = ReasoningReader()
+        self._is_unfinished: bool | None = None
+
+    def read(self, chunk: ChatGenerationChunk) -> ChatGenerationChunk:
+        kept = chunk.message.additional_kwargs
+        if _DELTA in kept:
+            kept |= self._reasoning.read(kept.pop(_DELTA))
+            self._is_unfinished = self._is_unfinished is not False and not (chunk.generation_info or {}).get(
+                "finish_reason"
+            )
+        return chunk
+
+    def end(self) -> Iterator[ChatGenerationChunk]:
+        signed, metadata = self._reasoning.signed(), {CUT: True} if self._is_unfinished else {}
+        if signed or metadata:
+            yield ChatGenerationChunk(
+                message=AIMessageChunk(content="", additional_kwargs=signed, response_metadata=metadata)
+            )
 
 
 class Compatible(BaseChatOpenAI):
@@ -75,20 +104,25 @@ class Compatible(BaseChatOpenAI):
 
     def _send_reasoning_back(self, messages: list[BaseMessage], payload: dict[str, Any]) -> None:
         """Add the reasoning to replies that call tools, and to all replies while tools are on offer."""
-        if Quirk.REFUSES_REASONING in self._quirks or len(messages) != len(payload["messages"]):
+        if len(messages) != len(payload["messages"]):
             return
         for message, sent in zip(messages, payload["messages"], strict=True):
             if sent["role"] == "assistant" and (payload.get("tools") or sent.get("tool_calls")):
-                reasoning = message.additional_kwargs.get(REASONING)
-                if reasoning or Quirk.NEEDS_REASONING in self._quirks:  # even for a reply that another model wrote
-                    sent[REASONING] = reasoning or ""
+                if Quirk.REFUSES_REASONING not in self._quirks:
+                    sent |= reasoning_fields(message)
+                if Quirk.NEEDS_REASONING in self._quirks:  # even for a reply that another model wrote
+                    sent[REASONING] = message.additional_kwargs.get(REASONING) or ""
+                if Quirk.REFUSES_SIGNATURES not in self._quirks:
+                    sign_calls(message, sent.get("tool_calls") or [])
 
     def _create_chat_result(
         self, response: dict[str, Any] | openai.BaseModel, generation_info: dict[str, Any] | None = None
     ) -> ChatResult:
         result = super()._create_chat_result(response, generation_info)
-        for generation, choice in zip(result.generations, _field(response, "choices"), strict=False):
-            _keep_reasoning(_field(choice, "message"), generation.message)
+        whole = response if isinstance(response, dict) else response.model_dump(include={"choices"}, warnings=False)
+        for generation, choice in zip(result.generations, whole["choices"], strict=False):
+            reader = ReasoningReader()
+            generation.message.additional_kwargs |= reader.read(choice["message"]) | reader.signed()
         return result
 
     def _convert_chunk_to_generation_chunk(
@@ -96,7 +130,7 @@ class Compatible(BaseChatOpenAI):
     ) -> ChatGenerationChunk | None:
         converted = super()._convert_chunk_to_generation_chunk(chunk, default_chunk_class, base_generation_info)
         if converted and (choices := chunk.get("choices") or chunk.get("chunk", {}).get("choices")):
-            _keep_reasoning(choices[0].get("delta"), converted.message)
+            converted.message.additional_kwargs[_DELTA] = choices[0].get("delta") or {}  # for `_Stream` to take
         return converted
 
     def _can_adapt_to(self, error: Exception, known: set[Quirk]) -> bool:
@@ -148,7 +182,9 @@ class Compatible(BaseChatOpenAI):
         while True:  # a refusal comes before the first chunk, so nothing is yielded twice
             known = set(self._quirks)
             try:
-                yield from super()._stream(*args, **kwargs)
+                stream = _Stream()
+                yield from map(stream.read, super()._stream(*args, **kwargs))
+                yield from stream.end()
                 return
             except Exception as error:
                 if not self._can_adapt_to(error, known):
@@ -158,7 +194,10 @@ class Compatible(BaseChatOpenAI):
         while True:
             known = set(self._quirks)
             try:
+                stream = _Stream()
                 async for chunk in super()._astream(*args, **kwargs):
+                    yield stream.read(chunk)
+                for chunk in stream.end():
                     yield chunk
                 return
             except Exception as error:
@@ -166,12 +205,19 @@ class Compatible(BaseChatOpenAI):
                     raise
 
 
-def compatible_copy(model: BaseChatOpenAI) -> Compatible:
+def compatible_copy(model: BaseChatOpenAI) -> BaseChatOpenAI:
     """Copy a model, with its settings, clients and class, and mix in `Compatible`. The original is untouched."""
     if isinstance(model, Compatible):
         return model
+    if (model.metadata or {}).get("turnkeep_adapt") is False:
+        if model.use_previous_response_id:
+            raise UsageError("use_previous_response_id=True would bypass the budget and forgetting: turn it off")
+        return model
     # Building it anew would run the validators again, which read the environment and open new clients.
-    copy = cast(Compatible, model.model_copy(update={"stream_usage": model.stream_usage is not False}))
+    changes = {"stream_usage": model.stream_usage is not False}
+    if model.use_previous_response_id:  # the server would answer from its own history, past the budget and forgetting
+        changes |= {"use_previous_response_id": False, "use_responses_api": True}
+    copy = cast(Compatible, model.model_copy(update=changes))
     object.__setattr__(copy, "__class__", _compatible_class(cast(type, type(model))))
     copy._quirks = set()
     copy._keep_keys_secret()
@@ -183,13 +229,3 @@ def _compatible_class(original: type) -> type:
     if original is BaseChatOpenAI:
         return Compatible
     return type(original.__name__, (Compatible, original), {"__module__": original.__module__})
-
-
-def _field(source: Any, name: str) -> Any:
-    return source.get(name) if isinstance(source, dict) else getattr(source, name, None)
-
-
-def _keep_reasoning(source: Any, message: BaseMessage) -> None:
-    reasoning = _field(source, REASONING) or _field(source, "reasoning")  # the second is Ollama's and vLLM's name
-    if reasoning and isinstance(reasoning, str):
-        message.additional_kwargs[REASONING] = reasoning

@@ -8,12 +8,11 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, RemoveMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from turnkeep.archive.diff import CURSOR
 from turnkeep.archive.writer import READ_TOOL
 from turnkeep.memory import Memory, checked_memory
 from turnkeep.messages import text_of
@@ -113,11 +112,22 @@ class MemoryNodes:
     @_node
     def respond(self, run: Run, state: MemoryState) -> Task[Update]:
         """Call the model, and archive its reply before a reader can stop there or a tool can crash."""
-        reply = yield from run.answer(partial(self._ask, run.turn))
-        run.turn.add(reply)
-        window = run.turn.window
-        is_in_step = window.keys and window.messages == [*state["messages"], reply]
-        return {"messages": [reply], CURSOR: window.cursor} if is_in_step else {"messages": [reply]}
+        turn, before = run.turn, run.turn.window.keys
+        if state["messages"] and state["messages"][-1].type == "tool":  # a tool round does not pass through `trim`
+            turn.cut()
+            yield from turn.summarize()
+        left = before.keys() - turn.window.keys.keys()
+        reply = yield from run.answer(partial(self._ask, turn))
+        turn.add(reply)
+        update = update_to(
+            turn.window, {**state, "messages": [*(it for it in state["messages"] if it.id not in left), reply]}
+        )
+        if "messages" in update:  # the state is out of step: the next node sees to that
+            return {"messages": [reply]}
+        return {
+            **update,
+            "messages": [*(RemoveMessage(str(it.id)) for it in state["messages"] if it.id in left), reply],
+        }
 
     @_node
     def remember(self, run: Run, state: MemoryState) -> Update:

@@ -9,14 +9,17 @@ from langchain_core.messages import BaseMessage
 
 from turnkeep.errors import UsageError
 from turnkeep.policy import Policy
+from turnkeep.prompt.reasoning import REASONING, is_reasoning, readable_part
 from turnkeep.text import Count
 
-REASONING = "reasoning_content"
 MESSAGE_FRAMING = 4
 REQUEST_FRAMING = 3
 LEAST_ROOM = 24  # enough for a shortened question and its mark
 IMAGE_TOKENS = 1445  # the most that OpenAI's tiling charges for one image
 LOW_DETAIL_IMAGE_TOKENS = 85
+
+CALL_BLOCKS = ("tool_use", "tool_call", "invalid_tool_call", "function_call")
+"""Content blocks in which some providers repeat a reply's `tool_calls`."""
 
 IMAGE_BLOCKS = ("image", "image_url", "input_image")
 MEDIA_BLOCKS = (*IMAGE_BLOCKS, "audio", "input_audio", "video", "file", "input_file", "document")
@@ -28,8 +31,12 @@ class Budget:
 
     total: int
     window: int
+    task: int
+    """The user's message is sent word for word up to this size, whatever else must give way."""
     preferences: int
     summary: int
+    notes: int
+    """Takes the place of `summary` once that holds progress notes."""
     facts: int
     recall: int
 
@@ -43,11 +50,12 @@ def plan_budget(policy: Policy, fixed: int) -> Budget:
             "raise the budget or shorten them"
         )
     summary = min(policy.max_summary_tokens or min(room // 8, 1000), room // 3) if policy.summarize else 0
+    notes = max(summary, min(room // 4, 4000)) if summary and not policy.max_summary_tokens else summary
     facts = min(room // 20, 800) if policy.learn else 0
     recall = min(policy.max_recall_tokens or min(room * 3 // 10, 2000), room // 2) if policy.recall else 0
     # A window is seldom full, so recall's default share is only partly set aside.
     window = room - summary - facts - (recall if policy.max_recall_tokens else recall * 2 // 3)
-    return Budget(policy.max_prompt_tokens, window, room // 6, summary, facts, recall)
+    return Budget(policy.max_prompt_tokens, window, room // 2, room // 6, summary, notes, facts, recall)
 
 
 def as_json(value: Any) -> str:
@@ -60,18 +68,33 @@ def size_of(messages: Iterable[BaseMessage], count: Count) -> int:
 
 def message_size(message: BaseMessage, count: Count) -> int:
     content = message.content
-    size = count(content) if isinstance(content, str) else sum(block_size(block, count) for block in content)
+    fields = message.__dict__  # this runs for every message, and `isinstance` on a pydantic class is slow
+    size = count(content) if isinstance(content, str) else _blocks_size(message, count)
     if message.name:
         size += count(message.name) + 1
     if reasoning := message.additional_kwargs.get(REASONING):
         size += count(str(reasoning))
-    fields = message.__dict__  # this runs for every message, and `isinstance` on a pydantic class is slow
     if "tool_call_id" in fields:
         size += count(fields["tool_call_id"])
     for call in (*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ())):
         function = {"name": call["name"], "arguments": as_json(call["args"])}
         size += count(as_json({"id": call["id"], "type": "function", "function": function}))
     return size + MESSAGE_FRAMING
+
+
+def _blocks_size(message: BaseMessage, count: Count) -> int:
+    fields, reasoning, rest = vars(message), 0, 0
+    has_calls = fields.get("tool_calls") or fields.get("invalid_tool_calls")
+    for block in message.content:
+        if is_reasoning(block):
+            reasoning += block_size(block, count)
+        elif not (has_calls and isinstance(block, dict) and block.get("type") in CALL_BLOCKS):
+            rest += block_size(block, count)
+    if reasoning:  # what can be read of it may be a mere summary, but the provider has said what it took
+        reasoning = max(
+            reasoning, (fields.get("usage_metadata") or {}).get("output_token_details", {}).get("reasoning") or 0
+        )
+    return reasoning + rest
 
 
 def block_size(block: str | dict[str, Any], count: Count) -> int:
@@ -85,7 +108,7 @@ def block_size(block: str | dict[str, Any], count: Count) -> int:
         return LOW_DETAIL_IMAGE_TOKENS if source.get("detail") == "low" else IMAGE_TOKENS
     if kind in MEDIA_BLOCKS:
         return max(IMAGE_TOKENS, len(as_json(block)) // 40)  # only the provider knows; scale with the file
-    return count(as_json(block))
+    return count(as_json(readable_part(block)))
 
 
 def schemas_size(schemas: Iterable[Mapping[str, Any]], count: Count) -> int:

@@ -5,8 +5,9 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from turnkeep.messages import text_of
-from turnkeep.prompt.budget import MEDIA_BLOCKS, REASONING, as_json, block_size, message_size
-from turnkeep.prompt.pairing import content_without_calls
+from turnkeep.prompt.budget import MEDIA_BLOCKS, as_json, block_size, message_size
+from turnkeep.prompt.pairing import with_calls
+from turnkeep.prompt.reasoning import REASONING, has_sealed_reasoning, without_reasoning
 from turnkeep.prompt.tokens import head, tail
 from turnkeep.text import Count
 
@@ -39,10 +40,17 @@ def shortened(message: BaseMessage, max_tokens: int, count: Count, *, readable: 
     if message_size(message, count) <= max_tokens:
         return message
     if isinstance(message, AIMessage):
+        if has_sealed_reasoning(message):  # if it is the reasoning that is too large, the rest can stay whole
+            bare = without_reasoning(message)
+            if message_size(bare, count) <= max_tokens:
+                return bare
         message = _with_short_workings(message, max_tokens, count)
-        if message_size(message, count) <= max_tokens or not message.content:
-            return message
-    room = max_tokens - message_size(message.model_copy(update={"content": ""}), count)
+        if message_size(message, count) > max_tokens and has_sealed_reasoning(message):
+            message = without_reasoning(message)
+    without_content = message_size(message.model_copy(update={"content": ""}), count)
+    if message_size(message, count) <= max(max_tokens, without_content):
+        return message
+    room = max_tokens - without_content
     text = text_of(message)
     media: list[Any] = []
     if not isinstance(message.content, str):
@@ -59,15 +67,13 @@ def shortened(message: BaseMessage, max_tokens: int, count: Count, *, readable: 
 
 
 def _with_short_workings(message: AIMessage, max_tokens: int, count: Count) -> AIMessage:
-    """Shorten the reasoning and the tool arguments of a reply, and leave its text."""
-    changes: dict[str, Any] = {"content": content_without_calls(message)}
-    if reasoning := message.additional_kwargs.get(REASONING):
+    """Shorten the plain reasoning and the tool arguments of a reply, and leave its text and its sealed reasoning."""
+    if (reasoning := message.additional_kwargs.get(REASONING)) and not has_sealed_reasoning(message):
         brief = excerpt(str(reasoning), max_tokens // 4, count)
-        changes["additional_kwargs"] = {**message.additional_kwargs, REASONING: brief}
+        message = message.model_copy(update={"additional_kwargs": {**message.additional_kwargs, REASONING: brief}})
     share = max_tokens // (3 * len(message.tool_calls) or 1)
-    changes["tool_calls"] = [
-        call if count(arguments) <= share else {**call, "args": {"arguments": excerpt(arguments, share, count)}}
-        for call in message.tool_calls
-        for arguments in [as_json(call["args"])]
-    ]
-    return message.model_copy(update=changes)
+    calls = message.tool_calls.copy()
+    for position, call in enumerate(calls):
+        if count(arguments := as_json(call["args"])) > share:
+            calls[position] = {**call, "args": {"arguments": excerpt(arguments, share, count)}}
+    return with_calls(message, calls)

@@ -7,11 +7,13 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
+from turnkeep.prompt.budget import CALL_BLOCKS, as_json
+from turnkeep.prompt.reasoning import is_reasoning
+
 INTERRUPTED = "This call was interrupted and gave no result."
 INVALID_ARGUMENTS = "This call did not run: its arguments were not a JSON object."
 EMPTY = "(empty)"
 
-_CALL_BLOCKS = ("tool_use", "tool_call", "invalid_tool_call", "function_call")
 _REFUSED_IN_NAMES = re.compile(r"[\s<|\\/>]")
 
 
@@ -29,6 +31,11 @@ def turns_of(messages: Sequence[BaseMessage]) -> list[list[BaseMessage]]:
     return split_before(messages, "human")
 
 
+def rounds_of(turn: Sequence[BaseMessage]) -> list[list[BaseMessage]]:
+    """Split what follows a turn's first message into rounds. A round is a reply and the results of its tool calls."""
+    return split_before(turn[1:], "ai")
+
+
 def well_formed(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     """Give each tool call a unique id and one result right after it. Leave out system messages and stray results."""
     repaired: list[BaseMessage] = []
@@ -37,6 +44,7 @@ def well_formed(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         if message.type == "human":
             repaired.append(_sendable(message))
         elif isinstance(message, AIMessage):
+            message = _without_trailing_reasoning(message)
             if message.tool_calls or message.invalid_tool_calls:
                 repaired += _tool_round(message, results, used_ids)
             elif not _is_blank(message):
@@ -44,11 +52,42 @@ def well_formed(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     return repaired
 
 
-def content_without_calls(message: AIMessage) -> str | list[Any]:
-    """A reply's content without the blocks that repeat its calls, which would contradict changed `tool_calls`."""
-    if isinstance(message.content, str):
-        return message.content
-    return [block for block in message.content if isinstance(block, str) or block.get("type") not in _CALL_BLOCKS] or ""
+def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
+    """A reply with new ids or arguments for its calls, also in the content blocks that repeat them."""
+    old = [*message.tool_calls, *message.invalid_tool_calls]
+    changed: dict[str | None, deque[ToolCall]] = defaultdict(deque)
+    for before, after in zip(old, calls, strict=True):
+        changed[before["id"]].append(after)
+    content = message.content
+    if not isinstance(content, str):
+        content = []
+        for block in message.content:
+            if isinstance(block, str) or block.get("type") not in CALL_BLOCKS:
+                content.append(block)
+            elif found := changed[block.get("call_id", block.get("id"))]:
+                content.append(_call_block(block, found.popleft()))
+    return message.model_copy(update={"tool_calls": calls, "invalid_tool_calls": [], "content": content or ""})
+
+
+def _call_block(block: dict[str, Any], call: ToolCall) -> dict[str, Any]:
+    if block["type"] == "function_call":  # its `id` ties it to the reasoning before it
+        return {**block, "call_id": call["id"], "arguments": as_json(call["args"])}
+    if block["type"] == "tool_use":
+        return {**block, "id": call["id"], "input": call["args"]}
+    return {**call, "type": "tool_call", **({"extras": block["extras"]} if "extras" in block else {})}
+
+
+def _without_trailing_reasoning(reply: AIMessage) -> AIMessage:
+    """Providers refuse reasoning that led to nothing, as that of a reply which ran out of tokens."""
+    if isinstance(reply.content, str) or reply.tool_calls or reply.invalid_tool_calls:
+        return reply
+    said = (at for at, block in enumerate(reply.content, 1) if not is_reasoning(block) and not _is_blank_text(block))
+    end = max(said, default=0)
+    return reply if end == len(reply.content) else reply.model_copy(update={"content": reply.content[:end]})
+
+
+def _is_blank_text(block: str | dict[str, Any]) -> bool:
+    return not block.strip() if isinstance(block, str) else block.get("type") == "text" and not block.get("text")
 
 
 def _tool_round(request: AIMessage, results: list[BaseMessage], used_ids: set[str]) -> list[BaseMessage]:
@@ -70,10 +109,11 @@ def _tool_round(request: AIMessage, results: list[BaseMessage], used_ids: set[st
         calls.append({**call, "id": call_id})
         found = unclaimed[call["id"] or ""]
         result = found.popleft() if found else ToolMessage(excuse, tool_call_id=call_id, status="error")
-        answers.append(_sendable(result.model_copy(update={"tool_call_id": call_id})))
+        if result.tool_call_id != call_id:
+            result = result.model_copy(update={"tool_call_id": call_id})
+        answers.append(_sendable(result))
     if calls != request.tool_calls:
-        changes = {"tool_calls": calls, "invalid_tool_calls": [], "content": content_without_calls(request)}
-        request = request.model_copy(update=changes)
+        request = with_calls(request, calls)
     return [_sendable(request), *answers]
 
 

@@ -183,6 +183,11 @@ class Archive:
         start = self._db.value(f"{questions} ORDER BY key DESC LIMIT 1 OFFSET ?", thread, turns)
         return list(self.conversation(thread, start or 0)), start is None
 
+    def question_before(self, thread: int, end: int) -> list[StoredMessage]:
+        """The user's last active message before key `end`, if there is one."""
+        condition = "thread = ? AND key < ? AND role = 'user' AND status = 'standing' ORDER BY key DESC LIMIT 1"
+        return self._select(condition, thread, end)
+
     def latest(self, thread: int, limit: int, end: int = END) -> list[StoredMessage]:
         """The last active messages before key `end`, oldest first."""
         condition = "thread = ? AND key < ? AND status = 'standing' ORDER BY key DESC LIMIT ?"

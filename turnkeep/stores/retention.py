@@ -6,7 +6,7 @@ what the delta channels need of them is gathered into one *base* checkpoint, whi
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, CheckpointTuple, empty_checkpoint
@@ -84,5 +84,4 @@ def _base(saver: BaseCheckpointSaver[Any], config: RunnableConfig, history: dict
     checkpoint["channel_values"] = {name: past["seed"] for name, past in history.items() if "seed" in past}
     checkpoint["channel_versions"] = {name: saver.get_next_version(None, None) for name in history}
     writes = [(checkpoint["id"], name, value) for name, past in history.items() for _, _, value in past["writes"]]
-    metadata: CheckpointMetadata = {"step": -2, _BASE: True}  # type: ignore[typeddict-unknown-key]
-    return CheckpointTuple(config, checkpoint, metadata, None, writes)
+    return CheckpointTuple(config, checkpoint, cast(CheckpointMetadata, {"step": -2, _BASE: True}), None, writes)

@@ -16,7 +16,7 @@ from turnkeep.learning.extraction import Handlers
 from turnkeep.learning.learner import Learner
 from turnkeep.models.chat import adapted, ask, name_of, silent_limit
 from turnkeep.policy import DEFAULT_BUDGET, Policy
-from turnkeep.prompt.assembly import fixed_size
+from turnkeep.prompt.assembly import SystemPrompt, fixed_size
 from turnkeep.prompt.budget import Budget, plan_budget, schemas_size
 from turnkeep.prompt.tokens import cached, counter_for
 from turnkeep.stores.keyvalue import Namespace
@@ -32,7 +32,7 @@ class RequestOverhead:
     """What every request carries besides the conversation, and the model that gets it."""
 
     model: BaseChatModel | None
-    system_prompt: str
+    system_prompt: SystemPrompt
     tool_schemas: Sequence[Mapping[str, Any]]
     can_read_back: bool = False
     """Whether the model has turnkeep's tool that reads a shortened message."""

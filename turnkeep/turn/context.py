@@ -12,7 +12,7 @@ from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import local_time, preferences_block
 from turnkeep.learning.selection import Known
 from turnkeep.messages import text_of
-from turnkeep.prompt.budget import message_size, size_of
+from turnkeep.prompt.budget import message_size
 from turnkeep.prompt.cuts import shown_size
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.recall.recaller import Recaller
@@ -122,7 +122,8 @@ class ContextFinder:
 def _visible(earlier: list[BaseMessage], live: list[BaseMessage], window: Window, plan: Plan) -> _Visible:
     sizes = [message_size(message, plan.count) for message in earlier]
     tokens = sum(shown_size(size, plan.budget) for size in sizes)
-    tokens += min(size_of(live, plan.count), plan.budget.window * 3 // 4)
+    # The live turn's rounds do not count, so that a resumed turn recalls what it did before.
+    tokens += min(message_size(live[0], plan.count), plan.budget.window * 3 // 4)
     # An excerpt hides its middle, and with no model nothing is shown at all.
     hidden = [at for at, size in enumerate(sizes) if plan.overhead.is_keyless or shown_size(size, plan.budget) < size]
     whole = [*earlier, live[0]][hidden[-1] + 1 if hidden else 0 :]

@@ -11,8 +11,10 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from turnkeep.archive.backlog import Backlog
 from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
+from turnkeep.archive.notes import has_notes, with_progress
 from turnkeep.archive.reconcile import Reconciler, Window
 from turnkeep.archive.summarizer import Summarizer
+from turnkeep.archive.writer import summary_lines
 from turnkeep.errors import Superseded, TurnkeepError
 from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.redaction import PendingRedactions
@@ -20,10 +22,12 @@ from turnkeep.learning.extraction import Handlers
 from turnkeep.messages import checked_message
 from turnkeep.models.failures import is_overflow, overflow_limit
 from turnkeep.policy import policy_for_run
-from turnkeep.prompt.assembly import Prompt, PromptInputs, assemble
-from turnkeep.prompt.budget import LEAST_ROOM
-from turnkeep.prompt.cuts import first_kept
+from turnkeep.prompt.assembly import Prompt, PromptInputs, assemble, free_tokens
+from turnkeep.prompt.budget import LEAST_ROOM, size_of
+from turnkeep.prompt.cuts import first_kept, from_first_kept
 from turnkeep.prompt.pairing import turns_of
+from turnkeep.prompt.reasoning import bound_to_request
+from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.threads import Threads
@@ -79,6 +83,8 @@ class Turn:
         self._recalled: RecalledContext | None = None
         self._shown: dict[str | None, dict[str, Any]] = {}
         self._nested_shown: dict[Turn, dict[str, Any]] = {}
+        self._summarized_to = 0
+        self._cut_unstored: set[str | None] = set()
 
     def configure(self, agent: AgentConfig, overhead: RequestOverhead | None = None) -> None:
         """Work out the policy and the budget. That is done again only if the agent or its overhead changes."""
@@ -105,7 +111,8 @@ class Turn:
         thread, learn = self.window.thread, self.plan.policy.learn
         is_input, self._has_input = not self._has_input, True
         if self.is_nested:
-            self.window = Window(thread._replace(summary=""), [*map(checked_message, messages)], {})
+            kept = [checked_message(message) for message in messages if message.id not in self._cut_unstored]
+            self.window = Window(thread if self._cut_unstored else thread._replace(summary=""), kept, {})
             return
         if self.window.keys and cursor == self.window.cursor and messages == self.window.messages:
             return
@@ -136,24 +143,52 @@ class Turn:
         if self.window.thread.summary and not self.agent.policy.summarize and not self.plan.budget.summary:
             self.plan = self.plan.with_policy(summarize=True)._replace(policy=self.plan.policy)  # `compact` wrote it
 
-    def cut(self) -> None:
-        """Move the window's start forward if the window is over its limit."""
-        plan = self.plan
-        if self.window.keys and (first := first_kept(self.window.messages, plan.policy, plan.budget, plan.count)):
-            self.window = self._reconciler.cut(self.window, first)
+    def cut(self, requested: Sequence[BaseMessage] | None = None) -> None:
+        """Cut the window if it is over its limit. `requested` is the window with what a caller adds to the request."""
+        plan, window = self.plan, self.window
+        free = free_tokens(self._inputs(self._recalled, window.messages), plan.budget, plan.count)
+        if requested is not None and requested != window.messages:
+            free -= size_of(requested, plan.count) - size_of(window.messages, plan.count)
+        first = first_kept(window.messages, plan.policy, plan.budget, plan.count, free=free)
+        if first and window.keys:
+            self.window = self._reconciler.cut(window, first)
+        elif first and first.type == "ai" and self.is_nested:
+            self._cut_in_memory(first)
+
+    def _cut_in_memory(self, first: BaseMessage) -> None:
+        """Cut a nested turn. Its notes are extracts, and last only as long as it does."""
+        thread, messages, _ = self.window
+        kept = {message.id for message in from_first_kept(messages, first)}
+        left = [message for message in messages if message.id not in kept and message.type != "system"]
+        self._cut_unstored |= {message.id for message in left}
+        lines = summary_lines(StoredMessage.of(message, thread.key) for message in left)
+        notes = with_progress(thread.summary, lines, self.plan.budget.notes, self.plan.count)
+        self.window = Window(
+            thread._replace(summary=notes), [it for it in messages if it.id not in self._cut_unstored], {}
+        )
 
     @property
     def owes_summary(self) -> bool:
+        """A summary that failed is tried again at the next cut or turn. Until then the request must not change."""
         thread = self.window.thread
-        return self.plan.policy.summarize and bool(self.window.keys) and thread.model_summary_end < thread.window_start
+        is_behind = max(thread.model_summary_end, self._summarized_to) < thread.window_start
+        return self.plan.policy.summarize and bool(self.window.keys) and is_behind
 
     def summarize(self, *, asks_model: bool = True) -> Task[None]:
         """Fold the messages that have left the window into the thread's summary, by the memory model or as extracts."""
         if self.owes_summary:
-            plan, thread = self.plan, self.window.thread
+            plan, thread, as_notes = self.plan, self.window.thread, self._has_notes
             model = self.agent.summary_model(plan.policy, is_resting=not asks_model)
-            folded = yield from self._summarizer.fold(thread, model, max_tokens=plan.budget.summary, count=plan.count)
+            size = plan.budget.notes if as_notes else plan.budget.summary
+            folded = yield from self._summarizer.fold(
+                thread, model, max_tokens=size, count=plan.count, as_notes=as_notes
+            )
             self.window = self.window._replace(thread=folded or thread._replace(summary=""))
+            self._summarized_to = thread.window_start
+
+    @property
+    def _has_notes(self) -> bool:
+        return self.window.starts_inside_turn or has_notes(self.window.thread.summary)
 
     def compact(self) -> Task[None]:
         """Cut all but the last turn and summarise it, whatever the policy."""
@@ -175,17 +210,22 @@ class Turn:
 
     def request(self, recalled: RecalledContext, messages: Sequence[BaseMessage] | None = None) -> Prompt:
         """Build the next request, within the budget, from the window or from `messages` in its place."""
-        plan = self.plan
-        inputs = PromptInputs(
-            system_prompt=plan.overhead.system_prompt,
-            tool_tokens=plan.tool_tokens,
-            messages=self.window.messages if messages is None else messages,
-            preferences=recalled.preferences,
+        inputs = self._inputs(recalled, self.window.messages if messages is None else messages)
+        return assemble(inputs, self.plan.budget, self.plan.count)
+
+    def _inputs(self, recalled: RecalledContext | None, messages: Sequence[BaseMessage]) -> PromptInputs:
+        overhead = self.plan.overhead
+        return PromptInputs(
+            system_prompt=overhead.system_prompt,
+            tool_tokens=self.plan.tool_tokens,
+            tool_schemas=overhead.tool_schemas,
+            messages=messages,
+            preferences=recalled.preferences if recalled else "",
             summary=self.window.thread.summary,
-            recalled=recalled.text,
-            readable=plan.overhead.can_read_back and not self.is_nested,
+            has_notes=self._has_notes,
+            recalled=recalled.text if recalled else "",
+            readable=overhead.can_read_back and not self.is_nested,
         )
-        return assemble(inputs, plan.budget, plan.count)
 
     def lower_budget(self, refused: Prompt, error: Exception) -> bool:
         """Aim lower for the rest of this turn, if the error says that the request was too long."""
@@ -203,7 +243,7 @@ class Turn:
 
     def note_reply(self, reply: BaseMessage, prompt: Prompt, recalled: RecalledContext) -> BaseMessage:
         """Return a reply with ids of its own, and note what it was shown. `archive` stores both."""
-        reply = checked_message(reply)
+        reply = bound_to_request(checked_message(reply), self.plan.overhead.tool_schemas, prompt.messages)
         if any(held.id == reply.id for held in self.window.messages) or self._reconciler.knows(self.window, reply):
             reply.id = str(uuid.uuid4())  # a cache or a provider may use an id twice
         for call in reply.tool_calls if isinstance(reply, AIMessage) else ():
@@ -211,7 +251,8 @@ class Turn:
         self._shown[reply.id] = shown = {
             "budget": self.plan.budget.total,
             "parts": prompt.parts,
-            "window_start": self.window.keys.get(prompt.messages[1].id, 0),
+            "window_start": max(self.window.keys.get(prompt.messages[1].id, 0), self.window.thread.window_start),
+            **({"shortened": list(prompt.shortened)} if prompt.shortened else {}),
             **(recalled.sources if prompt.parts["recalled"] else {}),
         }
         if self._nested_shown:

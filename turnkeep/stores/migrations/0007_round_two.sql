@@ -46,3 +46,6 @@ CREATE INDEX users_by_parent ON users (parent, private, space) WHERE parent IS N
 ALTER TABLE threads ADD COLUMN user_key BIGINT;  -- the user's own row, whichever partition has the thread
 UPDATE threads SET user_key = owner;
 CREATE INDEX threads_by_space ON threads (user_key, space, updated_at, key);
+
+-- Finds the message that began a turn, however many tool rounds follow it.
+CREATE INDEX messages_of_users ON messages (thread, key) WHERE role = 'user';
