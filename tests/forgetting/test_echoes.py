@@ -100,7 +100,7 @@ def test_only_what_was_shown_the_source_can_echo_it(memory):
     memory.add("mei", "t1", [("user", "The biopsy found a lipoma."), ("assistant", "A lipoma is mostly harmless.")])
     memory.add("mei", "imported", [("user", "Name a growth"), ("assistant", "A lipoma, for one.")])
     assert "lipoma" not in chat(memory, "blind", "Name a lump", "A lipoma, perhaps.", recall=False)
-    assert "found a lipoma" in chat(memory, "shown", "Was the biopsy fine?", "It was only a lipoma.")
+    assert "found a lipoma" in chat(memory, "shown", "What did my biopsy find?", "It was only a lipoma.")
     memory.forget("mei", message_id=memory.history("mei", "t1")[0].id)
     replies = [memory.history("mei", thread)[-1].text for thread in ("t1", "imported", "blind", "shown")]
     assert replies == ["A […] is mostly harmless.", "A lipoma, for one.", "A lipoma, perhaps.", "It was only a […]."]
@@ -112,7 +112,7 @@ def test_an_echo_is_followed_through_replies_and_tools(memory, url):
         return f'{{"parcel": "{parcel}", "state": "shipped"}}'
 
     memory.add("mei", "t1", [("user", "The reference is zx884213.")])
-    chat(memory, "t2", "Give me the reference", "The walrus order is zx884213.")
+    assert "zx884213" in chat(memory, "t2", "What was my reference?", "The walrus order is zx884213.")
     replies = calling("track", {"parcel": "zx884213"}), "Sent."
     prompt = chat(memory, "t2", "Track the walrus order", *replies, tools=[track], recall=False)
     assert "The reference is" not in prompt and "zx884213" in prompt
@@ -135,7 +135,7 @@ def test_an_echo_is_followed_through_replies_and_tools(memory, url):
         ("My gate code is zebra4711", "Open my gate", "Type `zebra4711`.", "Type `[…]`."),
         ("My gate code is zq012x", "Open my gate", "```sh\ngate zq012x -v\n```", "```sh\ngate […] -v\n```"),
         ("My key is ed25519", "Make my key", "Run `ssh-keygen -t ed25519`.", "Run `ssh-keygen -t ed25519`."),
-        ("My garden needs water", "Garden tips?", "Water your garden early.", "Water your garden early."),
+        ("My garden needs water", "Tips for my garden?", "Water your garden early.", "Water your garden early."),
         (
             "My server runs Python on port 8080",
             "Fix my server",
@@ -171,6 +171,8 @@ def test_an_echo_is_followed_through_a_sub_agent(memory, url):
 def test_a_name_that_a_preference_showed_goes_with_its_message(memory, url):
     memory.add("mei", "t1", [("user", "Call me Zarquon")])
     chat(memory, "t2", "Hi", "Hello, Zarquon!")
+    memory.add("mei", "t3", [("user", "Morning")], space="work")
+    say(build_graph(StrictModel(reply=lambda _: "Hi, Zarquon"), memory, memory_model=None), "Hi", "t3", space="work")
     memory.forget("mei", thread_id="t1")
     assert "Zarquon" not in everything_in(url)
 

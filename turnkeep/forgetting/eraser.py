@@ -1,36 +1,30 @@
 """Forgetting: from the archive, all that derives from it, the store, the checkpoints and turns in flight."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
-from turnkeep.archive.summary import without_extracts
-from turnkeep.archive.writer import TranscriptWriter, is_original
-from turnkeep.forgetting.checkpoints import redact_checkpoints
+from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.forgetting.echoes import EchoTracer, Trace
 from turnkeep.forgetting.items import cut_from_item, items_of, text_of_item
 from turnkeep.forgetting.matcher import TextMatcher
-from turnkeep.forgetting.phrases import Echoes, Kind, Phrases, combined
 from turnkeep.forgetting.purge import Purger
-from turnkeep.forgetting.redaction import PendingRedactions, Redaction
-from turnkeep.forgetting.sources import Sources
+from turnkeep.forgetting.redaction import PendingRedactions
+from turnkeep.forgetting.redactor import Tally, ThreadRedactor
+from turnkeep.forgetting.sources import PREFERENCES, Sources
 from turnkeep.forgetting.targets import Target
-from turnkeep.forgetting.walk import Walk
 from turnkeep.learning.learner import Learner
 from turnkeep.recall.embedding import VectorUpkeep
 from turnkeep.recall.recaller import Recaller
-from turnkeep.results import ErasedMessage, Erasure, Fact
-from turnkeep.stores.archive import ERASED, Archive, StoredMessage
+from turnkeep.results import Erasure, Fact
+from turnkeep.stores.archive import Archive, StoredMessage
 from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.database import Database
 from turnkeep.stores.facts import Facts
 from turnkeep.stores.threads import StoredThread, Threads
-
-_Change = tuple[StoredMessage, StoredMessage]
 
 
 class _RollBack(Exception):
@@ -94,12 +88,19 @@ class ForgetRun:
         if target.everything and target.space is not None:
             self._target = self._contents_of_space()
         self._text = TextMatcher([target.text] if target.text else [])
-        self._messages: list[ErasedMessage] = []
-        self._threads: list[str] = []
-        self._summaries: list[str] = []
-        self._titles: list[str] = []
-        self._near: set[str] = set()
-        self._changed = False
+        self._tally = Tally()
+        self._redactor = ThreadRedactor(
+            threads=eraser.threads,
+            archive=eraser.archive,
+            writer=eraser.writer,
+            recaller=eraser.recaller,
+            checkpoints=eraser.checkpoints,
+            pending=eraser.pending,
+            text=self._text,
+            erased_keys=target.message_keys,
+            dry_run=dry_run,
+            tally=self._tally,
+        )
 
     def run(self) -> Erasure:
         """Erase, and report what went."""
@@ -108,20 +109,20 @@ class ForgetRun:
         self.erase()
         facts_left, items_left = self._facts(), items_of(store, user_id)
         for text in (*(fact.text for fact in facts_left.values()), *map(text_of_item, items_left.values())):
-            self._near |= self._text.near_matches(text)
+            self._tally.near_matches |= self._text.near_matches(text)
         values_left = {path: item.value for path, item in items_left.items()}
         # By its statements, since a fact that is merged with a repeat of itself loses its id but is not erased.
         kept = {statements[key] for key in statements.keys() & self._statements().keys()}
         ended = {fact.id for fact in facts.values() if fact.superseded_at}
         return Erasure(
-            messages=tuple(self._messages),
+            messages=tuple(self._tally.messages),
             facts=tuple(fact for fact in facts.values() if fact.id not in kept),
             preferences=tuple(item.key for path, item in sorted(items.items()) if values_left.get(path) != item.value),
-            summaries=tuple(self._summaries),
-            threads=tuple(self._threads),
-            titles=tuple(self._titles),
+            summaries=tuple(self._tally.summaries),
+            threads=tuple(self._tally.threads),
+            titles=tuple(self._tally.titles),
             restored=tuple(fact for fact in facts_left.values() if fact.id in ended and not fact.superseded_at),
-            near_matches=tuple(sorted(self._near)),
+            near_matches=tuple(sorted(self._tally.near_matches)),
         )
 
     def erase(self) -> None:
@@ -132,16 +133,16 @@ class ForgetRun:
             eraser.learner.drop_user(partition)
             eraser.recaller.drop_user(partition)
             eraser.threads.forget_partition(partition)
-            self._changed = True
+            self._tally.changed = True
         if target.everything or self._text:
             self._erase_from_store()
-        if self._changed:
+        if self._tally.changed:
             eraser.purger.owe(expired=target.expired)
             if owner is not None:
-                eraser.threads.revise(owner)
+                eraser.threads.revise(owner, threads_expired=target.expired and not target.fact_ids)
 
     def _reached(self) -> list[int]:
-        """The partitions that the target may lie in. Nothing in one is ever shown in another, so no echo crosses."""
+        """The partitions that the target may lie in."""
         threads, target = self._eraser.threads, self._target
         keys = {*target.thread_keys, *(row.thread for row in self._eraser.archive.by_keys(target.message_keys))}
         owners = {thread.owner for key in keys if (thread := threads.by_key(key))}
@@ -168,7 +169,7 @@ class ForgetRun:
         eraser = self._eraser
         self._emptied.add(owner)
         for thread in eraser.threads.for_user(owner):
-            self._report_deleted(thread, eraser.archive.everything(thread.key))
+            self._tally.add_deleted(thread, eraser.archive.everything(thread.key))
             self._delete_thread(thread)
 
     def _erase_from_store(self) -> None:
@@ -176,7 +177,7 @@ class ForgetRun:
         for item in items_of(store, self._user_id).values():
             if self._target.everything:
                 store.delete(item.namespace, item.key)
-            self._changed |= self._target.everything or cut_from_item(store, item, self._text)
+            self._tally.changed |= self._target.everything or cut_from_item(store, item, self._text)
 
     def _erase_from_archive(self, owner: int) -> None:
         eraser, target = self._eraser, self._target
@@ -189,15 +190,15 @@ class ForgetRun:
         sources.add_facts(owner)
         if not target.expired:
             sources.add_messages(deleted, self._preferences_set_by(owner, deleted))
-        self._changed |= bool(whole or deleted or sources.phrases)
+        self._tally.changed |= bool(whole or deleted or sources.phrases)
 
         if target.fact_ids:
             eraser.learner.delete(owner, target.fact_ids)
         if deleted:
             eraser.learner.unlearn(self._user_id, owner, [row.key for row in deleted])
         for thread in whole:
-            self._report_deleted(thread, (row for row in deleted if row.thread == thread.key))
-            eraser.recaller.drop_thread(owner, thread.key)
+            self._tally.add_deleted(thread, (row for row in deleted if row.thread == thread.key))
+            eraser.recaller.drop_thread(owner, thread.key, expired=target.expired)
             self._delete_thread(thread)
         if target.expired:
             self._cut_expired_quotes(sources)
@@ -205,7 +206,7 @@ class ForgetRun:
             self._cut_text_and_echoes(owner, sources)
         sources.requote_the_rest()
         if self._text:
-            self._changed |= self._erase_learned_text(owner)
+            self._tally.changed |= self._erase_learned_text(owner)
 
     def _preferences_set_by(self, owner: int, rows: Sequence[StoredMessage]) -> list[object]:
         threads = {key: self._eraser.threads.by_key(key) for key in {row.thread for row in rows}}
@@ -216,10 +217,13 @@ class ForgetRun:
     def _cut_expired_quotes(self, sources: Sources) -> None:
         for key in {row.thread for row in self._eraser.archive.by_keys(sources.quotes)}:
             if thread := self._eraser.threads.by_key(key):
-                self._redact(thread, sources, Trace({}, {}, {}))
+                self._redactor.redact(thread, sources, Trace({}, {}, {}))
 
     def _cut_text_and_echoes(self, owner: int, sources: Sources) -> None:
-        threads = self._eraser.threads.for_user(owner)
+        owners = [owner]
+        if PREFERENCES in sources.phrases:  # they are shown in every space
+            owners = [each.owner for each in self._eraser.threads.partitions(self._user_id)]
+        threads = [thread for each in owners for thread in self._eraser.threads.for_user(each)]
         sources.add_sentences(threads)
         facts_left = (fact.text for fact in self._facts().values() if not self._text)
         trace = EchoTracer(self._eraser.archive, sources).trace(threads, facts_left)
@@ -227,7 +231,7 @@ class ForgetRun:
         for thread in threads:
             is_reached = self._text or thread.key in source_threads or trace.by_thread.get(thread.key)
             if is_reached or (trace.all and self._eraser.pending.is_running(thread.id)):
-                self._redact(thread, sources, trace)
+                self._redactor.redact(thread, sources, trace)
 
     def _erase_learned_text(self, owner: int) -> bool:
         """Whether any fact or history of a preference held the text."""
@@ -240,90 +244,12 @@ class ForgetRun:
         self._eraser.learner.erase_matching(self._user_id, owner, matches)
         return any(found)
 
-    def _report_deleted(self, thread: StoredThread, rows: Iterable[StoredMessage]) -> None:
-        self._messages += [ErasedMessage(thread.id, row.id, row.text, None) for row in rows if row.status != ERASED]
-
     def _delete_thread(self, thread: StoredThread) -> None:
         eraser = self._eraser
-        self._threads.append(thread.id)
+        self._tally.threads.append(thread.id)
         self._emptied |= {thread.owner} if thread.private else set()
         eraser.archive.delete_thread(thread.key)
         eraser.threads.forget(thread.key)
         eraser.pending.add(thread.id, None)
         if not self._dry_run:
             eraser.checkpoints.clear(thread.id)
-
-    def _redact(self, thread: StoredThread, sources: Sources, trace: Trace) -> None:
-        """Cut from a thread's messages, summary, title, checkpoints and running turn."""
-        eraser = self._eraser
-        rows = list(eraser.archive.everything(thread.key))
-        phrases = {row.key: sources.quotes.get(row.key) or trace.by_message.get(row.key, {}) for row in rows}
-        elsewhere = combined([trace.by_thread.get(thread.key, {}), sources.verbatim[thread.key]])
-        redaction = Redaction(
-            self._text,
-            {row.id: Echoes.of(phrases[row.key]) if phrases[row.key] else None for row in rows},
-            Echoes.of(elsewhere),
-            frozenset(row.id for row in rows if row.key in self._target.message_keys),
-        )
-        changes = self._redact_rows(thread, rows, redaction)
-        summary = self._redact_summary(thread, changes, sources, combined(phrases[old.key] for old, _ in changes))
-        self._redact_title(thread)
-        if not self._dry_run:
-            self._changed |= redact_checkpoints(eraser.checkpoints, thread, redaction, summary if changes else None)
-            if eraser.pending.is_running(thread.id):
-                unrecorded = Echoes.of(combined([elsewhere, trace.all]))
-                ids = redaction.by_message if unrecorded or any(phrases.values()) else {}
-                eraser.pending.add(thread.id, replace(redaction, by_message=ids, elsewhere=unrecorded))
-
-    def _redact_rows(self, thread: StoredThread, rows: Sequence[StoredMessage], redaction: Redaction) -> list[_Change]:
-        eraser, changes = self._eraser, []
-        for row in rows:
-            if row.id in redaction.erased_ids:
-                self._report_deleted(thread, [row])
-                left = row._replace(role="", name=None, created_at=0, text="", extra="", status=ERASED)
-            elif (left := redaction.row(row)) is not row:
-                self._messages.append(ErasedMessage(thread.id, row.id, row.text, left.text))
-            self._near |= self._text.near_matches(left.text)
-            if left is not row:
-                changes.append((row, left))
-                eraser.archive.replace(left)
-        if changes:
-            self._changed = True
-            eraser.recaller.drop_messages(thread.owner, [row.key for row, _ in changes])
-            eraser.recaller.index_messages(thread.owner, [left for _, left in changes if is_original(left)])
-        return changes
-
-    def _redact_summary(self, thread: StoredThread, changes: list[_Change], sources: Sources, echoes: Phrases) -> str:
-        """A summary may put a source in other words, so one that covered it is written anew. Others are cut."""
-        end = max(thread.window_start, thread.model_summary_end)
-        covered = [(old, new) for old, new in changes if old.key < end]
-        is_stale = any(old.calls_tools or new.status == ERASED for old, new in covered)  # notes abridge tool calls
-        is_stale |= any(key < end for key in sources.quotes if sources.threads[key] == thread.key)
-        repeated = TextMatcher(phrase for phrase, kind in echoes.items() if covered and kind <= Kind.VALUE)
-
-        def left_of(summary: str) -> str:
-            for old, new in covered:
-                summary = without_extracts(summary, old.text, new.text)
-            return repeated.cut_from(self._text.cut_from(summary))
-
-        after, writer = thread, self._eraser.writer
-        if is_stale and thread.summary:
-            after = writer.discard_summary(thread)
-        elif (left := (left_of(thread.summary), left_of(thread.model_summary))) != (
-            thread.summary,
-            thread.model_summary,
-        ):
-            after = writer.set_summary(thread, left[0], settled=left[1], before=thread.model_summary_end)
-        self._changed |= after != thread
-        if after.summary != thread.summary:
-            self._summaries.append(thread.id)
-        self._near |= self._text.near_matches(after.summary)
-        return after.summary
-
-    def _redact_title(self, thread: StoredThread) -> None:
-        metadata = json.loads(thread.metadata or "{}")
-        title, left = self._text.cut_from(thread.title), Walk(self._text.spans, least_digits=1).value(metadata)
-        if title != thread.title or left is not metadata:
-            self._eraser.threads.update(thread, title=title, metadata=json.dumps(left, ensure_ascii=False) * bool(left))
-            self._titles.append(thread.id)
-            self._changed = True

@@ -1,6 +1,6 @@
 """One user's passages, as the columns that ranking reads. It holds no text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -159,6 +159,13 @@ class Index:
         self.after.extend([0] * len(parts))
         self.after.values[before] = units
         self.after.values[0] = 0
+
+    def retire_threads_except(self, kept: Iterable[int]) -> None:
+        """Leave the rows of expired threads behind as dead rows. They count in the statistics until the next load."""
+        expired = [self.threads[thread] for thread in self.threads.keys() - kept]
+        rows = np.isin(self.thread.values, expired) & self.alive.values
+        self.alive.values[rows] = False
+        self.replaced += int(np.count_nonzero(rows))
 
     def _retire_summary(self, thread: int) -> None:
         rows, self._summary_rows[thread] = self._summary_rows.get(thread, []), []

@@ -17,7 +17,7 @@ MAX_BYTES = 256 * 2**20
 """For all users together. The latest user is kept whatever their size."""
 
 MAX_REPLACED = 256
-"""Rows of replaced summaries that an index may carry, if they are also a quarter of it, before it is loaded afresh."""
+"""Dead rows that an index may carry, if they are also a quarter of it, before it is loaded afresh."""
 
 _REINDEXED_AT_ONCE = 1000
 
@@ -26,6 +26,7 @@ _REINDEXED_AT_ONCE = 1000
 class Cached:
     lock: threading.Lock = field(default_factory=threading.Lock)
     revision: int | None = None
+    expiries: int = 0
     index: Index = field(default_factory=Index)
     searcher: Searcher | None = None
     nbytes: int = 0
@@ -57,7 +58,7 @@ class IndexCache:
                 self.nbytes -= cached.nbytes
 
     def _catch_up(self, owner: int, cached: Cached) -> None:
-        revision, index = self._threads.revision(owner), cached.index
+        (revision, expiries), index = self._threads.changes(owner), cached.index
         reusable = revision == cached.revision is not None and index.replaced <= max(MAX_REPLACED, len(index) // 4)
         cached.revision = None  # until it is whole again, should this be interrupted
         added = self._read(owner, index.last_key) if reusable else []
@@ -66,7 +67,9 @@ class IndexCache:
             added = self._read(owner, 0)
         if added:
             cached.index.extend(added)
-        cached.revision = revision
+        if reusable and expiries != cached.expiries:
+            cached.index.retire_threads_except(self._threads.keys_of(owner))
+        cached.revision, cached.expiries = revision, expiries
 
     def _read(self, owner: int, after: int) -> list[Passage]:
         """A user's passages past a key. Those that an older turnkeep indexed are first indexed again."""

@@ -67,9 +67,11 @@ class Recaller:
         self._delete_vectors(owner, self._passages.delete_messages(keys))
         self._cache.evict(owner)
 
-    def drop_thread(self, owner: int, thread_key: int) -> None:
-        self._delete_vectors(owner, self._passages.delete_thread(owner, thread_key))
-        self._cache.evict(owner)
+    def drop_thread(self, owner: int, thread_key: int, *, expired: bool = False) -> None:
+        """Call it before the thread's messages are deleted."""
+        self._delete_vectors(owner, self._passages.delete_thread(thread_key))
+        if not expired:  # threads expire all day long, so the cache retires their rows and is not loaded afresh
+            self._cache.evict(owner)
 
     def drop_user(self, owner: int) -> None:
         self.clear(owner)

@@ -105,8 +105,9 @@ class Passages:
     def delete_summary(self, thread: int) -> list[int]:
         return self._delete("message = 0 AND thread = ?", thread)
 
-    def delete_thread(self, owner: int, thread: int) -> list[int]:
-        return self._delete("owner = ? AND thread = ?", owner, thread)
+    def delete_thread(self, thread: int) -> list[int]:
+        said = self._delete("message IN (SELECT key FROM messages WHERE thread = ?)", thread)
+        return said + self.delete_summary(thread)
 
     def delete_all(self, owner: int) -> None:
         self._db.query("DELETE FROM passages WHERE owner = ?", owner)

@@ -115,9 +115,15 @@ class Threads:
         revision: int | None = self._db.value(f"SELECT revision FROM users WHERE key = {USER_OF}", owner)
         return revision
 
-    def revise(self, owner: int) -> None:
+    def changes(self, owner: int) -> tuple[int | None, int]:
+        """The user's revision as two counts: of all other changes, and of the times that only threads expired."""
+        rows = self._db.query(f"SELECT revision - expiries, expiries FROM users WHERE key = {USER_OF}", owner)
+        return (rows[0][0], rows[0][1]) if rows else (None, 0)
+
+    def revise(self, owner: int, *, threads_expired: bool = False) -> None:
         """Tell every cache and all work in flight, in any process, that what they hold of this user is stale."""
-        self._db.query(f"UPDATE users SET revision = revision + 1 WHERE key = {USER_OF}", owner)
+        sql = f"UPDATE users SET revision = revision + 1, expiries = expiries + ? WHERE key = {USER_OF}"
+        self._db.query(sql, int(threads_expired), owner)
 
     def by_id(self, thread_id: str) -> StoredThread | None:
         """A thread, whoever owns it."""
@@ -159,6 +165,9 @@ class Threads:
     def for_user(self, owner: int) -> list[StoredThread]:
         """A partition's threads, most recently used first."""
         return self._select("WHERE owner = ? ORDER BY updated_at DESC, t.key DESC", owner)
+
+    def keys_of(self, owner: int) -> list[int]:
+        return [key for (key,) in self._db.query("SELECT key FROM threads WHERE owner = ?", owner)]
 
     def page(self, owner: int, space: str, limit: int, before: StoredThread | None) -> list[StoredThread]:
         """List a space's threads that have messages, most recently used first, from just after `before`."""

@@ -29,6 +29,7 @@ CREATE TABLE owed_purges (
     due_at DOUBLE PRECISION NOT NULL,
     rewritten INTEGER NOT NULL DEFAULT 0  -- 1 once only the WAL is left to empty
 );
+ALTER TABLE users ADD COLUMN expiries BIGINT NOT NULL DEFAULT 0;  -- how many revisions only took expired threads away
 CREATE INDEX facts_by_age ON statements (owner, stated_at) WHERE latest = 1;
 
 -- A page of threads is read from an index, and counts no messages.
