@@ -4,11 +4,13 @@ import json
 from contextlib import ExitStack
 
 import anthropic
+import openai
 import pytest
 from langchain.agents import create_agent
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import Command, interrupt
 
 from tests.fakes import config, say
@@ -93,6 +95,23 @@ def test_a_long_turn_is_never_refused(build, memory, start, kind, settings, fiel
     with_reasoning = sum(bool(sent(request, field)) for request in server.requests[1:])
     assert not server.refusals and "<summary>" in json.dumps(server.requests[-1])
     assert with_reasoning >= 13 if field == "signature" else with_reasoning == 16
+
+
+@pytest.mark.parametrize(("kind", "field"), [(Gemini, "thought_signature"), (OpenRouter, "signature")])
+def test_a_long_turn_through_the_sdk_is_never_refused(memory, start, kind, field):
+    server, tools = start(kind(rounds=16)), [convert_to_openai_tool(look)]
+    client = openai.OpenAI(base_url=server.url, api_key="key")
+    with memory.turn("mei", "t1", "Where is the kayak?", tools=tools, policy=Policy(max_prompt_tokens=4000)) as turn:
+        for _ in range(17):
+            reply = client.chat.completions.create(model="any", messages=turn.messages, tools=tools).choices[0].message
+            results = [
+                look.invoke({**call.model_dump(), "type": "tool_call", "args": {"query": ""}})
+                for call in reply.tool_calls or ()
+            ]
+            turn.add(reply, *results)
+    assert reply.content == "Done." and "<summary>" in json.dumps(server.requests[-1])
+    assert all("Where is the kayak?" in request["messages"][1]["content"] for request in server.requests)
+    assert sum(bool(sent(request, field)) for request in server.requests) >= 13
 
 
 def test_a_resumed_round_has_its_thinking(build, memory, start):

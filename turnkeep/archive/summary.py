@@ -78,21 +78,19 @@ def is_summary_of(answer: str, summary: str, lines: Sequence[str], max_tokens: i
 
     A refusal or an error page has few of their words, whatever its wording or language.
     """
-    said, old = terms(answer), terms(summary)
-    given = [*old, *(term for line in lines for term in terms(_LINE_LABEL.sub("", line)))]
-    words, old_words, given_words = (set(each) - _ROLE_TERMS for each in (said, old, given))
-    kept = words & given_words
-    if not given_words:
+    new = "\n".join(_LINE_LABEL.sub("", line) for line in lines)
+    words, old_words, new_words = map(_vocabulary, (answer, summary, new))
+    if not (given := old_words | new_words):
         return True
     if len(old_words) >= 8 and len(words & old_words) < len(old_words) / 8:
         return False
-    enough = min(len(given_words) / 3, 4 + len(given_words) / 40, max_tokens / 10)
-    return len(kept) >= len(words) / 4 and (len(kept) >= enough or not _phrases(said).isdisjoint(_phrases(given)))
+    kept, enough = len(words & given), min(len(given) / 3, 4 + len(given) / 40, max_tokens / 10)
+    quotations = (each for each in sentences(answer) if each in new or each in summary)  # one may be all that matters
+    return kept >= len(words) / 4 and (kept >= enough or any(len(_vocabulary(each)) >= 4 for each in quotations))
 
 
-def _phrases(words: list[str]) -> set[tuple[str, ...]]:
-    """Each run of four words. An answer may be short if it is a quotation."""
-    return set(zip(words, words[1:], words[2:], words[3:], strict=False))
+def _vocabulary(text: str) -> set[str]:
+    return set(terms(" ".join(set(text.split())))) - _ROLE_TERMS
 
 
 def pieces(said: Iterable[SummaryLine], room: int, count: Count) -> Iterator[Piece]:

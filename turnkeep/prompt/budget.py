@@ -24,6 +24,8 @@ CALL_BLOCKS = ("tool_use", "tool_call", "invalid_tool_call", "function_call")
 IMAGE_BLOCKS = ("image", "image_url", "input_image")
 MEDIA_BLOCKS = (*IMAGE_BLOCKS, "audio", "input_audio", "video", "file", "input_file", "document")
 
+as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -56,10 +58,6 @@ def plan_budget(policy: Policy, fixed: int) -> Budget:
     # A window is seldom full, so recall's default share is only partly set aside.
     window = room - summary - facts - (recall if policy.max_recall_tokens else recall * 2 // 3)
     return Budget(policy.max_prompt_tokens, window, room // 2, room // 6, summary, notes, facts, recall)
-
-
-def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def size_of(messages: Iterable[BaseMessage], count: Count) -> int:

@@ -84,7 +84,10 @@ class StoredMessage(NamedTuple):
         calls = vars(message).get("tool_calls")  # a missing attribute is slow on a pydantic class
         if message.content == self.text and not calls and '"tool_calls"' not in self.extra:
             return '"content"' not in self.extra or "content" not in json.loads(self.extra)
-        mine, theirs = (json.loads(extra or "{}") for extra in (self.extra, _extra(message, self.text)))
+        mine = json.loads(self.extra or "{}")
+        if (mine.get("content", self.text), mine.get("tool_calls")) == (message.content, calls or None):
+            return True
+        theirs = json.loads(_extra(message, self.text) or "{}")  # storing changes what JSON or UTF-8 cannot hold
         return all(mine.get(field) == theirs.get(field) for field in ("content", "tool_calls"))
 
     def to_message(self, *, dated: bool = False) -> BaseMessage:

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import BaseModel
 
 from turnkeep.errors import UsageError
 from turnkeep.messages import checked_messages
+from turnkeep.models.reasoning_fields import ReasoningReader, reasoning_fields, sign_calls
 from turnkeep.prompt.assembly import Prompt
 from turnkeep.turn.context import RecalledContext
 from turnkeep.turn.runs import enter_sdk_turn
@@ -30,18 +32,21 @@ class SdkTurn:
         if self._is_stale:
             run_sync(self._prepare())
         assert self._request
-        return [_as_openai(message) for message in self._request[0].messages]
+        has_tools = bool(self._turn.plan.overhead.tool_schemas)
+        return [_as_openai(message, has_tools=has_tools) for message in self._request[0].messages]
 
     def add(self, *messages: Any) -> None:
         """Store replies and tool results: dicts, the SDK's message objects or LangChain messages."""
         self._check_open()
         assert self._request
         prompt, recalled = self._request
-        checked = checked_messages(messages[0] if len(messages) == 1 and isinstance(messages[0], list) else messages)
+        given = messages[0] if len(messages) == 1 and isinstance(messages[0], list) else messages
         self._turn.add(
             *(
-                self._turn.note_reply(each, prompt, recalled) if isinstance(each, AIMessage) else each
-                for each in checked
+                self._turn.note_reply(_with_reasoning(each, original), prompt, recalled)
+                if isinstance(each, AIMessage)
+                else each
+                for each, original in zip(checked_messages(given), given, strict=True)
             )
         )
         self._is_stale = True
@@ -105,8 +110,22 @@ def checked_schemas(tools: Sequence[Any] | None) -> list[dict[str, Any]]:
         raise UsageError(f"one of the tools is no schema: {cure}") from None
 
 
-def _as_openai(message: BaseMessage) -> dict[str, Any]:
+def _with_reasoning(reply: AIMessage, original: Any) -> AIMessage:
+    """Keep what a compatible server added to a reply in OpenAI's form, and will want back."""
+    if isinstance(original, BaseModel) and not isinstance(original, BaseMessage):
+        original = original.model_dump(mode="json", exclude_none=True, warnings=False)
+    if isinstance(original, dict) and isinstance(original.get("tool_calls") or [], list):
+        reader = ReasoningReader()
+        reply.additional_kwargs.pop("reasoning", None)
+        reply.additional_kwargs |= reader.read(original) | reader.signed()
+    return reply
+
+
+def _as_openai(message: BaseMessage, *, has_tools: bool) -> dict[str, Any]:
     sent: dict[str, Any] = convert_to_openai_messages([message])[0]
     if sent["role"] == "tool":
         sent.pop("name", None)  # the Chat Completions API has no such field
+    elif has_tools or sent.get("tool_calls"):
+        sent |= reasoning_fields(message)
+        sign_calls(message, sent.get("tool_calls", []))
     return sent
