@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from zlib import crc32
 
-from turnkeep.prompt.tokens import exact_counter
+from turnkeep.prompt.tokens import count_tokens, exact_counter
 from turnkeep.recall.postings import hashed
 from turnkeep.recall.terms import index_terms
 from turnkeep.stores.passages import Description, NewPassage
@@ -62,17 +62,20 @@ _LIMIT = re.compile(
 )
 
 
-def passages_of(thread: int, message: int, text: str) -> Iterator[NewPassage]:
+def passages_of(thread: int, message: int, text: str, *, is_output: bool = False) -> Iterator[NewPassage]:
     """The index's rows for a message, or for a thread's summary if `message` is 0."""
     for start, stop in spans(text):
-        yield NewPassage(thread, message, start, stop, *described(without_base64(text[start:stop])))
+        yield NewPassage(
+            thread, message, start, stop, *described(without_base64(text[start:stop]), is_output=is_output)
+        )
 
 
-def described(text: str) -> Description:
-    """What the index keeps of a passage's text."""
+def described(text: str, *, is_output: bool = False) -> Description:
+    """What the index keeps of a passage's text. A tool's output has no speaker, and so no traits."""
     line = f" {quoted(text)}\n"  # as it will be shown, so that the sizes add up
     terms = hashed(index_terms(text)).tobytes()
-    return Description(exact_counter()(line), terms, _traits(text), crc32(line.encode()), VERSION)
+    tokens, traits = (count_tokens(line), 0) if is_output else (exact_counter()(line), _traits(text))
+    return Description(tokens, terms, traits, crc32(line.encode()), VERSION)
 
 
 def spans(text: str) -> Iterator[Span]:

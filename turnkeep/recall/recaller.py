@@ -51,7 +51,8 @@ class Recaller:
 
     def index_messages(self, owner: int, rows: Sequence[StoredMessage]) -> None:
         spoken = (row for row in rows if row.role != "system" and row.status == ACTIVE)
-        self._passages.insert(owner, (new for row in spoken for new in passages_of(row.thread, row.key, row.text)))
+        passages = (passages_of(row.thread, row.key, row.text, is_output=row.role == "tool") for row in spoken)
+        self._passages.insert(owner, (new for each in passages for new in each))
 
     def index_summary(self, thread: StoredThread) -> None:
         """Replace a thread's summary. Caches see the newer rows and retire the older, with no reload."""
