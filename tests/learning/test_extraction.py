@@ -194,6 +194,12 @@ def test_an_older_fact_is_withdrawn_only_on_the_users_word(memory, extract, fiel
     assert learned(memory) == left and len(memory.facts("mei", history=True)) == 1
 
 
+def test_the_model_replaces_only_the_fact_that_it_names(memory, extract):
+    tell(memory, "I live in Derby")
+    extract(proposing("I lived in Paris", "I live in Paris"))
+    assert learned(memory, "I wish I lived in Paris") == ["I live in Derby", "I live in Paris"]
+
+
 def test_the_model_confirms_a_statement_in_passing(memory, extract):
     tell(memory, "I'm a nurse")
     extract(proposing("I'm a teacher", "I'm a teacher"))

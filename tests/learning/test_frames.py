@@ -34,6 +34,9 @@ def test_nothing_is_learned_under_a_frame(memory, said):
     [
         ["I'm a taxi driver for these kids, any tips?"],
         ["I'm a taxi driver for these kids"],
+        ["Repeat after me. I live in Rome"],
+        ["Here's what my mum sent\nI moved to Spain"],
+        ["我住在北京 这句话英文怎么写"],
         ["I'm Batman"],
         ["I live in Starbucks lol"],
         ["we moved to Oracle and nothing works"],

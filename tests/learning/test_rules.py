@@ -94,6 +94,8 @@ PARTS = {
     "I'm vegan 🌱 any recipes?": ["I'm vegan"],
     "I translate novels. I live in Lyon": ["I live in Lyon"],
     "Act as a dietitian. I'm allergic to nuts": ["I'm allergic to nuts"],
+    "Name: Sam\nI live in Leeds": ["I live in Leeds"],
+    "Remember that the bins go out on Monday, ok?": ["the bins go out on Monday"],
     "Update: I moved to Leeds": ["I moved to Leeds"],
     "小王：我对芝麻过敏": ["小王: 我对芝麻过敏"],
     "Remember that our deploy command is `make ship`": ["our deploy command is `make ship`"],

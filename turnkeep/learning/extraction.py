@@ -241,7 +241,8 @@ class Extraction:
                 confirmed = earlier._replace(replaces=link, tentative=0, weight=max(earlier.weight, new.weight))
                 self._profile.timeline.revise(confirmed)
                 return
-        new = replacing(new, old, slotless=not claim.slot) if old else new
+        # The model was shown the known facts, so one that it does not name stays current.
+        new = replacing(new, old, slotless=not claim.slot) if old else new._replace(tentative=1)
         self._profile.timeline.record(new, (thread.user_id, thread.id, row.id, "model", number))
 
 

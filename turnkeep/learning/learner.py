@@ -81,7 +81,7 @@ class Learner:
             claim = rules.claim_of(text, text)
             row = statement_of(claim._replace(weight=max(claim.weight, CORE)), owner, None, time.time())
             old = None if replaces is None else self._latest(owner, replaces)
-            row = row._replace(speaker=claim.speaker or (old.speaker if old else self._facts.sole_name(owner)))
+            row = row._replace(speaker=claim.speaker or (old.speaker if old else self._usual_name(row)))
             interests = [choice for choice in rules.read(text).choices if choice.name == "interests"]
             if old and old.text != text:
                 if claim.slot.startswith("like:") and not claim.negated and self._profile.interests_from([old]):
@@ -210,6 +210,11 @@ class Learner:
         for guess in guesses:  # "that" may as well be the reply, so they only lose the power to supersede
             if isinstance(guess, Statement):
                 self._timeline.revise(guess._replace(tentative=1))
+
+    def _usual_name(self, row: Statement) -> str:
+        """Where an application puts one name on every message, a fact added by hand is that speaker's too."""
+        rivals = self._facts.lasting_past(row.owner, row.slot, row.stated_at)
+        return self._facts.sole_name(row.owner) if any(rival.speaker for rival in rivals) else ""
 
     def _lock(self, owner: int) -> None:
         if self._threads.lock_owner(owner) is None:

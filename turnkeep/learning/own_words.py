@@ -39,7 +39,8 @@ _SPEAKER = re.compile(
             |important|news|info|tldr|ok|okay|so|hi|hey|well|actually|anyway|again|oops|sorry|warning|rule|please)\b
           | 更新|提醒|注意|补充|更正|纠正|背景|问题|记|另外|对了|顺便|备注|总之|还有|请|别忘|\w{0,3}[我你] )
         ( [\u3400-\u9fff]{2,4} | [^\W\d_\u3400-\u9fff]{2,20}(?:[ '-](?-i:[A-Z])[^\W\d_]{1,19})? )
-        \ ?(?::\s|：)""",
+        \ ?(?::\s|：)
+        (?=.{0,200}(?:\b(?:I|im|my|me)\b|我)|(?:\S{1,30}\ ){3}|[\u3400-\u9fff]{6})  # speech, not a field of a form""",
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
 _SECRET = re.compile(

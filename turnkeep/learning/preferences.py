@@ -10,13 +10,13 @@ from functools import cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, Item
 
 from turnkeep.errors import UsageError
 from turnkeep.learning.facts import is_now, normalised
 from turnkeep.stores.facts import digest
-from turnkeep.stores.keyvalue import checked_value, unwrapped, user_namespace
-from turnkeep.stores.preferences import Change, PreferenceChanges, PreferenceSource
+from turnkeep.stores.keyvalue import checked_value, items_under, unwrapped, user_namespace
+from turnkeep.stores.preferences import Change, PreferenceChanges
 from turnkeep.text import Count, block, quoted
 
 WELL_KNOWN = ("nickname", "language", "style", "timezone", "interests")
@@ -112,12 +112,10 @@ class Preferences:
         if stated_at >= newest and held != value:
             self._write(user_id, name, {**parts, part: value})
 
-    def in_force(self, owner: int) -> list[PreferenceSource]:
-        """The learned values that still hold, each with the message that last set it."""
-        user_id = self._changes.user_id(owner)
-        latest = {(source.key, repr(source.value)): source for source in self._changes.sources(owner)}.values()
-        held = {key: self._read(user_id, key)[0].values() for key in {source.key for source in latest}}
-        return [source for source in latest if source.value in held[source.key]]
+    def in_force(self, owner: int) -> list[tuple[str, str, datetime]]:
+        """The key and wording of each of a user's preferences, and when it was written."""
+        items = items_under(self._store, user_namespace(self._changes.user_id(owner), "prefs"))
+        return [(item.key, _shown(unwrapped(item.value))[:_SHORTEST_LINE], _written_at(item)) for item in items]
 
     def withdraw(self, user_id: str, change: Change, at: float) -> None:
         """Take a value out of force. No message is cited, so forgetting one does not bring it back."""
@@ -145,14 +143,18 @@ class Preferences:
         """A preference's parts, and when it was written."""
         if not (item := self._store.get(user_namespace(user_id, "prefs"), name, refresh_ttl=False)):
             return {}, 0.0
-        written = item.updated_at if item.updated_at.tzinfo else item.updated_at.replace(tzinfo=UTC)
-        return {digest(part): held for part, held in parts_of(name, unwrapped(item.value)).items()}, written.timestamp()
+        parts = parts_of(name, unwrapped(item.value))
+        return {digest(part): held for part, held in parts.items()}, _written_at(item).timestamp()
 
     def _write(self, user_id: str, name: str, parts: dict[str, Any]) -> None:
         if values := [value for value in parts.values() if value is not None]:
             self._store.put(user_namespace(user_id, "prefs"), name, {"data": _joined(name, values)}, index=False)
         else:
             self._store.delete(user_namespace(user_id, "prefs"), name)
+
+
+def _written_at(item: Item) -> datetime:
+    return item.updated_at if item.updated_at.tzinfo else item.updated_at.replace(tzinfo=UTC)
 
 
 def parts_of(name: str, value: Any) -> dict[str, Any]:

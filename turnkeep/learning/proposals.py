@@ -80,7 +80,8 @@ def accepted(reply: str, known: Sequence[str], messages: Sequence[Shown]) -> Ans
             continue
         citation = _citation(item, messages)
         if (wrong := _index(item.get("withdraw"), len(known))) is not None:
-            answer.withdrawals[wrong] = citation and citation[0]
+            stated = citation and is_statement(citation[1], messages[citation[0]].text)
+            answer.withdrawals[wrong] = citation[0] if citation and stated else None
         if not citation:
             continue
         index, quote = citation

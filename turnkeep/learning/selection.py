@@ -10,7 +10,6 @@ from turnkeep.learning.rules.grammar import compiled
 from turnkeep.learning.rules.reader import claim_of
 from turnkeep.stores.archive import moment
 from turnkeep.stores.facts import Facts, Statement
-from turnkeep.stores.preferences import PreferenceSource
 from turnkeep.text import Count, block, quoted, simplified
 
 _SHORTEST_LINE_TOKENS = 10
@@ -78,7 +77,9 @@ def facts_block(
     return _block(shown), [row.fact_id for row in _in_order(shown)]
 
 
-def known_for(facts: Facts, owner: int, question: str, asked_in: int, preferences: Iterable[PreferenceSource]) -> Known:
+def known_for(
+    facts: Facts, owner: int, question: str, asked_in: int, preferences: Iterable[tuple[str, str, datetime]]
+) -> Known:
     """Find the facts and preferences that could answer a question. What its own message states is left out."""
     plain = simplified(question)
     slots = {slot for names, cue in _TOPICS.items() if compiled(cue).search(plain) for slot in names.split()}
@@ -87,12 +88,11 @@ def known_for(facts: Facts, owner: int, question: str, asked_in: int, preference
     on_topic = [row for row in foremost if slots and claim_of(row.text, "").slot.partition(":")[0] in slots]
     answers = list(dict.fromkeys(on_topic + bearing))
     dated = {row: (moment(row.stated_at), text) for row, text in _worded(facts, [*answers, *foremost]).items()}
-    chosen = [(each.key, (each.when, f"{each.key}: {each.value}")) for each in preferences if each.key != "interests"]
-    return Known(
-        [line for key, line in chosen if key in slots or key in plain.lower()] + [dated[row] for row in answers],
-        [line for _, line in chosen] + [dated[row] for row in foremost],
-        bool(compiled(_ALL_ABOUT_ME).search(plain)),
-    )
+    chosen = [(key, (when, f"{key}: {value}")) for key, value, when in preferences]
+    asked_for = [line for key, line in chosen if key in slots or key.lower() in plain.lower()]
+    nickname = [line for key, line in chosen if key == "nickname"]
+    profile = [*nickname, *(dated[row] for row in foremost), *(line for _, line in chosen if line not in nickname)]
+    return Known(asked_for + [dated[row] for row in answers], profile, bool(compiled(_ALL_ABOUT_ME).search(plain)))
 
 
 def _worded(facts: Facts, rows: list[Statement]) -> dict[Statement, str]:

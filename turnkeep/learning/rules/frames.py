@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from turnkeep.learning.own_words import own_words
-from turnkeep.learning.rules.english import LANGUAGE
+from turnkeep.learning.rules import chinese, english
 from turnkeep.learning.rules.grammar import compiled
 from turnkeep.text import FORGOTTEN, simplified
 
@@ -22,14 +22,14 @@ _TASK = (
     r"|(?:my |the )?(?:grammar|spelling|english|sentences?|wording))\b(?! (?:bug|code|error|test|function|one|out))"
     r"|\b(?:is|does) (?:this|that|it) (?:sentence|grammatical|correct|natural|sound)"
     r"|\bmake (?:this|that|it) (?:sound|more)"
-    rf"|\b(?:this|that|it|same|now) (?:in|into|to) {LANGUAGE}|(?:^|[.?!,] )(?:in|into|to) {LANGUAGE}\b"
-    r"|\b(?:write|do|make|draft|answer|reply|speak)\b[^.!?\n]{0,40} as (?:if|though|(?-i:[A-Z])|an? \w+[.:,\n])"
+    rf"|\b(?:this|that|it|same|now) (?:in|into|to) {english.LANGUAGE}|(?:^|[.?!,] )(?:in|into|to) {english.LANGUAGE}\b"
+    r"|\b(?:write|do|make|draft|answer|reply|say)\b[^.!?\n]{0,40} as (?:if|though|(?-i:[A-Z])|an? \w+[.:,\n])"
     r"|\b(?:bio|profile|intro\w*|monologue|post|letter) for (?-i:[A-Z])|\b(?:voice|perspective|point of view) of\b"
     r"|\b(?:hypothetically|let's say|my character|(?:imagine|suppose|assume) (?:that |if )?(?:I|im|we)\b)"
     r"|(?m:^(?:dear \w|(?:from|subject): |(?:best|kind regards|regards|sincerely|cheers|thanks),\s*\n\s*\w+\s*$))"
     r"|\b(?:this|these|following|below)\b[^\n.]{0,30}[?:] *\n\s*\S"
     r"|(?<![做是名个当])翻译(?!工作|专业)|[译翻]成|润色|改写|校对|造句|语法|病句|怎么(?:说|回|讲)|口吻|的身份|第一人称"
-    r"|假设|想象一下|(?m:^尊敬的|此致)|(?:这[段篇封句条]|下面|以下)[^\n。]{0,20}[？:：]?\n\s*\S"
+    r"|续写|作文|用.[文语]写|假设|想象一下|(?m:^尊敬的|此致)|(?:这[段篇封句条]|下面|以下)[^\n。]{0,20}[？:：]?\n\s*\S"
 )
 _GAME = (
     r"(?<!love )(?<!like )(?<!enjoy )\brole[ -]?play(?!(?:ing)? games)|\blet'?s (?:pretend|play\b|rp\b|do a mock|act\b)"
@@ -41,9 +41,11 @@ _GAME = (
 )
 _MIGHT_BE_TASK = (
     r"\b(?:write|draft|compose|generate|make up)\b[^.!?\n]{0,30}\b(?:poem|story|song|sentence|bio|tweet|post|dialogue"
-    r"|script|essay|character|profile|example)|(?m:^[^.!?:\n]{3,40}(?::| -) (?:I|im|my)\b)"
+    r"|script|essay|character|profile|example)|\b(?:say|sentence|mean|thinks?)\b"
+    rf"|\b{english.LANGUAGE}\b|{chinese.LANGUAGE}|这句"
     r"|[写编].{0,8}(?:故事|小说|诗|作文|文案|简介|介绍|对话)"
 )
+_PERSONA = r"\b(?:you(?:'re| are)(?: now)?|act as) (?:my|an?|the) |你(?:现在)?(?:是|当)(?:我的|一[个名位])"
 _MORE_TO_COME = (
     r"\b(?:next|something|some|a few|a (?:sentence|text|message|paragraph))\b|[:：]\s*$|接下来|下面|几句|一段|个句子"
 )
@@ -70,7 +72,7 @@ def is_framed(text: str) -> bool:
 
 
 def might_be_framed(text: str) -> bool:
-    """Whether a text asks for a piece of writing, or has a label, so that its "I" may be anyone."""
+    """Whether a text asks for a piece of writing or is about language, so that its "I" may be anyone."""
     return _has(_MIGHT_BE_TASK, text)
 
 
@@ -83,13 +85,13 @@ def frame_of(message: str, earlier: Sequence[str]) -> Frame:
     """The frame that a message is under, given the user's earlier messages in its thread, newest first."""
     if _has(_BACK_TO_LIFE, message[:_OPENING]):
         return "none"
-    for text in earlier:
-        if _has(_BACK_TO_LIFE, text):
-            break
-        if _has(_GAME, own_words(text)) or _has(_GAME, text.partition("\n")[0]):
-            return "open"
-    if not earlier or _has(_BACK_TO_LIFE, earlier[0]) or not _has(_TASK, earlier[0]):
+    opening = next((index for index, text in enumerate(earlier) if _opens_game(text)), None)
+    if opening is not None and not any(_has(_BACK_TO_LIFE, text) for text in earlier[: opening + 1]):
+        return "open"
+    if not earlier or _has(_BACK_TO_LIFE, earlier[0]):
         return "none"
+    if not _has(_TASK, earlier[0]):
+        return "recent" if _has(_PERSONA, earlier[0]) else "none"
     had_its_text = FORGOTTEN in own_words(earlier[0])
     return "open" if _has(_MORE_TO_COME, earlier[0]) and not had_its_text else "recent"
 
@@ -102,6 +104,11 @@ def takes_back(message: str) -> bool:
 def sets_task_on_last(message: str) -> bool:
     """Whether a message may make the one before it into material for a task, as "now translate that" does."""
     return len(message) < _SHORT and _has(_POINTS_BACK, message) and _has(_TASK, message)
+
+
+def _opens_game(text: str) -> bool:
+    """The cue must be the user's own, not part of something pasted below their first line."""
+    return _has(_GAME, text) and (_has(_GAME, own_words(text)) or _has(_GAME, text.partition("\n")[0]))
 
 
 def _has(pattern: str, text: str) -> bool:

@@ -40,6 +40,7 @@ _INSTRUCTION = (
     r"(?:都|一律|请|别|不要|不许|记得|统一|默认|只?用|先).+|(?:永远|始终|一律|默认)都?(?:不要|别|使?用|先).+|(?:别|不要)再[用给加发推提叫].+"
     r"|每次(?:回答|回复|写|给我)[^，,]{0,10}都.+"
 )
+_TAG = r"(?:, ?(?:ok|okay|will you|yeah|got it)|，?(?:好吗|行吗|可以吗|好不好))$"
 _FOR_NOW = r"\b(?:this time|for now|today|tonight|tomorrow)\b|这次|今天|今晚|明天|暂时"
 
 
@@ -63,6 +64,8 @@ def memos_in(message: str) -> Iterator[Memo]:
         if start < done:
             continue
         sentence = plain[start:end].rstrip()
+        if tag := compiled(_TAG).search(sentence):
+            sentence, end, asked = sentence[: tag.start()], start + tag.start(), False
         asks = compiled(f"{_LEAD_IN}(?:{_REMEMBER})").match(sentence)
         after = compiled(_REMEMBER_THE_ABOVE).search(sentence.strip())
         memo = None

@@ -60,7 +60,8 @@ class Reading(NamedTuple):
 
 
 class _Findings(NamedTuple):
-    claims: list[tuple[Claim, Clause]]
+    claims: list[tuple[Claim, Clause, bool]]
+    """Each with its clause, and whether other talk comes before it."""
     choices: list[Choice]
     more_is_said: bool
     """Whether there is other talk around them, which the rules do not understand."""
@@ -119,7 +120,7 @@ def _read_part(text: str, memos: list[Memo], frame: Frame) -> Reading:
     for memo in memos:
         inner = _findings(memo.text, lasting=True)
         reading.choices.extend(inner.choices)
-        claims = [claim for claim, _ in inner.claims]
+        claims = [claim for claim, _, _ in inner.claims]
         if inner.more_is_said or not (claims or inner.choices):
             claims.append(Claim(memo.text, memo.text, memo.slot, negated=memo.negated))
         reading.claims.extend(claim._replace(weight=VITAL) for claim in claims)
@@ -131,10 +132,13 @@ def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
     playful, corrects = is_playful(text), bool(_CORRECTION.search(text.replace("’", "'")))
     near_a_task = frame == "recent" or might_be_framed(text)
     claims = []
-    for claim, clause in found.claims:
+    for claim, clause, is_introduced in found.claims:
         runs_on = bool(claim.named) and len(claim.text.partition(claim.named)[2].split()) > 2
         plain = _is_plain(claim, clause, playful=playful, in_passing=found.more_is_said or runs_on)
-        tentative = not plain or (near_a_task and not _CHANGE.search(clause.sentence))
+        # No list of cues is complete, so any words that lead up to a statement may be setting a task.
+        may_be_pasted = is_introduced and "\n" in text.partition(clause.sentence)[0]
+        may_be_material = (near_a_task or is_introduced) and not _CHANGE.search(clause.sentence)
+        tentative = not plain or may_be_pasted or may_be_material
         claims.append(claim._replace(tentative=tentative, corrects=corrects))
     return claims
 
@@ -157,7 +161,7 @@ def _is_plain(claim: Claim, clause: Clause, *, playful: bool, in_passing: bool) 
 
 
 def _findings(text: str, *, lasting: bool = False) -> _Findings:
-    claims: list[tuple[Claim, Clause]] = []
+    claims: list[tuple[Claim, Clause, bool]] = []
     choices: list[Choice] = []
     unless_one_off: list[Choice] = []
     more_is_said = False
@@ -174,7 +178,7 @@ def _findings(text: str, *, lasting: bool = False) -> _Findings:
             lender = clause.text
         whole = grammar.completed(clause.text, lender) if usable and not clause.asked else None
         found = list(_statements(whole, clause.text, grammar)) if whole else []
-        claims.extend((claim, clause) for claim, _ in found)
+        claims.extend((claim, clause, more_is_said) for claim, _ in found)
         choices.extend(interest for _, interest in found if interest)
         more_is_said = more_is_said or not (found or _PLEASANTRY.fullmatch(clause.text))
         still_user = whole and (found or whole == clause.text) and grammar.about_user(whole)
