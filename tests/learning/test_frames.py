@@ -37,6 +37,8 @@ def test_nothing_is_learned_under_a_frame(memory, said):
         ["Repeat after me. I live in Rome"],
         ["Here's what my mum sent\nI moved to Spain"],
         ["我住在北京 这句话英文怎么写"],
+        ["you be the innkeeper", "I order an ale", "I live in Paris"],
+        ["I'm a referee now, these two never stop", "I'm a cleaner now. So much laundry"],
         ["I'm Batman"],
         ["I live in Starbucks lol"],
         ["we moved to Oracle and nothing works"],
@@ -50,7 +52,7 @@ def test_a_statement_in_passing_replaces_nothing_and_yields_to_a_plain_one(memor
     tell(memory, *KNOWN, *said)
     assert current(memory)[:3] == KNOWN
     later = ["I moved to Leeds", "I work as a midwife", "My name is Joanna"]
-    tell(memory, "thanks", *later)
+    tell(memory, "ok, back to reality", *later)
     assert current(memory) == later
 
 

@@ -1,6 +1,7 @@
 """Finds the cues that make "I live in Turin" something other than a statement: a task, a game or a joke."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Literal
 
 from turnkeep.learning.own_words import own_words
@@ -9,7 +10,7 @@ from turnkeep.learning.rules.grammar import compiled
 from turnkeep.text import FORGOTTEN, simplified
 
 Frame = Literal["open", "recent", "none"]
-"""What earlier messages make of this one: nothing is learned in an open frame, and little is sure after a task."""
+"""What earlier messages make of this one. In an open frame nothing is learned. After a hint of one, little is sure."""
 
 LOOKBACK = 100
 """How many of the user's messages a frame is looked for in."""
@@ -45,7 +46,10 @@ _MIGHT_BE_TASK = (
     rf"|\b{english.LANGUAGE}\b|{chinese.LANGUAGE}|这句"
     r"|[写编].{0,8}(?:故事|小说|诗|作文|文案|简介|介绍|对话)"
 )
-_PERSONA = r"\b(?:you(?:'re| are)(?: now)?|act as) (?:my|an?|the) |你(?:现在)?(?:是|当)(?:我的|一[个名位])"
+_MIGHT_OPEN = (
+    r"\b(?:you(?:'re| are| be| play)(?: now)?|act as|I'?ll be) (?:my|an?|the) |\b(?:let'?s|game|story|character|scene"
+    r"|practi[cs]e|quiz|homework)\b|[你我](?:现在)?(?:当|演|装)|你(?:现在)?是(?:我的|一[个名位])|陪我|故事|游戏|练习|考考"
+)
 _MORE_TO_COME = (
     r"\b(?:next|something|some|a few|a (?:sentence|text|message|paragraph))\b|[:：]\s*$|接下来|下面|几句|一段|个句子"
 )
@@ -62,6 +66,7 @@ _LAUGH = (
     r"|笑死|哈哈|简直|快成|等于|基本上"
 )
 _POINTS_BACK = r"\b(?:that|it|above)\b|上[面一]|刚才|[这那]句"
+_RECENT = 6
 _SHORT = 60
 _OPENING = 500
 
@@ -88,12 +93,12 @@ def frame_of(message: str, earlier: Sequence[str]) -> Frame:
     opening = next((index for index, text in enumerate(earlier) if _opens_game(text)), None)
     if opening is not None and not any(_has(_BACK_TO_LIFE, text) for text in earlier[: opening + 1]):
         return "open"
-    if not earlier or _has(_BACK_TO_LIFE, earlier[0]):
-        return "none"
-    if not _has(_TASK, earlier[0]):
-        return "recent" if _has(_PERSONA, earlier[0]) else "none"
-    had_its_text = FORGOTTEN in own_words(earlier[0])
-    return "open" if _has(_MORE_TO_COME, earlier[0]) and not had_its_text else "recent"
+    recent = list(takewhile(lambda text: not _has(_BACK_TO_LIFE, text), earlier[:_RECENT]))
+    if recent and _awaits_text(recent[0]):
+        return "open"
+    return (
+        "recent" if any(_has(cue, text) for text in recent for cue in (_TASK, _MIGHT_BE_TASK, _MIGHT_OPEN)) else "none"
+    )
 
 
 def takes_back(message: str) -> bool:
@@ -104,6 +109,11 @@ def takes_back(message: str) -> bool:
 def sets_task_on_last(message: str) -> bool:
     """Whether a message may make the one before it into material for a task, as "now translate that" does."""
     return len(message) < _SHORT and _has(_POINTS_BACK, message) and _has(_TASK, message)
+
+
+def _awaits_text(text: str) -> bool:
+    """Whether a message sets a task on words that are still to come."""
+    return _has(_TASK, text) and _has(_MORE_TO_COME, text) and FORGOTTEN not in own_words(text)
 
 
 def _opens_game(text: str) -> bool:

@@ -63,8 +63,8 @@ class _Findings(NamedTuple):
     claims: list[tuple[Claim, Clause, bool]]
     """Each with its clause, and whether other talk comes before it."""
     choices: list[Choice]
-    more_is_said: bool
-    """Whether there is other talk around them, which the rules do not understand."""
+    other_talk: list[Clause]
+    """The clauses around them, which the rules do not understand."""
 
 
 def read(message: str, frame: Frame = "none") -> Reading:
@@ -121,7 +121,7 @@ def _read_part(text: str, memos: list[Memo], frame: Frame) -> Reading:
         inner = _findings(memo.text, lasting=True)
         reading.choices.extend(inner.choices)
         claims = [claim for claim, _, _ in inner.claims]
-        if inner.more_is_said or not (claims or inner.choices):
+        if inner.other_talk or not (claims or inner.choices):
             claims.append(Claim(memo.text, memo.text, memo.slot, negated=memo.negated))
         reading.claims.extend(claim._replace(weight=VITAL) for claim in claims)
     return reading
@@ -133,8 +133,7 @@ def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
     near_a_task = frame == "recent" or might_be_framed(text)
     claims = []
     for claim, clause, is_introduced in found.claims:
-        runs_on = bool(claim.named) and len(claim.text.partition(claim.named)[2].split()) > 2
-        plain = _is_plain(claim, clause, playful=playful, in_passing=found.more_is_said or runs_on)
+        plain = _is_plain(claim, clause, found.other_talk, playful=playful)
         # No list of cues is complete, so any words that lead up to a statement may be setting a task.
         may_be_pasted = is_introduced and "\n" in text.partition(clause.sentence)[0]
         may_be_material = (near_a_task or is_introduced) and not _CHANGE.search(clause.sentence)
@@ -143,8 +142,10 @@ def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
     return claims
 
 
-def _is_plain(claim: Claim, clause: Clause, *, playful: bool, in_passing: bool) -> bool:
+def _is_plain(claim: Claim, clause: Clause, other_talk: list[Clause], *, playful: bool) -> bool:
     """Whether a claim is sure enough to replace a known value. "I'm a taxi driver for these kids" is not."""
+    runs_on = bool(claim.named) and len(claim.text.partition(claim.named)[2].split()) > 2
+    in_passing = runs_on or bool(other_talk)
     if claim.slot == "home" and claim.named and clause.grammar.is_name(claim.named):
         if in_passing and _MOVE_OF_TOOLS.search(claim.text):
             return False
@@ -156,7 +157,9 @@ def _is_plain(claim: Claim, clause: Clause, *, playful: bool, in_passing: bool) 
         return explicit
     if claim.slot in ("job", "employer") and claim.named and in_passing:
         known_firm = claim.slot == "employer" and clause.grammar.is_name(claim.named)
-        return explicit or known_firm or bool(_CHANGE.search(clause.sentence))
+        only_asks = not runs_on and all(other.asked for other in other_talk)
+        changes = {word.lower() for word in _CHANGE.findall(clause.sentence)}
+        return explicit or known_firm or bool(changes if only_asks else changes - {"now", "现在"})
     return True
 
 
@@ -164,7 +167,7 @@ def _findings(text: str, *, lasting: bool = False) -> _Findings:
     claims: list[tuple[Claim, Clause, bool]] = []
     choices: list[Choice] = []
     unless_one_off: list[Choice] = []
-    more_is_said = False
+    other_talk: list[Clause] = []
     before, before_stated = "", False
     for clause in clauses(text):
         grammar = clause.grammar
@@ -174,17 +177,18 @@ def _findings(text: str, *, lasting: bool = False) -> _Findings:
             (choices if standing or lasting else unless_one_off).append(choice)
             continue
         lender = before if before_stated or compiled(grammar.resumes).match(clause.text) else ""
-        if not (lender or more_is_said or claims) and compiled(grammar.subjectless).match(clause.text):
+        if not (lender or other_talk or claims) and compiled(grammar.subjectless).match(clause.text):
             lender = clause.text
         whole = grammar.completed(clause.text, lender) if usable and not clause.asked else None
         found = list(_statements(whole, clause.text, grammar)) if whole else []
-        claims.extend((claim, clause, more_is_said) for claim, _ in found)
+        claims.extend((claim, clause, bool(other_talk)) for claim, _ in found)
         choices.extend(interest for _, interest in found if interest)
-        more_is_said = more_is_said or not (found or _PLEASANTRY.fullmatch(clause.text))
+        if not (found or _PLEASANTRY.fullmatch(clause.text)):
+            other_talk.append(clause)
         still_user = whole and (found or whole == clause.text) and grammar.about_user(whole)
         before, before_stated = whole if whole and still_user else "", bool(found)
     # "Answer in French" beside a question is about that question. On its own, it is about what comes next.
-    return _Findings(claims, choices + ([] if more_is_said else unless_one_off), more_is_said)
+    return _Findings(claims, choices + ([] if other_talk else unless_one_off), other_talk)
 
 
 def _as_typed(words: str, typed: str) -> str:
