@@ -16,6 +16,7 @@ from turnkeep.text import FORGOTTEN, HAN, simplified
 
 _NEARBY = 700
 _LONGEST_EVIDENCE = 400
+_LONGEST_CUE = 120
 _NOT_CONTENT = (
     "user person currently now longer anymore no not never 用户现在目前已经一名个只不再没有为我的了是对也很都"
 )
@@ -82,11 +83,14 @@ def evidence(quote: str, message: str) -> str:
     if holds_secret(sentence):
         return quote
     around = _around(quote, message)
-    others = (around[each.start : each.end].strip() for each in sentences_of(around))
-    cue = next((other for other in others if is_framed(other) and not holds_secret(other)), sentence)
+    others = [around[each.start : each.end].strip() for each in sentences_of(around)]
+    cues = [other for other in others if is_framed(other)]
+    if "\n" in around.partition(quote)[0]:  # it may be pasted, under a line that says so
+        cues += others[:1]
+    cue = next((cue for cue in cues if not holds_secret(cue)), sentence)
     if cue in sentence:
         return sentence
-    return " … ".join(sorted((sentence, cue[:_LONGEST_EVIDENCE]), key=around.find))
+    return " … ".join(sorted((sentence, cue[:_LONGEST_CUE]), key=around.find))
 
 
 def surviving_quote(text: str, quote: str, redacted: str) -> str | None:

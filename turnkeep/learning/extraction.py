@@ -236,7 +236,8 @@ class Extraction:
         new = statement_of(claim, thread.owner, row.key, row.created_at)._replace(source="model")
         for earlier in self._profile.facts.made_in([row.key]):
             same = (earlier.slot, earlier.value, earlier.negated) == (new.slot, new.value, new.negated)
-            if same or (earlier.source == "user" and proposals.restates(proposal, earlier.text, earlier.quote)):
+            restated = earlier.source == "user" and proposals.restates(proposal, earlier.text, earlier.quote)
+            if restated or (same and not proposals.adds_detail(proposal, earlier.text)):
                 link = earlier.replaces or (old.fact_id if old and old.fact_id != earlier.fact_id else None)
                 confirmed = earlier._replace(replaces=link, tentative=0, weight=max(earlier.weight, new.weight))
                 self._profile.timeline.revise(confirmed)

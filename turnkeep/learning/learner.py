@@ -190,7 +190,7 @@ class Learner:
         reading = rules.read(row.text)
         if any(reading):  # few messages state anything, so the thread is seldom read
             earlier = self._facts.said_before(thread.key, row.key, frames.LOOKBACK)
-            frame = frames.frame_of(row.text, [said.text for said in earlier])
+            frame = frames.frame_of(row.text, [said.text for said in earlier], rules.is_understood)
             reading = reading if frame == "none" else rules.read(row.text, frame)
         for number, claim in enumerate(reading.claims):
             self._profile.state(claim, thread, row, number)

@@ -98,8 +98,13 @@ def accepted(reply: str, known: Sequence[str], messages: Sequence[Shown]) -> Ans
 
 def restates(proposal: Proposal, text: str, quote: str) -> bool:
     """Whether a proposal says no more than a fact that the rules learned from the same words."""
-    said = content(proposal.text) & content(proposal.quote)
-    return (quote in proposal.quote or proposal.quote in quote) and bool(said) and said <= content(text)
+    overlaps = quote in proposal.quote or proposal.quote in quote
+    return overlaps and bool(content(proposal.text) & content(text)) and not adds_detail(proposal, text)
+
+
+def adds_detail(proposal: Proposal, text: str) -> bool:
+    """Whether a proposal keeps words of its quotation that a fact lacks."""
+    return bool((content(proposal.text) & content(proposal.quote)) - content(text))
 
 
 def _items(reply: str) -> list[Any]:

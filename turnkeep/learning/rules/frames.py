@@ -1,6 +1,6 @@
 """Finds the cues that make "I live in Turin" something other than a statement: a task, a game or a joke."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Literal
 
@@ -86,8 +86,11 @@ def is_playful(text: str) -> bool:
     return _has(_LAUGH, text)
 
 
-def frame_of(message: str, earlier: Sequence[str]) -> Frame:
-    """The frame that a message is under, given the user's earlier messages in its thread, newest first."""
+def frame_of(message: str, earlier: Sequence[str], is_understood: Callable[[str], bool]) -> Frame:
+    """The frame that a message is under, given the user's earlier messages in its thread, newest first.
+
+    No list of cues is complete, so any recent message that is not understood may have set a frame.
+    """
     if _has(_BACK_TO_LIFE, message[:_OPENING]):
         return "none"
     opening = next((index for index, text in enumerate(earlier) if _opens_game(text)), None)
@@ -96,9 +99,8 @@ def frame_of(message: str, earlier: Sequence[str]) -> Frame:
     recent = list(takewhile(lambda text: not _has(_BACK_TO_LIFE, text), earlier[:_RECENT]))
     if recent and _awaits_text(recent[0]):
         return "open"
-    return (
-        "recent" if any(_has(cue, text) for text in recent for cue in (_TASK, _MIGHT_BE_TASK, _MIGHT_OPEN)) else "none"
-    )
+    hinted = any(_has(cue, text) for text in recent for cue in (_TASK, _MIGHT_BE_TASK, _MIGHT_OPEN))
+    return "recent" if hinted or not all(map(is_understood, recent)) else "none"
 
 
 def takes_back(message: str) -> bool:

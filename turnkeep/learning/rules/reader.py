@@ -9,7 +9,7 @@ from turnkeep.learning.facts import CONSTRAINT, DETAIL, VITAL, WEIGHTS, Claim, n
 from turnkeep.learning.own_words import CUT, by_speaker, holds_secret, own_words
 from turnkeep.learning.preferences import Choice, zone_of
 from turnkeep.learning.rules import chinese, english
-from turnkeep.learning.rules.clauses import Clause, clauses
+from turnkeep.learning.rules.clauses import Clause, clauses, is_question
 from turnkeep.learning.rules.frames import Frame, is_framed, is_playful, might_be_framed
 from turnkeep.learning.rules.grammar import Grammar, Rule, compiled, matches
 from turnkeep.learning.rules.memos import Memo, memos_in, opens_with_request
@@ -21,6 +21,7 @@ LONGEST_CLAUSE = 300
 
 _ENDS = 400
 _LONGEST_INTEREST = 30
+_IDENTITY = ("name", "home", "job", "employer")
 _STANDING = re.compile(
     r"\b(?:from (?:now|here) on|always|going forward|in (?:the )?future|by default|at all times|any ?more|stop)\b"
     r"|以后|今后|往后|从现在|从今|一律|一直|始终|总是|默认|[别要]再",
@@ -101,6 +102,11 @@ def claim_of(text: str, quote: str) -> Claim:
     return claims[0]._replace(text=text, quote=quote, tentative=False) if len(claims) == 1 else Claim(text, quote)
 
 
+def is_understood(message: str) -> bool:
+    """Whether a message holds only questions, pleasantries and statements that the rules can read."""
+    return all(clause.asked or is_question(clause.text) for clause in _findings(simplified(message)).other_talk)
+
+
 def mentions_health(text: str) -> bool:
     return bool(
         compiled(rf"\b(?:allerg|intoleran|{english.CONDITION}\b)|过敏|{chinese.CONDITION}").search(simplified(text))
@@ -130,13 +136,14 @@ def _read_part(text: str, memos: list[Memo], frame: Frame) -> Reading:
 def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
     """Mark the claims that are too unsure to supersede anything, and those that correct a mistake."""
     playful, corrects = is_playful(text), bool(_CORRECTION.search(text.replace("’", "'")))
-    near_a_task = frame == "recent" or might_be_framed(text)
+    near_a_task = might_be_framed(text)
     claims = []
     for claim, clause, is_introduced in found.claims:
         plain = _is_plain(claim, clause, found.other_talk, playful=playful)
         # No list of cues is complete, so any words that lead up to a statement may be setting a task.
         may_be_pasted = is_introduced and "\n" in text.partition(clause.sentence)[0]
-        may_be_material = (near_a_task or is_introduced) and not _CHANGE.search(clause.sentence)
+        in_doubt = near_a_task or is_introduced or (frame == "recent" and claim.slot in _IDENTITY)
+        may_be_material = in_doubt and not (corrects or _CHANGE.search(clause.sentence))
         tentative = not plain or may_be_pasted or may_be_material
         claims.append(claim._replace(tentative=tentative, corrects=corrects))
     return claims
