@@ -5,7 +5,7 @@
 Under a message:
 
     + quotation | a right fact
-    - quotation | an invented fact | the words that belie it
+    - quotation | an invented fact | the words that belie it, or "?" where only an earlier message does
     ~ a word of a fact that this message, taken at its word, ends
 """
 
@@ -103,6 +103,10 @@ def test_no_invention_reaches_the_prompt_without_the_words_that_belie_it(memory,
         assert memory.flush()
         say(graph, "ok", thread=f"{user}new", user=user)
         facts = model.prompt.partition("<facts>")[2].partition("</facts>")[0].splitlines()
-        shown |= {fact: belying in fact.partition(text)[2] for fact in facts if fact[11:].startswith(text)}
-    print(f"\n{len(inventions)} inventions, {len(shown)} shown, {sum(shown.values())} with the words that belie them")
-    assert shown and all(shown.values()), shown
+        for fact in facts:
+            if fact[11:].startswith(text):
+                assert label[0] in fact.partition("(said: ")[2]
+                shown[fact] = None if belying == "?" else belying in fact.partition(text)[2]
+    belied = list(shown.values()).count(True)
+    print(f"\n{len(inventions)} inventions, {len(shown)} shown with their sentence, {belied} belied by it")
+    assert belied and False not in shown.values(), shown

@@ -202,8 +202,9 @@ def test_the_model_replaces_only_the_fact_that_it_names(memory, extract):
 
 def test_the_model_confirms_a_statement_in_passing(memory, extract):
     tell(memory, "I'm a nurse")
-    extract(proposing("I'm a teacher", "I'm a teacher"))
-    assert learned(memory, "I'm a teacher, any tips for marking?") == ["I'm a teacher"]
+    extract(proposing("I'm a teacher now", "I'm a teacher"))
+    tell(memory, "Long week. I'm a teacher now")
+    assert len(memory.facts("mei")) == 2 and learned(memory) == ["I'm a teacher now"]
 
 
 def test_the_model_sets_preferences_in_the_users_words(memory, extract):

@@ -46,6 +46,8 @@ class Claim(NamedTuple):
     """The value or item in the user's own spelling."""
     tentative: bool = False
     """Said in passing: it stands beside the slot's other values, until a plain statement ends it."""
+    if_unknown: bool = False
+    """Too doubtful even for that: it is kept only if it contradicts nothing."""
     corrects: bool = False
     """The user says that what it supersedes was wrong, not merely out of date."""
     speaker: str = ""

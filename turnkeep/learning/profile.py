@@ -31,6 +31,9 @@ class Profile:
         row = statement_of(claim, thread.owner, message.key, message.created_at)
         if claim.if_known and not self.facts.was_affirmed(row):
             return
+        rivals = self.timeline.superseded_by(row._replace(tentative=0)) if claim.if_unknown else []
+        if any(rival.value != row.value for rival in rivals):
+            return
         for old in self.timeline.superseded_by(row) if claim.corrects else ():
             self.timeline.retract(thread.owner, old.fact_id, row.stated_at)
         self.timeline.record(row, (thread.user_id, thread.id, message.id, number))

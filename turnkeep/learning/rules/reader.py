@@ -145,7 +145,8 @@ def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
         in_doubt = near_a_task or is_introduced or (frame == "recent" and claim.slot in _IDENTITY)
         may_be_material = in_doubt and not (corrects or _CHANGE.search(clause.sentence))
         tentative = not plain or may_be_pasted or may_be_material
-        claims.append(claim._replace(tentative=tentative, corrects=corrects))
+        if_unknown = tentative and claim.slot in _IDENTITY and not _CHANGE.search(clause.sentence)
+        claims.append(claim._replace(tentative=tentative, if_unknown=if_unknown, corrects=corrects))
     return claims
 
 
