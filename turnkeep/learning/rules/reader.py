@@ -139,7 +139,7 @@ def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
     near_a_task = might_be_framed(text)
     claims = []
     for claim, clause, is_introduced in found.claims:
-        plain = _is_plain(claim, clause, found.other_talk, playful=playful)
+        plain = corrects or _is_plain(claim, clause, found.other_talk, playful=playful)
         # No list of cues is complete, so any words that lead up to a statement may be setting a task.
         may_be_pasted = is_introduced and "\n" in text.partition(clause.sentence)[0]
         in_doubt = near_a_task or is_introduced or (frame == "recent" and claim.slot in _IDENTITY)
