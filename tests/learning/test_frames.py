@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.fakes import StrictModel, config, text_in
 from tests.learning.telling import current, facts_shown, history, tell
+from turnkeep import Policy, build_graph
 
 KNOWN = ["I live in Derby", "I'm a nurse", "My name is Jo"]
 
@@ -102,3 +104,14 @@ def test_forgetting_a_name_takes_it_off_that_speakers_facts(memory):
     tell(memory, "I live in Accra", name="Kofi")
     memory.forget("mei", text="Kofi")
     assert "Accra" in facts_shown(memory) and "Kofi" not in repr(memory.facts("mei", history=True))
+
+
+@pytest.mark.parametrize("has_model", [True, False])
+def test_summaries_say_who_spoke(memory, has_model):
+    writer = StrictModel(reply=lambda messages: messages[-1].text)
+    graph = build_graph(StrictModel(), memory, memory_model=writer if has_model else None, policy=Policy(learn=False))
+    for name, text in [("Ines", "My flight lands at 9."), ("Kofi", "My train leaves at 7."), ("Ines", "Thanks")]:
+        graph.invoke({"messages": [{"role": "user", "name": name, "content": text}]}, config())
+    graph.compact(config())
+    read = text_in(writer.requests[0]) if has_model else memory.threads("mei")[0].summary
+    assert "Ines) My flight" in read and "Kofi) My train" in read

@@ -73,8 +73,9 @@ def test_first_questions_are_answered_and_no_question_is_quoted(graph, said, ans
         assert not any(asked in reply for asked in (*answers, "推荐", "what can")), reply
 
 
-def test_it_has_nothing_only_when_it_knows_nothing(graph):
+def test_when_unsure_about_the_user_it_shows_what_it_knows(graph):
     assert "nothing in memory" in say(graph, "Who am I?")
     say(graph, "I live in Leeds")
-    reply = say(graph, "Which team won?")
+    reply = say(graph, "Which team do I support?")
     assert "nothing" not in reply and "what I know about you" in reply and "Leeds" in reply
+    assert "Leeds" not in say(graph, "What is the capital of Peru?")

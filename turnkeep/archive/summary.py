@@ -31,11 +31,12 @@ USER_LABELS = ("User: ", "用户：")
 _SPEAKERS = {"user": ("User", "用户"), "assistant": ("Assistant", "助手")}
 _ROLE_TERMS = frozenset(("user", "assist", "用户", "助手"))
 _MOST_PIECES = {"tool": 1}  # of one message; the archive has the rest
+_LONGEST_NAME = 24
 _LONGEST_EXTRACT = 60
 _EXTRACTS_PER_MESSAGE = 40
 
 _LINE_LABEL = re.compile(r"^\([^)]*\) ")
-_LABEL = re.compile(r"^(User: |Assistant: |用户：|助手：)")
+_LABEL = re.compile(r"^(User: |Assistant: |用户：|助手：)(\([^)]*\) )?")
 CALL_LINE = re.compile(r"^Called .* → id=(.*)", re.MULTILINE)
 _PERSONAL = re.compile(r"\b(?:I|my|we|our)\b|我", re.IGNORECASE)
 _SPECIFIC = re.compile(r"\d|(?<=[a-z,] )[A-Z][a-z]|[《「“]")
@@ -50,6 +51,14 @@ class SummaryLine(NamedTuple):
     id: str = ""
     call: str = ""
     """Of a tool's result: the call that it answers."""
+    name: str | None = None
+    """Who spoke, where a thread has several users or assistants."""
+
+    @property
+    def speaker(self) -> str:
+        """The name as it can stand in a label. Empty if there is none."""
+        name = quoted(re.sub(r"[()]", " ", self.name or ""))[:_LONGEST_NAME]
+        return name if self.role in _SPEAKERS else ""
 
 
 class Piece(NamedTuple):
@@ -103,7 +112,8 @@ def pieces(said: Iterable[SummaryLine], room: int, count: Count) -> Iterator[Pie
             text := quoted(without_base64(f"{message.call[:400]} → {message.text}" if message.call else message.text))
         ):
             continue
-        label = f"({message.role}) " if message.date == date else f"({message.date} {message.role}) "
+        who = f"{message.role} {message.speaker}".strip()
+        label = f"({who}) " if message.date == date else f"({message.date} {who}) "
         date = message.date
         line_room = room - count(label) - 4
         text = excerpt(text, line_room * _MOST_PIECES.get(message.role, 64), count)
@@ -151,6 +161,7 @@ def extracts_of(message: SummaryLine, longest: int, count: Count) -> list[str]:
         return []
     chinese = is_chinese(message.text)
     label = _SPEAKERS[message.role][chinese] + ("：" if chinese else ": ")
+    label += f"({message.speaker}) " if message.speaker else ""
     whole = sentences(without_base64(message.text)[:8000])[:_EXTRACTS_PER_MESSAGE]
     extracts = (head(sentence, longest, count) for sentence in whole if FORGOTTEN not in sentence)
     return [label + extract for extract in extracts if extract]

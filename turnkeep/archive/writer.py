@@ -39,7 +39,7 @@ def summary_lines(rows: Iterable[StoredMessage]) -> Iterator[SummaryLine]:
         if isinstance(message, AIMessage):
             calls = {call["id"]: f"{call['name']}({as_json(call['args'])})" for call in message.tool_calls}
         call = calls.get(message.tool_call_id, row.name or "a tool") if isinstance(message, ToolMessage) else ""
-        yield SummaryLine(row.key, row.role, f"{row.written:%Y-%m-%d}", row.text, row.id, call)
+        yield SummaryLine(row.key, row.role, f"{row.written:%Y-%m-%d}", row.text, row.id, call, row.name)
 
 
 class TranscriptWriter:

@@ -232,11 +232,17 @@ def show_threads(threads: Sequence[Thread]) -> None:
 
 def show_facts(facts: Sequence[Fact]) -> None:
     lines = [
-        f"{fact.id}  {minute(fact.created_at)}  {one_line(fact.text, 400)}"
+        f"{fact.id}  {minute(fact.created_at)}  {one_line(_attributed(fact), 400)}"
         + (f"  (until {minute(fact.superseded_at)})" if fact.superseded_at else "")
         for fact in facts
     ]
     _show_lines(lines, "No facts yet.")
+
+
+def _attributed(fact: Fact) -> str:
+    if fact.by_assistant:
+        return f"(the assistant's note) {fact.text}"
+    return f"{fact.speaker}: {fact.text.removeprefix(f'{fact.speaker}: ')}" if fact.speaker else fact.text
 
 
 def _show_lines(lines: Sequence[str], when_empty: str) -> None:

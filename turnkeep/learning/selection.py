@@ -18,7 +18,7 @@ _TOPICS = {
     # The slots that answer a question which shares no word with its answer.
     "name surname nickname": r"\b(?:my name|call me|am I called)\b|我叫|名字|姓什么|[叫呼]我",
     "age birth birthday": r"\b(?:how old|age|born|birthday)\b|几岁|多大|多少岁|年[龄纪]|生日|出生",
-    "home address dwelling": r"\b(?:liv(?:e|ing)|based|city|address)\b|住|家在哪|城市",
+    "home address dwelling": r"\b(?:liv(?:e|ing)|home|based|city|address)\b|住|家在哪|城市",
     "origin birthplace childhood": r"\b(?:from|home ?town|grow up)\b|哪里?的?人|老家|家乡|来自",
     "job employer workplace field studies major": (
         r"\b(?:do I do|for a living|job|work|profession|occupation|employer|company|study)\b"
@@ -29,6 +29,7 @@ _TOPICS = {
     "like interest favourite plays": r"\b(?:hobb\w+|interests?|for fun|do I (?:like|enjoy|love))\b|爱好|兴趣|喜欢什么",
     "car": r"\b(?:car|drive|vehicle)\b|什么车",
 }
+_PERSONAL = r"\b(?:I|im|me|my|mine|myself|we|our|know|remember)\b|[我咱俺]|记得|记住"
 _ALL_ABOUT_ME = (
     r"\b(?:who am I|about (?:me|myself)|(?:know|remember) me)\b"
     r"|我是谁|关于我|(?:了解|认识|记得|知道)我(?:吗|么|些?什么|多少|哪些)"
@@ -43,7 +44,7 @@ class Known(NamedTuple):
     answers: list[Dated]
     """The facts that bear on the question."""
     profile: list[Dated]
-    """All that is known, the most important first."""
+    """All that is known, the most important first. Empty unless the question may be about the user."""
     is_profile_asked: bool
 
 
@@ -92,7 +93,12 @@ def known_for(
     asked_for = [line for key, line in chosen if key in slots or key.lower() in plain.lower()]
     nickname = [line for key, line in chosen if key == "nickname"]
     profile = [*nickname, *(dated[row] for row in foremost), *(line for _, line in chosen if line not in nickname)]
-    return Known(asked_for + [dated[row] for row in answers], profile, bool(compiled(_ALL_ABOUT_ME).search(plain)))
+    is_personal = slots or compiled(_PERSONAL).search(plain)
+    return Known(
+        asked_for + [dated[row] for row in answers],
+        profile if is_personal else [],
+        bool(compiled(_ALL_ABOUT_ME).search(plain)),
+    )
 
 
 def _worded(facts: Facts, rows: list[Statement]) -> dict[Statement, str]:
