@@ -4,6 +4,7 @@ import re
 
 from turnkeep.learning.facts import normalised
 from turnkeep.learning.rules.grammar import Grammar, Request, Rule, compiled, one_of
+from turnkeep.prompt.tokens import token_ids
 
 # Word lists
 
@@ -514,12 +515,9 @@ def is_proper_name(value: str) -> bool:
 
     A tokenizer's vocabulary serves as the dictionary: it spends fewer or earlier tokens on the commoner spelling.
     """
-    import bpe_openai
-
     word = re.split(r"[\s-]", value.strip())[-1]
-    encode = bpe_openai.get_encoding("o200k_base").encode_ordinary
-    capital, lower = encode(f" {word.capitalize()}"), encode(f" {word.lower()}")
-    return bool(capital < lower if len(capital) == len(lower) == 1 else len(capital) < len(lower))
+    capital, lower = token_ids(f" {word.capitalize()}"), token_ids(f" {word.lower()}")
+    return capital < lower if len(capital) == len(lower) == 1 else len(capital) < len(lower)
 
 
 def _completed(clause: str, before: str) -> str | None:
