@@ -17,6 +17,7 @@ from langgraph.store.base import BaseStore
 from turnkeep.archive.backlog import Backlog
 from turnkeep.archive.health import Health
 from turnkeep.archive.late_indexing import LateIndexing
+from turnkeep.archive.prepared_summary import SummaryPreparer
 from turnkeep.archive.reader import ArchiveReader
 from turnkeep.archive.reconcile import Reconciler
 from turnkeep.archive.summarizer import Summarizer
@@ -155,7 +156,11 @@ class Memory:
             threads=self._threads, learner=self._learner, eraser=self._eraser, thread_ttl=thread_ttl, fact_ttl=fact_ttl
         )
         expiry = self._expiry if self._expiry.is_on else None
-        jobs = (expiry, self._late_indexing, self._learner.job, self._vector_upkeep, self._recaller.job)
+        self._summarizer = Summarizer(db=self._db, threads=self._threads, archive=self._archive, writer=self._writer)
+        self._preparer = SummaryPreparer(
+            db=self._db, threads=self._threads, leases=self._leases, summarizer=self._summarizer
+        )
+        jobs = (expiry, self._preparer, self._late_indexing, self._learner.job, self._vector_upkeep, self._recaller.job)
         self._backlog = Backlog((job for job in jobs if job), self._leases)
 
     def _build_turns(self, keep_checkpoints: int, foreign: BaseCheckpointSaver[Any] | None) -> None:
@@ -179,7 +184,8 @@ class Memory:
             threads=threads,
             leases=self._leases,
             reconciler=reconciler,
-            summarizer=Summarizer(db=db, threads=threads, archive=archive, writer=writer),
+            summarizer=self._summarizer,
+            preparer=self._preparer,
             finder=ContextFinder(store=self._store, learner=self._learner, recaller=self._recaller),
             pending=self._pending,
             expiry=self._expiry,

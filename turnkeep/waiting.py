@@ -27,16 +27,31 @@ class Wait(NamedTuple):
 Task = Generator[Wait, Any, Result]
 
 
-def run_sync(task: Task[Result]) -> Result:
+def run_sync(task: Task[Result], perform: Callable[[Wait], Any] = lambda wait: wait.blocking()) -> Result:
     step = _advance(task.send, None)
     while isinstance(step, Wait):
         try:
-            resume = partial(_advance, task.send, step.blocking())
+            resume = partial(_advance, task.send, perform(step))
         except Exception as error:
             resume = partial(_advance, task.throw, error)
         step = resume()
     result: Result = step.value
     return result
+
+
+def run_in_background(task: Task[Result]) -> Result:
+    """Like `run_sync`, in a thread with no event loop. A call that has only an async form is given one."""
+
+    async def awaited(wait: Wait) -> Any:
+        return await wait.awaitable()
+
+    def perform(wait: Wait) -> Any:
+        try:
+            return wait.blocking()
+        except NotImplementedError:
+            return asyncio.run(awaited(wait))
+
+    return run_sync(task, perform)
 
 
 async def run_async(task: Task[Result]) -> Result:

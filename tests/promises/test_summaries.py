@@ -55,7 +55,7 @@ def test_every_cut_fact_is_shown_to_a_summariser_that_keeps_all(build, memory):
     for number in range(150):
         say(agent, f"Box {number} holds a key.")
     shown = {int(n) for request in summariser.requests for n in re.findall(r"Box (\d+) holds", text_in(request))}
-    assert shown == set(range(int(window_start(agent).split()[1]))) and len(shown) > 100
+    assert shown == set(range(len(shown))) and len(shown) >= int(window_start(agent).split()[1]) > 100
     assert tokens(memory.threads("mei")[0].summary) <= 600 // 8
     assert len(memory.history("mei", "t1")) == 300 and not summariser.refusals
 

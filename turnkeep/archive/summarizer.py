@@ -84,12 +84,20 @@ class Summarizer:
                 return thread
             return self._writer.set_summary(thread, summary, settled=written, before=before)
 
+    def ask(self, thread: StoredThread, model: SummaryModel, max_tokens: int) -> Task[tuple[str, int]]:
+        """The model's summary of all before a thread's window, and the first key that it lacks. Nothing is stored."""
+        if not model.backoff.ready:
+            return thread.model_summary, thread.model_summary_end
+        return (yield from self._ask_in_pieces(thread, model, min(max_tokens, model.request_tokens // 3)))
+
     def _summary(
         self, thread: StoredThread, model: SummaryModel | None, max_tokens: int, count: Count
     ) -> Task[_Folded]:
+        if thread.model_summary_end < thread.prepared_end <= thread.window_start:
+            thread = thread._replace(model_summary=thread.prepared_summary, model_summary_end=thread.prepared_end)
         written, before, end = thread.model_summary, thread.model_summary_end, thread.window_start
-        if model and model.backoff.ready:
-            written, before = yield from self._ask_in_pieces(thread, model, min(max_tokens, model.request_tokens // 3))
+        if model:
+            written, before = yield from self.ask(thread, model, max_tokens)
         summary = written = bounded(written, max_tokens, count)
         if before < end and model:
             extracts = with_extracts("", self._lines(thread, before), max_tokens - count(written) - 2, count)

@@ -106,7 +106,15 @@ class TranscriptWriter:
 
     def set_summary(self, thread: StoredThread, summary: str, *, settled: str, before: int) -> StoredThread:
         changed = summary != thread.summary
-        thread = self._threads.update(thread, summary=summary, model_summary=settled, model_summary_end=before)
+        thread = self._threads.update(
+            thread,
+            summary=summary,
+            model_summary=settled,
+            model_summary_end=before,
+            next_cut=0,
+            prepared_summary="",
+            prepared_end=0,
+        )
         if changed:
             self._recaller.index_summary(thread)
         return thread

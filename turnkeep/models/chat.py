@@ -1,6 +1,5 @@
 """Choosing a chat model from the settings, and asking any chat model for a piece of text."""
 
-import asyncio
 import os
 import re
 import sys
@@ -19,7 +18,7 @@ from turnkeep.messages import text_of
 from turnkeep.models.secrets import NO_KEY, without_secrets
 from turnkeep.policy import Policy
 from turnkeep.settings import Settings
-from turnkeep.waiting import Task, Wait, run_async, run_sync
+from turnkeep.waiting import Task, Wait, run_in_background
 
 DEFAULT_MODEL = "gpt-5.4-mini"
 OLLAMA_PROMPT_TOKENS = 3000
@@ -114,10 +113,7 @@ def ask(
     model: BaseChatModel, messages: list[BaseMessage], config: RunnableConfig | None = None, *, wants_json: bool = False
 ) -> str:
     """Do `asking` in a background thread, where a model that has only an async form gets an event loop."""
-    try:
-        return run_sync(asking(model, messages, config, wants_json=wants_json))
-    except NotImplementedError:
-        return asyncio.run(run_async(asking(model, messages, config, wants_json=wants_json)))
+    return run_in_background(asking(model, messages, config, wants_json=wants_json))
 
 
 def asking(

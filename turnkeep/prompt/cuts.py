@@ -1,9 +1,12 @@
 """Decides when the window is too large, and which messages leave it."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 
 from turnkeep.policy import Policy
 from turnkeep.prompt.budget import Budget, message_size, size_of
@@ -57,6 +60,32 @@ def first_kept(
     return _first_kept_turn(past, live, room, policy, budget, count) if past else None
 
 
+def turns_leaving_soon(messages: Sequence[BaseMessage], policy: Policy, budget: Budget, count: Count) -> int:
+    """How many turns the next cut will take if the chat goes on as it has, or 0 while some of those are yet to come.
+
+    A policy that says exactly what to keep is never guessed for: the answer is 0 until the next question must cut.
+    It is also 0 where the next question empties the window, since the thread may well end before that.
+    """
+    turns = turns_of([message for message in messages if message.type != "system"])
+    ahead = math.ceil(len(turns) * KEPT_SHARE / (1 - KEPT_SHARE)) if may_move_cut(policy) else 0
+    coming = [[question.model_copy(), *rest] for question, *rest in turns[len(turns) - ahead :]]
+    last_question = turns[-1][0].model_copy() if ahead else HumanMessage("")
+
+    def first_after(more: int) -> BaseMessage | None:
+        return first_kept([*messages, *chain(*coming[:more]), last_question], policy, budget, count)
+
+    if not first_after(ahead):
+        return 0
+    more = bisect_left(range(ahead), True, key=lambda more: first_after(more) is not None)
+    first, questions = first_after(more), [turn[0] for turn in (*turns, *coming[:1])]
+    return next((place for place, question in enumerate(questions) if question is first), 0)
+
+
+def may_move_cut(policy: Policy) -> bool:
+    """Whether the policy leaves it to turnkeep how much a cut keeps."""
+    return policy.keep_turns is None and policy.keep_messages is None and policy.keep_tokens is None
+
+
 def from_first_kept(messages: Sequence[BaseMessage], first: BaseMessage) -> list[BaseMessage]:
     """The messages from `first` on, after the user's message that began its turn."""
     start = [message.id for message in messages].index(first.id)
@@ -84,7 +113,7 @@ def _first_kept_turn(
     if allowed == len(past):
         return None
     kept = _turns_within(past, _kept_extent(policy, limit), budget, count)
-    if policy.keep_turns is None and policy.keep_messages is None and policy.keep_tokens is None:
+    if may_move_cut(policy):
         kept = max(kept, 1)  # a follow-up needs the last exchange
         question, rounds = past[-1][0], rounds_of(past[-1])
         if not allowed and len(rounds) > 1 and _turns_within([[question, *rounds[-1]]], limit, budget, count):

@@ -35,6 +35,12 @@ class StoredThread(NamedTuple):
     private: int
     message_count: int
     """How many active messages it had when it was read."""
+    next_cut: int
+    """The key at which the window is expected to start after its next cut, or 0."""
+    prepared_summary: str
+    """The `model_summary` that was written ahead for that cut."""
+    prepared_end: int
+    """`prepared_summary` covers the messages with a smaller key. 0 until it is written."""
 
 
 class Partition(NamedTuple):
@@ -48,8 +54,10 @@ USER_OF = "(SELECT coalesce(parent, key) FROM users WHERE key = ?)"
 
 _MOST_CLOCK_DRIFT = 3600  # a later time is a wrong date in an import, which new messages should not follow
 _STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_before"}
+_UNPREPARED = "next_cut = 0, prepared_summary = '', prepared_end = 0"
 _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
-    summary, settled_summary, settled_before, title, metadata, t.space, t.private, message_count
+    summary, settled_summary, settled_before, title, metadata, t.space, t.private, message_count,
+    next_cut, prepared_summary, prepared_end
     FROM threads t JOIN users u ON u.key = t.user_key"""
 
 
@@ -124,6 +132,8 @@ class Threads:
         """Tell every cache and all work in flight, in any process, that what they hold of this user is stale."""
         sql = f"UPDATE users SET revision = revision + 1, expiries = expiries + ? WHERE key = {USER_OF}"
         self._db.query(sql, int(threads_expired), owner)
+        if not threads_expired:
+            self._db.query(f"UPDATE threads SET {_UNPREPARED} WHERE user_key = {USER_OF} AND next_cut > 0", owner)
 
     def by_id(self, thread_id: str) -> StoredThread | None:
         """A thread, whoever owns it."""
@@ -191,6 +201,10 @@ class Threads:
         self._db.query(f"UPDATE threads SET {assignments} WHERE key = ?", *columns.values(), thread.key)
         return thread._replace(**columns)  # type: ignore[arg-type]
 
+    def call_off_cut(self, key: int) -> None:
+        """Withdraw the request for a prepared summary, unless that is written already."""
+        self._db.query("UPDATE threads SET next_cut = 0 WHERE key = ? AND prepared_end = 0", key)
+
     def now(self, owner: int) -> float:
         """The time for a user's new message: never before their last, in case the clock has gone back."""
         sql = "SELECT max(updated_at) FROM threads WHERE owner = ? AND updated_at < ? AND has_messages = 1"
@@ -201,7 +215,8 @@ class Threads:
         return bool(self._db.query("SELECT 1 FROM threads WHERE key = ? AND owner IS NULL", key))
 
     def forget(self, key: int) -> None:
-        sql = """UPDATE threads SET owner = NULL, user_key = NULL, thread_id = NULL, summary = '', settled_summary = '',
+        sql = f"""UPDATE threads SET owner = NULL, user_key = NULL, thread_id = NULL,
+            summary = '', settled_summary = '', {_UNPREPARED},
             title = '', metadata = '', space = '', message_count = 0, created_at = 0, updated_at = 0 WHERE key = ?"""
         self._db.query(sql, key)
 

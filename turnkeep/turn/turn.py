@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from turnkeep.archive.backlog import Backlog
 from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
 from turnkeep.archive.notes import has_notes, with_progress
+from turnkeep.archive.prepared_summary import SummaryPreparer
 from turnkeep.archive.reconcile import Reconciler, Window
 from turnkeep.archive.summarizer import Summarizer
 from turnkeep.archive.writer import summary_lines
@@ -24,7 +25,7 @@ from turnkeep.models.failures import is_overflow, overflow_limit
 from turnkeep.policy import policy_for_run
 from turnkeep.prompt.assembly import Prompt, PromptInputs, assemble, free_tokens
 from turnkeep.prompt.budget import LEAST_ROOM, size_of
-from turnkeep.prompt.cuts import first_kept, from_first_kept
+from turnkeep.prompt.cuts import first_kept, from_first_kept, may_move_cut, turns_leaving_soon
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.prompt.reasoning import bound_to_request
 from turnkeep.stores.archive import StoredMessage
@@ -68,6 +69,7 @@ class Turn:
         leases: Leases,
         reconciler: Reconciler,
         summarizer: Summarizer,
+        preparer: SummaryPreparer,
         finder: ContextFinder,
         pending: PendingRedactions,
         expiry: Expiry,
@@ -76,7 +78,7 @@ class Turn:
         self.user_id, self.thread_id, self._options, self._cause = user_of(options), thread_id, options, cause
         self._db, self._threads, self._reconciler, self._summarizer = db, threads, reconciler, summarizer
         self._finder, self._pending, self._expiry, self._backlog = finder, pending, expiry, backlog
-        self._place = place_of(options)
+        self._place, self._preparer = place_of(options), preparer
         self.lock = TurnLock(leases, thread_id)
         self.is_nested = self.is_closed = self.is_answered = self._has_begun = self._has_input = False
         self._configured: tuple[AgentConfig, RequestOverhead] | None = None
@@ -151,9 +153,34 @@ class Turn:
             free -= size_of(requested, plan.count) - size_of(window.messages, plan.count)
         first = first_kept(window.messages, plan.policy, plan.budget, plan.count, free=free)
         if first and window.keys:
-            self.window = self._reconciler.cut(window, first)
+            self.window = self._reconciler.cut(window, self._prepared_cut(first, free) or first)
         elif first and first.type == "ai" and self.is_nested:
             self._cut_in_memory(first)
+
+    def _prepared_cut(self, first: BaseMessage, free: int) -> BaseMessage | None:
+        """The question at which the prepared summary ends, if the window may as well start there as at `first`."""
+        plan, (thread, messages, keys) = self.plan, self.window
+        questions = [message for message in messages if message.type == "human"]
+        start = next((question for question in questions if keys[question.id] >= thread.next_cut), None)
+        if not (thread.next_cut and start and first.type == "human" and may_move_cut(plan.policy)):
+            return None
+        kept = [message for message in messages if keys[message.id] >= keys[start.id] or message.type == "system"]
+        is_over = first_kept(kept, plan.policy, plan.budget, plan.count, free=free)
+        return None if is_over or start is questions[-1] else start  # a follow-up needs the last exchange
+
+    def _prepare_summary(self) -> None:
+        """Have the next summary written in the background, once it is clear what the next cut will take."""
+        plan, (thread, messages, keys) = self.plan, self.window
+        is_finished = isinstance(last := messages[-1], AIMessage) and not last.tool_calls
+        is_behind = thread.model_summary_end < thread.window_start
+        if not is_finished or is_behind or thread.prepared_end or self._has_notes:
+            return
+        if model := self.agent.summary_model(plan.policy):
+            cut = thread.next_cut
+            if not cut and (leaving := turns_leaving_soon(messages, plan.policy, plan.budget, plan.count)):
+                cut = keys[turns_of([each for each in messages if each.type != "system"])[leaving - 1][-1].id] + 1
+            if cut:
+                self._preparer.request(thread, cut, model, plan.budget.summary)
 
     def _cut_in_memory(self, first: BaseMessage) -> None:
         """Cut a nested turn. Its notes are extracts, and last only as long as it does."""
@@ -180,6 +207,8 @@ class Turn:
             plan, thread, as_notes = self.plan, self.window.thread, self._has_notes
             model = self.agent.summary_model(plan.policy, is_resting=not asks_model)
             size = plan.budget.notes if as_notes else plan.budget.summary
+            if asks_model:
+                yield from self._preparer.wait_for(thread)
             folded = yield from self._summarizer.fold(
                 thread, model, max_tokens=size, count=plan.count, as_notes=as_notes
             )
@@ -294,6 +323,9 @@ class Turn:
             if was_open and unsaved_reply:
                 with suppress(Superseded):
                     self.add(unsaved_reply)
+            elif was_open and self._has_begun and self.window.keys and self.plan.policy.summarize:
+                with suppress(TurnkeepError):  # the cut can do without it
+                    self._prepare_summary()
         except TurnkeepError as error:
             log.warning("a stopped reply could not be stored: %s", error)
         finally:

@@ -50,3 +50,9 @@ CREATE INDEX threads_by_space ON threads (user_key, space, updated_at, key);
 
 -- Finds the message that began a turn, however many tool rounds follow it.
 CREATE INDEX messages_of_users ON messages (thread, key) WHERE role = 'user';
+
+-- The summary that is written ahead of a thread's next cut.
+ALTER TABLE threads ADD COLUMN next_cut BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE threads ADD COLUMN prepared_summary TEXT NOT NULL DEFAULT '';
+ALTER TABLE threads ADD COLUMN prepared_end BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX threads_with_next_cut ON threads (user_key) WHERE next_cut > 0;
