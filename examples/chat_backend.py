@@ -41,29 +41,27 @@ def refuse(request, error):
     return JSONResponse({"error": str(error)}, 403 if isinstance(error, OwnershipError) else 400)
 
 
-async def open_turn(user: User, thread_id: str, text: Annotated[str, Body()], private: Annotated[bool, Body()] = False):
-    """As a dependency, the turn is refused before the response starts, and ends after it however it ends."""
+async def reply_to(user, thread_id, text, private):
     async with memory.turn(user, thread_id, text, private=private) as turn:
-        yield turn
+        words, marks = [], {"turnkeep_cut": True}
+        try:
+            async with await client.chat.completions.create(model=MODEL, messages=turn.messages, stream=True) as stream:
+                yield ""
+                async for chunk in stream:
+                    if chunk.choices and (word := chunk.choices[0].delta.content):
+                        words.append(word)
+                        yield word
+            marks = {}
+        finally:  # if the client has left, keep what it saw
+            if words:
+                turn.add({"role": "assistant", "content": "".join(words), "response_metadata": marks})
 
 
 @app.post("/threads/{thread_id}/messages")
-async def chat(turn: Annotated[object, Depends(open_turn)]):
-    stream = await client.chat.completions.create(model=MODEL, messages=turn.messages, stream=True)
-    reply = {"role": "assistant", "content": "", "response_metadata": {"turnkeep_cut": True}}
-
-    async def words():
-        try:
-            async with stream:
-                async for chunk in stream:
-                    for choice in chunk.choices:
-                        reply["content"] += choice.delta.content or ""
-                        yield choice.delta.content or ""
-            del reply["response_metadata"]
-        finally:  # if the client has left, keep what it saw
-            turn.add(reply)
-
-    return StreamingResponse(words(), media_type="text/plain")
+async def chat(user: User, thread_id: str, text: Annotated[str, Body()], private: Annotated[bool, Body()] = False):
+    words = reply_to(user, thread_id, text, private)
+    await anext(words)  # a refusal comes now, while it can still be an HTTP error
+    return StreamingResponse(words, media_type="text/plain")
 
 
 @app.get("/threads")

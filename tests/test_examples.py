@@ -1,9 +1,13 @@
 import io
 import runpy
+import socket
 import sys
+import threading
 from pathlib import Path
 
+import httpx
 import nbformat
+import uvicorn
 from nbclient import NotebookClient
 
 from tests.providers.server import KEY, Provider, Reply
@@ -46,3 +50,42 @@ def test_the_news_assistant(monkeypatch, capsys):
     system, *_, story, refusal = (message["content"] for message in provider.requests[2]["messages"])
     assert "astronomy" in system and story == "A comet returns" and "working directory" in refusal
     assert capsys.readouterr().out.endswith("Look up tonight.\n")
+
+
+def test_the_chat_backend(monkeypatch):
+    with Provider() as provider, socket.create_server(("127.0.0.1", 0)) as listener:
+        for name, value in {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": KEY, "MODEL_NAME": "m"}.items():
+            monkeypatch.setenv(name, value)
+        server = uvicorn.Server(
+            uvicorn.Config(runpy.run_path(str(EXAMPLES / "chat_backend.py"))["app"], log_config=None)
+        )
+        (serving := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        try:
+            with httpx.Client(base_url=address, headers={"User": "mei"}, timeout=60, trust_env=False) as client:
+                use_the_backend(client, provider)
+        finally:
+            server.should_exit = True
+            serving.join()
+
+
+def use_the_backend(client, provider):
+    def prompt_after(thread, text, **more):
+        assert client.post(f"/threads/{thread}/messages", json={"text": text, **more}).text == "Noted, thank you."
+        return str(provider.requests[-1])
+
+    prompt_after("a", "I am allergic to sesame.")
+    assert "sesame" not in prompt_after("b", "I live in Lima. What am I allergic to?", private=True)
+    provider.script = [Reply(story := "On and on it went. " * 20_000)]
+    with client.stream("POST", "/threads/c/messages", json={"text": "Tell a story"}) as response:
+        next(response.iter_text())
+    prompt = prompt_after("c", "Where do I live?")
+    assert "sesame" in prompt and "Lima" not in prompt
+    _, cut, *rest = client.get("/threads/c/messages").json()
+    assert cut["cut"] and story.startswith(cut["text"]) and cut["text"] != story and not rest[1]["cut"]
+
+    client.patch("/threads/a", json={"title": "Food"})
+    listed = [(thread["title"], thread["private"]) for thread in client.get("/threads").json()]
+    assert listed == [("Tell a story", False), ("I live in Lima. What am I allergic to?", True), ("Food", False)]
+    assert client.post("/threads/a/messages", json={"text": "hi"}, headers={"User": "eve"}).status_code == 403
+    assert "3 threads" in client.delete("/me").json()["erased"] and client.get("/threads").json() == []

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from turnkeep.nodes.steps import MemoryNodes
     from turnkeep.policy import Policy
     from turnkeep.results import Erasure, Fact, Hit, ImportReport, Recall, Thread, TurnContext
-    from turnkeep.tools import search_memory
+    from turnkeep.tools import memory_tools, search_memory
 
 __all__ = [
     "Erasure",
@@ -32,6 +32,7 @@ __all__ = [
     "TurnkeepError",
     "UsageError",
     "build_graph",
+    "memory_tools",
     "model_from_env",
     "search_memory",
 ]
@@ -44,6 +45,7 @@ _HOMES = {
     "Policy": "policy",
     "build_graph": "graph.build",
     "model_from_env": "models.chat",
+    "memory_tools": "tools",
     "search_memory": "tools",
 }
 

@@ -92,6 +92,15 @@ def checked_message(item: Any) -> BaseMessage:
     return message.model_copy(update={**map_strings(fields, encodable), "id": identifier})
 
 
+def fields_of(item: Any) -> Any:
+    """The message object of a provider's SDK as a dict, and anything else as it is."""
+    if isinstance(item, BaseMessage) or not isinstance(item, BaseModel):
+        return item
+    if hasattr(item, "choices"):
+        raise UsageError("that is a whole response: give its message, as in response.choices[0].message")
+    return {"content": "", **item.model_dump(mode="json", exclude_none=True, warnings=False)}
+
+
 def _is_role_and_content(given: object) -> bool:
     return isinstance(given, tuple) and len(given) == 2 and given[0] in (*ROLES, "human", "ai")
 
@@ -101,10 +110,7 @@ def _converted(item: Any) -> BaseMessage:
         item = {"role": item.role, "content": item.content, "id": item.id, "name": item.name}
     if isinstance(item, BaseMessage):
         return message_chunk_to_message(item)
-    if isinstance(item, BaseModel):  # a message object of a provider's SDK
-        if hasattr(item, "choices"):
-            raise UsageError("that is a whole response: give its message, as in response.choices[0].message")
-        item = {"content": "", **item.model_dump(mode="json", exclude_none=True, warnings=False)}
+    item = fields_of(item)
     if isinstance(item, Mapping):
         item = dict(item)
         if isinstance(item.get("role"), str):

@@ -126,6 +126,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
     def _call_tool(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Task[Any]:
         """Hold the thread during a call, which may be the first step of a resumed run."""
         with joined_run(self._new_turn, request.runtime.config) as run:
+            run.turn.configure(self._agent)
             yield from run.turn.begin()
             return (yield Wait(partial(handler, request), partial(handler, request)))
 

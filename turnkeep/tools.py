@@ -1,46 +1,158 @@
-"""Tools that let a model look further into its memory. They read only the run's own user."""
+"""Tools with which a model searches its memory and keeps notes. They reach only the run's user and space."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC
 from functools import partial
+from typing import Self
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, tool
+from langchain_core.tools import BaseTool, ToolException, tool
 
 from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL
+from turnkeep.errors import UsageError
+from turnkeep.learning.preferences import preferences_block
 from turnkeep.limits import check_count
-from turnkeep.memory import Memory
-from turnkeep.policy import Policy, policy_for_run
+from turnkeep.memory import Memory, checked_memory
+from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
 from turnkeep.prompt.budget import plan_budget
 from turnkeep.prompt.tokens import count_tokens, head
 from turnkeep.results import Hit, Recall
 from turnkeep.stores.archive import ACTIVE
-from turnkeep.text import quoted
-from turnkeep.turn.identity import run_options, thread_of, user_of
+from turnkeep.text import block, quoted
+from turnkeep.turn.identity import place_of, run_options, thread_of, user_of
+from turnkeep.turn.runs import runs_on
 
-__all__ = ["search_memory"]
+__all__ = ["memory_tools", "search_memory"]
 
-_SEARCH_DESCRIPTION = (
-    "Search your past conversations with this user, and your earlier tool results. Use it when you need something "
-    "that is not in view. Give distinctive words: a topic, a name, an identifier or a date."
+SEARCH_DESCRIPTION = (
+    "Search your past conversations with this user, your notes and your earlier tool results. Use it when you need "
+    "something that is not in view. Give distinctive words: a topic, a name, an identifier or a date."
 )
+SAVE_DESCRIPTION = (
+    "Save a short note that will be useful in later conversations, such as a decision or how a project is set up. "
+    "Write one sentence that stands by itself. What the user says about themselves is remembered without this."
+)
+RETRACT_DESCRIPTION = "Withdraw one of your notes that has turned out wrong or is out of date. Give the note's id."
 _READ_DESCRIPTION = (
     "Read a message or tool result that was shortened or has left this conversation. Give its id, and an offset to "
     "read on. If you have no id, give a query of distinctive words to find it."
 )
+_NOTHING_FOUND = "Nothing was found."
+_PROFILE_TOKENS = 1000
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    """What the memory tools do, for one user and space. None of it erases: a model may be reading hostile text."""
+
+    memory: Memory
+    user_id: str
+    space: str | None
+    thread_id: str | None = None
+    is_private: bool = False
+    keeps_to_thread: bool = False
+
+    @classmethod
+    def of_run(cls, memory: Memory, config: RunnableConfig) -> Self:
+        options = run_options(config)
+        user_id, (space, private) = user_of(options), place_of(options)
+        if config["configurable"].get("thread_id") is None:
+            return cls(memory, user_id, space, None, private, private)
+        thread_id, policy = thread_of(config), policy_for_run(DEFAULT_POLICY, options)
+        if thread := memory._thread(user_id, thread_id):
+            space, private = thread.space, private or bool(thread.private)
+        if runs := runs_on(thread_id, config):
+            policy = runs[-1].turn.plan.policy
+        return cls(memory, user_id, space, thread_id, private, private or policy.recall_scope == "thread")
+
+    def search(self, query: str, max_tokens: int = 1000) -> str:
+        if self.keeps_to_thread and not self.thread_id:
+            return _NOTHING_FOUND
+        scope = self.thread_id if self.keeps_to_thread else None
+        find = partial(self.memory.recall, self.user_id, query, thread_id=scope, space=self.space)
+        found = find(max_tokens=max_tokens)
+        facts = "" if self.keeps_to_thread else self._facts_for(query, max_tokens // 4)
+        ids = _result_ids(found, self.thread_id, max_tokens // 4)
+        if facts or ids:
+            found = find(max_tokens=max(max_tokens - count_tokens(facts) - count_tokens(ids) - 2, 0))
+        return "\n".join(filter(None, [facts, found.text, ids])) or _NOTHING_FOUND
+
+    def save(self, text: str) -> str:
+        memory = self.memory
+        if self.is_private:
+            raise UsageError("this conversation is private, so nothing from it can be saved")
+        thread = memory._thread(self.user_id, self.thread_id) if self.thread_id else None
+        with memory._db.transaction():
+            owner = memory._threads.lock_space(self.user_id, self.space or "")
+            latest = memory._archive.latest(thread.key, 1) if thread else []
+            note = memory._learner.save_note(owner, text, latest[0].key if latest else None)
+        return f"Saved as your note {note.id}."
+
+    def retract(self, id: str) -> str:
+        owner = None if self.is_private else self.memory._owner(self.user_id, self.space)
+        facts = self.memory._learner.facts(owner, history=True) if owner else []
+        if not (owner and (fact := next((each for each in facts if each.id == id.strip()), None))):
+            raise UsageError("you have no note with that id: search for the note to see its id")
+        if not fact.by_assistant:
+            raise UsageError("those are the user's own words, which only they can take back")
+        self.memory._learner.retract(owner, fact.id)
+        return f"Your note {fact.id} is withdrawn."
+
+    def profile(self) -> str:
+        """The user's preferences and the space's facts, as a prompt would have them."""
+        preferences, facts = [self.memory.preferences(self.user_id)], ""
+        if owner := self.memory._owner(self.user_id, self.space):
+            facts, _ = self.memory._learner.prompt_block(
+                owner, "", max_tokens=_PROFILE_TOKENS, count=count_tokens, zone=UTC
+            )
+        blocks = [preferences_block(preferences, max_tokens=_PROFILE_TOKENS, count=count_tokens), facts]
+        return "\n".join(filter(None, blocks)) or "Nothing is known about this user yet."
+
+    def _facts_for(self, query: str, max_tokens: int) -> str:
+        if not (owner := self.memory._owner(self.user_id, self.space)):
+            return ""
+        known, lines = self.memory._learner.known_for(owner, query, 0), list[str]()
+        for when, text in known.profile if known.is_profile_asked else known.answers:
+            if count_tokens(block("facts", longer := [*lines, f"{when:%Y-%m-%d} {quoted(text)}"])) <= max_tokens:
+                lines = longer
+        return block("facts", lines)
 
 
 def search_memory(memory: Memory, *, max_tokens: int = 1000) -> BaseTool:
-    """A tool that searches the past conversations of the run's user."""
+    """A tool that searches the past conversations, facts and notes of the run's user."""
+    checked_memory(memory)
     check_count(max_tokens, "max_tokens", least=1)
 
-    @tool(SEARCH_TOOL, description=_SEARCH_DESCRIPTION)
+    @tool(SEARCH_TOOL, description=SEARCH_DESCRIPTION)
     def search(query: str, config: RunnableConfig) -> str:
-        find = partial(memory.recall, user_of(run_options(config)), query)
-        found = find(max_tokens=max_tokens)
-        if ids := _result_ids(found, config["configurable"].get("thread_id"), max_tokens // 4):
-            return f"{find(max_tokens=max_tokens - count_tokens(ids) - 1).text}\n{ids}"
-        return found.text or "Nothing was found."
+        return _told(partial(Toolbox.of_run(memory, config).search, query, max_tokens))
 
+    search.handle_tool_error = True
     return search
+
+
+def memory_tools(memory: Memory) -> list[BaseTool]:
+    """The tools `search_memory`, `save_memory` and `retract_memory`, for the run's user and space."""
+
+    @tool(description=SAVE_DESCRIPTION)
+    def save_memory(text: str, config: RunnableConfig) -> str:
+        return _told(partial(Toolbox.of_run(memory, config).save, text))
+
+    @tool(description=RETRACT_DESCRIPTION)
+    def retract_memory(id: str, config: RunnableConfig) -> str:
+        return _told(partial(Toolbox.of_run(memory, config).retract, id))
+
+    save_memory.handle_tool_error = retract_memory.handle_tool_error = True
+    return [search_memory(memory), save_memory, retract_memory]
+
+
+def _told(call: Callable[[], str]) -> str:
+    """Tell the model of its own mistake, so that it can try again and the turn goes on."""
+    try:
+        return call()
+    except UsageError as error:
+        raise ToolException(str(error)) from error
 
 
 def _result_ids(found: Recall, thread_id: object, max_tokens: int) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import click
 
-from turnkeep.cli.chat import chat, ui
+from turnkeep.cli.chat import chat, mcp, ui
 from turnkeep.cli.doctor import doctor
 from turnkeep.cli.memories import facts, forget, history, prefs, search, threads
 from turnkeep.cli.terminal import complain
@@ -20,7 +20,7 @@ INTERRUPTED = 130
 
 @click.group(
     "turnkeep",
-    commands=[chat, ui, search, threads, history, facts, prefs, forget, import_, export, doctor, backup, migrate],
+    commands=[chat, ui, mcp, search, threads, history, facts, prefs, forget, import_, export, doctor, backup, migrate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     no_args_is_help=False,
 )

@@ -75,6 +75,20 @@ def ui(user: str, db: str | None, port: int, no_browser: bool, **model_flags: An
     serve(memory, graph, user, port=port, open_browser=not no_browser)
 
 
+@click.command()
+@user_option
+@space_option
+@db_option
+def mcp(user: str, space: str | None, db: str | None) -> None:
+    """Serve the memory tools over MCP, on standard input and output."""
+    from turnkeep.mcp import build_server
+    from turnkeep.tools import Toolbox
+
+    memory = open_memory(db, creates=True, embeds=True)
+    memory._backlog.wake(memory._owner(user, space))  # this also refuses a bad user or space, before any client waits
+    build_server(Toolbox(memory, user, space)).run()
+
+
 def _build_agent(
     memory: Memory, max_prompt_tokens: int | None, local: str | None, memory_by: str | None
 ) -> tuple[MemoryGraph, str | None]:

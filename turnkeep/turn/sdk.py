@@ -5,10 +5,9 @@ from typing import Any, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import BaseModel
 
 from turnkeep.errors import UsageError
-from turnkeep.messages import checked_messages
+from turnkeep.messages import checked_messages, fields_of
 from turnkeep.models.reasoning_fields import ReasoningReader, reasoning_fields, sign_calls
 from turnkeep.prompt.assembly import Prompt
 from turnkeep.turn.context import RecalledContext
@@ -112,8 +111,7 @@ def checked_schemas(tools: Sequence[Any] | None) -> list[dict[str, Any]]:
 
 def _with_reasoning(reply: AIMessage, original: Any) -> AIMessage:
     """Keep what a compatible server added to a reply in OpenAI's form, and will want back."""
-    if isinstance(original, BaseModel) and not isinstance(original, BaseMessage):
-        original = original.model_dump(mode="json", exclude_none=True, warnings=False)
+    original = fields_of(original)
     if isinstance(original, dict) and isinstance(original.get("tool_calls") or [], list):
         reader = ReasoningReader()
         reply.additional_kwargs.pop("reasoning", None)
