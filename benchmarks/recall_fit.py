@@ -30,7 +30,7 @@ LOOKUPS = 30  # for each set
 LINE_TOKENS = 6  # roughly, for a passage's speaker and its share of the headings
 DEPTH = 0.7  # evidence need not come first: it is enough to be within about this share of the budget
 RIDGE = 1e-3
-NOISE_COST = 0.04  # one passage for an unrelated question is as bad as losing this share of one set's evidence
+NOISE_COST = 0.06  # one passage for an unrelated question is as bad as losing this share of one set's evidence
 PASSAGE_COST = 0.0001  # and likewise one passage for any other question
 REACH_COSTS = {"preferences": (0.2, 0.001), "lookups": (0.3, PASSAGE_COST)}
 """Where it differs, the worth of a set's evidence and the cost of a passage. Most preferences also come as facts."""

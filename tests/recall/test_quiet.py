@@ -96,6 +96,12 @@ def test_a_question_about_the_history_still_finds_it(remembered, question, answe
     assert answer in recalled(remembered, question)
 
 
+@pytest.mark.download
+@pytest.mark.parametrize("remembered", ["default", "crowded"], indirect=True)
+def test_a_question_about_the_user_needs_no_word_in_common(remembered):
+    assert "nine months, beagle" in recalled(remembered, "How is my puppy doing?")
+
+
 @pytest.mark.parametrize("query", ["zzqxv", "asdfghjkl", "QX-99817", "photosynthesis", "???"])
 def test_a_search_for_what_is_not_there_finds_nothing(remembered, query):
     assert remembered.recall("jo", query, max_tokens=2000).hits == ()

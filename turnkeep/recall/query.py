@@ -9,7 +9,7 @@ from datetime import datetime
 from turnkeep.prompt.tokens import exact_counter
 from turnkeep.recall.dates import Period, named_conversations, named_periods
 from turnkeep.recall.index import Speaker
-from turnkeep.recall.terms import STOP_WORDS, is_content, normalised, pairs, runs, segmented, terms, word_terms
+from turnkeep.recall.terms import STOP_WORDS, is_content, normalised, pairs, runs, segmented, split, terms, word_terms
 from turnkeep.text import encodable, sentences
 
 FRAGMENT = 0.3
@@ -132,6 +132,11 @@ class Query:
     def asks_advice(self) -> bool:
         return self.role != "assistant" and bool(_ADVICE.search(self.words))
 
+    @property
+    def is_personal(self) -> bool:
+        """Whether it speaks of the user, or of what was said before."""
+        return self.is_follow_up or bool(_ABOUT_SELF.search(self.words) or _RECOLLECTS.search(self.words))
+
     def cues(self) -> dict[str, float]:
         """What its wording says of whether it concerns this user, or could come from anyone."""
         asks = "?" in self.words or _QUESTION_WORD.search(self.words) or _REQUEST.search(self.words)
@@ -249,10 +254,8 @@ def _has_no_words(words: str) -> bool:
     """Whether a text is only codes, marks or stray keys, which a tokenizer can cover only in tiny pieces."""
     if not words.isascii():
         return not any(map(str.isalpha, words))
-    for word in re.findall("[a-z0-9]+", words):
-        if word.isalpha() and exact_counter()(f" {word}") < max(len(word) / 2.1, 3):
-            return False
-    return True
+    plain = (word for word in split(words) if not any(map(str.isdigit, word)))
+    return all(exact_counter()(f" {word}") >= max(len(word) / 2.1, 3) for word in plain)
 
 
 def _is_small_talk(words: str) -> bool:

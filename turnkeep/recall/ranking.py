@@ -13,9 +13,9 @@ from turnkeep.recall.scope import Scope, said_during
 from turnkeep.recall.signals import Candidates, Similar, candidates
 
 WEIGHTS = {
-    "keywords": (1.3, 0.3),
-    "keywords, against a full match": (1.3, 1.5),
-    "keywords nearby": (2.4, 2.3),
+    "keywords": (1.4, 0.3),
+    "keywords, against a full match": (1.2, 1.6),
+    "keywords nearby": (2.4, 2.2),
     "keywords in the question before": (0.6, 0.3),
     "keywords, best in the thread": (1.5, 0.9),
     "keywords, throughout the thread": (1.2, 0.8),
@@ -27,39 +27,41 @@ WEIGHTS = {
     "opens its thread": (0.5, 0.8),
     "about its speaker": (0.3, 0.4),
     "a taste, limit or instruction": (0.7, 0.7),
+    "gives a time": (0.2, 0.1),
     "tokens": (-0.9, -1.4),
-    "terms": (-0.6, 0.2),
-    "part of a long message": (-1.4, -1.1),
-    "meaning": (0.0, 1.4),
-    "meaning, where keywords match poorly": (0.0, 0.5),
+    "terms": (-0.7, 0.1),
+    "very few terms": (-1.1, -0.3),
+    "part of a long message": (-1.3, -1.2),
+    "meaning": (0.0, 1.3),
+    "meaning, where keywords match poorly": (0.0, 0.6),
     "meaning of the message before": (0.0, 0.4),
     "meaning, best in the thread": (0.0, 1.3),
-    "speaker, by name": (1.3, 1.9),
-    "speaker, by pronoun": (1.5, 1.3),
-    "speaker, by name, who seldom speaks": (1.3, 0.4),
-    "gives the time that is asked": (0.8, 0.6),
+    "speaker, by name": (1.0, 1.5),
+    "speaker, by pronoun": (1.5, 1.5),
+    "speaker, by name, who seldom speaks": (1.8, 1.0),
+    "gives the time that is asked": (0.6, 0.5),
     "a taste or limit, when advice is asked": (1.0, 0.9),
 }
 """What each signal adds to a score, with keywords alone and with vectors. `benchmarks/recall_fit.py` prints it."""
 
 REACH = {
-    "any query": (-0.8, -0.3),
-    "speaks of the user": (1.1, 1.2),
-    "refers to what was said": (0.6, 0.4),
-    "asks for advice": (1.0, 0.7),
-    "tells rather than asks": (1.4, 0.6),
-    "sentences": (0.5, 0.6),
-    "number of keywords": (1.8, 1.4),
-    "names a speaker": (3.2, 3.5),
-    "share of its keywords found together": (3.1, 2.1),
-    "share of its keywords found nowhere": (-1.6, -1.4),
-    "closeness in meaning": (0.0, 2.1),
-    "size of the history": (-1.4, -1.7),
+    "any query": (-1.1, -0.7),
+    "speaks of the user": (1.2, 1.3),
+    "refers to what was said": (0.6, 0.5),
+    "asks for advice": (1.1, 0.6),
+    "tells rather than asks": (1.6, 0.8),
+    "sentences": (0.4, 0.6),
+    "number of keywords": (2.1, 1.6),
+    "names a speaker": (3.5, 3.7),
+    "share of its keywords found together": (3.1, 2.0),
+    "share of its keywords found nowhere": (-1.7, -1.4),
+    "closeness in meaning": (0.0, 3.5),
+    "size of the history": (-1.7, -2.1),
 }
 """Likewise, what each cue adds to the logarithm of how many passages a turn may recall."""
 
 _FEW = 3
-_FOR_A_PAST_TIME = 12
+_LEAST_IF_PERSONAL = 8  # "How is my puppy?" may share no word with "nine months, beagle"
 _MOST_LIMITS = 4
 _OPENINGS = 2
 
@@ -97,7 +99,8 @@ def ranked(
 def _reach(query: Query, found: Candidates) -> int:
     """How many passages a turn may recall: none for what anyone might ask, and many for what is about this user."""
     most = int(math.exp(sum(REACH[name][found.by_meaning] * value for name, value in found.cues.items())))
-    return max(most, _FOR_A_PAST_TIME) if query.is_about_the_past and found.signals["in the period"].any() else most
+    is_personal = query.is_personal or (query.is_about_the_past and found.signals["in the period"].any())
+    return max(most, _LEAST_IF_PERSONAL) if is_personal else most
 
 
 def _limits_to_show(index: Index, rows: Ints, scores: Floats) -> Ints:

@@ -20,8 +20,9 @@ _FEW = 20
 _TOO_FEW_TO_TELL = 8
 _HIGHEST_BASELINE = 0.85  # of cosines. Above it, the history is all alike, rather than all unrelated to the query
 _SEEDS = 8
-_CLOSE = 0.2  # with nothing this close, and no keyword, name or time to go by, nothing is found
+_CLOSE = 0.15  # with nothing this close, and no keyword, name or time to go by, nothing is found
 _PLAIN_CLOSENESS = 0.35
+_PLAIN_IF_STANDING = 0.2  # a taste or a limit is seldom worded like the request that it bears on
 _PLAIN_COVERAGE = 0.45
 _LENT = np.array([0.8, 0.8, 0.6, 0.6, 0.4], np.float32)  # by the message itself, then those at -1, +1, -2 and +2
 
@@ -65,8 +66,9 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
     related = _around(index, matches.firm) | during | (near > 0.5) | (asked & bool(names))
     if len(matches.firm):
         related |= keywords.by_row > 0.2  # even if only by fragments
-    if meaning and ((related & allowed).any() or closeness.max() >= _CLOSE):
-        related |= (meaning.by_row > 0) | (closeness >= _CLOSE)
+    if meaning and (query.is_personal or (related & allowed).any()):
+        related |= meaning.by_row > 0
+    related |= closeness >= _CLOSE
     rough = keywords.with_surroundings() + (meaning.with_surroundings() if meaning else 0) + during + 0.5 * near
     rough += 0.5 * asked + 0.3 * index.new_to_thread.values + 0.3 / index.parts.values[index.unit.values]
     seeds = _best_among(rough, related & allowed, _SEEDS)
@@ -90,7 +92,7 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
         "keywords, best in the thread": keywords.by_thread[thread],
         "keywords, throughout the thread": whole_threads[thread] / (whole_threads.max() or 1),
         "rare words of the best passages": np.sqrt(np.minimum(hop[rows], 1)),
-        "speaker, by name" if names else "speaker, by pronoun": asked[rows],
+        "speaker, by name" if names else "speaker, by pronoun": _asked_about(index, query, names[:1])[rows],
         "in the period": during[rows],
         "near the period": near[rows],
         "words new to the user": index.new_to_user.values[rows],
@@ -98,8 +100,10 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
         "opens its thread": before == 0,
         "about its speaker": (traits & PERSONAL) > 0,
         "a taste, limit or instruction": standing[rows],
+        "gives a time": (traits & DATED) > 0,
         "tokens": np.log(index.tokens.values[rows] + 4),
         "terms": np.log(index.length.values[rows] + 2),
+        "very few terms": 4 / (index.length.values[rows] + 4),
         "part of a long message": 1 - 1 / index.parts.values[unit],
     }
     if names:
@@ -128,7 +132,9 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
         "closeness in meaning": float(closeness.max()),
         "size of the history": math.log(size + 200) / 5,
     }
-    is_plain = (coverage >= _PLAIN_COVERAGE) | (closeness[rows] >= np.where(standing[rows], _CLOSE, _PLAIN_CLOSENESS))
+    is_plain = (coverage >= _PLAIN_COVERAGE) | (
+        closeness[rows] >= np.where(standing[rows], _PLAIN_IF_STANDING, _PLAIN_CLOSENESS)
+    )
     return Candidates(rows, signals, is_plain, cues, bool(meaning and meaning.by_row.any()))
 
 
