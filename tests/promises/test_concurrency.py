@@ -59,6 +59,7 @@ def test_async_turns_on_different_threads_do_not_queue_for_a_small_pool(build, m
     assert len(memory.threads("mei")) == 40
 
 
+@pytest.mark.langgraph
 @pytest.mark.parametrize("closed", [True, False])
 def test_an_abandoned_stream_does_not_block_its_thread(build, memory, closed, monkeypatch):
     monkeypatch.setattr(leases, "IDLE_SECONDS", 0.1)

@@ -1,5 +1,6 @@
 """Interrupts, forks and edits work, and what was edited away no longer stands."""
 
+import pytest
 from langchain_core.messages import HumanMessage, RemoveMessage
 from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
@@ -16,6 +17,7 @@ def as_mei(snapshot):
     return {"configurable": {**snapshot.config["configurable"], "user_id": "mei"}}
 
 
+@pytest.mark.langgraph
 def test_an_interrupt_resumes_after_a_restart_with_what_was_recalled(build, url):
     @tool
     def book() -> str:
@@ -32,6 +34,7 @@ def test_an_interrupt_resumes_after_a_restart_with_what_was_recalled(build, url)
     assert "aquarium" in model.prompt
 
 
+@pytest.mark.langgraph
 def test_a_fork_retires_the_other_branch_until_it_is_taken_up_again(build, memory):
     agent = build(StrictModel(), memory)
     say(agent, "Hello")
@@ -48,6 +51,7 @@ def test_a_fork_retires_the_other_branch_until_it_is_taken_up_again(build, memor
     assert "bees" not in recalled(memory, "bees")
 
 
+@pytest.mark.langgraph
 def test_a_reply_is_regenerated_from_the_step_before_it(build, memory):
     agent = build(StrictModel(reply=script("a walrus", "a heron")), memory)
     agent.invoke({"messages": [("user", "Name an animal")]}, config(), durability="sync")
@@ -57,6 +61,7 @@ def test_a_reply_is_regenerated_from_the_step_before_it(build, memory):
     assert "walrus" not in recalled(memory, "walrus")
 
 
+@pytest.mark.langgraph
 def test_update_state_edits_and_removes_at_once(build, memory):
     model = StrictModel(reply=script("Fjords!"))
     agent = build(model, memory)
@@ -70,6 +75,7 @@ def test_update_state_edits_and_removes_at_once(build, memory):
     assert "live in Lima" in model.prompt and "live in Oslo" not in model.prompt and "Fjords!" not in model.prompt
 
 
+@pytest.mark.langgraph
 def test_a_fork_from_before_a_cut_drops_the_summary_of_the_other_branch(build, memory):
     model = StrictModel()
     agent = build(model, memory, max_turns=1)
@@ -82,6 +88,7 @@ def test_a_fork_from_before_a_cut_drops_the_summary_of_the_other_branch(build, m
     assert "walrus" not in model.prompt + recalled(memory, "walrus") and "Start here." in model.prompt
 
 
+@pytest.mark.langgraph
 def test_clearing_the_window_from_a_run_loses_nothing(build, memory):
     model = StrictModel()
     agent = build(model, memory, summarize=False, recall=False)
@@ -91,6 +98,7 @@ def test_clearing_the_window_from_a_run_loses_nothing(build, memory):
     assert texts(memory.history("mei", "t1")) == ["one", "ok", "two", "ok"]
 
 
+@pytest.mark.langgraph
 def test_sending_the_whole_transcript_again_with_its_ids_adds_no_copies(build, memory):
     agent = build(StrictModel(), memory, max_turns=1)
     for number in range(5):
@@ -99,6 +107,7 @@ def test_sending_the_whole_transcript_again_with_its_ids_adds_no_copies(build, m
     assert len(agent.get_state(config()).values["messages"]) == 4
 
 
+@pytest.mark.langgraph
 def test_only_recent_checkpoints_are_kept(build, url):
     with Memory(url, embeddings=None, keep_checkpoints=3) as memory:
         agent = build(StrictModel(), memory)
@@ -108,6 +117,7 @@ def test_only_recent_checkpoints_are_kept(build, url):
         assert len(agent.get_state(config()).values["messages"]) == 12
 
 
+@pytest.mark.langgraph
 def test_switching_between_branches_that_were_cut_restores_each_whole(build, url):
     with Memory(url, embeddings=None, keep_checkpoints=200) as memory:
         agent, tips = build(StrictModel(), memory, max_turns=2), {}

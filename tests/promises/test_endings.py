@@ -59,6 +59,7 @@ def test_a_run_that_stops_in_a_tool_lets_the_thread_go(build, memory, act):
     assert is_free(memory) and say(agent, "Never mind") == "ok"
 
 
+@pytest.mark.langgraph
 @pytest.mark.parametrize("is_async", [False, True])
 def test_what_a_reader_saw_before_leaving_is_kept_and_marked_as_cut(build, memory, is_async):
     agent, run = build(Endless(), memory), ({"messages": "Count"}, config())

@@ -88,6 +88,7 @@ def test_an_oversize_question_is_marked_archived_whole_and_recalled_from_its_mid
     assert "heliotrope" in model.prompt
 
 
+@pytest.mark.langgraph
 def test_the_model_can_read_all_of_an_oversize_result(build, memory):
     page = " ".join(f"line{number}" for number in range(900))
 
@@ -172,6 +173,7 @@ def test_a_threads_system_messages_join_the_first_and_outlast_cuts(build, memory
     assert "Be a pirate.\n\nNever swear." in model.requests[-1][0].text
 
 
+@pytest.mark.langgraph
 def test_sending_again_after_a_model_error_leaves_one_copy(build, memory):
     @tool
     def clock() -> str:
@@ -189,6 +191,7 @@ def test_sending_again_after_a_model_error_leaves_one_copy(build, memory):
     assert texts(agent.get_state(config()).values["messages"]) == texts(memory.history("mei", "t1"))
 
 
+@pytest.mark.langgraph
 def test_an_overflow_is_retried_once_with_less(build, memory):
     overflow = RuntimeError("This model's maximum context length is 1000 tokens. However, you requested 3000 tokens")
     model = StrictModel(reply=script(overflow, "fits", overflow, overflow))

@@ -145,6 +145,7 @@ def test_work_in_flight_does_not_bring_it_back(build, memory, url, target, slow)
     assert texts(memory.history("mei", "later")) == ["Heliotrope is a flower."]
 
 
+@pytest.mark.langgraph
 def test_tool_calls_are_redacted_and_a_waiting_interrupt_still_resumes(build, memory, url):
     @tool
     def lookup(name: str) -> str:
@@ -262,6 +263,7 @@ def test_chance_likenesses_and_the_users_own_repeats_survive(build, memory, by):
     assert "Paris" not in repr(memory.history("mei", "t1"))
 
 
+@pytest.mark.langgraph
 def test_numbers_and_ids_in_tool_arguments_and_interrupts_go(build, memory, url):
     @tool
     def dial(phone: int, id: str) -> str:
@@ -283,6 +285,7 @@ def test_a_threads_replies_go_from_search_results_elsewhere(build, memory, url):
     assert "lipoma" not in everything_in(memory, url)
 
 
+@pytest.mark.langgraph
 def test_a_partly_forgotten_message_can_still_be_edited(build, memory):
     agent = build(StrictModel(), memory)
     agent.invoke({"messages": {"id": "m", "role": "user", "content": "code zx884213, meet on Monday"}}, config())

@@ -70,6 +70,7 @@ def cuts_in(requests):
     return [new for old, new in pairwise(requests) if texts(new[: len(old)]) != texts(old)]
 
 
+@pytest.mark.langgraph
 @pytest.mark.parametrize("kind", MEMORY_MODELS)
 def test_the_task_and_the_finding_are_in_every_request(build, memory, kind):
     model = StrictModel(reply=Worker(30), limit=BUDGET)
@@ -99,6 +100,7 @@ def test_a_finding_in_chinese_outlasts_the_narration_and_a_full_summary(build, m
     assert all(finding in text_in(request) and "不要动计费目录" in text_in(request) for request in model.requests[3:])
 
 
+@pytest.mark.langgraph
 def test_a_result_that_left_can_be_found_and_read_back(build, memory):
     model = StrictModel(reply=Worker(12), limit=BUDGET)
     agent = build(model, memory, tools=[read_file, search_memory(memory)], max_prompt_tokens=BUDGET)
@@ -118,6 +120,7 @@ def test_a_result_that_left_can_be_found_and_read_back(build, memory):
         assert expected in model.requests[-1][-1].text
 
 
+@pytest.mark.langgraph
 def test_parallel_calls_an_interrupt_and_a_restart_carry_on_from_the_notes(build, url):
     @tool("read_file")
     def guarded(number: int) -> str:
@@ -157,6 +160,7 @@ def test_a_task_is_shortened_only_if_it_alone_passes_half_the_room(build, memory
     assert all(tokens(request[1].text) > BUDGET * 0.35 for request in model.requests)
 
 
+@pytest.mark.langgraph
 def test_without_summaries_a_long_turn_is_cut_all_the_same(build, memory):
     model = StrictModel(reply=Worker(20), limit=BUDGET)
     agent = build(model, memory, tools=[read_file], policy=Policy.buffer(max_prompt_tokens=BUDGET))
@@ -165,6 +169,7 @@ def test_without_summaries_a_long_turn_is_cut_all_the_same(build, memory):
     assert len(cuts_in(model.requests)) <= 4 and not memory.threads("mei")[0].summary
 
 
+@pytest.mark.langgraph
 def test_forgetting_and_edits_reach_the_notes(build, memory):
     model = StrictModel(reply=Worker(12), limit=BUDGET)
     agent = build(model, memory, tools=[read_file], max_prompt_tokens=BUDGET)

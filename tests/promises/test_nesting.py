@@ -37,6 +37,7 @@ def test_a_sub_agent_answers_within_its_budget_and_is_not_the_user(build, memory
     assert "Ravenmoor" not in str(memory.facts("mei")) + memory.recall("mei", "Ravenmoor", max_tokens=500).text
 
 
+@pytest.mark.langgraph
 def test_a_sub_agent_that_interrupts_is_still_not_the_user_when_it_resumes(build, memory):
     ask = tool("ask", description="Ask.")(lambda: interrupt("Sure?"))
     inner = build(StrictModel(reply=script(calling("ask", {}), "done")), memory, tools=[ask])

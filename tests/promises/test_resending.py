@@ -60,6 +60,7 @@ def test_input_that_does_not_line_up_replaces_nothing(build, memory):
     assert texts(memory.history("mei", "t1")) == [*said(transcript), "other", "re one", "three", "re three"]
 
 
+@pytest.mark.langgraph
 @pytest.mark.parametrize("by", ["text", "message_id"])
 def test_forgotten_text_stays_gone(build, memory, by):
     model = StrictModel(reply=script("Fine", "Noted", "Sure"))

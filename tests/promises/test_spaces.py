@@ -12,6 +12,7 @@ from tests.forgetting.stored import everything_in
 from turnkeep import Memory, UsageError
 
 
+@pytest.mark.langgraph
 def test_recall_and_facts_stay_in_their_space_and_preferences_are_everywhere(build, memory):
     agent = build(model := StrictModel(), memory)
     say(agent, "Call me Captain Zed. I have diabetes.", "clinic-1", space="clinic")

@@ -111,6 +111,7 @@ def test_encoded_data_is_not_summarised(build, memory):
     assert data in memory.history("mei", "t1")[2].text
 
 
+@pytest.mark.langgraph
 def test_only_the_reply_is_streamed(build, memory):
     summariser = StrictModel(reply=lambda _: "THE SUMMARY")
     agent = build(

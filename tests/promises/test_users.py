@@ -41,6 +41,7 @@ def test_similar_ids_are_separate_people(build, memory):
     assert memory.namespace("u1", "prefs") == ("users", "u1", "prefs")
 
 
+@pytest.mark.langgraph
 @pytest.mark.parametrize("by_context", [False, True])
 def test_another_users_thread_is_refused_before_anything_happens(build, memory, by_context):
     agent = build(StrictModel(), memory)
@@ -66,6 +67,7 @@ def test_another_users_thread_is_refused_before_anything_happens(build, memory, 
     assert texts(memory.history("mei", "t1")) == ["private", "ok"]
 
 
+@pytest.mark.langgraph
 def test_there_is_no_default_user_or_thread(build, memory):
     agent = build(StrictModel(), memory)
     for missing, given in (("user_id", {"thread_id": "t1"}), ("thread_id", {"user_id": "mei"})):
@@ -75,6 +77,7 @@ def test_there_is_no_default_user_or_thread(build, memory):
         agent.invoke({"messages": [("user", "hi")]}, config(), context={"user_id": "eve"})
 
 
+@pytest.mark.langgraph
 def test_an_authenticated_identity_overrides_what_a_client_claims(build, memory):
     caller = SimpleNamespace(identity="eve")
     say(build(StrictModel(), memory), "hi", langgraph_auth_user=caller)

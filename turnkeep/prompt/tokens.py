@@ -3,6 +3,7 @@
 import gzip
 import math
 import re
+import threading
 from base64 import b64decode
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 SAFETY_MARGIN = 1.2
 """Applied to o200k counts for a model whose tokenizer is unknown."""
 
+_LOADING = threading.Lock()
 _SLICE = 20_000
 # Both vocabularies always split between a letter and a following space or stop, so cutting there is exact.
 _SAFE_CUT = re.compile(r"(?<=[^\W\d_])[ ,.，。]")
@@ -28,8 +30,13 @@ _SHORT_LINE = 80
 _KNOWS_CHINESE = re.compile("qwen|deepseek|glm|kimi|moonshot", re.IGNORECASE)
 
 
-@cache
 def _encoding(name: str) -> "tiktoken.Encoding":
+    with _LOADING:  # or a server's first requests would each load it, all at once
+        return _loaded(name)
+
+
+@cache
+def _loaded(name: str) -> "tiktoken.Encoding":
     """Load a vocabulary from the package, where tiktoken itself would download it."""
     import tiktoken
 
