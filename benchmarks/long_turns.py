@@ -1,13 +1,14 @@
 """One task and many file reads, beside LangChain's own middleware, with an instant model and no embeddings.
 
 Each file has 1,500 tokens, and the agent reports one finding in round 5. The summariser is an ideal one: it keeps the
-task, the finding and the last file names, if it is shown them. Every side checkpoints to a SQLite file once per run.
-CPU is the whole process's, so background work counts.
+task, the finding and the last file names, if it is shown them. Every side checkpoints to a SQLite file, as often as
+it does by default, or as `--durability` says. CPU is the whole process's, so background work counts.
 
-Run: python benchmarks/long_turns.py [--budgets 8000 32000 100000] [--rounds 150] [--long 1000] [--only turnkeep]
+Run: python benchmarks/long_turns.py [--budgets 8000 32000 100000] [--rounds 150] [--long 1000] [--only graph]
 """
 
 import argparse
+import logging
 import re
 import sqlite3
 import tempfile
@@ -128,22 +129,21 @@ def tuned_summarization(budget):
 
 
 SIDES = {
-    "turnkeep graph": with_turnkeep("graph", False),
-    "turnkeep graph, memory model": with_turnkeep("graph", True),
-    "turnkeep middleware": with_turnkeep("middleware", False),
-    "turnkeep middleware, memory model": with_turnkeep("middleware", True),
+    "build_graph": with_turnkeep("graph", True),
+    "build_graph, no memory model": with_turnkeep("graph", False),
+    "MemoryMiddleware": with_turnkeep("middleware", True),
     "ContextEditingMiddleware": with_peer(lambda budget: ContextEditingMiddleware(edits=[ClearToolUsesEdit(budget)])),
     "SummarizationMiddleware, tuned": with_peer(tuned_summarization),
 }
 
 
-def run(side, budget, rounds):
+def run(side, budget, rounds, durability):
     worker = Worker(rounds)
     for number in range(1, rounds + 1):
         contents(f"src/module_{number}.py")
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         agent = SIDES[side](Instant(reply=worker), budget, str(Path(folder, "state.db")), stack)
-        agent.invoke({"messages": [("user", TASK)]}, CONFIG, durability="exit")
+        agent.invoke({"messages": [("user", TASK)]}, CONFIG, durability=durability)
     return worker
 
 
@@ -180,23 +180,25 @@ def main():
     parser.add_argument("--budgets", type=int, nargs="*", default=[8000, 32_000, 100_000])
     parser.add_argument("--rounds", type=int, default=150)
     parser.add_argument("--long", type=int, default=1000, help="rounds of the long run at 32,000 tokens; 0 for none")
+    parser.add_argument("--durability", choices=["sync", "async", "exit"])
     parser.add_argument("--only", default="", help="a pattern for the names of the sides to run")
     options = parser.parse_args()
+    logging.getLogger("turnkeep").setLevel(logging.ERROR)
     sides = [side for side in SIDES if re.search(options.only, side)]
     for side in sides:
-        run(side, 8000, 8)  # loads the tokenizer and whatever else is loaded at first use
+        run(side, 8000, 8, options.durability)  # loads the tokenizer and whatever else is loaded at first use
 
     columns = ["Whole task", "Finding", "Within budget", "Prefix repeated", "CPU a round"]
     row("Budget", "Side", *columns)
     for budget in options.budgets:
         for side in sides:
-            row(f"{budget:,}", side, *measured(run(side, budget, options.rounds), budget))
+            row(f"{budget:,}", side, *measured(run(side, budget, options.rounds, options.durability), budget))
     if options.long >= 200:
         print()
         row(f"{options.long:,} rounds at 32,000", *columns, "Rounds 25 to 125", "Last 100 rounds")
         for side in sides:
             if "ContextEditing" not in side:  # it keeps every round in the state, so this would take it many minutes
-                worker = run(side, 32_000, options.long)
+                worker = run(side, 32_000, options.long, options.durability)
                 ends = (milliseconds(worker, 25, 125), milliseconds(worker, options.long - 100, options.long))
                 row(side, *measured(worker, 32_000), *(f"{end:.1f} ms" for end in ends))
 
