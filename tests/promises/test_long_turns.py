@@ -2,16 +2,18 @@
 
 import re
 from itertools import pairwise
+from pathlib import Path
 from random import Random
+from typing import Annotated
 
 import pytest
-from langchain_core.messages import AIMessage
-from langchain_core.tools import tool
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.types import Command, interrupt
 
 from tests.fakes import StrictModel, calling, config, say, script, text_in, texts, tokens
 from tests.talk import ENGLISH
-from turnkeep import Memory, Policy, search_memory
+from turnkeep import Memory, Policy, build_graph, search_memory
 
 TASK = (
     "Find out why invoices are rounded wrongly. " + "Work through the files in order. " * 10 + "Never touch billing/."
@@ -210,3 +212,23 @@ def test_a_sub_agents_long_turn_keeps_its_task_and_stores_nothing(build, memory)
     assert (
         texts(memory.history("mei", "t1")) == ["Why?", "", "All read.", "ok"] and not memory.threads("mei")[0].summary
     )
+
+
+def test_the_docs_show_what_the_model_sees(path):
+    @tool("read_file")
+    def with_fixed_ids(number: int, call_id: Annotated[str, InjectedToolCallId]) -> ToolMessage:
+        """Read a file."""
+        return ToolMessage(f"The text of file {number}. {contents(number)}", tool_call_id=call_id, id=f"r{number}")
+
+    def shown(message):
+        text = f"{message.text.partition('marker')[0]}…" if message.type == "tool" else message.text
+        calls = (f"[calls {call['name']}({call['args']})]" for call in getattr(message, "tool_calls", ()))
+        return " ".join(filter(None, [f"{message.type.upper()}:", text, *calls]))
+
+    model = StrictModel(reply=Worker(60))
+    with Memory(path, embeddings=None) as memory:
+        policy = Policy(max_prompt_tokens=1400)
+        graph = build_graph(model, memory, tools=[with_fixed_ids], policy=policy, memory_model=None)
+        say(graph, "Find out why invoices are rounded wrongly. Never touch billing/.")
+    snapshot = "\n".join(map(shown, model.requests[-1]))
+    assert snapshot in (Path(__file__).parents[2] / "docs" / "agents.md").read_text("utf-8"), snapshot

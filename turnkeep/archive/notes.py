@@ -17,6 +17,10 @@ _LONGEST_SENTENCE = 120
 _MOST_CANDIDATES = 1000
 
 _DIGITS = re.compile(r"\d+")
+_CONCLUSION = re.compile(
+    r"\b(?:found|finding|cause[sd]?|because|turns out|important|must|confirmed|decided)\b|发现|原因|因为|重要|必须|确认|决定",
+    re.IGNORECASE,
+)
 _INTENTION = re.compile(r"\b(?:let me|let's|i'll|i will|going to)\b|接下来|下一步|让我|我[来先再]", re.IGNORECASE)
 
 
@@ -49,11 +53,12 @@ def _chosen(lines: Sequence[str], max_tokens: int, count: Count) -> list[str]:
     calls = [line for line in reversed(lines) if CALL_LINE.match(line)]
     users = sorted((line for line in reversed(lines) if line.startswith(USER_LABELS)), key=worth, reverse=True)
     others = {*calls, *users}
-    findings = _most_telling_first([line for line in lines if line not in others], calls)
+    findings, routine = _by_novelty([line for line in lines if line not in others], calls)
+    shares = [(calls[:1], 1), (findings, 1 / 2), (calls, 1 / 4), (users, 1 / 4), (findings, 1), (calls, 1 / 4)]
     chosen: set[str] = set()
     room = max_tokens
-    for ranked, share in ((calls[:1], 1), (findings, 2), (calls, 4), (users, 4), (findings, 1), (users, 1), (calls, 1)):
-        left = min(room, max_tokens // share)
+    for ranked, share in [*shares, (users, 1), (routine, 1), (calls, 1)]:
+        left = min(room, max_tokens * share)
         for line in ranked:
             if line not in chosen and (size := count(line) + 2) <= left:
                 chosen.add(line)
@@ -61,13 +66,18 @@ def _chosen(lines: Sequence[str], max_tokens: int, count: Count) -> list[str]:
     return [line for line in lines if line in chosen]
 
 
-def _most_telling_first(lines: list[str], calls: list[str]) -> list[str]:
-    """Rank sentences by the words that no other line has. An agent narrates each step in much the same words."""
-    words = {line: set(terms(_DIGITS.sub("0", line.partition("→ id=")[0]))) for line in (*lines, *calls)}
-    uses = Counter(word for line_words in words.values() for word in line_words)
+def _by_novelty(lines: list[str], calls: list[str]) -> tuple[list[str], list[str]]:
+    """Split the assistant's sentences into findings and routine, each best first.
 
-    def novelty(line: str) -> float:
-        rare = min(sum(1 / uses[word] ** 2 for word in words[line]), 12)
-        return rare / 4 if _INTENTION.search(line) else rare
-
-    return sorted(lines, key=novelty)[::-1]
+    An agent narrates each step in much the same words, so a finding shows by the words that no other line has.
+    """
+    words = {line: terms(_DIGITS.sub("0", line.partition("→ id=")[0])) for line in (*lines, *calls)}
+    uses = Counter(word for line_words in words.values() for word in set(line_words))
+    openings = Counter(tuple(words[line][:2]) for line in lines)  # the speaker's label and the first word
+    novelty = {}
+    for line in lines:
+        rare = min(sum(1 / uses[word] ** 2 for word in set(words[line][1:])), 12)
+        is_narration = openings[tuple(words[line][:2])] > 2 or _INTENTION.search(line)
+        novelty[line] = (4 * rare + 1 if _CONCLUSION.search(line) else rare) / (4 if is_narration else 1)
+    ranked = sorted(lines, key=novelty.__getitem__)[::-1]
+    return [line for line in ranked if novelty[line] >= 1 / 4], [line for line in ranked if novelty[line] < 1 / 4]

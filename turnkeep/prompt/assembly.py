@@ -141,7 +141,7 @@ def _summary(inputs: PromptInputs, budget: Budget, count: Count) -> str:
     if not inputs.has_notes:
         return block("summary", [excerpt(quoted(inputs.summary), budget.summary, count)])
     notes = excerpt("\n".join(map(quoted, inputs.summary.split("\n"))), budget.notes, count)
-    return f"{block('summary', [notes])}\n{NOTES_GUIDE} {READING_GUIDE if inputs.readable else ''}".rstrip()
+    return f"{block('summary', [notes])}\n{NOTES_GUIDE}\n{READING_GUIDE if inputs.readable else ''}".rstrip()
 
 
 def _recalled_size(inputs: PromptInputs, count: Count) -> int:

@@ -1,0 +1,39 @@
+"""What progress notes keep without a model, when a thousand rounds compete for their room."""
+
+from random import Random
+
+import pytest
+
+from turnkeep.archive.notes import last_result, with_progress
+from turnkeep.archive.summary import SummaryLine, is_extracts
+from turnkeep.prompt.tokens import exact_counter
+
+NARRATION = [
+    "Reading {}/{}.py to see how it treats the {}.",
+    "I'll check {} and {} for any use of {}.",
+    "Nothing about {} in {}; it only wraps {}.",
+    "文件 {} 里没有 {}，接下来看 {}。",
+]
+
+
+@pytest.mark.parametrize(
+    "finding",
+    [
+        "The port is 8443.",
+        "FINDING: invoice totals are rounded twice.",
+        "Timestamps from the warehouse feed arrive in local time, so they are eight hours off.",
+        "订单表缺少索引，查询才这么慢。",
+    ],
+)
+def test_an_early_finding_outlasts_varied_narration(finding):
+    random, count, notes = Random(0), exact_counter(), ""
+    for cut in range(100):
+        said = []
+        for number in range(cut * 10, cut * 10 + 10):
+            names = ["".join(random.choices("bcdfgklmnprtaeiou", k=7)) for _ in range(3)]
+            words = finding if number == 5 else random.choice(NARRATION).format(*names)
+            said.append(SummaryLine(0, "assistant", "", words))
+            said.append(SummaryLine(0, "tool", "", "secret output", f"result{number}", f"read({names[0]})"))
+        notes = with_progress(notes, said, 800, count)
+        assert finding in notes and count(notes) <= 800 and last_result(notes) == f"result{cut * 10 + 9}"
+    assert "secret output" not in notes and is_extracts(notes)
