@@ -18,7 +18,8 @@ _MOST_CANDIDATES = 1000
 
 _DIGITS = re.compile(r"\d+")
 _CONCLUSION = re.compile(
-    r"\b(?:found|finding|cause[sd]?|because|turns out|important|must|confirmed|decided)\b|发现|原因|因为|重要|必须|确认|决定",
+    r"\b(?:found|finding|cause[sd]?|because|turns out|important|must|confirmed|decided)\b"
+    r"|发现|原因|因为|重要|必须|确认|决定",
     re.IGNORECASE,
 )
 _INTENTION = re.compile(r"\b(?:let me|let's|i'll|i will|going to)\b|接下来|下一步|让我|我[来先再]", re.IGNORECASE)
