@@ -144,17 +144,19 @@ class Plan(BaseModel):
     step: int
 
 class State(TypedDict):
+    note: str
     plan: Plan
     plans: Annotated[list[Plan], DeltaChannel(lambda old, writes: old + [it for each in writes for it in each])]
 
 with Memory(sys.argv[1], embeddings=None, keep_checkpoints=2) as memory:
-    builder = StateGraph(State).add_node("note", lambda state: {"plans": [state["plan"]]}).add_edge(START, "note")
-    graph, config = builder.compile(memory.checkpointer), {"configurable": {"thread_id": "t1"}}
+    builder = StateGraph(State).add_node("keep", lambda state: {"plans": [state["plan"]]}).add_edge(START, "keep")
+    graph, config = builder.compile(memory.checkpointer), {"configurable": {"thread_id": "t1", "user_id": "mei"}}
     for step in range(4):
-        graph.invoke({"plan": Plan(step=step)}, config)
+        graph.invoke({"plan": Plan(step=step), "note": "heliotrope"}, config)
     memory.checkpointer.prune(["t1"])
+    memory.forget("mei", text="heliotrope")
     values = graph.get_state(config).values
-    assert values == {"plan": Plan(step=3), "plans": [Plan(step=step) for step in range(4)]}, values
+    assert values == {"note": "[…]", "plan": Plan(step=3), "plans": [Plan(step=step) for step in range(4)]}, values
 """
 
 

@@ -51,6 +51,7 @@ def _of_the_thread_asked(config: RunnableConfig | None, saved: CheckpointTuple) 
 
 
 def _all_of(saver: BaseCheckpointSaver[Any], thread_id: str) -> list[CheckpointTuple]:
+    """A thread's checkpoints, with the bases of its delta channels."""
     config = thread_config(thread_id)
     return [_of_the_thread_asked(config, saved) for saved in saver.list(config)]
 
@@ -139,20 +140,10 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         with self._between_erasures(thread_id):
             self._saver().delete_thread(thread_id)
 
-    def stored(self, thread_id: str) -> builtins.list[CheckpointTuple]:
-        """All that `restore` needs to write a thread again. Unlike `list`, it includes the bases of delta channels."""
-        with self._db.session():
-            return _all_of(self._saver(), thread_id)
-
-    def restore(self, thread_id: str, checkpoints: Iterable[CheckpointTuple]) -> None:
-        """Write checkpoints that were read from any thread of any saver."""
-        with self._db.transaction():
-            self._write(self._saver(), thread_id, checkpoints, {})
-
     def rewrite(self, thread_id: str, change: Callable[[CheckpointTuple], CheckpointTuple | None]) -> None:
         """Change or drop a thread's checkpoints, through the interface that every saver has."""
         with self._between_erasures(thread_id):
-            saved = self.stored(thread_id)
+            saved = _all_of(self._saver(), thread_id)
             if (changed := [each for each in map(change, saved) if each]) != saved:
                 self._replace(self._saver(), thread_id, changed)
 

@@ -1,6 +1,6 @@
 """The checkpointer that graphs get. It guards ownership, and lets no forgotten text back in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -54,6 +54,12 @@ class Checkpointer(Checkpoints):
         super().__init__(db, keep, foreign)
         self._threads, self._leases, self._writer, self._reconciler = threads, leases, writer, reconciler
         self._eraser, self._pending, self._expiry = eraser, pending, expiry
+
+    def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> BaseCheckpointSaver[Any]:
+        """Make a copy that knows the types of a graph's state. The eraser learns them too, since it rewrites states."""
+        erasers = self._eraser.checkpoints
+        erasers.serde = erasers.with_allowlist(extra_allowlist).serde
+        return super().with_allowlist(extra_allowlist)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         if LEASE_HOLDER in config["configurable"]:
