@@ -14,6 +14,8 @@ from turnkeep.inspector.handler import MAX_BODY_BYTES
 from turnkeep.inspector.routes import ROUTES
 from turnkeep.inspector.server import Inspector, serve
 
+STATIC = files("turnkeep.inspector") / "static"
+
 
 @pytest.fixture
 def url(path):
@@ -86,11 +88,19 @@ def test_every_answer_carries_the_policy_and_is_not_cached(client):
 
 
 def test_the_page_is_whole_and_names_no_other_site(client):
-    for file in files("turnkeep.inspector").joinpath("static").iterdir():
+    for file in STATIC.iterdir():
         source = file.read_text(encoding="utf-8").replace("http://www.w3.org/2000/svg", "")
         assert not re.search(r"https?://|innerHTML|outerHTML|insertAdjacentHTML", source), file.name
         for path in re.findall(r'"\.?(/\w+\.\w+)"', source):
             assert client.request("GET", path).status == 200, path
+
+
+def test_every_label_has_its_chinese_and_no_other_is_kept():
+    scripts = {file.name: file.read_text(encoding="utf-8") for file in STATIC.iterdir() if file.name.endswith(".js")}
+    chinese = dict(re.findall(r'"(.+)":\s+"(.+)",', scripts.pop("chinese.js")))
+    labels = re.findall(r"\bt`([^`]*)`", "".join(scripts.values()))
+    assert {re.sub(r"\$\{.*?}", "{}", label) for label in labels} == chinese.keys()
+    assert all(label.count("{}") == words.count("{}") for label, words in chinese.items())
 
 
 def test_bodies_are_bounded(client):
@@ -152,10 +162,11 @@ from turnkeep import Memory, build_graph
 from turnkeep.inspector.server import serve
 
 class Waiting(FakeListChatModel):
-    def _stream(self, *arguments, **options):
+    async def _astream(self, *arguments, **options):
         print("asked", flush=True)
         select.select([sys.stdin], [], [], 20)
-        yield from super()._stream(*arguments, **options)
+        async for chunk in super()._astream(*arguments, **options):
+            yield chunk
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 webbrowser.open = lambda url: print(url, flush=True)

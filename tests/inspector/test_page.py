@@ -1,13 +1,11 @@
 """The page, in Chromium."""
 
 import re
-import threading
 
 import pytest
-from langchain_core.messages import AIMessageChunk
-from langchain_core.outputs import ChatGenerationChunk
 
 from tests.fakes import StrictModel, say, script, texts
+from tests.inspector.browser import box, go, press, search, send, stored
 from tests.inspector.client import numbered
 from turnkeep import Policy
 
@@ -20,32 +18,6 @@ MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script
 def url(path):
     """One back end is enough here: the routes are tested on each."""
     return path
-
-
-def box(page):
-    return page.get_by_role("textbox", name="Message")
-
-
-def send(page, text):
-    box(page).fill(text)
-    box(page).press("Enter")
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def go(page, name):
-    page.get_by_role("navigation").get_by_role("link", name=name).click()
-
-
-def stored(page):
-    return page.locator(".message:not(.live) > .text")
-
-
-def search(page, query):
-    go(page, "Search")
-    page.get_by_role("searchbox").fill(query)
 
 
 def test_a_newcomer_with_no_model_is_remembered_across_threads(client, visit, expect):
@@ -63,28 +35,6 @@ def test_a_newcomer_with_no_model_is_remembered_across_threads(client, visit, ex
     expect(page.locator(".target mark")).to_have_text("我对花生过敏")
     page.go_back()
     expect(stored(page).first).to_have_text("我对什么过敏？")
-
-
-def test_a_reply_shows_as_it_is_written_and_survives_a_change_of_view(launch, visit, expect):
-    finish = threading.Event()
-
-    class Pausing(StrictModel):
-        def _stream(self, *_, **__):
-            yield ChatGenerationChunk(message=AIMessageChunk("First half, "))
-            finish.wait(30)
-            yield ChatGenerationChunk(message=AIMessageChunk("second half."))
-
-    page = visit(launch(Pausing()))
-    send(page, "hello")
-    expect(page.locator(".live > .text")).to_have_text(["hello", "First half, "])
-    send(page, "too soon")
-    expect(page.locator(".toast")).to_contain_text("still being written")
-    go(page, "Memory")
-    page.go_back()
-    expect(stored(page)).to_have_text(["hello"])
-    finish.set()
-    expect(stored(page)).to_have_text(["hello", "First half, second half."])
-    expect(box(page)).to_have_value("too soon")
 
 
 def test_enter_sends_only_outside_a_composition(client, visit, expect):
@@ -163,18 +113,9 @@ def test_stored_markup_stays_text_everywhere(launch, memory, visit, expect):
     assert page.title() == "turnkeep"
 
 
-def test_markdown_is_styled_and_keeps_every_character(client, memory, visit, expect):
-    text = "## Plan\n**加粗** and `x`, 2 ** 3, [a](b)\n```py\ny = a**b**c\n```\n```one``` then\n```\nnever closed"
-    memory.add("mei", "t1", [("assistant", text)])
-    reply = stored(visit(client))
-    expect(reply.locator("strong")).to_have_text(["## Plan", "**加粗**"])
-    expect(reply.locator(".fence")).to_contain_text(["y = a**b**c", "never closed"])
-    assert (reply.text_content(), reply.locator("a").count()) == (text, 0)
-
-
 def test_a_source_deep_in_ten_thousand_messages_is_reached_and_the_page_stays_small(client, memory, visit, expect):
     messages = numbered(10_000)
-    messages[4321]["content"] = "🌊 sand. " * 2000 + "The lighthouse is red. " + "More sand. " * 2000
+    messages[4320]["content"] = "🌊 sand. " * 2000 + "The lighthouse is red. " + "More sand. " * 2000
     memory.add("mei", "long", messages)
     page = visit(client)
     expect(stored(page).last).to_have_text("line 9999")
@@ -186,7 +127,7 @@ def test_a_source_deep_in_ten_thousand_messages_is_reached_and_the_page_stays_sm
     expect(page.locator("mark")).to_be_in_viewport()
     assert page.locator("mark").text_content() == text
     page.get_by_role("button", name="Show all").click()
-    expect(page.locator(".target > .text")).to_have_text(messages[4321]["content"])
+    expect(page.locator(".target > .text")).to_have_text(messages[4320]["content"])
 
     for _ in range(7):
         first = stored(page).first.inner_text()
@@ -204,8 +145,8 @@ def test_the_window_and_the_summary_are_marked(launch, visit, expect):
     for text in ("The kiln fires at noon.", "The glaze is blue.", "The shelf is full."):
         say(client.graph, text)
     page = visit(client)
-    expect(page.locator(".divider strong")).to_have_text(["Summarized", "In the window"])
-    page.get_by_role("link", name="2 messages").click()
+    expect(page.locator(".divider strong")).to_have_text(["Extracts only", "In the window"])
+    page.get_by_role("link", name="2 earlier messages").click()
     expect(page.locator(".target")).to_contain_text("The glaze is blue.")
     expect(page.locator(".panel blockquote")).to_have_text("The shelf is full.")
     for _ in range(2):

@@ -1,10 +1,10 @@
 import json
-import threading
 
 import pytest
 from langchain_core.messages import ToolMessage
 
 from tests.fakes import StrictModel, calling, say, script, texts
+from tests.inspector.browser import Pausing
 from tests.inspector.client import numbered
 from tests.providers.server import Failure, Provider
 from turnkeep import Policy
@@ -18,20 +18,21 @@ def field(name, items):
     return [item[name] for item in items]
 
 
-def test_only_the_reply_is_streamed_in_pieces(launch):
+def test_only_the_reply_is_streamed(launch):
     summarizer = StrictModel(reply=lambda _: "First they counted to three.")
     client = launch(StrictModel(reply=lambda _: "one two three"), memory_model=summarizer, policy=Policy.summary())
     client.chat("first")
-    *pieces, last = client.chat("second")
-    assert (field("text", pieces), last) == (["one ", "two ", "three"], {"done": True})
+    *so_far, last = client.chat("second")
+    assert all("one two three".startswith(text) for text in field("text", so_far))
+    assert (so_far[-1]["tree"], last) == ([["p", {}, ["one two three"]]], {"done": True})
     assert client.call("thread", thread_id="t1")["thread"]["summary"] == "First they counted to three."
 
 
 def test_without_a_model_the_reply_quotes_memory(client):
     client.chat("我对花生过敏")
-    reply, _ = client.chat("我对什么过敏？", thread="t2")
+    *_, reply, _ = client.chat("我对什么过敏？", thread="t2")
     assert "我对花生过敏" in reply["text"]
-    assert client.call("turn", thread_id="t2", message_id=reply["id"])["only_quotes"]
+    assert client.call("turn", thread_id="t2", message_id=client.messages("t2")[-1]["id"])["only_quotes"]
 
 
 def test_a_providers_failure_is_explained_and_a_retry_asks_once(launch, memory):
@@ -43,15 +44,29 @@ def test_a_providers_failure_is_explained_and_a_retry_asks_once(launch, memory):
     assert texts(memory.history("mei", "t1")) == ["hello", "Noted, thank you."]
 
 
-def test_a_reply_is_kept_when_the_page_goes_away(launch, memory):
-    gone, words = threading.Event(), "word " * 300
-    client = launch(StrictModel(reply=lambda _: gone.wait(20) and words))
-    with client.open("POST", "/api/chat", json.dumps({"thread_id": "t1", "text": "hello"})):
-        while not memory.history("mei", "t1"):
-            gone.wait(0.005)
-    gone.set()
-    client.chat("again")  # it waits for the thread
-    assert texts(memory.history("mei", "t1")) == ["hello", words, "again", words]
+def test_a_reply_goes_on_when_the_page_goes_away_and_no_second_one_begins(launch, memory):
+    model = Pausing()
+    client = launch(model)
+    with client.open("POST", "/api/chat", json.dumps({"thread_id": "t1", "text": "hello"})) as events:
+        events.readline()
+    assert client.call("thread", thread_id="t1")["answering"]
+    assert "still being written" in client.post("chat", thread_id="t1", text="again").error
+    model.finish.set()
+    assert client.post("follow", thread_id="t1").body.endswith(b'{"done":true}\n')
+    assert texts(memory.history("mei", "t1")) == ["hello", "First half, second half."]
+
+
+def test_a_reply_under_way_does_not_show_what_is_then_forgotten(launch, memory):
+    model = Pausing(first="Your code is zx4417, ")
+    client = launch(model)
+    with client.open("POST", "/api/chat", json.dumps({"thread_id": "t1", "text": "My code is zx4417."})) as events:
+        assert any(b"zx4417" in line for line in events)
+    client.call("forget", text="zx4417", dry_run=False)
+    with client.open("POST", "/api/follow", json.dumps({"thread_id": "t1"})) as events:
+        first = events.readline()
+        model.finish.set()
+        assert b"zx4417" not in first + events.read()
+    assert "zx4417" not in str(client.messages()) and len(client.messages()) == 2
 
 
 def test_another_users_data_is_out_of_reach(client, memory):
@@ -63,11 +78,12 @@ def test_another_users_data_is_out_of_reach(client, memory):
         "message": {"message_id": "m"},
         "turn": {"message_id": "m"},
         "chat": {"text": "hello"},
+        "rename": {"title": "mine"},
         "forget": {"dry_run": False},
     }.items():
         assert "another user" in client.post(route, thread_id="theirs", **arguments).error
     assert client.post("save_fact", text="I live in Rome", replaces=fact.id).status == 400
-    assert client.call("forget", fact_id=fact.id, dry_run=False)["description"] == "nothing"
+    assert not any(client.call("forget", fact_id=fact.id, dry_run=False)["counts"].values())
     assert client.call("search", query="Oslo") == {"hits": [], "facts": []}
     assert client.call("threads")["threads"] == client.call("profile")["facts"] == []
     assert memory.facts("other") == [fact]
@@ -107,10 +123,10 @@ def test_a_link_to_a_forgotten_message_opens_the_threads_end(client, memory):
     memory.forget("mei", message_id="m1")
     assert field("id", client.messages(around="m1")) == ["m0", "m2"]
     assert client.post("message", thread_id="t1", message_id="m1").status == 400
-    assert client.call("thread", thread_id="never") == {"thread": None}
+    assert client.call("thread", thread_id="never") == {"thread": None, "answering": False}
 
 
-@pytest.mark.parametrize(("policy", "left"), [(SHORT_WINDOW, "summarized"), (Policy.window(1), "archived")])
+@pytest.mark.parametrize(("policy", "left"), [(SHORT_WINDOW, "extracted"), (Policy.window(1), "archived")])
 def test_each_message_says_how_it_reaches_the_model(launch, memory, policy, left):
     client = launch(StrictModel(), policy=policy)
     memory.add("mei", "t1", [("system", "Answer in French.")])
@@ -123,7 +139,7 @@ def test_each_message_says_how_it_reaches_the_model(launch, memory, policy, left
 def test_a_long_message_is_sent_in_part_from_where_the_link_points(client, memory):
     text = "sand " * 4000 + "pearl" + " sand" * 4000
     memory.add("mei", "t1", [{"id": "m", "role": "user", "content": text}])
-    (head,), (middle,) = client.messages(), client.messages(around="m", mark=text.index("pearl"))
+    (head,), (middle,) = client.messages(), client.messages(around="m", mark=[20_000, 20_005])
     assert (head["text"], head["length"]) == (text[:SHOWN_CHARACTERS], len(text))
     assert middle["start"] + middle["text"].index("pearl") == text.index("pearl")
     assert client.call("message", thread_id="t1", message_id="m")["text"] == text
@@ -176,8 +192,14 @@ def test_a_preference_lists_the_messages_that_set_it(client, memory):
 def test_saving_a_preference_unedited_leaves_it_as_it_was(client, memory, value):
     memory.set_preference("mei", "thing", value)
     (shown,) = client.call("profile")["preferences"]
-    client.call("save_preference", key="thing", text=shown["text"], form=shown["form"])
+    client.call("save_preference", key="thing", text=shown["text"], form=shown["form"], replace=True)
     assert repr(memory.preferences("mei")) == repr({"thing": value})
+
+
+def test_a_preference_set_in_another_space_shows_its_source(client, memory):
+    say(client.graph, "Please reply in English from now on.", space="work")
+    (language,) = client.call("profile")["preferences"]
+    assert field("thread_id", language["history"]) == ["t1"]
 
 
 def test_a_bad_preference_is_refused(client, memory):

@@ -1,21 +1,32 @@
 """Reads the archive for people and programs: lists of threads, pages of a transcript, and what a reply was sent."""
 
 import json
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
+from turnkeep.archive.notes import has_notes
+from turnkeep.archive.summary import is_extracts
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import UsageError
 from turnkeep.learning.learner import Learner
-from turnkeep.results import Hit, Thread, TurnContext
+from turnkeep.results import Fact, Hit, Thread, TurnContext
 from turnkeep.stores.archive import ACTIVE, END, ERASED, Archive, StoredMessage, moment
 from turnkeep.stores.threads import StoredThread, Threads
 
-Zone = Literal["window", "summarized", "archived", "added"]
-"""How a message reaches the model: directly, through the summary, only by recall, or not known until the next turn."""
+SummaryKind = Literal["summarized", "extracted", "noted"]
+"""What stands in for old messages: a model's summary, sentences copied from them, or notes of an agent's progress."""
+
+Zone = Literal["window", "skipped", "added", "archived"] | SummaryKind
+"""How a message reaches the model.
+
+In the window it is sent as it is, unless it was `skipped` for want of room in the last request, or was `added` outside
+a turn. Out of the window it is covered by the summary, or is only `archived`.
+"""
 
 _TITLE_CHARACTERS = 60
 
@@ -26,6 +37,7 @@ class Entry(NamedTuple):
     message: StoredMessage
     zone: Zone
     has_context: bool
+    was_shortened: bool
 
 
 class ArchiveReader:
@@ -40,6 +52,16 @@ class ArchiveReader:
     def threads(self, owner: int, space: str, limit: int | None, before: StoredThread | None) -> list[Thread]:
         return self._describe_all(self._threads.page(owner, space, min(limit or END, END), before))
 
+    def spaces(self, user_id: str) -> list[str]:
+        """List a user's spaces, most recently used first. The default one, named "", is always among them."""
+        if (owner := self._threads.owner(user_id)) is None:
+            return [""]
+
+        def last_used(space: str) -> float:
+            return max((thread.updated_at for thread in self._threads.page(owner, space, 1, None)), default=-math.inf)
+
+        return sorted(self._threads.spaces(user_id), key=last_used, reverse=True)
+
     def titles(self, thread_ids: Iterable[str]) -> dict[str, str]:
         threads = filter(None, map(self._threads.by_id, set(thread_ids)))
         return {thread.id: thread.title for thread in self._describe_all([*threads])}
@@ -53,6 +75,14 @@ class ArchiveReader:
             end = row.key
         rows = archive.latest(thread.key, min(limit, END), end) if limit else archive.active(thread.key, end=end)
         return [row.to_message(dated=True) for row in rows]
+
+    def source_texts(self, items: Sequence[Fact | Hit]) -> Iterator[str]:
+        """Read the whole message that each fact or passage came from, or an empty text if there is none."""
+        thread_by_id = cache(self._threads.by_id)
+        for item in items:
+            thread = thread_by_id(item.thread_id) if item.thread_id else None
+            row = thread and self._archive.find(thread.key, item.message_id or "")
+            yield row.text if row else ""
 
     def entry(self, thread: StoredThread, message_id: str) -> Entry | None:
         """Find an active message by its id."""
@@ -83,11 +113,13 @@ class ArchiveReader:
         facts = tuple(fact for fact in known if fact.id in context.get("facts", ()))
         return TurnContext(reply.id, context["budget"], context["parts"], hits, facts)
 
-    def window_of(self, thread: StoredThread, reply: Entry) -> list[StoredMessage]:
-        """Read the messages that were in the window when a reply was made, less the system messages."""
+    def window_of(self, thread: StoredThread, reply: Entry) -> tuple[list[StoredMessage], list[str]]:
+        """Read the messages that were sent for a reply, less the system's, and the ids of those that were shortened."""
         key = reply.message.key
-        start = self._archive.contexts([key]).get(key, {}).get("window_start") or key
-        return [row for row in self._archive.active(thread.key, start, key) if row.role != "system"]
+        record = self._record(key)
+        start = record.get("window_start") or key
+        rows = [*self._task_before(thread, start), *self._archive.active(thread.key, start, key)]
+        return [row for row in rows if row.role != "system"], record.get("shortened", [])
 
     def _record(self, reply: int | None) -> dict[str, Any]:
         return self._archive.contexts([reply]).get(reply, {}) if reply else {}
@@ -110,11 +142,31 @@ class ArchiveReader:
         ]
 
     def _entries(self, thread: StoredThread, rows: list[StoredMessage]) -> list[Entry]:
-        contexts = self._archive.contexts([row.key for row in rows])
-        instructions = {row.key for row in self._writer.instructions(thread)}
-        return [
-            Entry(row, "window" if row.key in instructions else _zone(thread, row), row.key in contexts) for row in rows
-        ]
+        records = self._archive.contexts([row.key for row in rows])
+        last_request = self._record(self._archive.latest_reply(thread.key))
+        shortened = {each for record in (last_request, *records.values()) for each in record.get("shortened", ())}
+        pinned = {
+            row.key for row in (*self._writer.instructions(thread), *self._task_before(thread, thread.window_start))
+        }
+        kind = summary_kind(thread.summary)
+
+        def zone(row: StoredMessage) -> Zone:
+            if row.key in pinned:
+                return "window"
+            if row.key < thread.window_start:
+                is_covered = row.key < thread.model_summary_end or kind != "summarized"
+                return kind if thread.summary and is_covered else "archived"
+            if row.key < last_request.get("window_start", 0) and row.role != "system":
+                return "skipped"
+            return "window" if row.from_turn else "added"
+
+        return [Entry(row, zone(row), row.key in records, row.id in shortened) for row in rows]
+
+    def _task_before(self, thread: StoredThread, start: int) -> list[StoredMessage]:
+        """Find the user's message that stays in a window which starts in the middle of its turn."""
+        first = next(self._archive.active(thread.key, start, page=1), None)
+        is_inside_turn = first and first.role in ("assistant", "tool")
+        return self._archive.question_before(thread.key, start) if is_inside_turn else []
 
     def _hit(self, kind: Any, key: int, start: int, stop: int, score: float) -> Hit | None:
         if kind == "summary":
@@ -129,12 +181,12 @@ class ArchiveReader:
         return None
 
 
+def summary_kind(summary: str) -> SummaryKind:
+    if has_notes(summary):
+        return "noted"
+    return "extracted" if is_extracts(summary) else "summarized"
+
+
 def _as_title(opening: str) -> str:
     line = " ".join(opening.split())
     return line if len(line) <= _TITLE_CHARACTERS else line[: _TITLE_CHARACTERS - 1] + "…"
-
-
-def _zone(thread: StoredThread, row: StoredMessage) -> Zone:
-    if row.key < thread.window_start:
-        return "summarized" if row.key < thread.model_summary_end and thread.summary else "archived"
-    return "window" if row.from_turn else "added"  # no turn may have seen it, and the next may well cut it

@@ -8,7 +8,6 @@ import logging
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -163,12 +162,10 @@ class Handler(BaseHTTPRequestHandler):
                 return
 
     def _stream(self, events: Iterator[object]) -> None:
-        """Send one JSON event a line. The events run to their end even if the page has gone, so no reply is lost."""
-        with suppress(OSError):
-            self._begin(HTTPStatus.OK, "application/x-ndjson")
+        """Send one JSON event a line."""
+        self._begin(HTTPStatus.OK, "application/x-ndjson")
         for event in _concluded(events):
-            with suppress(OSError):
-                self.wfile.write(_encoded(event) + b"\n")
+            self.wfile.write(_encoded(event) + b"\n")
 
     def _send(self, status: int, content_type: str, body: bytes) -> None:
         self._begin(status, content_type, len(body))

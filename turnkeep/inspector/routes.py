@@ -1,31 +1,37 @@
 """What the page can ask for. No route takes a user: it is fixed at launch."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from langchain_core.messages import AIMessage
 from pydantic import ConfigDict, Field, ValidationError, validate_call
 
+from turnkeep.archive.reader import summary_kind
 from turnkeep.errors import UsageError
-from turnkeep.graph.compiled import MemoryGraph
+from turnkeep.forgetting.matcher import TextMatcher
+from turnkeep.inspector.markdown import parse
+from turnkeep.inspector.replies import LiveReply, Replies
 from turnkeep.inspector.views import (
     Form,
     Json,
     describe_erasure,
+    describe_facts,
+    describe_hits,
     describe_message,
     describe_preferences,
+    editable,
     parse_preference,
 )
+from turnkeep.learning.preferences import zone_of
 from turnkeep.limits import checked_id
 from turnkeep.memory import Memory
-from turnkeep.results import Hit
+from turnkeep.results import Thread
 
 ROUTES: dict[str, Callable[["Routes", Json], object]] = {}
 PAGE = 50
 
 Place = Annotated[int, Field(ge=0, le=2**62)]
+Mark = Annotated[list[Place], Field(min_length=2, max_length=2)]
 
 _SEARCH_TOKENS = 3000
 _QUESTION_CHARACTERS = 200
@@ -51,35 +57,44 @@ def route(method: Callable[..., object]) -> Callable[..., object]:
 @dataclass(frozen=True)
 class Routes:
     memory: Memory
-    graph: MemoryGraph
     user_id: str
-    answering: set[threading.Thread] = field(default_factory=set)
-    """The server's threads that are running a turn."""
+    replies: Replies
 
     @route
-    def threads(self, limit: Place = 100) -> Json:
-        found = self.memory.threads(self.user_id, limit=limit + 1)
-        listed = [
-            {"id": thread.id, "title": thread.title, "at": thread.updated_at, "size": thread.message_count}
-            for thread in found[:limit]
-        ]
-        return {"user": self.user_id, "threads": listed, "more": len(found) > limit}
+    def threads(self, limit: Place = 100, space: str | None = None) -> Json:
+        """List the user's spaces, and the threads of one: `space` if it exists, or else the one used last."""
+        spaces = self.memory._reader.spaces(self.user_id)
+        if space not in spaces:
+            space = spaces[0]
+        found = self.memory.threads(self.user_id, limit=limit + 1, space=space)
+        threads = [*map(_describe_thread, found[:limit])]
+        return {
+            "user": self.user_id,
+            "spaces": sorted(spaces),
+            "space": space,
+            "threads": threads,
+            "more": len(found) > limit,
+        }
 
     @route
-    def thread(self, thread_id: str, around: str | None = None, mark: Place = 0) -> Json:
-        """Open a thread at its last page, or around a message, which is then shown from near the offset `mark`."""
+    def thread(self, thread_id: str, around: str | None = None, mark: Mark | None = None) -> Json:
+        """Open a thread at its last page, or around a message. `mark` is the span to highlight in that message."""
         reader = self.memory._reader
+        # Read first: a turn that ends meanwhile is then either in the page or still reported.
+        live = {"answering": bool(self.replies.get(thread_id))}
         if not (thread := self.memory._thread(self.user_id, thread_id)):
-            return {"thread": None}
+            return {"thread": None, **live}
         described = reader.describe(thread)
-        outline = {"title": described.title, "size": described.message_count, "summary": described.summary}
+        outline = {**_describe_thread(described), "summary": thread.summary, "kind": summary_kind(thread.summary)}
         if around is None or not (target := reader.entry(thread, checked_id(around, "message_id"))):
             entries, earlier = reader.entries_before(thread, None, PAGE)
-            return {"thread": outline, "messages": [*map(describe_message, entries)], "earlier": earlier}
+            messages = [describe_message(entry, whole=entry is entries[-1] and entry.has_context) for entry in entries]
+            return {"thread": outline, "messages": messages, "earlier": earlier, **live}
         before, earlier = reader.entries_before(thread, target.message.key, PAGE // 2)
         after, later = reader.entries_after(thread, target.message.key, PAGE // 2)
-        messages = [*map(describe_message, before), describe_message(target, mark), *map(describe_message, after)]
-        return {"thread": outline, "messages": messages, "earlier": earlier, "later": later}
+        marked = describe_message(target, (mark[0], mark[1]) if mark else None)
+        messages = [*map(describe_message, before), marked, *map(describe_message, after)]
+        return {"thread": outline, "messages": messages, "earlier": earlier, "later": later, **live}
 
     @route
     def page(self, thread_id: str, side: Literal["earlier", "later"], key: Place) -> Json:
@@ -91,10 +106,15 @@ class Routes:
 
     @route
     def message(self, thread_id: str, message_id: str) -> Json:
+        """Give the whole of a message that was folded."""
         thread = self.memory._thread(self.user_id, thread_id)
         if not (entry := thread and self.memory._reader.entry(thread, checked_id(message_id, "message_id"))):
             raise UsageError("that message is no longer stored: reload the page")
-        return {"text": entry.message.text}
+        return describe_message(entry, whole=True)
+
+    @route
+    def rename(self, thread_id: str, title: str) -> None:
+        self.memory.update_thread(self.user_id, thread_id, title=title)
 
     @route
     def turn(self, thread_id: str, message_id: str) -> Json | None:
@@ -104,46 +124,65 @@ class Routes:
             return None
         if not (context := reader.context(thread, message_id)):
             return None
-        window = reader.window_of(thread, reply)
+        window, shortened = reader.window_of(thread, reply)
         asked = max((index for index, row in enumerate(window) if row.role == "user"), default=0)
         return {
             "budget": context.budget,
             "parts": context.parts,
             "question": window[asked].text[:_QUESTION_CHARACTERS] if window else "",
             "window": {"size": asked, "first": window[0].id} if asked else None,
-            "hits": self._with_titles(context.hits),
+            "question_shortened": bool(window) and window[asked].id in shortened,
+            "tool_rounds": sum(row.calls_tools for row in window[asked:]),
+            "hits": describe_hits(self.memory, context.hits),
             "facts": context.facts,
             "only_quotes": reply.message.only_quotes,
         }
 
     @route
-    def chat(self, thread_id: str, text: str) -> Iterator[Json]:
+    def chat(
+        self, thread_id: str, text: str, timezone: str | None = None, space: str = "", private: bool = False
+    ) -> Iterator[Json]:
+        """Begin a turn, and follow it. `timezone` is the browser's; `space` and `private` are for a new thread."""
         self.memory._thread(self.user_id, thread_id)  # refuses another user's
         if not text.strip():
             raise UsageError("the message is empty: type something")
-        return self._reply(thread_id, text)
+        options = {"timezone": timezone if zone_of(timezone) else None, "space": space, "private": private}
+        return _events(self.replies.start(thread_id, text, options))
 
     @route
-    def search(self, query: str) -> Json:
-        hits = self.memory.recall(self.user_id, query, max_tokens=_SEARCH_TOKENS).hits
+    def follow(self, thread_id: str) -> Iterator[Json]:
+        reply = self.replies.get(thread_id)
+        return _events(reply) if reply else iter(())
+
+    @route
+    def stop(self, thread_id: str) -> None:
+        self.replies.stop(thread_id)
+
+    @route
+    def search(self, query: str, space: str = "") -> Json:
+        hits = self.memory.recall(self.user_id, query, max_tokens=_SEARCH_TOKENS, space=space).hits
         words = query.casefold().split()
-        facts = [
-            fact for fact in self.memory.facts(self.user_id) if all(word in fact.text.casefold() for word in words)
-        ]
-        return {"hits": self._with_titles(hits), "facts": facts if words else []}
+        known = self.memory.facts(self.user_id, space=space) if words else []
+        facts = [fact for fact in known if all(word in fact.text.casefold() for word in words)]
+        return {"hits": describe_hits(self.memory, hits), "facts": describe_facts(self.memory, facts)}
 
     @route
-    def profile(self) -> Json:
-        facts = self.memory.facts(self.user_id, history=True)
-        return {"preferences": describe_preferences(self.memory, self.user_id), "facts": facts[::-1]}
+    def profile(self, space: str = "") -> Json:
+        facts = describe_facts(self.memory, self.memory.facts(self.user_id, history=True, space=space)[::-1])
+        return {"preferences": describe_preferences(self.memory, self.user_id), "facts": facts}
 
     @route
-    def save_fact(self, text: str, replaces: str | None = None) -> Json:
-        return {"id": self.memory.add_fact(self.user_id, text, replaces=replaces).id}
+    def save_fact(self, text: str, replaces: str | None = None, space: str = "") -> Json:
+        return {"id": self.memory.add_fact(self.user_id, text, replaces=replaces, space=space).id}
 
     @route
-    def save_preference(self, key: str, text: str, form: Form = "text") -> None:
-        self.memory.set_preference(self.user_id, key, parse_preference(text, form))
+    def save_preference(self, key: str, text: str, form: Form = "text", replace: bool = False) -> Json:
+        """Save a preference. One that is already set is reported instead, unless `replace` is given."""
+        value = parse_preference(text, form)
+        if not replace and key in (current := self.memory.preferences(self.user_id)):
+            return {"existing": editable(current[key])["text"]}
+        self.memory.set_preference(self.user_id, key, value)
+        return {}
 
     @route
     def remove_preference(self, key: str) -> None:
@@ -158,21 +197,30 @@ class Routes:
         message_id: str | None = None,
         thread_id: str | None = None,
         everything: bool = False,
+        space: str | None = None,
     ) -> Json:
         target: dict[str, Any] = {"text": text, "fact_id": fact_id, "message_id": message_id, "thread_id": thread_id}
-        return describe_erasure(self.memory.forget(self.user_id, **target, everything=everything, dry_run=dry_run))
+        erasure = self.memory.forget(self.user_id, **target, everything=everything, space=space, dry_run=dry_run)
+        if not dry_run:
+            self.replies.hide()
+        return describe_erasure(erasure)
 
-    def _reply(self, thread_id: str, text: str) -> Iterator[Json]:
-        ids = {"user_id": self.user_id, "thread_id": thread_id}
-        chunks = self.graph.stream({"messages": [("user", text)]}, {"configurable": ids}, stream_mode="messages")
-        self.answering.add(threading.current_thread())
-        try:
-            for message, origin in chunks:
-                if isinstance(message, AIMessage) and origin.get("langgraph_node") == "respond" and message.text:
-                    yield {"id": message.id, "text": str(message.text)}
-        finally:
-            self.answering.discard(threading.current_thread())
+    @route
+    def redact(self, text: str, drafts: list[str]) -> list[str]:
+        """Cut a forgotten text out of the page's unsent drafts, as forgetting cuts it out of messages."""
+        return [*map(TextMatcher([text]).cut_from, drafts)]
 
-    def _with_titles(self, hits: Sequence[Hit]) -> list[Json]:
-        titles = self.memory._reader.titles(hit.thread_id for hit in hits)
-        return [{**vars(hit), "title": titles.get(hit.thread_id, "")} for hit in hits]
+
+def _describe_thread(thread: Thread) -> Json:
+    return {
+        "id": thread.id,
+        "title": thread.title,
+        "at": thread.updated_at,
+        "size": thread.message_count,
+        "space": thread.space or "",
+        "private": thread.private,
+    }
+
+
+def _events(reply: LiveReply) -> Iterator[Json]:
+    return ({"text": text, "tree": parse(text)} for text in reply.follow())

@@ -12,6 +12,7 @@ from typing import Any
 from turnkeep.errors import UsageError
 from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.inspector.handler import LOOPBACK, Access, Handler
+from turnkeep.inspector.replies import Replies
 from turnkeep.inspector.routes import Routes
 from turnkeep.limits import checked_id
 from turnkeep.memory import Memory
@@ -22,15 +23,16 @@ log = logging.getLogger("turnkeep")
 
 def serve(memory: Memory, graph: MemoryGraph, user_id: str, *, port: int = 0, open_browser: bool = True) -> None:
     """Print the page's address and serve it until Ctrl-C. Port 0 picks a free one."""
-    with Inspector(memory, graph, user_id, port) as inspector, suppress(KeyboardInterrupt):
-        print(f"Inspecting the memory of {printable(str(user_id))}. Ctrl-C stops.", file=sys.stderr)
-        print(inspector.access.url, flush=True)
-        if open_browser:  # in a thread, since some browsers hold the call until they quit
-            threading.Thread(target=webbrowser.open, args=(inspector.access.single_use_url(),), daemon=True).start()
-        inspector.serve_forever()
-    for turn in list(inspector.routes.answering):  # Python would wait for the model anyway, so keep its reply
-        print("Waiting for a reply to finish, so that it is stored.", file=sys.stderr, flush=True)
-        turn.join()
+    with Inspector(memory, graph, user_id, port) as inspector:
+        with suppress(KeyboardInterrupt):
+            print(f"Inspecting the memory of {printable(str(user_id))}. Ctrl-C stops.", file=sys.stderr)
+            print(inspector.access.url, flush=True)
+            if open_browser:  # in a thread, since some browsers hold the call until they quit
+                address = inspector.access.single_use_url()
+                threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+            inspector.serve_forever()
+        if len(inspector.replies):
+            print("Waiting for a reply to finish, so that it is stored.", file=sys.stderr, flush=True)
 
 
 class Inspector(ThreadingTCPServer):
@@ -41,15 +43,20 @@ class Inspector(ThreadingTCPServer):
     request_queue_size = 64
 
     def __init__(self, memory: Memory, graph: MemoryGraph, user_id: str, port: int = 0) -> None:
-        self.routes = Routes(memory, graph, checked_id(user_id, "user_id"))
+        user_id = checked_id(user_id, "user_id")
         if isinstance(port, bool) or not isinstance(port, int) or not 0 <= port <= 65535:
             raise UsageError(f"the port must be a number from 1 to 65535, or 0 for any free one, not {port!r}")
+        self.replies = Replies(graph, user_id)
         try:
             super().__init__((LOOPBACK, port), Handler)
         except OSError as error:
             raise UsageError(f"cannot listen on port {port}: {error.strerror}; choose another port") from None
         self.access = Access(self.server_address[1])
-        self.RequestHandlerClass = partial(Handler, self.access, self.routes)
+        self.RequestHandlerClass = partial(Handler, self.access, Routes(memory, user_id, self.replies))
+
+    def server_close(self) -> None:
+        super().server_close()
+        self.replies.close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Log only the error's type, since the stock traceback could quote a request."""

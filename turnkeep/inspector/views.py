@@ -1,13 +1,17 @@
 """Turns messages, erasures and preferences into the JSON that the page shows."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from turnkeep.archive.reader import Entry
 from turnkeep.errors import UsageError
+from turnkeep.inspector.markdown import MAX_MARKDOWN_CHARACTERS, Span, parse, parse_passage
 from turnkeep.learning.preferences import parts_of
 from turnkeep.memory import Memory
-from turnkeep.results import ErasedMessage, Erasure
+from turnkeep.messages import CUT
+from turnkeep.results import ErasedMessage, Erasure, Fact, Hit
+from turnkeep.text import sentences
 
 Json = dict[str, Any]
 Form = Literal["text", "lines", "json"]
@@ -21,15 +25,16 @@ _CHANGE_LEAD_IN = 60
 _EXCERPT = 240
 
 
-def describe_message(entry: Entry, mark: int = 0) -> Json:
-    """Describe a message. A long one is cut to its start, or to the part around the offset `mark`."""
-    row = entry.message
-    start = mark - _MARK_LEAD_IN if SHOWN_CHARACTERS // 2 < mark < len(row.text) > SHOWN_CHARACTERS else 0
-    fields = json.loads(row.extra or "{}")
-    calls = [
-        {"name": call.get("name"), "arguments": json.dumps(call.get("args"), ensure_ascii=False)[:SHOWN_CHARACTERS]}
-        for call in (*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ()))
-    ]
+def describe_message(entry: Entry, mark: Span | None = None, *, whole: bool = False) -> Json:
+    """Describe a message. Unless `whole`, a long one is folded to its start, or to the part around the span `mark`."""
+    row, fields = entry.message, json.loads(entry.message.extra or "{}")
+    is_markdown = row.role == "assistant" and not row.only_quotes and len(row.text) <= MAX_MARKDOWN_CHARACTERS
+    start, text = 0, row.text
+    if not whole and not (mark and is_markdown):  # Markdown cannot be read from the middle
+        if mark and SHOWN_CHARACTERS // 2 < mark[0] < len(text) > SHOWN_CHARACTERS:
+            start = mark[0] - _MARK_LEAD_IN
+        text = text[start : start + SHOWN_CHARACTERS]
+    calls = (*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ()))
     kinds = [str(block.get("type"))[:40] for block in fields.get("content", ()) if isinstance(block, dict)]
     return {
         "key": row.key,
@@ -37,24 +42,74 @@ def describe_message(entry: Entry, mark: int = 0) -> Json:
         "role": row.role,
         "name": row.name,
         "at": row.written,
-        "text": row.text[start : start + SHOWN_CHARACTERS],
+        "text": text,
         "start": start,
         "length": len(row.text),
+        "tree": parse(text, mark) if is_markdown else None,
         "zone": entry.zone,
         "explained": entry.has_context,
-        "calls": calls,
+        "shortened": entry.was_shortened,
+        "cut": _is_cut(fields.get("response_metadata", {})),
+        "failed": fields.get("status") == "error",
+        "calls": [_describe_call(call) for call in calls],
         "attachments": [kind for kind in dict.fromkeys(kinds) if kind != "text"],  # named, but never loaded
     }
+
+
+def _is_cut(metadata: Json) -> bool:
+    return bool(metadata.get(CUT)) or metadata.get("finish_reason") in ("length", "content_filter")
+
+
+def _describe_call(call: Json) -> Json:
+    arguments = json.dumps(call.get("args"), ensure_ascii=False)
+    return {"name": call.get("name"), "arguments": _excerpt(arguments, 0, SHOWN_CHARACTERS)}
+
+
+def describe_hits(memory: Memory, hits: Sequence[Hit]) -> list[Json]:
+    """Describe recalled passages, each with its thread's title."""
+    titles = memory._reader.titles(hit.thread_id for hit in hits)
+    return [
+        {
+            **vars(hit),
+            "title": titles.get(hit.thread_id, ""),
+            "tree": parse_passage(text, hit.span) if hit.role == "assistant" else None,
+        }
+        for hit, text in zip(hits, memory._reader.source_texts(hits), strict=True)
+    ]
+
+
+def describe_facts(memory: Memory, facts: Sequence[Fact]) -> list[Json]:
+    """Describe facts, each with the whole sentence that stated it."""
+    return [
+        {**vars(fact), "quote": sentence_around(fact.quote, text)}
+        for fact, text in zip(facts, memory._reader.source_texts(facts), strict=True)
+    ]
+
+
+def sentence_around(quote: str, text: str) -> str:
+    """Widen a quotation to the sentences of `text` that it lies in."""
+    if not quote.strip() or (start := text.find(quote)) < 0:
+        return quote
+    stop = start + len(quote)
+    near, far = max(start - _EXCERPT, 0), stop + _EXCERPT
+    end = near
+    for sentence in sentences(text[near:far]):
+        beginning = text.index(sentence, end)
+        end = beginning + len(sentence)
+        if beginning < stop and end > start:
+            start, stop = min(start, beginning), max(stop, end)
+    return ("…" if 0 < near >= start - 1 else "") + text[start:stop] + ("…" if len(text) > far <= stop + 1 else "")
 
 
 def describe_erasure(erasure: Erasure) -> Json:
     """Count all that an erasure changes, and list as much of it as a person can review."""
     return {
-        "description": str(erasure),
         "counts": {kind: len(items) for kind, items in vars(erasure).items()},
         "messages": [_change(message) for message in erasure.messages[:MOST_LISTED]],
         "facts": [fact.text for fact in erasure.facts[:MOST_LISTED]],
         "preferences": erasure.preferences[:MOST_LISTED],
+        "restored": [fact.text for fact in erasure.restored[:MOST_LISTED]],
+        "near_matches": erasure.near_matches[:MOST_LISTED],
     }
 
 
@@ -67,8 +122,8 @@ def _change(message: ErasedMessage) -> Json:
     return {"before": _excerpt(message.text, start), "after": _excerpt(message.remainder, start)}
 
 
-def _excerpt(text: str, start: int) -> str:
-    return ("…" if start else "") + text[start : start + _EXCERPT] + ("…" if len(text) > start + _EXCERPT else "")
+def _excerpt(text: str, start: int, size: int = _EXCERPT) -> str:
+    return ("…" if start else "") + text[start : start + size] + ("…" if len(text) > start + size else "")
 
 
 def describe_preferences(memory: Memory, user_id: str) -> list[Json]:
@@ -81,7 +136,7 @@ def describe_preferences(memory: Memory, user_id: str) -> list[Json]:
         current = held and not any(newer["value"] == source.value for newer in history)
         history.append({**source._asdict(), "current": current})
     return [
-        {"key": key, "history": history, **(_editable(values[key]) if key in values else {"text": None})}
+        {"key": key, "history": history, **(editable(values[key]) if key in values else {"text": None})}
         for key, history in histories.items()
     ]
 
@@ -99,7 +154,7 @@ def parse_preference(text: str, form: Form) -> Any:
         raise UsageError(f'that is not JSON ({error}): write it like {{"size": 2}}, true or "text"') from None
 
 
-def _editable(value: Any) -> Json:
+def editable(value: Any) -> Json:
     """Write a value in the plainest form that reads back unchanged. JSON goes as text: JavaScript rounds integers."""
     if isinstance(value, str) and value and value == value.strip():
         return {"form": "text", "text": value}

@@ -1,6 +1,8 @@
 // Talking to the server, with the token that the launch's address brought.
 
-const UNREACHABLE = "cannot reach turnkeep: check that `turnkeep ui` is still running";
+import { t } from "./words.js";
+
+const UNREACHABLE = t`Cannot reach turnkeep: check that “turnkeep ui” is still running.`;
 
 let token = "";
 
@@ -29,11 +31,12 @@ export async function signIn() {
   token = stored("token", given.get("token") ?? undefined) ?? "";
 }
 
-async function post(route, body) {
+async function post(route, body, signal) {
   const response = await fetch(`/api/${route}`, {
     method: "POST",
     headers: { Authorization: `Bearer ${encodeURIComponent(token)}`, "Content-Type": "application/json" },
     body: JSON.stringify(body),
+    signal,
     referrerPolicy: "same-origin", // under the page's no-referrer, some browsers send `Origin: null`
   }).catch(unreachable);
   if (response.ok) return response;
@@ -47,8 +50,8 @@ function unreachable() {
 export const call = async (route, body = {}) => (await post(route, body)).json().catch(unreachable);
 
 /** Calls `onEvent` for each event, and resolves only if the server says that it finished. */
-export async function stream(route, body, onEvent) {
-  const reader = (await post(route, body)).body.pipeThrough(new TextDecoderStream()).getReader();
+export async function stream(route, body, onEvent, signal) {
+  const reader = (await post(route, body, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ;) {
     const { value, done } = await reader.read().catch(unreachable);
     if (done) unreachable();

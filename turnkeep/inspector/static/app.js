@@ -3,11 +3,12 @@
 import { addressHasSecret, call, signIn } from "./api.js";
 import { closeDialogs, drawer } from "./dialogs.js";
 import { el, empty, failure, fill, iconButton, loading } from "./dom.js";
-import { newThreadHref, place, threadHref } from "./links.js";
+import { newThread, place, threadHref } from "./links.js";
 import { memoryView } from "./memory.js";
 import { searchView } from "./search.js";
 import { Sidebar } from "./sidebar.js";
 import { threadView } from "./thread.js";
+import { language, t } from "./words.js";
 
 const VIEWS = new Map(Object.entries({ thread: threadView, memory: memoryView, search: searchView }));
 
@@ -15,20 +16,26 @@ const sidebar = new Sidebar();
 const main = el("main", { tabindex: -1 });
 
 function header(title, ...rest) {
-  const menu = iconButton("menu", "Menu", () => drawer(sidebar.element, "left"));
+  const menu = iconButton("menu", t`Menu`, () => drawer(sidebar.element, "left"));
   menu.classList.add("menu");
   return el("header.bar", menu, title, rest);
 }
 
-function draw() {
+/** Draw the view that the address names. With `afresh`, nothing of the current one is kept. */
+function draw({ afresh = false } = {}) {
   let here = place();
   if (!VIEWS.has(here.view) || (here.view === "thread" && !here.id)) {
-    history.replaceState(null, "", sidebar.latest ? threadHref(sidebar.latest) : newThreadHref());
+    history.replaceState(null, "", sidebar.latest ? threadHref(sidebar.latest) : newThread.href());
     here = place();
   }
   closeDialogs();
   sidebar.mark(here);
-  fill(main, VIEWS.get(here.view)(here, header));
+  const current = main.firstChild;
+  if (!afresh && here.view === "thread" && current?.go) current.go(here);
+  else {
+    current?.leave?.();
+    fill(main, VIEWS.get(here.view)(here, header));
+  }
   const typing = matchMedia("(pointer: fine)").matches && main.querySelector("[data-first]");
   setTimeout(() => main.contains(document.activeElement) || (typing || main).focus()); // once a drawer has closed
 }
@@ -43,23 +50,24 @@ function onKey(event) {
 }
 
 async function start() {
+  document.documentElement.lang = language;
   fill(document.body, loading());
   try {
     await signIn();
     sidebar.show(await call("threads"));
   } catch (error) {
-    const advice = el("p", "Open the address that ", el("code", "turnkeep ui"), " printed. It changes at each launch.");
-    const locked = error.status === 401 && empty("This page needs its token", advice);
+    const advice = el("p", t`Open the address that ${el("code", "turnkeep ui")} printed. It changes at each launch.`);
+    const locked = error.status === 401 && empty(t`This page needs its token`, advice);
     fill(document.body, el("main.gate", el("img", { src: "/icon.svg", alt: "" }), locked || failure(error, start)));
     return;
   }
   fill(document.body, el("div.shell", sidebar.element, main), el("div.toast", { role: "status" }));
   addEventListener("hashchange", () => addressHasSecret() || draw());
   addEventListener("keydown", onKey);
-  addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && draw());
+  addEventListener("click", ({ target }) => target.closest("a")?.href === location.href && draw());
   addEventListener("changed", async ({ detail }) => {
     await sidebar.refresh();
-    if (detail.view) (main.firstChild.reload ?? draw)(); // a view that can reload in place keeps its scroll
+    if (detail.view) (main.firstChild.reload ?? draw)({ afresh: true }); // reloading in place keeps the scroll
   });
   draw();
 }

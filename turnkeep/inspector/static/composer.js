@@ -1,14 +1,33 @@
-// The message box.
+// The message box, and the unsent drafts. They are kept in memory only, so that forgetting can reach them all.
 
-import { el, icon, isComposing } from "./dom.js";
+import { call } from "./api.js";
+import { el, icon, iconButton, isComposing } from "./dom.js";
+import { t } from "./words.js";
 
 const drafts = new Map();
 
-/** `send` takes the text, and returns false if it cannot be sent now. */
-export function composer(threadId, send) {
-  const input = el("textarea", { rows: 1, placeholder: "Send a message", "aria-label": "Message", "data-first": true });
-  const submit = el("button.primary.icon", { title: "Send (Enter)", "aria-label": "Send" }, icon("send"));
-  const element = el("form.composer", { autocomplete: "off" }, input, submit);
+/** Take what was just forgotten out of the drafts. */
+export async function forgetInDrafts({ text, thread_id, message_id, everything, space }) {
+  if (everything || space) drafts.clear();
+  else if (thread_id && !message_id) drafts.delete(thread_id);
+  else if (text) {
+    const ids = [...drafts.keys()];
+    const left = await call("redact", { text, drafts: [...drafts.values()] }).catch(() => []);
+    ids.forEach((id, at) => drafts.set(id, left[at] ?? ""));
+  }
+}
+
+/** Build the box. `send` takes the text, and returns false if it cannot be sent now. */
+export function composer(threadId, { send, stop, typed }) {
+  const input = el("textarea", {
+    rows: 1,
+    placeholder: t`Send a message`,
+    "aria-label": t`Message`,
+    "data-first": true,
+  });
+  const submit = el("button.primary.icon", { title: t`Send (Enter)`, "aria-label": t`Send` }, icon("send"));
+  const halt = iconButton("stop", t`Stop`, () => (stop(), input.focus()));
+  const element = el("form.composer", { autocomplete: "off" }, input, halt, submit);
 
   function resize() {
     submit.disabled = !input.value.trim();
@@ -21,9 +40,15 @@ export function composer(threadId, send) {
     resize();
   }
 
+  function setAnswering(answering) {
+    halt.hidden = !answering;
+    submit.hidden = answering;
+  }
+
   input.addEventListener("input", () => {
     drafts.set(threadId, input.value);
     resize();
+    typed();
   });
   input.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
@@ -35,10 +60,13 @@ export function composer(threadId, send) {
     if (input.value.trim() && send(input.value)) set("");
     input.focus();
   });
+  halt.classList.add("primary", "stop");
+  setAnswering(false);
   input.value = drafts.get(threadId) ?? "";
   requestAnimationFrame(resize);
   return {
     element,
+    setAnswering,
     restore: (text) => set(drafts.get(threadId) || text),
     withdraw: (text) => input.value === text && set(""),
   };

@@ -1,6 +1,7 @@
 // Modal dialogs. The browser's own element traps the focus, gives it back, and closes on Escape.
 
 import { button, el, failure, fill, isComposing } from "./dom.js";
+import { t } from "./words.js";
 
 function show(dialog, onClose) {
   dialog.addEventListener("close", () => {
@@ -16,11 +17,11 @@ export function closeDialogs() {
   for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
 }
 
-/** A form in a dialog, which stays open with the error if `submit` fails. */
+/** A form in a dialog, which stays open if `submit` fails or returns false. */
 export function formDialog({ title, body, action, danger = false, submit }) {
   const problem = el("div.problem");
   const confirm = action && el(danger ? "button.danger" : "button.primary", action);
-  const cancel = button(action ? "Cancel" : "Close", () => dialog.close());
+  const cancel = button(action ? t`Cancel` : t`Close`, () => dialog.close());
   cancel.autofocus = danger || !action;
   let busy = false;
 
@@ -29,8 +30,8 @@ export function formDialog({ title, body, action, danger = false, submit }) {
     if (busy) return;
     confirm.ariaBusy = busy = true;
     try {
-      await submit();
-      dialog.close();
+      fill(problem);
+      if ((await submit()) !== false) dialog.close();
     } catch (error) {
       fill(problem, failure(error));
     }

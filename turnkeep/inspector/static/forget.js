@@ -1,56 +1,76 @@
 // Forgetting always shows first what would go.
 
 import { call } from "./api.js";
+import { forgetInDrafts } from "./composer.js";
 import { field, formDialog, toast } from "./dialogs.js";
-import { el, load, number } from "./dom.js";
+import { el, load } from "./dom.js";
 import { changed } from "./links.js";
+import { countedAll, number, t } from "./words.js";
 
-export function forget(title, target, after = () => changed({ view: true })) {
+/** Preview an erasure, and run it once confirmed. `after` runs before the page is drawn again. */
+export function forget(title, target, after) {
   const preview = el("div.preview");
   const { confirm } = formDialog({
     title,
     body: preview,
-    action: "Forget",
+    action: t`Forget`,
     danger: true,
     async submit() {
       const erased = await call("forget", { ...target, dry_run: false });
-      toast(`Forgot ${erased.description}.`);
-      after();
+      await forgetInDrafts(target);
+      dispatchEvent(new Event("forgot"));
+      toast(t`Forgot ${countedAll(erased.counts)}.`);
+      after?.();
+      changed({ view: true });
     },
   });
   confirm.disabled = true;
   load(preview, async () => {
     const erasure = await call("forget", { ...target, dry_run: true });
-    confirm.disabled = !Object.values(erasure.counts).some(Boolean);
-    return confirm.disabled ? el("p", "Nothing stored matches, so there is nothing to forget.") : report(erasure);
+    const erased = countedAll(erasure.counts);
+    confirm.disabled = !erased;
+    const outcome = erased
+      ? t`This erases or changes ${el("strong", erased)}. It cannot be undone.`
+      : t`Nothing stored matches, so there is nothing to forget.`;
+    return [el("p", outcome), report(erasure)];
   });
 }
 
 export function askWhatToForget() {
   const input = el("input", { required: true, autocomplete: "off" });
   const { dialog } = formDialog({
-    title: "Forget a word or phrase",
-    body: field("Text", input, "It is cut from every message, summary, fact and preference."),
-    action: "Preview",
+    title: t`Forget a word or phrase`,
+    body: field(t`Text`, input, t`It is cut from every message, summary, fact and preference.`),
+    action: t`Preview`,
     submit: () => dialog.addEventListener("close", () => forgetText(input.value)),
   });
 }
 
-export const forgetText = (text) => forget("Forget this text?", { text });
+export const forgetText = (text) => forget(t`Forget this text?`, { text });
 
-function report({ description, counts, messages, facts, preferences }) {
-  const list = (name, items, total, draw) =>
-    total > 0 && [
-      el("h3", name),
-      el("ul", items.map(draw)),
-      total > items.length && el("p.hint", `and ${number(total - items.length)} more`),
-    ];
-  const change = ({ before, after }) =>
-    el("li", el("del.text", before || "(no text)"), after != null && el("ins.text", after));
+function report(erasure) {
+  const list = (title, kind, draw) => {
+    const unlisted = erasure.counts[kind] - erasure[kind].length;
+    return (
+      erasure[kind].length > 0 && [
+        el("h3", title),
+        el(
+          "ul",
+          erasure[kind].map((item) => el("li", draw(item))),
+        ),
+        unlisted > 0 && el("p.hint", t`and ${number(unlisted)} more`),
+      ]
+    );
+  };
+  const change = ({ before, after }) => [
+    el("del.text", before || t`(no text)`),
+    after != null && el("ins.text", after),
+  ];
   return [
-    el("p", "This erases or changes ", el("strong", description), ". It cannot be undone."),
-    list("Facts", facts, counts.facts, (text) => el("li", el("del.text", text))),
-    list("Preferences", preferences, counts.preferences, (key) => el("li", el("code", key))),
-    list("Messages", messages, counts.messages, change),
+    list(t`Facts`, "facts", (text) => el("del.text", text)),
+    list(t`Earlier facts that become current again`, "restored", (text) => el("ins.text", text)),
+    list(t`Preferences`, "preferences", (key) => el("code", key)),
+    list(t`Similar words that stay`, "near_matches", (word) => el("span.text", word)),
+    list(t`Messages`, "messages", change),
   ];
 }

@@ -1,28 +1,20 @@
-// Recalled passages, each with its score and a link to its source.
+// Recalled passages, best first, each with a link to its source.
 
 import { el, time } from "./dom.js";
 import { sourceLink, threadHref } from "./links.js";
+import { markdown } from "./markdown.js";
 import { speaker } from "./message.js";
+import { t } from "./words.js";
 
-/** `hrefOf` lets a turn's panel keep itself open across its links. */
+/** Show ranks, since a score means nothing outside its own recall. `hrefOf` keeps a turn's panel open across links. */
 export function hitList(hits, hrefOf = threadHref) {
-  const best = Math.max(...hits.map((hit) => hit.score));
-  const card = (hit) => {
-    const share = el("i");
-    share.style.width = `${best > 0 ? Math.max((100 * hit.score) / best, 0) : 0}%`;
-    const title = "Scores compare only within one recall";
-    const score = el(
-      "span.score",
-      { title },
-      el("span.unseen", "Score "),
-      el("span.meter", share),
-      hit.score.toFixed(2),
-    );
+  const card = (hit, at) => {
+    const rank = el("span.rank", at ? t`Match ${at + 1}` : t`Best match`);
     const where = hit.kind === "summary" ? { summary: 1 } : { message: hit.message_id, mark: hit.span.join("-") };
     return el(
       "li",
-      el("header", el("strong.text", speaker(hit)), time(hit.created_at), score),
-      el("p.text", hit.text),
+      el("header", el("strong.text", speaker(hit)), time(hit.created_at), rank),
+      hit.tree ? markdown(hit.tree) : el("p.text", hit.text),
       el("footer", sourceLink(hrefOf(hit.thread_id, where), hit.title || hit.thread_id)),
     );
   };

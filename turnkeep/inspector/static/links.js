@@ -1,13 +1,26 @@
 // Addresses hold ids only. A query or a title would outlive forgetting, in the browser's history.
 
 import { el, icon, time } from "./dom.js";
+import { t } from "./words.js";
 
 export function threadHref(id, extras = {}) {
   const given = Object.entries({ id, ...extras }).filter(([, value]) => value != null);
   return `#/thread?${new URLSearchParams(given)}`;
 }
 
-export const newThreadHref = () => threadHref(`web-${crypto.randomUUID().slice(-12)}`);
+/** The space whose threads, facts and passages are shown. The default one is named "". */
+export const space = { name: undefined };
+
+const freshId = () => `web-${crypto.randomUUID().slice(-12)}`;
+
+/** Where "New thread" leads: to the same unsent thread, and so to its draft, until a message is sent there. */
+export const newThread = {
+  id: freshId(),
+  private: false,
+  href: () => threadHref(newThread.id),
+  hold: (id) => id === newThread.id || Object.assign(newThread, { id, private: false }),
+  release: (id) => id === newThread.id && Object.assign(newThread, { id: freshId(), private: false }),
+};
 
 export function place() {
   const [, view = "", query = ""] = location.hash.match(/^#\/(\w*)\??(.*)$/) ?? [];
@@ -19,8 +32,9 @@ export const changed = ({ view = false } = {}) => dispatchEvent(new CustomEvent(
 
 export const sourceLink = (href, ...label) => el("a.source", { href }, el("span", label), icon("source"));
 
-/** A link to the message in which a fact or a preference was stated. */
-export const statedLink = ({ thread_id, message_id }, when) =>
-  message_id == null
-    ? el("span", "Added by hand, ", time(when))
-    : sourceLink(threadHref(thread_id, { message: message_id }), "Said ", time(when));
+/** A link to the message in which a fact or a preference was stated, or to the turn in which a note was saved. */
+export function statedLink({ thread_id, message_id, by_assistant }, when, hrefOf = threadHref) {
+  if (message_id == null) return el("span", by_assistant ? t`Saved ${time(when)}` : t`Added by hand, ${time(when)}`);
+  const label = by_assistant ? t`Saved ${time(when)}` : t`Said ${time(when)}`;
+  return sourceLink(hrefOf(thread_id, { message: message_id }), label);
+}

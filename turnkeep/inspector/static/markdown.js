@@ -1,26 +1,37 @@
-// A reply's Markdown is styled but not rendered: every character stays, and nothing becomes a link or an image.
+// Builds the elements of a reply from the tree that the server parsed. Only what is listed here can be made.
 
 import { el } from "./dom.js";
+import { t } from "./words.js";
 
-const FENCE = /^ {0,8}```[^`\n]*\n[^]*?(?:^ {0,8}``` *$\n?|(?![^]))/;
-const HEADING = /^#{1,6} .+/;
-const CODE = /`[^`\n]{1,300}`/;
-const BOLD = /\*\*[^\s*][^*\n]{0,300}\*\*/;
-const MARKUP = new RegExp(`(${[FENCE, HEADING, CODE, BOLD].map((each) => each.source).join("|")})`, "m");
+const PLAIN = "p ul li blockquote strong em s code mark br hr thead tbody tr".split(" ");
 
-const faint = (marker) => el("span.marker", marker);
+const cell =
+  (tag) =>
+  (children, { style = "" }) =>
+    el(tag, { "data-align": style.split(":")[1] }, children);
 
-function styled(piece) {
-  if (FENCE.test(piece))
-    return el(
-      "code.fence",
-      piece.split(/(^ *```.*)/m).map((part, at) => (at % 2 ? faint(part) : part)),
-    );
-  if (piece[0] === "#") return el("strong", faint(piece.slice(0, piece.indexOf(" "))), piece.slice(piece.indexOf(" ")));
-  const [tag, marker] = piece[0] === "`" ? ["code", "`"] : ["strong", "**"];
-  return el(tag, faint(marker), piece.slice(marker.length, -marker.length), faint(marker));
+function link(children, { href }) {
+  if (!/^https?:/i.test(href)) return children;
+  return el("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, children);
 }
 
-/** The bound keeps a huge message from becoming a huge number of elements. */
-export const withMarkdown = (text) =>
-  text.length > 50_000 ? text : text.split(MARKUP).map((piece, at) => (at % 2 ? styled(piece) : piece));
+const BUILDERS = {
+  ...Object.fromEntries(PLAIN.map((tag) => [tag, (children) => el(tag, children)])),
+  // A reply's headings rank below the page's own.
+  ...Object.fromEntries([3, 4, 5, 6, 6, 6].map((rank, at) => [`h${at + 1}`, (children) => el(`h${rank}`, children)])),
+  a: link,
+  img: (children, { src }) => el("span.tag", { title: src }, t`Image`, " ", children), // named, never loaded
+  ol: (children, { start }) => el("ol", { start }, children),
+  pre: (children) => el("pre.wide", el("code", children)),
+  table: (children) => el("div.wide", el("table", children)),
+  td: cell("td"),
+  th: cell("th"),
+};
+
+function build(node) {
+  if (typeof node === "string") return node;
+  const [tag, attributes, children] = node;
+  return BUILDERS[tag]?.(children.map(build), attributes) ?? children.map(build);
+}
+
+export const markdown = (tree) => el("div.text.markdown", tree.map(build));

@@ -1,16 +1,25 @@
 // The page that answers "what does it know about me?".
 
 import { call } from "./api.js";
-import { button, el, icon, load, number } from "./dom.js";
+import { button, el, icon, load, rememberScroll } from "./dom.js";
 import { editFact, factList } from "./facts.js";
 import { askWhatToForget, forget } from "./forget.js";
+import { space } from "./links.js";
 import { editPreference, preferenceList } from "./preferences.js";
+import { number, t } from "./words.js";
 
 export function memoryView(_, header) {
   const column = el("div.column");
-  const reload = () => load(column, async () => sections(await call("profile")));
-  reload();
-  const page = el("div.page", header(el("div.title", el("h1", "Memory"))), el("div.scroller", column));
+  const label = el("small.text");
+
+  function reload() {
+    label.textContent = space.name;
+    return load(column, async () => sections(await call("profile", { space: space.name })));
+  }
+
+  const scroller = el("div.scroller", column);
+  reload().then(rememberScroll(scroller, () => "memory"));
+  const page = el("div.page", header(el("div.title", el("h1", t`Memory`), label)), scroller);
   return Object.assign(page, { reload });
 }
 
@@ -18,44 +27,61 @@ function section(title, size, hint, action, content) {
   const heading = el("h2", title, size > 0 && el("span", number(size)));
   return el(
     "section",
-    { "aria-label": title },
+    { "aria-label": title, "data-section": title },
     el("div.heading", el("div", heading, el("p.hint", hint)), action),
     content,
   );
 }
 
 function sections({ preferences, facts }) {
-  const current = facts.filter((fact) => !fact.superseded_at);
+  const current = facts.filter((fact) => !fact.superseded_at && !fact.by_assistant);
+  const notes = facts.filter((fact) => !fact.superseded_at && fact.by_assistant);
   const earlier = facts.filter((fact) => fact.superseded_at);
-  const none = (example) => el("p.none", "None yet. In a chat, try ", el("q", example), ".");
+  const none = (example) => el("p.none", t`None yet. In a chat, try ${el("q", example)}.`);
   return [
     section(
-      "Preferences",
+      t`Preferences`,
       preferences.filter(({ text }) => text != null).length,
-      "Sent with every turn, in every thread.",
-      button([icon("plus"), "Add preference"], () => editPreference()),
-      preferences.length ? preferenceList(preferences) : none("Please keep your answers short"),
+      t`Sent with every turn in every space, except in private threads.`,
+      button([icon("plus"), t`Add preference`], () => editPreference()),
+      preferences.length ? preferenceList(preferences) : none(t`Please keep your answers short`),
     ),
     section(
-      "Facts",
+      t`Facts`,
       current.length,
-      "Learned from the user’s own words. Newest first.",
-      button([icon("plus"), "Add fact"], () => editFact()),
-      current.length ? factList(current) : none("I am allergic to peanuts"),
+      t`Learned from the user’s own words. Newest first.`,
+      button([icon("plus"), t`Add fact`], () => editFact()),
+      current.length ? factList(current) : none(t`I am allergic to peanuts`),
     ),
+    notes.length > 0 &&
+      section(
+        t`The assistant’s notes`,
+        notes.length,
+        t`Saved by the model. They never replace the user’s own words.`,
+        null,
+        factList(notes),
+      ),
     earlier.length > 0 &&
-      section("Earlier facts", earlier.length, "Replaced by something newer.", null, factList(earlier)),
+      section(
+        t`Earlier facts`,
+        earlier.length,
+        t`Replaced by something newer, or taken back.`,
+        null,
+        factList(earlier),
+      ),
     section(
-      "Forget",
+      t`Forget`,
       0,
-      "Erases from every message, summary, index and checkpoint. You see a preview first.",
+      t`Erases from every message, summary, index and checkpoint. You see a preview first.`,
       null,
       el(
         "div.buttons",
-        button("Forget a word or phrase…", askWhatToForget),
+        button(t`Forget a word or phrase…`, askWhatToForget),
+        Boolean(space.name) &&
+          button(t`Forget this space…`, () => forget(t`Forget the space ${space.name}?`, { space: space.name })),
         button(
-          "Forget everything…",
-          () => forget("Forget everything about this user?", { everything: true }),
+          t`Forget everything…`,
+          () => forget(t`Forget everything about this user?`, { everything: true }),
           "plain.grave",
         ),
       ),

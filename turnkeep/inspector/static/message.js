@@ -1,30 +1,62 @@
 // One message of a transcript.
 
-import { button, el, failure, fill, icon, iconButton, number, time } from "./dom.js";
-import { withMarkdown } from "./markdown.js";
+import { button, el, failure, fill, icon, iconButton, time } from "./dom.js";
+import { markdown } from "./markdown.js";
+import { number, t } from "./words.js";
 
-const ROLES = { user: "User", assistant: "Assistant", tool: "Tool result", system: "System" };
-const LEFT = { summarized: "summarized", archived: "out of the window" };
+const ROLES = { user: t`User`, assistant: t`Assistant`, tool: t`Tool result`, system: t`System` };
+const OUTSIDE = {
+  summarized: t`summarized`,
+  extracted: t`out of the window`,
+  noted: t`out of the window`,
+  archived: t`out of the window`,
+  skipped: t`not sent`,
+};
 
-export const speaker = ({ role, name }) => [ROLES[role] ?? "Summary", name].filter(Boolean).join(" · ");
+export const speaker = ({ role, name }) => [ROLES[role] ?? t`Summary`, name].filter(Boolean).join(" · ");
 
-/** `mark` is a span of the whole message, in code points as the server counts them. */
-function marked(text, start, mark) {
+export const isWhole = ({ text, length }) => [...text].length === length;
+
+/** Highlight `mark`, a span of the whole message, counted in code points as the server counts them. */
+function marked({ text, start }, mark) {
   const points = [...text];
   const [from, to] = mark.map((at) => Math.max(at - start, 0));
   return [points.slice(0, from).join(""), el("mark", points.slice(from, to).join("")), points.slice(to).join("")];
 }
 
-/** `actions` has `explain`, `forget` and `readWhole`, each taking the message. */
+const plainText = (message, mark) => el("div.text", mark ? marked(message, mark) : message.text);
+
+const formatted = (message, mark) => (message.tree ? markdown(message.tree) : plainText(message, mark));
+
+const hasMarkup = ({ tree, text }) =>
+  tree?.length > 0 && !tree.every((node) => node[0] === "p" && text.includes(node[2]));
+
+function toolCall({ name, arguments: given }) {
+  return el("div.call.text", el("span", t`Calls`), " ", el("strong", `${name}`), " ", given);
+}
+
+/** Build a message. `actions` has `explain`, `forget` and `readWhole`, each taking the message. */
 export function messageElement(message, actions, mark) {
-  const { role, zone, text, start, length } = message;
-  const shown = (part, from) => (mark ? marked(part, from, mark) : role === "assistant" ? withMarkdown(part) : part);
-  const body = el("div.text", shown(text, start));
+  const { role, zone, length } = message;
+  let body = formatted(message, mark);
   const rest = el("div.rest");
+  const source = hasMarkup(message) && iconButton("code", t`Show as written`, switchSource);
+
+  function draw() {
+    const next = (source?.ariaPressed === "true" ? plainText : formatted)(message, mark);
+    body.replaceWith(next);
+    body = next;
+  }
+
+  function switchSource() {
+    source.ariaPressed = source.ariaPressed !== "true";
+    draw();
+  }
 
   async function showWhole() {
     try {
-      fill(body, shown(await actions.readWhole(message), 0));
+      Object.assign(message, await actions.readWhole(message));
+      draw();
       rest.remove();
       element.focus({ preventScroll: true });
     } catch (error) {
@@ -32,35 +64,42 @@ export function messageElement(message, actions, mark) {
     }
   }
 
-  const why = message.explained && button([icon("why"), "Why this reply"], () => actions.explain(message), "why");
+  function onkeydown(event) {
+    if (event.key !== "Enter" || event.target !== element || !why) return;
+    event.preventDefault(); // or the same key would press the Close button of the drawer that opens
+    why.click();
+  }
+
+  const why = message.explained && button([icon("why"), t`Why this reply`], () => actions.explain(message), "why");
   const element = el(
     "article.message",
-    { tabindex: -1, "data-role": role, "data-zone": zone, "aria-label": speaker(message) },
+    { tabindex: -1, "data-role": role, "data-zone": zone, "aria-label": speaker(message), onkeydown },
     el(
       "header",
       el("strong.text", speaker(message)),
       time(message.at, { clock: true }),
-      LEFT[zone] && el("span.zone", LEFT[zone]),
+      OUTSIDE[zone] && el("span.zone", OUTSIDE[zone]),
       el(
         "span.actions",
-        iconButton("forget", "Forget this message", () => actions.forget(message)),
+        source,
+        iconButton("forget", t`Forget this message`, () => actions.forget(message)),
         why,
       ),
     ),
     length > 0 && body,
-    [...text].length < length && fill(rest, button(`Show all ${number(length)} characters`, showWhole, "link")),
-    message.calls.map((call) => el("div.call.text", el("strong", `${call.name}`), " ", call.arguments)),
+    !isWhole(message) && fill(rest, button(t`Show all ${number(length)} characters`, showWhole, "link")),
+    message.calls.map(toolCall),
     message.attachments.map((kind) => el("span.tag", kind)),
-  );
-  element.addEventListener(
-    "keydown",
-    (event) => event.key === "Enter" && event.target === element && why && why.click(),
+    message.failed && el("p.remark", t`The tool failed.`),
+    message.cut && el("p.remark", t`This reply was cut off before its end.`),
+    message.shortened && el("p.remark", t`Too long to send whole: the model got only part of this message.`),
   );
   return Object.assign(element, { message });
 }
 
-/** A message of the turn under way, which the archive's own replaces when the turn ends. */
-export function liveElement(role, text) {
-  const header = el("header", el("strong", ROLES[role]));
-  return el("article.message.live", { "data-role": role, "data-zone": "window" }, header, el("div.text", text));
+/** Build a message of the turn under way, which the stored one replaces when the turn ends. */
+export function liveElement(role, text = "") {
+  const header = el("header", el("strong", ROLES[role]), role === "assistant" && el("span", t`writing…`));
+  const element = el("article.message.live", { "data-role": role, "data-zone": "window" }, header, plainText({ text }));
+  return Object.assign(element, { update: (sofar) => element.lastChild.replaceWith(formatted(sofar)) });
 }

@@ -1,19 +1,23 @@
 // Searching memory with the recall that a turn uses.
 
 import { call } from "./api.js";
-import { button, counted, el, empty, icon, load } from "./dom.js";
+import { button, el, empty, icon, load, rememberScroll } from "./dom.js";
 import { forgetText } from "./forget.js";
 import { hitList } from "./hits.js";
 import { factList } from "./facts.js";
+import { space } from "./links.js";
+import { countedAll, t } from "./words.js";
 
 let query = "";
+
+addEventListener("forgot", () => (query = "")); // it may be the very thing that was forgotten
 
 export function searchView(_, header) {
   const results = el("div.results");
   const attributes = {
     type: "search",
-    placeholder: "A word, a question, or “last week”",
-    "aria-label": "Search memory",
+    placeholder: t`A word, a question, or “last week”`,
+    "aria-label": t`Search memory`,
   };
   const input = el("input", { ...attributes, autocomplete: "off", "data-first": true });
   let timer;
@@ -21,7 +25,7 @@ export function searchView(_, header) {
   function search() {
     clearTimeout(timer);
     query = input.value.trim();
-    load(results, () => found(query));
+    return load(results, () => found(query));
   }
 
   function searchSoon(event) {
@@ -32,27 +36,27 @@ export function searchView(_, header) {
   input.value = query;
   input.addEventListener("input", searchSoon);
   input.addEventListener("compositionend", searchSoon);
-  search();
   const onsubmit = (event) => (event.preventDefault(), search());
   const form = el("form.search", { role: "search", onsubmit }, icon("search"), input);
-  return el(
-    "div.page",
-    header(el("div.title", el("h1", "Search"))),
-    el("div.scroller", el("div.column", form, results)),
-  );
+  const scroller = el("div.scroller", el("div.column", form, results));
+  search().then(rememberScroll(scroller, () => "search"));
+  const page = el("div.page", header(el("div.title", el("h1", t`Search`))), scroller);
+  return Object.assign(page, { leave: () => clearTimeout(timer) });
 }
 
 async function found(text) {
   if (!text)
-    return empty("Search every thread", el("p", "Passages are found and scored by the same recall that a turn uses."));
-  const { hits, facts } = await call("search", { query: text });
-  if (!hits.length && !facts.length) return empty("Nothing found", el("p", "Try other words, or fewer."));
-  const counts = [facts.length && counted(facts.length, "fact"), hits.length && counted(hits.length, "passage")];
+    return empty(
+      t`Search past messages`,
+      el("p", t`Passages are found and ranked by the same recall that a turn uses. Private threads are left out.`),
+    );
+  const { hits, facts } = await call("search", { query: text, space: space.name });
+  if (!hits.length && !facts.length) return empty(t`Nothing found`, el("p", t`Try other words, or fewer.`));
   return [
     el(
       "div.heading",
-      el("p.hint", { role: "status" }, counts.filter(Boolean).join(" and ")),
-      button("Forget this text…", () => forgetText(text)),
+      el("p.hint", { role: "status" }, countedAll({ facts: facts.length, passages: hits.length })),
+      button(t`Forget this text…`, () => forgetText(text)),
     ),
     facts.length > 0 && factList(facts),
     hitList(hits),

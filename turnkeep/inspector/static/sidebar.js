@@ -1,8 +1,9 @@
 // Navigation, and the user's threads.
 
 import { call, stored } from "./api.js";
-import { button, counted, el, failure, fill, icon, iconButton, roving, time } from "./dom.js";
-import { newThreadHref, place, threadHref } from "./links.js";
+import { button, el, failure, fill, icon, iconButton, keepingFocus, roving, time } from "./dom.js";
+import { changed, newThread, place, space, threadHref } from "./links.js";
+import { counted, t } from "./words.js";
 
 const PAGE = 100;
 
@@ -16,37 +17,49 @@ function switchTheme() {
 export class Sidebar {
   #limit = PAGE;
   #user = el("span.text");
+  #spaces = el("select", { onchange: () => this.#switchSpace() });
   #list = el("div.threads");
   #stopAt = roving(this.#list, "a");
-  #new = el("a", { href: newThreadHref() }, icon("plus"), "New thread");
+  #new = el("a", icon("plus"), t`New thread`);
 
   /** The id of the thread that was used last. */
   latest;
 
+  constructor() {
+    this.#new.addEventListener("click", () => (this.#new.href = newThread.href()));
+  }
+
   element = el(
     "nav.sidebar",
-    { "aria-label": "Navigation" },
+    { "aria-label": t`Navigation` },
     el("div.brand", el("img", { src: "/icon.svg", alt: "" }), "turnkeep"),
+    el("label.spaces", el("small", t`Space`), this.#spaces),
     el(
       "div.places",
       this.#new,
-      el("a", { href: "#/search" }, icon("search"), "Search", el("kbd", { "aria-hidden": "true" }, "/")),
-      el("a", { href: "#/memory" }, icon("memory"), "Memory"),
+      el("a", { href: "#/search" }, icon("search"), t`Search`, el("kbd", { "aria-hidden": "true" }, "/")),
+      el("a", { href: "#/memory" }, icon("memory"), t`Memory`),
     ),
-    el("h2", "Threads"),
+    el("h2", t`Threads`),
     this.#list,
-    el("footer", el("p", el("small", "User"), this.#user), iconButton("theme", "Switch light and dark", switchTheme)),
+    el("footer", el("p", el("small", t`User`), this.#user), iconButton("theme", t`Switch light and dark`, switchTheme)),
   );
 
-  show({ user, threads, more }) {
+  show({ user, spaces, space: name, threads, more }) {
+    fill(
+      this.#spaces,
+      spaces.map((each) => el("option", { value: each }, each || t`Default`)),
+    );
+    this.#spaces.value = space.name = name;
+    this.#spaces.parentElement.hidden = spaces.length < 2;
     this.latest = threads[0]?.id;
     this.#user.textContent = this.#user.title = user;
-    const link = ({ id, title, at, size }) =>
+    const link = ({ id, title, at, size, private: isPrivate }) =>
       el(
         "a",
         { href: threadHref(id) },
         el("span.text", title || id),
-        el("small", time(at), ` · ${counted(size, "message")}`),
+        el("small", time(at), ` · ${counted(size, "messages")}`, isPrivate && ` · ${t`Private`}`),
       );
     const showMore = async () => {
       this.#limit += PAGE;
@@ -56,15 +69,17 @@ export class Sidebar {
     fill(
       this.#list,
       threads.map(link),
-      more && button("Show more", showMore),
-      !threads.length && el("p.hint", "None yet."),
+      more && button(t`Show more`, showMore),
+      !threads.length && el("p.hint", t`None yet.`),
     );
     this.mark(place());
   }
 
   async refresh() {
     try {
-      this.show(await call("threads", { limit: this.#limit }));
+      const asked = space.name;
+      const listed = await call("threads", { limit: this.#limit, space: asked });
+      if (asked === space.name) keepingFocus(this.#list, () => this.show(listed));
     } catch (error) {
       fill(
         this.#list,
@@ -73,9 +88,16 @@ export class Sidebar {
     }
   }
 
+  #switchSpace() {
+    space.name = this.#spaces.value;
+    this.#limit = PAGE;
+    if (place().view === "thread") history.replaceState(null, "", "/"); // which opens the space's latest thread
+    changed({ view: true });
+  }
+
   mark({ view, id }) {
     const current = view === "thread" ? threadHref(id) : `#/${view}`;
-    this.#new.href = newThreadHref();
+    this.#new.href = newThread.href();
     for (const link of this.element.querySelectorAll("a")) {
       link.ariaCurrent = link.getAttribute("href") === current ? "page" : null;
     }

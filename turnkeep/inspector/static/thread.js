@@ -1,169 +1,292 @@
-// A thread: its transcript, the chat, and the panel that explains a reply.
+// A thread: its transcript and the chat, beside the panel that explains a reply.
 
 import { call, stream } from "./api.js";
 import { composer } from "./composer.js";
-import { formDialog, toast } from "./dialogs.js";
-import { button, counted, el, empty, failure, fill, icon, iconButton, loading } from "./dom.js";
+import { field, formDialog, toast } from "./dialogs.js";
+import { button, el, empty, failure, fill, icon, iconButton, loading } from "./dom.js";
 import { forget } from "./forget.js";
-import { changed, place, threadHref } from "./links.js";
-import { withMarkdown } from "./markdown.js";
-import { liveElement } from "./message.js";
+import { changed, newThread, space, threadHref } from "./links.js";
+import { isWhole, liveElement } from "./message.js";
 import { Transcript } from "./transcript.js";
 import { TurnPanel } from "./turn.js";
+import { counted, t } from "./words.js";
 
-/** The ids of the threads with a turn under way, which outlives its view. */
-const answering = new Set();
+const SUMMARIES = {
+  summarized: [t`Summary`, t`It stands in for the messages that have left the window. They are still kept in full.`],
+  extracted: [
+    t`Extracts`,
+    t`No model has summarized this thread. These are a few sentences copied from its older messages, which are all still kept.`,
+  ],
+  noted: [
+    t`Progress notes`,
+    t`They stand in for the tool rounds and messages that have left the window. Every result is still kept in full.`,
+  ],
+};
 
-export const threadView = (here, header) => new ThreadView(here, header).element;
+/** The panel stays in place while links are followed, so that its reader does not lose their place. */
+export function threadView(here, header) {
+  const panel = new TurnPanel();
+  let chat = new Chat(here, header, panel);
+  const element = el("div.thread", chat.element, panel.element);
+  const leave = () => chat.leave();
 
-class ThreadView {
-  #title = el("div.title");
-  #tools = el("div.tools");
-  #announcer = el("p.unseen", { role: "status" });
-  #chosen;
-
-  constructor(here, header) {
-    this.id = here.id;
-    this.panel = new TurnPanel(this.id);
-    this.composer = composer(this.id, (text) => this.#trySending(text));
-    this.transcript = new Transcript(this.id, {
-      explain: ({ id }) => this.#choose(id, { asked: true }),
-      forget: (message) => this.#forgetMessage(message),
-      readWhole: async ({ id }) => (await call("message", { thread_id: this.id, message_id: id })).text,
-      drawn: () => this.#markChosen(),
-    });
-    this.latest = button([icon("down"), "Latest"], () => this.#open({}), "plain.latest");
-    this.latest.hidden = true;
-    this.transcript.element.addEventListener("scroll", () => (this.latest.hidden = this.transcript.isAtEnd));
-    const dock = el("div.dock", this.latest, this.composer.element, this.#announcer);
-    const chat = el("section.chat", header(this.#title, this.#tools), this.transcript.element, dock);
-    this.element = el("div.thread", chat, this.panel.element);
-    this.transcript.showInstead(loading());
-    this.#open(here);
+  function go(there) {
+    const old = chat;
+    old.leave();
+    chat = new Chat(there, header, panel);
+    old.element.replaceWith(chat.element);
   }
 
+  return Object.assign(element, { go, leave });
+}
+
+class Chat {
+  #title = el("div.title");
+  #tools = el("div.tools");
+  #jumps = el("div.jumps");
+  #announcer = el("p.unseen", { role: "status" });
+  #left = new AbortController();
+  #answering = false;
+  #isNew = false;
+  #opened;
+
+  constructor(here, header, panel) {
+    this.id = here.id;
+    this.panel = panel;
+    this.composer = composer(this.id, {
+      send: (text) => this.#trySending(text),
+      stop: () => call("stop", { thread_id: this.id }).catch((error) => toast(error.message)),
+      typed: () => this.#isNew && newThread.hold(this.id),
+    });
+    this.transcript = new Transcript(this.id, {
+      explain: ({ id }) => this.#explain(id),
+      forget: (message) => this.#forgetMessage(message),
+      readWhole: ({ id }) => call("message", { thread_id: this.id, message_id: id }),
+      drawn: () => this.#markPlace(),
+    });
+    this.latest = button([icon("down"), t`Latest`], () => this.#toLatest());
+    this.latest.hidden = true;
+    this.transcript.element.addEventListener("scroll", () => (this.latest.hidden = this.transcript.isAtEnd));
+    const dock = el("div.dock", this.#jumps, this.composer.element, this.#announcer);
+    this.element = el("section.chat", header(this.#title, this.#tools), this.transcript.element, dock);
+    this.transcript.showInstead(loading());
+    this.#opened = this.#open(here);
+  }
+
+  /** Draw no more. A turn under way goes on. */
+  leave() {
+    this.#left.abort();
+  }
+
+  /** Open the thread at `message`, or at the reply `turn`. With `of`, that reply is in another thread. */
   async #open(here) {
-    const { message, turn, summary } = here;
-    const around = message ?? turn;
+    const { message, turn, summary, of = this.id } = here;
+    const around = message ?? (of === this.id ? turn : undefined);
     const mark = /^\d{1,9}-\d{1,9}$/.test(here.mark) ? here.mark.split("-").map(Number) : undefined;
+    const isSource = Boolean(turn && (message || summary));
+    const back = () => (location.hash = threadHref(of, { turn }));
+    fill(this.#jumps, isSource && button([icon("back"), t`Back to the reply`], back), this.latest);
     try {
-      const page = await call("thread", { thread_id: this.id, around, mark: mark?.[0] });
-      this.#show(page, around, mark, message && turn);
+      const page = await call("thread", { thread_id: this.id, around, mark });
+      if (this.#left.signal.aborted) return;
+      this.#show(page, around, mark, isSource && [of, turn]);
       const found = this.transcript.find(message);
-      if (message && !found) toast("That message is no longer in the thread.");
+      if (message && !found) toast(t`That message is no longer in the thread.`);
       found?.classList.add("target");
       found?.focus({ preventScroll: true });
-      if (summary && page.thread?.summary) this.#showSummary(page.thread.summary);
+      if (summary && page.thread?.summary) showSummary(page.thread);
+      if (page.answering && !this.#answering) this.#follow("follow");
+      else this.#noteIfUnanswered(page);
     } catch (error) {
       this.transcript.showInstead(failure(error, () => this.#open(here)));
     }
   }
 
-  #show(page, target, mark, reply) {
-    const { title, size, summary } = page.thread ?? {};
-    const details = size > 0 && el("small", counted(size, "message"), " · ", el("code.text", this.id));
-    fill(this.#title, el("h1.text", size ? title || this.id : "New thread"), details);
-    fill(
-      this.#tools,
-      Boolean(summary) && button("Summary", () => this.#showSummary(summary)),
-      size > 0 && iconButton("forget", "Forget this thread", () => this.#forgetThread()),
-    );
-    if (size) this.transcript.show(page, target, mark);
-    else this.transcript.showInstead(welcome());
+  #toLatest() {
+    history.replaceState(null, "", threadHref(this.id));
+    return this.#open({});
+  }
+
+  /** Draw a page of the thread. `explained` names the reply for the panel, by default the nearest one. */
+  #show(page, target, mark, explained) {
+    const { thread } = page;
+    this.#isNew = !thread?.size;
+    if (!this.#isNew) newThread.release(this.id);
+    if (!this.#isNew && thread.space !== space.name) {
+      space.name = thread.space;
+      changed();
+    }
+    this.#showHeader(thread);
+    if (this.#isNew) this.transcript.showInstead(welcome(this.id));
+    else this.transcript.show(page, target, mark);
     const replies = this.transcript.items.map((item) => item.message).filter((each) => each.explained);
     const from = this.transcript.find(target)?.message.key;
-    this.#choose(reply ?? (from ? replies.find(({ key }) => key >= from) : replies.at(-1))?.id);
+    const nearest = (from && replies.find(({ key }) => key >= from)) || replies.at(-1);
+    if (explained) this.panel.show(...explained);
+    else if (nearest) this.panel.show(this.id, nearest.id);
+    else this.panel.showNothing({ imported: page.messages?.some(({ role }) => role === "assistant") });
+    this.#markPlace();
   }
 
-  #choose(messageId, { asked = false } = {}) {
-    this.#chosen = messageId;
-    this.#markChosen();
-    this.panel.show(messageId, { reveal: asked });
-    if (asked) history.replaceState(null, "", threadHref(this.id, { turn: messageId })); // so that Back returns here
+  #showHeader(thread) {
+    if (this.#isNew) {
+      fill(this.#tools);
+      return fill(this.#title, el("h1", t`New thread`));
+    }
+    const about = [thread.private && t`Private`, thread.space, counted(thread.size, "messages")];
+    const details = el("small", about.filter(Boolean).join(" · "), " · ", el("code.text", this.id));
+    fill(this.#title, el("h1.text", thread.title || this.id), details);
+    fill(
+      this.#tools,
+      Boolean(thread.summary) && button(SUMMARIES[thread.kind][0], () => showSummary(thread)),
+      iconButton("edit", t`Rename this thread`, () => this.#rename(thread)),
+      iconButton("forget", t`Forget this thread`, () => this.#forgetThread()),
+    );
   }
 
-  #markChosen() {
-    for (const item of this.transcript.items) item.ariaCurrent = item.message.id === this.#chosen ? "true" : null;
+  #explain(messageId) {
+    this.panel.show(this.id, messageId);
+    this.panel.reveal();
+    this.#markPlace();
+    history.replaceState(null, "", threadHref(this.id, { turn: messageId })); // so that Back returns here
   }
 
-  #trySending(text, options) {
-    if (answering.has(this.id)) {
-      toast("A reply is still being written.");
+  #markPlace() {
+    const { items, isAtEnd, holdsEnd, live } = this.transcript;
+    for (const item of items) item.ariaCurrent = this.panel.shows(this.id, item.message.id) ? "true" : null;
+    live.hidden = !holdsEnd;
+    this.latest.hidden = isAtEnd;
+  }
+
+  #noteIfUnanswered({ messages, later }) {
+    const last = messages?.at(-1);
+    if (this.#answering || later || last?.role !== "user" || last.zone === "added") return;
+    const again = isWhole(last) && button(t`Ask again`, () => this.#trySending(last.text, { isStored: true }), "link");
+    const following = this.transcript.isAtEnd;
+    fill(this.transcript.live, el("p.unanswered", t`No reply is stored for this message.`, again));
+    if (following) this.transcript.toEnd();
+  }
+
+  #trySending(text, { isStored = false } = {}) {
+    if (this.#answering) {
+      toast(t`A reply is still being written.`);
       return false;
     }
-    answering.add(this.id);
-    this.#send(text, options).finally(() => answering.delete(this.id));
+    this.#follow("chat", { text, isStored });
     return true;
   }
 
-  async #send(text, { isStored = false } = {}) {
+  /** Show a turn as it runs, and then as it was stored. The route `chat` begins it; `follow` joins one under way. */
+  async #follow(route, { text, isStored = true } = {}) {
     const { transcript } = this;
-    if (!transcript.holdsEnd) await this.#open({});
+    const { signal } = this.#left;
+    const place = { space: space.name, private: this.id === newThread.id && newThread.private };
+    this.composer.setAnswering((this.#answering = true));
+    if (text) {
+      await this.#opened; // which tells whether the thread is new
+      if (!transcript.holdsEnd) await this.#toLatest();
+      if (!signal.aborted) history.replaceState(null, "", threadHref(this.id));
+    }
     if (!transcript.items.length) transcript.showInstead([]);
-    history.replaceState(null, "", threadHref(this.id));
-    const reply = liveElement("assistant", "");
+    const reply = liveElement("assistant");
+    const wasAtEnd = transcript.isAtEnd;
     fill(transcript.live, !isStored && liveElement("user", text), reply);
-    transcript.toEnd();
+    if (text || wasAtEnd) transcript.toEnd();
 
-    let streaming, error;
-    await stream("chat", { thread_id: this.id, text }, ({ id, text: piece }) => {
+    let error, hasBegun;
+    const asking = text && { text, timezone: timeZone(), ...((this.#isNew || place.private) && place) };
+    const update = (sofar) => {
       const following = transcript.isAtEnd;
-      const gap = streaming && streaming !== id ? "\n\n" : ""; // a new message, after a round of tools
-      fill(reply.lastChild, withMarkdown(reply.lastChild.textContent + gap + piece));
-      streaming = id;
+      reply.update(sofar);
       if (following) transcript.toEnd();
-    }).catch((thrown) => (error = thrown));
-
-    const page = await call("thread", { thread_id: this.id }).catch((thrown) => void (error ??= thrown));
-    const last = page?.messages?.findLast(({ role }) => role === "user");
-    const kept = Boolean(last) && last.length === [...text].length && text.startsWith(last.text);
-    if (error && !kept) this.composer.restore(text);
-    changed({ view: !this.element.isConnected && place().id === this.id });
-    if (!this.element.isConnected) return error && toast(`A reply failed: ${error.message}`);
-
-    const settle = () => {
-      fill(transcript.live, error && failure(error, () => this.#retry(text, kept)));
-      if (page) this.#show(page);
+      if (hasBegun) return;
+      hasBegun = true; // the question is stored, so a new thread is new no longer
+      newThread.release(this.id);
+      changed();
     };
-    if (transcript.isAtEnd || error) settle();
-    else transcript.keepingPlace(settle);
-    if (error) transcript.toEnd();
-    else this.#announcer.textContent = reply.lastChild.textContent;
+    // The view that asked listens to the end even once it is left, so that a failure is never silent.
+    const events = stream(route, { thread_id: this.id, ...asking }, update, text ? undefined : signal);
+    await events.catch((thrown) => (error = thrown));
+    changed();
+    if (signal.aborted) {
+      if (text && error && !hasBegun) this.composer.restore(text);
+      return text && error && toast(t`A reply failed: ${error.message}`);
+    }
+    const page = await call("thread", { thread_id: this.id }).catch((thrown) => void (error ??= thrown));
+    if (signal.aborted) return;
+    this.composer.setAnswering((this.#answering = false));
+    this.#settle(page, error, text);
+    if (!error) this.#announcer.textContent = reply.lastChild.textContent;
   }
 
-  #retry(text, isStored) {
-    this.composer.withdraw(text);
-    this.#trySending(text, { isStored });
+  /** Put the stored turn in the place of the live one. A question that was not stored goes back in the box. */
+  #settle(page, error, text) {
+    const { transcript } = this;
+    const asked = page?.messages?.findLast(({ role }) => role === "user");
+    text ??= asked && isWhole(asked) ? asked.text : "";
+    const isStored = Boolean(asked) && asked.length === [...text].length && text.startsWith(asked.text);
+    if (error && !isStored) this.composer.restore(text);
+    const retry = () => {
+      this.composer.withdraw(text);
+      this.#trySending(text, { isStored });
+    };
+    const draw = () => {
+      fill(transcript.live, error && failure(error, Boolean(text) && retry));
+      if (page) this.#show(page);
+      if (!error) this.#noteIfUnanswered(page);
+    };
+    if (error) {
+      draw();
+      transcript.toEnd();
+    } else if (transcript.isAtEnd) draw();
+    else if (transcript.holdsEnd) transcript.keepingPlace(draw);
+    else fill(transcript.live);
   }
 
-  #showSummary(summary) {
-    const hint = el("p.hint", "It stands in for the messages that have left the window. They are still kept in full.");
-    formDialog({ title: "Summary", body: [hint, el("p.text", summary)] });
+  #rename(thread) {
+    const input = el("input", { autocomplete: "off" });
+    input.value = thread.title;
+    const save = async () => {
+      if (input.value === thread.title) return;
+      await call("rename", { thread_id: this.id, title: input.value });
+      thread.title = (await call("thread", { thread_id: this.id })).thread.title;
+      this.#title.firstChild.textContent = thread.title || this.id;
+      changed();
+    };
+    const body = field(t`Title`, input, t`Leave it empty to use the start of the first question.`);
+    formDialog({ title: t`Rename this thread`, body, action: t`Save`, submit: save });
+    input.select();
   }
 
   #forgetThread() {
-    forget("Forget this thread?", { thread_id: this.id }, () => {
-      history.replaceState(null, "", "/");
-      changed({ view: true });
-    });
+    forget(t`Forget this thread?`, { thread_id: this.id }, () => history.replaceState(null, "", "/"));
   }
 
   #forgetMessage({ id }) {
-    const item = this.transcript.find(id);
-    const items = this.transcript.items;
-    const neighbour = items[items.indexOf(item) + 1] ?? items[items.indexOf(item) - 1];
-    forget("Forget this message?", { thread_id: this.id, message_id: id }, () => {
-      history.replaceState(null, "", threadHref(this.id, { turn: neighbour?.message.id }));
-      changed({ view: true });
-    });
+    const { items } = this.transcript;
+    const at = items.indexOf(this.transcript.find(id));
+    const stayNear = threadHref(this.id, { turn: (items[at + 1] ?? items[at - 1])?.message.id });
+    const target = { thread_id: this.id, message_id: id };
+    forget(t`Forget this message?`, target, () => history.replaceState(null, "", stayNear));
   }
 }
 
-const welcome = () =>
-  empty(
-    "Start a conversation",
+const timeZone = () => Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+function showSummary({ summary, kind }) {
+  const [title, hint] = SUMMARIES[kind];
+  formDialog({ title, body: [el("p.hint", hint), el("p.text", summary)] });
+}
+
+function welcome(threadId) {
+  const onchange = ({ target }) => Object.assign(newThread, { id: threadId, private: target.checked });
+  const box = el("input", { type: "checkbox", checked: threadId === newThread.id && newThread.private, onchange });
+  return empty(
+    t`Start a conversation`,
     el(
       "p",
-      "Say something about yourself, in English or 中文. Then ask about it in another thread and see what is recalled.",
+      t`Say something about yourself, in English or 中文. Then ask about it in another thread and see what is recalled.`,
     ),
+    el("label.choice", box, t`Private: it neither uses nor adds to the user’s memory`),
   );
+}

@@ -2,15 +2,20 @@
 
 import { call } from "./api.js";
 import { button, el, failure, fill, roving } from "./dom.js";
-import { messageElement } from "./message.js";
+import { isWhole, messageElement } from "./message.js";
+import { t } from "./words.js";
 
 const MOST_HELD = 250;
 const ZONES = {
-  summarized: ["Summarized", "reaches the model through the summary and recall"],
-  archived: ["Out of the window", "kept, but not in a summary"],
-  window: ["In the window", "the model reads these directly"],
-  added: ["Added or imported", "stays in the window as far as it fits"],
+  summarized: [t`Summarized`, t`reaches the model through the summary and recall`],
+  extracted: [t`Extracts only`, t`the model gets a few sentences copied from these, and what recall finds`],
+  noted: [t`In the progress notes`, t`the model gets notes on these, and can read a result again`],
+  archived: [t`Out of the window`, t`kept, and reaches the model only through recall`],
+  skipped: [t`Not sent last time`, t`there was no room for these in the last request`],
+  window: [t`In the window`, t`recent messages, which the model reads directly`],
+  added: [t`Added or imported`, t`the next reply reads as many of the latest as fit`],
 };
+const MORE = { earlier: t`Show earlier messages`, later: t`Show later messages` };
 
 export class Transcript {
   #list = el("div.messages");
@@ -49,6 +54,7 @@ export class Transcript {
   show({ messages = [], earlier = false, later = false }, target, mark) {
     this.#reading = null;
     this.#more = { earlier, later };
+    for (const message of messages) this.#keepUnfolded(message);
     fill(
       this.#list,
       messages.map((message) => messageElement(message, this.actions, message.id === target && mark)),
@@ -78,6 +84,13 @@ export class Transcript {
     change();
     const after = this.find(anchor?.message.id)?.getBoundingClientRect().top;
     if (after !== undefined) this.element.scrollTop += after - before;
+  }
+
+  /** Give a message that arrives folded the whole text that it already shows. */
+  #keepUnfolded(message) {
+    const shown = !isWhole(message) && this.find(message.id)?.message;
+    if (!shown || !isWhole(shown) || shown.length !== message.length) return;
+    Object.assign(message, { text: shown.text, start: 0, tree: shown.tree });
   }
 
   #distance(side) {
@@ -118,7 +131,7 @@ export class Transcript {
 
   #decorate() {
     for (const [side, edge] of Object.entries(this.#edges)) {
-      fill(edge, this.#more[side] && button(`Show ${side} messages`, () => this.#read(side), "link"));
+      fill(edge, this.#more[side] && button(MORE[side], () => this.#read(side), "link"));
     }
     for (const divider of this.#list.querySelectorAll(".divider")) divider.remove();
     const items = this.items;

@@ -2,93 +2,121 @@
 
 import { call } from "./api.js";
 import { closeDialogs, drawer } from "./dialogs.js";
-import { counted, el, empty, iconButton, load, number } from "./dom.js";
+import { el, empty, iconButton, load, rememberScroll } from "./dom.js";
+import { factText } from "./facts.js";
 import { hitList } from "./hits.js";
 import { sourceLink, statedLink, threadHref } from "./links.js";
+import { counted, number, t } from "./words.js";
+
+/** The parts of a prompt, in the order that they are sent, each with what it is. */
+const PARTS = {
+  system: [t`Instructions`, t`the system prompt`],
+  tools: [t`Tools`, t`what it may call`],
+  preferences: [t`Preferences`, t`the user’s wishes`],
+  summary: [t`Summary`, t`of older messages`],
+  window: [t`Recent messages`, t`word for word`],
+  recalled: [t`Recalled`, t`facts and passages`],
+  question: [t`Question`, t`what was asked`],
+};
 
 export class TurnPanel {
   #body = el("div.scroller");
+  #shown = [];
+  #restoreScroll = rememberScroll(this.#body, () => JSON.stringify(this.#shown));
 
   element = el(
     "aside.panel",
-    { "aria-label": "Why this reply" },
-    el("header.bar", el("div.title", el("h2", "Why this reply")), iconButton("close", "Close", closeDialogs)),
+    { "aria-label": t`Why this reply` },
+    el("header.bar", el("div.title", el("h2", t`Why this reply`)), iconButton("close", t`Close`, closeDialogs)),
     this.#body,
   );
 
-  constructor(threadId) {
-    this.threadId = threadId;
+  shows(threadId, replyId) {
+    return this.#shown[0] === threadId && this.#shown[1] === replyId;
   }
 
-  show(messageId, { reveal }) {
-    if (reveal && !this.element.offsetParent) drawer(this.element, "right");
-    this.#body.scrollTop = 0;
-    load(this.#body, async () => {
-      const turn = messageId && (await call("turn", { thread_id: this.threadId, message_id: messageId }));
-      if (turn) return explanation(this.threadId, messageId, turn);
-      return empty(
-        "No reply chosen",
-        el("p", "Each reply made with turnkeep records what the model was sent. It shows here."),
-      );
+  async show(threadId, replyId) {
+    if (this.shows(threadId, replyId)) return;
+    this.#shown = [threadId, replyId];
+    await load(this.#body, async () => {
+      const turn = await call("turn", { thread_id: threadId, message_id: replyId });
+      if (turn) return explanation(threadId, replyId, turn);
+      return empty(t`Nothing to explain`, el("p", t`That reply is no longer stored.`));
     });
+    this.#restoreScroll();
+  }
+
+  showNothing({ imported }) {
+    const reason = imported
+      ? t`These replies were imported or added, so turnkeep never saw what the model was sent. Send a message to get a reply that it can explain.`
+      : t`Once there is a reply, this shows what the model was sent for it.`;
+    this.#shown = [];
+    load(this.#body, async () => empty(t`Nothing to explain`, el("p", reason)));
+  }
+
+  /** Open the panel as a drawer, where the screen is too narrow to show it always. */
+  reveal() {
+    if (this.element.offsetParent) return;
+    drawer(this.element, "right");
+    this.#restoreScroll();
   }
 }
 
 const section = (title, aside, ...content) => el("section", el("h3", title, el("span", aside)), content);
 
-function explanation(threadId, replyId, { budget, parts, question, window, hits, facts, only_quotes }) {
-  const hrefOf = (id, where) => threadHref(id, { ...where, turn: id === threadId ? replyId : null });
+const notice = (text) => el("p.notice", text);
+
+function explanation(threadId, replyId, turn) {
+  const { budget, parts, question, window, hits, facts } = turn;
+  const hrefOf = (id, where) => threadHref(id, { ...where, turn: replyId, of: id === threadId ? null : threadId });
   const used = Object.values(parts).reduce((sum, size) => sum + size, 0);
-  const notes = {
-    window: window && sourceLink(hrefOf(threadId, { message: window.first }), counted(window.size, "message")),
-    summary: parts.summary > 0 && sourceLink(hrefOf(threadId, { summary: 1 }), "as it is now"),
+  const details = {
+    window: window && sourceLink(hrefOf(threadId, { message: window.first }), counted(window.size, "earlier")),
+    summary: parts.summary > 0 && sourceLink(hrefOf(threadId, { summary: 1 }), t`read it as it is now`),
+    question: turn.tool_rounds > 0 && t`with ${counted(turn.tool_rounds, "rounds")}`,
   };
   const fact = (each) =>
     el(
       "li",
-      el("p.text", each.text),
-      el("footer", statedLink(each, each.created_at), each.superseded_at && "since replaced"),
+      factText(each),
+      el("footer", statedLink(each, each.created_at, hrefOf), each.superseded_at && t`since replaced`),
     );
   const none =
-    parts.recalled && !facts.length ? "What was recalled has since been forgotten." : "No passage was recalled.";
+    parts.recalled && !facts.length ? t`What was recalled has since been forgotten.` : t`No passage was recalled.`;
   return [
     Boolean(question) && el("blockquote.text", question),
-    only_quotes && el("p.notice", "No model is set, so this reply quotes memory. A model would have been sent this."),
+    turn.only_quotes && notice(t`No model is set, so this reply quotes memory. A model would have been sent this.`),
+    turn.question_shortened && notice(t`The question was too long to send whole. The model got its start and its end.`),
     section(
-      "Prompt",
-      [el("strong", number(used)), ` of ${number(budget)} tokens`],
+      t`Sent to the model`,
+      t`${el("strong", number(used))} of ${number(budget)} tokens`,
       bar(parts, budget),
-      legend(parts, notes),
+      legend(parts, details),
     ),
-    section(
-      "Recalled passages",
-      hits.length ? "best first" : "",
-      hits.length ? hitList(hits, hrefOf) : el("p.hint", none),
-    ),
-    facts.length > 0 && section("Facts shown", "", el("ul.cards", facts.map(fact))),
+    section(t`Recalled passages`, "", hits.length ? hitList(hits, hrefOf) : el("p.hint", none)),
+    facts.length > 0 && section(t`Facts shown`, "", el("ul.cards", facts.map(fact))),
   ];
 }
 
-const ORDER = ["system", "tools", "preferences", "summary", "window", "recalled", "question"];
-
 function bar(parts, budget) {
-  const present = ORDER.filter((name) => parts[name]);
-  const label = present.map((name) => `${name} ${parts[name]}`).join(", ");
+  const present = Object.keys(PARTS).filter((name) => parts[name]);
+  const label = (name) => t`${PARTS[name][0]}: ${number(parts[name])} tokens`;
   const segment = (name) => {
-    const element = el("i", { "data-part": name, title: `${name}: ${counted(parts[name], "token")}` });
+    const element = el("i", { "data-part": name, title: label(name) });
     element.style.width = `${(100 * parts[name]) / budget}%`;
     return element;
   };
-  return el("div.budget", { role: "img", "aria-label": `Tokens: ${label}` }, present.map(segment));
+  return el("div.budget", { role: "img", "aria-label": present.map(label).join(", ") }, present.map(segment));
 }
 
-function legend(parts, notes) {
-  const row = (name) =>
+function legend(parts, details) {
+  const row = ([name, [label, meaning]]) =>
     el(
       parts[name] ? "tr" : "tr.unused",
-      el("th", { scope: "row" }, el("i", { "data-part": name }), name),
-      el("td", notes[name]),
+      el("th", { scope: "row" }, el("i", { "data-part": name }), label),
+      el("td", details[name] || meaning),
       el("td", number(parts[name] ?? 0)),
     );
-  return el("table.legend", el("tbody", ORDER.filter((name) => name !== "tools" || parts.tools).map(row)));
+  const shown = Object.entries(PARTS).filter(([name]) => name !== "tools" || parts.tools);
+  return el("table.legend", el("tbody", shown.map(row)));
 }
