@@ -163,6 +163,31 @@ def test_a_task_is_shortened_only_if_it_alone_passes_half_the_room(build, memory
 
 
 @pytest.mark.langgraph
+@pytest.mark.parametrize("seed", range(4))
+def test_rounds_of_any_size_leave_the_task_whole_and_stream_only_what_is_new(build, path, seed):
+    random = Random(seed)
+    budget = random.choice([900, 1500, 3000])
+
+    def fetch(words: int, note: str) -> str:
+        """Fetch a text."""
+        return " ".join(Random(words).choices(ENGLISH, k=words))
+
+    def reply(messages):
+        if len(model.requests) % 9 == 0:
+            return "Done."
+        sizes = random.choices([3, 100, budget // 2, budget * 2], [4, 4, 1, 1], k=random.choice([1, 1, 2, 4]))
+        return calling("fetch", *({"words": size, "note": "why " * random.choice([1, 1, 1, budget])} for size in sizes))
+
+    model = StrictModel(reply=reply, limit=budget)
+    with Memory(path, embeddings=None) as memory:
+        agent = build(model, memory, tools=[fetch], max_prompt_tokens=budget)
+        for task in (TASK, "Now do it again for the receipts."):
+            events = agent.stream({"messages": [("user", task)]}, config(), stream_mode="messages")
+            assert {message.type for message, _ in events} == {"AIMessageChunk", "tool"}
+            assert all(task in text_in(request[1:]) for request in model.requests[-9:])
+        assert texts(memory.history("mei", "t1")).count("Done.") == 2
+
+
 def test_without_summaries_a_long_turn_is_cut_all_the_same(build, memory):
     model = StrictModel(reply=Worker(20), limit=BUDGET)
     agent = build(model, memory, tools=[read_file], policy=Policy.buffer(max_prompt_tokens=BUDGET))

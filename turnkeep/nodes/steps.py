@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, RemoveMessage
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -112,22 +112,20 @@ class MemoryNodes:
     @_node
     def respond(self, run: Run, state: MemoryState) -> Task[Update]:
         """Call the model, and archive its reply before a reader can stop there or a tool can crash."""
-        turn, before = run.turn, run.turn.window.keys
-        if state["messages"] and state["messages"][-1].type == "tool":  # a tool round does not pass through `trim`
+        turn, held = run.turn, run.turn.window.keys
+        replies = [message for message in state["messages"] if isinstance(message, AIMessage)]
+        if replies and replies[-1].tool_calls:  # a tool round does not pass through `trim`
             turn.cut()
             yield from turn.summarize()
-        left = before.keys() - turn.window.keys.keys()
+        left = held.keys() - turn.window.keys.keys()
         reply = yield from run.answer(partial(self._ask, turn))
         turn.add(reply)
-        update = update_to(
-            turn.window, {**state, "messages": [*(it for it in state["messages"] if it.id not in left), reply]}
-        )
+        kept = [message for message in state["messages"] if message.id not in left]
+        update = update_to(turn.window, {**state, "messages": [*kept, reply]})
         if "messages" in update:  # the state is out of step: the next node sees to that
             return {"messages": [reply]}
-        return {
-            **update,
-            "messages": [*(RemoveMessage(str(it.id)) for it in state["messages"] if it.id in left), reply],
-        }
+        removals = [RemoveMessage(str(message.id)) for message in state["messages"] if message.id in left]
+        return {**update, "messages": [*removals, reply]}
 
     @_node
     def remember(self, run: Run, state: MemoryState) -> Update:
