@@ -126,7 +126,7 @@ class Side:
         self.questions, replies = [question for question, _ in turns], (reply for _, reply in turns)
 
         def help_with(messages):
-            summary = (self.questions[len(self.cpu)] * 2)[: 2 * CHARACTERS]
+            summary = " ".join(messages[-1].text.split()[-100:-1])[-2 * CHARACTERS :]
             return '{"facts": []}' if "json" in messages[0].text.lower()[:2000] else summary
 
         self.model, self.helper = (
@@ -167,7 +167,8 @@ def run(folder, kinds, turns, twin_turns):
     def sides_for(turns):
         return [Side(tempfile.mkdtemp(dir=folder), *kind, turns) for kind in kinds]
 
-    for side in sides_for(made_up_turns(BLOCK, Random(2), chinese=True)):  # loads the models and the vocabularies
+    warm_up = [turn for chinese in (False, True) for turn in made_up_turns(BLOCK // 2, Random(2), chinese)]
+    for side in sides_for(warm_up):  # loads the models, the vocabularies and the patterns
         side.run_block()
     sides, twins = sides_for(turns), []
     for start in range(0, len(turns), BLOCK):

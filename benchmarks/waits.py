@@ -1,48 +1,52 @@
 """What a user waits for: a question during an import, a slow summariser, the start of a search, and PostgreSQL.
 
-Run from the checkout: python -m benchmarks.waits import beam.json.gz | summary | search | postgres URL
+Run from the checkout: python -m benchmarks.waits import beam.json.gz | summary | search | postgres
+The last needs TURNKEEP_TEST_POSTGRES, which `.ci/services start` prints.
 """
 
 import argparse
 import itertools
 import os
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-import uuid
-from contextlib import suppress
+from contextlib import closing
 from random import Random
-from urllib.parse import urlsplit
 
 from benchmarks.cost import CONFIG, LIMIT, Instant, made_up_turns, real_turns
 from turnkeep import Memory, Policy, build_graph
+
+SYNC = b"S\0\0\0\4"
+
+
+def last_words(messages):
+    return " ".join(messages[-1].text.split()[-80:-1])
 
 
 class Chat:
     """A thread of made-up turns that notes how long each question took to reach the model."""
 
-    def __init__(self, memory, summarise=lambda _: "They talked about Python.", **policy):
-        self._turns, self._asked_at, self._reply, self.delays = iter(made_up_turns(1000, Random(0), False)), 0, "", []
+    def __init__(self, memory, summarise=last_words):
+        self._turns = iter(made_up_turns(1000, Random(0), chinese=False))
+        self._asked_at, self._reply, self.waits = 0, "", []
 
         def help_with(messages):
             return '{"facts": []}' if "json" in messages[0].text.lower()[:2000] else summarise(messages)
 
         model, helper = Instant(answer=self._answer, requests=[]), Instant(answer=help_with, requests=[])
-        self._graph = build_graph(model, memory, memory_model=helper, policy=Policy(max_prompt_tokens=LIMIT, **policy))
+        self._graph = build_graph(model, memory, memory_model=helper, policy=Policy(max_prompt_tokens=LIMIT))
 
     def talk(self, turns, pause):
         for question, reply in itertools.islice(self._turns, turns):
             self._reply, self._asked_at = reply, time.perf_counter()
             self._graph.invoke({"messages": [("user", question)]}, CONFIG)
             time.sleep(pause)
-        return self.delays[-turns:]
+        return [end - start for start, end in self.waits[-turns:]]
 
     def _answer(self, messages):
-        self.delays.append(time.perf_counter() - self._asked_at)
+        self.waits.append((self._asked_at, time.perf_counter()))
         return self._reply
 
 
@@ -68,17 +72,18 @@ def during_an_import(path, args):
 
 
 def with_a_slow_summariser(path, args):
-    calls = []
+    """A reply counts as waiting if a summary came back between its question and its request."""
+    finished = []
 
     def summarise(messages):
-        calls.append(messages)
         time.sleep(2)
-        return "They talked about Python."
+        finished.append(time.perf_counter())
+        return last_words(messages)
 
     with Memory(path, embeddings=None) as memory:
-        delays = Chat(memory, summarise).talk(300, args.pause)
-    waited = sum(delay > 0.5 for delay in delays[1:])  # the first loads the vocabulary
-    print(f"{len(calls)} summaries; {waited} of 300 replies waited over 0.5 s, the slowest {max(delays[1:]):.2f} s")
+        (chat := Chat(memory, summarise)).talk(300, args.pause)
+    waited = [end - start for start, end in chat.waits if any(start < moment < end for moment in finished)]
+    print(f"{len(finished)} summaries; {len(waited)} of 300 replies waited, the longest {max(waited, default=0):.2f} s")
 
 
 def starting_a_search(path, args):
@@ -87,7 +92,7 @@ def starting_a_search(path, args):
         memory.flush()
     search = ["-m", "turnkeep", "search", "--db", path, "--user", CONFIG["configurable"]["user_id"], "class attributes"]
     commands = {"import langgraph.graph": ["-c", "import langgraph.graph"], "turnkeep search": search}
-    runs = [[_measured(command) for command in commands.values()] for _ in range(5)]
+    runs = [[_measured(command) for command in commands.values()] for _ in range(3)]
     for name, results in zip(commands, zip(*runs, strict=True), strict=True):
         seconds, megabytes = map(statistics.median, zip(*results, strict=True))
         print(f"{name}: {seconds:.2f} s of CPU, {megabytes:.0f} MB")
@@ -103,40 +108,15 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)"""
 
 
 def postgres_round_trips(path, args):
-    """Counted at a relay: a trip is each time that a client speaks after the server has."""
-    import psycopg
+    """Counted at a relay, as the Sync messages that end each of the client's requests."""
+    from tests.backends.servers import Relay, fresh_postgres
 
-    url, schema, trips = urlsplit(args.url), f"waits_{uuid.uuid4().hex[:8]}", itertools.count()
-
-    def forward(source, target, last_sender, is_client):
-        with suppress(OSError), target:
-            while data := source.recv(1 << 20):
-                if is_client and last_sender[0] is not source:
-                    next(trips)
-                last_sender[0] = source
-                target.sendall(data)
-
-    def serve(listener):
-        while True:
-            client, server, last = listener.accept()[0], socket.create_connection((url.hostname, url.port or 5432)), [0]
-            for source, target in ((client, server), (server, client)):
-                target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                threading.Thread(target=forward, args=(source, target, last, source is client), daemon=True).start()
-
-    listener = socket.create_server(("127.0.0.1", 0))
-    threading.Thread(target=serve, args=(listener,), daemon=True).start()
-    login = "".join(url.netloc.rpartition("@")[:2])
-    relayed = url._replace(netloc=f"{login}127.0.0.1:{listener.getsockname()[1]}", query=f"schema={schema}").geturl()
-    try:
-        with Memory(relayed, embeddings=None) as memory:
-            chat = Chat(memory)
-            chat.talk(30, pause=0)
-            before = next(trips)
-            chat.talk(100, pause=0.02)
-            print(f"{(next(trips) - before) / 100:.1f} round trips a turn, background work included")
-    finally:
-        with psycopg.connect(args.url) as connection:
-            connection.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+    with fresh_postgres() as url, closing(Relay(url)) as relay, Memory(relay.url, embeddings=None) as memory:
+        chat = Chat(memory)
+        chat.talk(30, pause=0)
+        before = relay.sent.count(SYNC)
+        chat.talk(100, pause=0.02)
+        print(f"{(relay.sent.count(SYNC) - before) / 100:.1f} round trips a turn, background work included")
 
 
 def main():
@@ -151,7 +131,7 @@ def main():
     command("import", during_an_import).add_argument("data", help="a recall set with long replies")
     command("summary", with_a_slow_summariser).add_argument("--pause", type=float, default=1.0, help="between turns")
     command("search", starting_a_search)
-    command("postgres", postgres_round_trips).add_argument("url")
+    command("postgres", postgres_round_trips)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         args.measure(os.path.join(folder, "memory.db"), args)

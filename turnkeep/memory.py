@@ -171,7 +171,6 @@ class Memory:
             keep_checkpoints,
             foreign,
             threads=threads,
-            leases=self._leases,
             writer=writer,
             reconciler=reconciler,
             eraser=self._eraser,

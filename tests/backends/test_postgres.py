@@ -110,7 +110,7 @@ def test_a_turn_that_ends_during_an_erasure_leaves_no_tombstone(memory, url):
     (lease := memory._leases.lease("turn:t1")).acquire()
     with erasing(memory, "zebra4711") as meanwhile:
         until_blocked(url, meanwhile(lease.release))
-    assert memory._leases.pending_redactions("turn:t1") == []
+    assert memory._db.query("SELECT * FROM tombstones") == []
 
 
 @pytest.mark.parametrize("operation", ["prune", "copy"])

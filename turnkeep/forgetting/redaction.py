@@ -148,7 +148,10 @@ class PendingRedactions:
             stored = _WHOLE_THREAD if redaction is None else redaction.tombstone()
             self._leases.add_pending_redactions(turn_lease(thread_id), [stored])
 
-    def for_thread(self, thread_id: str) -> list[Redaction] | None:
-        """What the thread's running turn must cut; None if the thread itself was forgotten."""
-        stored = self._leases.pending_redactions(turn_lease(thread_id))
+    def for_thread(self, thread_id: str, holder: str | None = None) -> list[Redaction] | None:
+        """What the thread's running turn must cut; None if the thread itself was forgotten.
+
+        Raises `Superseded` if another turn has taken the thread from `holder`.
+        """
+        stored = self._leases.pending_redactions(turn_lease(thread_id), holder)
         return None if _WHOLE_THREAD in stored else [Redaction.from_tombstone(each) for each in stored]

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
-from turnkeep.errors import TurnkeepError
+from turnkeep.errors import Superseded, TurnkeepError
 from turnkeep.stores.database import Database
 
 LEASE_SECONDS = 15.0
@@ -98,16 +98,23 @@ class Leases:
     def give_up(self, lease: Lease) -> None:
         self._held.discard(lease)
         with suppress(TurnkeepError), self._db.transaction():  # if this fails, the lease runs out by itself
-            if self._db.query("DELETE FROM leases WHERE name = ? AND holder = ? RETURNING 1", lease.name, lease.holder):
-                self._db.query("DELETE FROM tombstones WHERE lease = ?", lease.name)
+            self._db.query("DELETE FROM leases WHERE name = ? AND holder = ?", lease.name, lease.holder)
+            sql = "DELETE FROM tombstones WHERE lease = ? AND NOT EXISTS (SELECT 1 FROM leases WHERE name = ?)"
+            self._db.query(sql, lease.name, lease.name)
 
     def add_pending_redactions(self, name: str, tombstones: list[str]) -> None:
         """Leave word for the holder of a lease, if it has one."""
         sql = f"INSERT INTO tombstones SELECT name, ? FROM leases WHERE name = ? {self._db.keeping_rows}"
         self._db.execute_many(sql, [(tombstone, name) for tombstone in tombstones])
 
-    def pending_redactions(self, name: str) -> list[str]:
-        return [tombstone for (tombstone,) in self._db.query("SELECT tombstone FROM tombstones WHERE lease = ?", name)]
+    def pending_redactions(self, name: str, holder: str | None = None) -> list[str]:
+        """The word that was left for a lease's holder. Raises `Superseded` if that is not `holder`, where given."""
+        rows = self._db.query(
+            "SELECT holder, tombstone FROM leases LEFT JOIN tombstones ON lease = name WHERE name = ?", name
+        )
+        if holder and not (rows and rows[0][0] == holder):
+            raise Superseded
+        return [tombstone for _, tombstone in rows if tombstone is not None]
 
     def close(self) -> None:
         self._closed.set()

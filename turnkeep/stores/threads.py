@@ -115,9 +115,12 @@ class Threads:
         revision: int | None = self._db.value(sql, owner)
         return revision
 
-    def lock_owner_of(self, thread_id: str) -> None:
-        """Like `lock_user`, for whoever owns a thread, if anyone does."""
-        self._lock_owner_where("thread_id = ?", thread_id)
+    def lock_owner_of(self, thread_id: str, *, with_next_read: bool = False) -> None:
+        """Like `lock_user`, for whoever owns a thread, if anyone does.
+
+        `with_next_read` saves a round trip: the lock is then held only once the transaction's next read has returned.
+        """
+        self._lock_owner_where("thread_id = ?", thread_id, with_next_read=with_next_read)
 
     def revision(self, owner: int) -> int | None:
         revision: int | None = self._db.value(f"SELECT revision FROM users WHERE key = {USER_OF}", owner)
@@ -132,8 +135,7 @@ class Threads:
         """Tell every cache and all work in flight, in any process, that what they hold of this user is stale."""
         sql = f"UPDATE users SET revision = revision + 1, expiries = expiries + ? WHERE key = {USER_OF}"
         self._db.query(sql, int(threads_expired), owner)
-        if not threads_expired:
-            self._db.query(f"UPDATE threads SET {_UNPREPARED} WHERE user_key = {USER_OF} AND next_cut > 0", owner)
+        self._db.query(f"UPDATE threads SET {_UNPREPARED} WHERE user_key = {USER_OF} AND next_cut > 0", owner)
 
     def by_id(self, thread_id: str) -> StoredThread | None:
         """A thread, whoever owns it."""
@@ -144,7 +146,7 @@ class Threads:
 
     def locked(self, key: int) -> StoredThread | None:
         """A thread as it is once its owner is locked."""
-        self._lock_owner_where("key = ?", key)
+        self._lock_owner_where("key = ?", key, with_next_read=True)
         return self.by_key(key)
 
     def find(self, user_id: str, thread_id: str) -> StoredThread | None:
@@ -223,10 +225,11 @@ class Threads:
     def forget_partition(self, owner: int) -> None:
         self._db.query("DELETE FROM users WHERE key = ?", owner)
 
-    def _lock_owner_where(self, condition: str, value: object) -> None:
+    def _lock_owner_where(self, condition: str, value: object, *, with_next_read: bool) -> None:
         if locking := self._db.locking_rows:
             owner = f"SELECT user_key FROM threads WHERE {condition}"
-            self._db.query(f"SELECT 1 FROM users WHERE key = ({owner}) {locking}", value)
+            columns = "" if with_next_read else "1"  # a statement with no answer waits for one that has
+            self._db.query(f"SELECT {columns} FROM users WHERE key = ({owner}) {locking}", value)
 
     def _select(self, condition: str, *values: object) -> list[StoredThread]:
         return [StoredThread(*row) for row in self._db.query(f"{_SELECT} {condition}", *values)]

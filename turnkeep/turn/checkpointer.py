@@ -16,6 +16,7 @@ from langgraph.checkpoint.base import (
 from turnkeep.archive.diff import CURSOR
 from turnkeep.archive.reconcile import Reconciler
 from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.errors import Superseded
 from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
@@ -23,7 +24,6 @@ from turnkeep.forgetting.targets import Target
 from turnkeep.langgraph_private import ERROR_CHANNEL, sort_new_checkpoints_after
 from turnkeep.stores.checkpoints import Checkpoints, thread_config
 from turnkeep.stores.database import Database
-from turnkeep.stores.leases import Leases, turn_lease
 from turnkeep.stores.threads import Threads
 from turnkeep.turn.identity import caller_of, place_of, run_options, thread_of
 from turnkeep.turn.runs import runs_on
@@ -44,7 +44,6 @@ class Checkpointer(Checkpoints):
         foreign: BaseCheckpointSaver[Any] | None,
         *,
         threads: Threads,
-        leases: Leases,
         writer: TranscriptWriter,
         reconciler: Reconciler,
         eraser: Eraser,
@@ -52,7 +51,7 @@ class Checkpointer(Checkpoints):
         expiry: Expiry,
     ) -> None:
         super().__init__(db, keep, foreign)
-        self._threads, self._leases, self._writer, self._reconciler = threads, leases, writer, reconciler
+        self._threads, self._writer, self._reconciler = threads, writer, reconciler
         self._eraser, self._pending, self._expiry = eraser, pending, expiry
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> BaseCheckpointSaver[Any]:
@@ -141,12 +140,13 @@ class Checkpointer(Checkpoints):
     def _redactions(self, config: RunnableConfig) -> Sequence[Redaction] | None:
         """What to cut from a write, or None to drop it."""
         thread_id, holder = thread_of(config), config["configurable"].get(LEASE_HOLDER)
-        self._threads.lock_owner_of(thread_id)  # so that this write is wholly before or after an erasure
-        if holder and self._leases.holder(turn_lease(thread_id)) != holder:
-            return None
+        self._threads.lock_owner_of(thread_id, with_next_read=True)  # so the write is wholly before or after an erasure
         if not (holder or config["configurable"].get("checkpoint_ns")) and runs_on(thread_id, config):
             return None  # a nested run that was given the thread's id outright would replace the outer run's state
-        return self._pending.for_thread(thread_id)
+        try:
+            return self._pending.for_thread(thread_id, holder)
+        except Superseded:
+            return None
 
     def _follow_edit(self, thread_id: str, values: dict[str, Any] | None) -> None:
         """Make the archive follow a state that was edited or rolled back; None is the state before any turn."""

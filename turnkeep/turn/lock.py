@@ -4,7 +4,6 @@ import asyncio
 import time
 from functools import partial
 
-from turnkeep.errors import Superseded
 from turnkeep.stores.leases import Leases, pauses, turn_lease
 from turnkeep.waiting import Task, Wait
 
@@ -27,11 +26,6 @@ class TurnLock:
 
     def is_held_by(self, holder: str) -> bool:
         return self._leases.holder(self._lease.name) == holder
-
-    def check(self) -> None:
-        """Raise if another turn has taken over. Call it in the transaction that is about to write."""
-        if not self.is_held_by(self.holder):
-            raise Superseded
 
     def release(self) -> None:
         if self._is_acquired:

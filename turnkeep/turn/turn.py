@@ -128,8 +128,7 @@ class Turn:
                 self.window = Window(thread, list(messages), {})
                 return
             thread = current or self._threads.claim(self.user_id, self.thread_id, *self._place)
-            self.lock.check()
-            for redaction in self._pending.for_thread(self.thread_id) or ():
+            for redaction in self._pending.for_thread(self.thread_id, self.lock.holder) or ():
                 messages = redaction.state(messages)
             if extract := learn and self.agent.has_memory_model:
                 self.agent.extract_for(thread.owner, self.plan.policy, self.callbacks)

@@ -18,6 +18,7 @@ from turnkeep.stores.database import Row
 _SETTINGS = """SELECT set_config('search_path', $1, true), set_config('jit', 'off', true),
     set_config('lock_timeout', '60s', true), set_config('idle_in_transaction_session_timeout', '120s', true)"""
 _WRITE = re.compile(r"\s*(INSERT|UPDATE|DELETE)\b", re.IGNORECASE)
+_NO_COLUMNS = re.compile(r"SELECT +FROM\b")  # it only takes a lock
 _RETURNING = re.compile(r"\bRETURNING\b", re.IGNORECASE)
 _MOST_WAITING = 100
 
@@ -128,7 +129,7 @@ def _refuse_to_go_on() -> None:
 
 
 def _returns_rows(sql: str) -> bool:
-    return not _WRITE.match(sql) or bool(_RETURNING.search(sql))
+    return not (_WRITE.match(sql) or _NO_COLUMNS.match(sql)) or bool(_RETURNING.search(sql))
 
 
 @lru_cache(512)

@@ -173,8 +173,8 @@ class PostgresDatabase(Database):
     def delete_checkpoints(self, thread_id: str, namespace: str, *, before: str) -> None:
         old = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id < ?"
         self.query(f"DELETE FROM checkpoint_writes {old}", thread_id, namespace, before)
-        if self.query(f"DELETE FROM checkpoints {old} RETURNING 1", thread_id, namespace, before):
-            self.query(_UNUSED_BLOBS, thread_id, thread_id)
+        self.query(f"DELETE FROM checkpoints {old}", thread_id, namespace, before)
+        self.query(_UNUSED_BLOBS, thread_id, thread_id)
 
     def lock(self, name: str) -> None:
         self.query(f"SELECT pg_advisory_xact_lock({_LOCKS}, hashtext(?))", f"{self._url.schema} {name}")
