@@ -62,6 +62,16 @@ def real_turns(path):
     return [(a["content"], b["content"]) for a, b in pairwise(said) if (a["role"], b["role"]) == ("user", "assistant")]
 
 
+def wants_facts(messages):
+    return "json" in messages[0].text.lower()[:2000]
+
+
+def help_with(messages):
+    """The memory model's answer: no facts, or as a summary the two ends of what it was given."""
+    words = [word for word in messages[-1].text.split() if "<" not in word]
+    return '{"facts": []}' if wants_facts(messages) else " ".join([*words[:50], *words[-50:]])
+
+
 class Instant(BaseChatModel):
     """Keeps each request until the block is over, so that looking at it is not timed."""
 
@@ -124,10 +134,6 @@ class Side:
         self.path = Path(folder) / f"{self.name}.db"
         self.options = {"durability": "exit"} if tuned else {}
         self.questions, replies = [question for question, _ in turns], (reply for _, reply in turns)
-
-        def help_with(messages):
-            summary = " ".join(messages[-1].text.split()[-100:-1])[-2 * CHARACTERS :]
-            return '{"facts": []}' if "json" in messages[0].text.lower()[:2000] else summary
 
         self.model, self.helper = (
             Instant(answer=lambda _: next(replies), requests=[]),

@@ -15,27 +15,20 @@ import time
 from contextlib import closing
 from random import Random
 
-from benchmarks.cost import CONFIG, LIMIT, Instant, made_up_turns, real_turns
+from benchmarks.cost import CONFIG, LIMIT, Instant, help_with, made_up_turns, real_turns, wants_facts
 from turnkeep import Memory, Policy, build_graph
 
 SYNC = b"S\0\0\0\4"
 
 
-def last_words(messages):
-    return " ".join(messages[-1].text.split()[-80:-1])
-
-
 class Chat:
     """A thread of made-up turns that notes how long each question took to reach the model."""
 
-    def __init__(self, memory, summarise=last_words):
+    def __init__(self, memory, answer_as_helper=help_with):
         self._turns = iter(made_up_turns(1000, Random(0), chinese=False))
         self._asked_at, self._reply, self.waits = 0, "", []
 
-        def help_with(messages):
-            return '{"facts": []}' if "json" in messages[0].text.lower()[:2000] else summarise(messages)
-
-        model, helper = Instant(answer=self._answer, requests=[]), Instant(answer=help_with, requests=[])
+        model, helper = Instant(answer=self._answer, requests=[]), Instant(answer=answer_as_helper, requests=[])
         self._graph = build_graph(model, memory, memory_model=helper, policy=Policy(max_prompt_tokens=LIMIT))
 
     def talk(self, turns, pause):
@@ -76,9 +69,10 @@ def with_a_slow_summariser(path, args):
     finished = []
 
     def summarise(messages):
-        time.sleep(2)
-        finished.append(time.perf_counter())
-        return last_words(messages)
+        if not wants_facts(messages):
+            time.sleep(2)
+            finished.append(time.perf_counter())
+        return help_with(messages)
 
     with Memory(path, embeddings=None) as memory:
         (chat := Chat(memory, summarise)).talk(300, args.pause)
