@@ -1,11 +1,16 @@
 """Every test here runs against every front end, but one marked `langgraph` needs a graph's own features."""
 
+from dataclasses import replace
+
 import pytest
 from langchain.agents import create_agent
+from langchain_core.runnables import ensure_config
+from langchain_core.tools import BaseTool, tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
+from tests.fakes import tokens
 from turnkeep import MemoryNodes, MemoryState, Policy, build_graph
 from turnkeep.middleware import MemoryMiddleware
 from turnkeep.policy import policy_for_run
@@ -23,19 +28,20 @@ class SdkLoop:
     """The tool loop that a user of `Memory.turn` writes, behind the `invoke` and `ainvoke` of a graph."""
 
     def __init__(self, model, memory, tools, **options):
-        self.schemas = [convert_to_openai_tool(tool) for tool in tools]
-        self.model, self.tools = model.bind(tools=self.schemas), {tool.name: tool for tool in tools}
+        tools = [each if isinstance(each, BaseTool) else tool(each) for each in tools]
+        self.schemas = [convert_to_openai_tool(each) for each in tools]
+        self.model, self.tools = model.bind(tools=self.schemas), {each.name: each for each in tools}
         self.memory, self.options = memory, options
 
     def open(self, given, config):
-        ids = config["configurable"]
+        ids = ensure_config(config)["configurable"]
         place = {name: ids[name] for name in ("space", "private") if name in ids}
-        options = {**self.options, "policy": policy_for_run(self.options["policy"], ids)}
+        options = {**self.options, "policy": replace(policy_for_run(self.options["policy"], ids), token_counter=tokens)}
         return self.memory.turn(
             ids["user_id"], ids["thread_id"], given["messages"], tools=self.schemas, **place, **options
         )
 
-    def invoke(self, given, config):
+    def invoke(self, given, config=None):
         with self.open(given, config) as turn:
             while True:
                 turn.add(reply := self.model.invoke(turn.messages))
@@ -43,7 +49,7 @@ class SdkLoop:
                     return {"messages": [reply]}
                 turn.add(*(self.tools[call["name"]].invoke(call, config) for call in reply.tool_calls))
 
-    async def ainvoke(self, given, config):
+    async def ainvoke(self, given, config=None):
         async with self.open(given, config) as turn:
             while True:
                 turn.add(reply := await self.model.ainvoke(turn.messages))

@@ -49,6 +49,7 @@ def fail():
     raise RuntimeError("the disk is full")
 
 
+@pytest.mark.langgraph
 @pytest.mark.parametrize("act", [fail, lambda: interrupt("Sure?")], ids=["tool error", "approval"])
 def test_a_run_that_stops_in_a_tool_lets_the_thread_go(build, memory, act):
     agent = build(StrictModel(reply=script(calling("act", {}))), memory, tools=[tool("act", description="Act.")(act)])

@@ -237,6 +237,7 @@ def test_a_failed_input_of_several_messages_is_kept_once(build, memory):
     assert texts(memory.history("mei", "t1")) == ["Be brief.", "one", "1", "two", "ok"]
 
 
+@pytest.mark.langgraph
 def test_a_refused_message_does_not_jam_its_thread(build, memory, monkeypatch):
     for module in ("turnkeep.messages", "turnkeep.archive.reconcile"):
         monkeypatch.setattr(f"{module}.MAX_TEXT_CHARACTERS", 1000)

@@ -21,6 +21,7 @@ def window_start(agent):
     return agent.get_state(config()).values["messages"][0].text
 
 
+@pytest.mark.langgraph
 def test_fifty_thousand_tokens_are_summarised_in_pieces(build, memory):
     earlier = [("assistant" if n % 2 else "user", f"Item{n}x " + "filler " * 245) for n in range(200)]
     summariser = StrictModel(reply=repeating, limit=8000)
@@ -49,6 +50,7 @@ def test_a_summariser_with_a_smaller_window_than_it_was_said_to_have_gets_smalle
     assert set(accepted) == {str(number) for number in range(30)}
 
 
+@pytest.mark.langgraph
 def test_every_cut_fact_is_shown_to_a_summariser_that_keeps_all(build, memory):
     summariser = StrictModel(reply=lambda messages: messages[-1].text, limit=600)
     agent = build(StrictModel(limit=600), memory, memory_model=summariser, max_prompt_tokens=600, learn=False)
