@@ -22,8 +22,7 @@ from langchain_core.messages import ToolMessage
 from turnkeep import Memory, build_graph
 
 FORGETS = 100
-FORGET_EVERY_SECONDS = 0.1
-BATCH_SECONDS = 20
+PAUSE_SECONDS = 0.1
 USUAL_SECONDS = 8
 THREADS = 5000
 
@@ -78,21 +77,21 @@ def ask(path, sql):
 def batched_forgets(path):
     context = multiprocessing.get_context("spawn")
     ready, stop, results = context.Event(), context.Event(), context.Queue()
-    context.Process(target=chat, args=(path, ready, stop, results)).start()
+    context.Process(target=chat, args=(path, ready, stop, results), daemon=True).start()
     ready.wait()
-    with Memory(path, embeddings=None, purge_within=timedelta(seconds=BATCH_SECONDS)) as memory:
+    with Memory(path, embeddings=None, purge_within=timedelta(hours=1)) as memory:
         time.sleep(USUAL_SECONDS)
         version, start, forgets = ask(path, "PRAGMA schema_version"), time.time(), []
         for number in range(FORGETS):
             forgets.append(timed(memory.forget, "mei", text=f"zx{number:04}q"))
-            time.sleep(max(start + (number + 1) * FORGET_EVERY_SECONDS - time.time(), 0))
+            time.sleep(PAUSE_SECONDS)
         forgotten = time.time()
-        while ask(path, "SELECT count(*) FROM owed_purges"):
-            time.sleep(0.2)
+        while not memory.flush():  # as when the hour is up
+            time.sleep(1)
         end, rewrites = time.time(), ask(path, "PRAGMA schema_version") - version  # each VACUUM adds one
         time.sleep(USUAL_SECONDS)
     stop.set()
-    turns = results.get()
+    turns = results.get(timeout=30)
     usual = statistics.median(took for at, took in turns if not start <= at <= end)
     meanwhile = statistics.median(took for at, took in turns if start <= at <= forgotten)
     print(

@@ -17,7 +17,7 @@ log = logging.getLogger("turnkeep")
 _EXPIRY_SECONDS = 60.0
 """By default, how long the bytes of what expired may wait. Nobody is waiting for them, so one rewrite serves many."""
 _PATIENCE_SECONDS = 60.0
-_BACKGROUND_PATIENCE_SECONDS = 2.0
+_BACKGROUND_PATIENCE_SECONDS = 10.0
 _RETRY_SECONDS = 10.0
 
 

@@ -42,6 +42,9 @@ class Redaction:
 
     def row(self, row: StoredMessage) -> StoredMessage:
         """An archived message, as the very same object if nothing is cut."""
+        is_plain = row.id in self.by_message and not (row.extra or row.name or self.by_message[row.id])
+        if is_plain and not self.everywhere.spans(row.text):  # most rows, and building a message costs far more
+            return row
         if row.status == ERASED or (left := self.state(message := row.to_message())) is message:
             return row
         new = StoredMessage.of(left, row.thread)
