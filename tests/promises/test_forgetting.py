@@ -125,7 +125,7 @@ def test_work_in_flight_does_not_bring_it_back(build, memory, url, target, slow)
             if name == slow and armed:
                 started.set()
                 release.wait(30)
-            return "The code is heliotrope."
+            return "The code is heliotrope." if any("heliotrope" in each.text for each in messages) else "A code."
 
         return StrictModel(reply=reply)
 
