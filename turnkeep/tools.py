@@ -158,16 +158,13 @@ def _told(call: Callable[[], str]) -> str:
 def _result_ids(found: Recall, thread_id: object, max_tokens: int) -> str:
     """Say how to read on in the tool results among the hits. `read_message` reaches only those of its own thread."""
     hits = [hit for hit in found.hits if hit.role == "tool" and hit.thread_id == str(thread_id)]
-    text = ""
+    lines = ["To read a tool result whole, give read_message its id:"]
     for hit in hits:
         line = f"{_place(hit)}: {quoted(hit.text[:40])}…"
-        if (
-            count_tokens(longer := f"{text or 'To read a tool result whole, give read_message its id:'}\n{line}")
-            > max_tokens
-        ):
+        if count_tokens("\n".join([*lines, line])) > max_tokens:
             break
-        text = longer
-    return text
+        lines.append(line)
+    return "\n".join(lines) if lines[1:] else ""
 
 
 def _place(hit: Hit) -> str:
