@@ -105,3 +105,10 @@ def test_a_question_about_the_user_needs_no_word_in_common(remembered):
 @pytest.mark.parametrize("query", ["zzqxv", "asdfghjkl", "QX-99817", "photosynthesis", "???"])
 def test_a_search_for_what_is_not_there_finds_nothing(remembered, query):
     assert remembered.recall("jo", query, max_tokens=2000).hits == ()
+
+
+@pytest.mark.parametrize("question", ["Was the biopsy fine?", "Did the biopsy results come back yet?"])
+def test_one_shared_word_is_enough_in_a_short_history(question):
+    with Memory(":memory:", embeddings=None) as memory:
+        memory.add("jo", "old", [("user", "The biopsy found a lipoma.")])
+        assert recalled(memory, question) == ["The biopsy found a lipoma."]

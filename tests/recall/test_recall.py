@@ -294,3 +294,11 @@ def test_an_overview_comes_from_summaries_and_openings(shelf, query):
         ("summary", "Planned a trip to Lisbon."),
         ("message", "Help me repot a fern"),
     }
+
+
+def test_the_live_question_is_no_evidence_that_its_words_are_known(shelf):
+    shelf.scatter(*(f"Note {number}: the work on part {number * 7} went well" for number in range(60)))
+    query = "Explain how photosynthesis and respiration work in desert plants during a long drought."
+    before = shelf.found(query, selective=True)
+    (live,) = shelf.say(query, thread="live")
+    assert shelf.found(query, window=(live.thread, live.key), selective=True) == before == []

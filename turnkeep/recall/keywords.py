@@ -8,6 +8,7 @@ from turnkeep.recall.postings import hashed
 from turnkeep.recall.query import FRAGMENT
 
 _K1, _B = 0.9, 0.3
+_LEAST_RARITY = 0.001  # summaries can make a term commoner than there are messages
 _QUERY_TERMS = 64
 _HOP_TERMS = 64
 _ALWAYS_TERMS = 8
@@ -21,19 +22,23 @@ class Matches:
         self._index = index
         weights, wanted = np.array(list(weighted.values())), hashed(weighted)
         frequencies = index.frequencies(wanted)
-        worth = weights * index.rarity(np.maximum(frequencies, 1))
-        kept = _affordable(best(worth, _QUERY_TERMS), frequencies, always=_ALWAYS_TERMS)
-        whole = worth * (weights > FRAGMENT)
-        self.unknown = float(whole[frequencies == 0].sum() / (whole.sum() or 1))
-        """The share of the query's words, by rarity, that occur nowhere."""
-
-        self.terms, self._weights, worth = wanted[kept], weights[kept], worth[kept]
-        self.full = float(worth.sum()) or 1.0
-        """What a passage with all the terms would score."""
-
+        promise = weights * index.rarity(np.maximum(frequencies, 1))
+        kept = _affordable(best(promise, _QUERY_TERMS), frequencies, always=_ALWAYS_TERMS)
+        self.terms, self._weights = wanted[kept], weights[kept]
         which, rows, counts = index.find(self.terms, allowed)
         seen = allowed[rows]
         self._which, self._rows, counts = which[seen], rows[seen], counts[seen]
+
+        # Only allowed rows count: in a turn the question itself is in the index, and has every one of its words.
+        frequencies[kept] = np.bincount(self._which, minlength=len(kept))
+        worth = weights * np.maximum(index.rarity(np.maximum(frequencies, 1)), _LEAST_RARITY)
+        whole, worth = worth * (weights > FRAGMENT), worth[kept]
+        self.unknown = float(whole[frequencies == 0].sum() / (whole.sum() or 1))
+        """The share of the query's words, by rarity, that occur nowhere."""
+
+        self.full = float(worth.sum()) or 1.0
+        """What a passage with all the terms would score."""
+
         damping = _K1 * (1 - _B + _B / index.mean_length * index.length.values[self._rows])
         self._parts = worth[self._which] * counts * (_K1 + 1) / (counts + damping)
         self.scores = np.bincount(self._rows, self._parts, len(index))

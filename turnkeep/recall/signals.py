@@ -135,6 +135,8 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
     is_plain = (coverage >= _PLAIN_COVERAGE) | (
         closeness[rows] >= np.where(standing[rows], _PLAIN_IF_STANDING, _PLAIN_CLOSENESS)
     )
+    if np.count_nonzero(allowed) <= _FEW:  # in so short a history, one shared word is unlikely to be chance
+        is_plain |= _around(index, matches.firm)[rows]
     return Candidates(rows, signals, is_plain, cues, bool(meaning and meaning.by_row.any()))
 
 
