@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from uuid import UUID
 
 from turnkeep.errors import UsageError
-from turnkeep.text import encodable, storable
 
 MAX_ID_CHARACTERS = 512
 MAX_TITLE_CHARACTERS = 200
@@ -36,7 +35,7 @@ def checked_title(title: object) -> str:
     if not isinstance(title, str):
         raise UsageError(f"title must be a string, not {type(title).__name__}: pass '' to remove it")
     check_length(title := title.strip(), MAX_TITLE_CHARACTERS, "the title")
-    return storable(title)
+    return _UNSTORABLE.sub("\ufffd", title)
 
 
 def checked_metadata(metadata: object) -> str:
@@ -49,7 +48,7 @@ def checked_metadata(metadata: object) -> str:
     except (TypeError, ValueError) as error:
         raise UsageError(f"metadata must hold only JSON values ({error}): convert that value to a string") from None
     check_length(text, MAX_METADATA_CHARACTERS, "the metadata, as JSON,")
-    return encodable(text) if metadata else ""
+    return _UNSTORABLE.sub("\ufffd", text) if metadata else ""
 
 
 def _check_nesting(value: object, levels: int) -> None:

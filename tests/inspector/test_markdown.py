@@ -90,6 +90,12 @@ def test_only_a_web_address_becomes_a_link(address):
     assert not list(elements(tree, "img")) and "[a](" in text_in(tree)
 
 
+def test_nesting_never_loses_text():
+    for depth in range(1, 30):
+        for tree in (parse("> " * depth + "deep"), parse("- " * depth + "deep")):
+            assert text_in(tree) == "deep" if tree else depth > 8
+
+
 def test_html_stays_text():
     html = '<div onclick="x"><script>alert(1)</script><!-- note --></div>'
     assert parse(html) == [("p", {}, [html])]

@@ -136,6 +136,16 @@ def test_each_message_says_how_it_reaches_the_model(launch, memory, policy, left
     assert field("zone", client.messages()) == ["window", left, left, *["window"] * 4, "added"]
 
 
+def test_messages_that_a_paste_crowded_out_are_not_said_to_be_in_the_window(launch):
+    model = StrictModel(reply=lambda _: "That sounds like a fine plan to me, and I would go ahead with it. ")
+    client = launch(model, policy=Policy(max_prompt_tokens=1200))
+    for number in range(4):
+        say(client.graph, f"Plan {number} is to glaze the bowls before noon.")
+    say(client.graph, "The kiln log says that it cooled down. " * 400)
+    sent = len(model.requests[-1])  # with the system message in the place of the reply
+    assert sent < 10 and field("zone", client.messages()) == ["skipped"] * (10 - sent) + ["window"] * sent
+
+
 def test_a_long_message_is_sent_in_part_from_where_the_link_points(client, memory):
     text = "sand " * 4000 + "pearl" + " sand" * 4000
     memory.add("mei", "t1", [{"id": "m", "role": "user", "content": text}])

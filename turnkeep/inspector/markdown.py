@@ -13,7 +13,7 @@ MAX_MARKDOWN_CHARACTERS = 100_000
 
 Span = tuple[int, int]
 
-_DEEPEST = 40
+_DEEPEST = 20
 _MOST_TOKENS = 50_000
 _LINE_END = re.compile(r"\r\n?|\n")
 _WEB_ADDRESS = re.compile("https?://", re.IGNORECASE)
@@ -150,7 +150,9 @@ def _emphasis_beside_chinese(state: StateInline, silent: bool) -> bool:
 
 class _Parser(MarkdownIt):
     def __init__(self) -> None:
-        super().__init__("js-default")  # CommonMark with tables and strikethrough, and with HTML left as text
+        # CommonMark with tables and strikethrough, and HTML left as text. The parser drops blocks past its depth,
+        # so that is just over the depth at which `parse` gives up.
+        super().__init__("js-default", {"maxNesting": _DEEPEST + 1})
         self.inline.ruler.before("emphasis", "emphasis_beside_chinese", _emphasis_beside_chinese)
 
     def validateLink(self, url: str) -> bool:
