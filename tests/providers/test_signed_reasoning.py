@@ -14,12 +14,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import Command, interrupt
 
 from tests.fakes import config, say
-from tests.promises import conftest as promises
 from tests.providers.signing import Claude, Gemini, OpenRouter, Responses
-from turnkeep import Memory, Policy
+from turnkeep import Memory, Policy, build_graph
 from turnkeep.middleware import MemoryMiddleware
-
-build = promises.build
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 
@@ -35,6 +32,19 @@ def memory(path):
     with Memory(path, embeddings=None) as memory:
         memory.add("mei", "old", [("user", "The kayak is in the barn."), ("user", "The violin needs new strings.")])
         yield memory
+
+
+@pytest.fixture(params=["graph", "middleware"])
+def build(request):
+    def build(model, memory, *, tools=(), **sizes):
+        options = {"policy": Policy(**sizes), "memory_model": None}
+        if request.param == "graph":
+            return build_graph(model, memory, tools=tools, **options)
+        return create_agent(
+            model, tools, middleware=[MemoryMiddleware(memory, **options)], checkpointer=memory.checkpointer
+        )
+
+    return build
 
 
 @pytest.fixture
