@@ -210,6 +210,21 @@ def test_forgetting_and_edits_reach_the_notes(build, memory):
     assert "billing" not in model.prompt and model.requests[-1][1].text == "Count the files."
 
 
+def test_forgetting_reaches_an_argument_that_the_notes_hold_only_the_start_of(path):
+    secret = "zanzibar " + " ".join(f"k{number}q" for number in range(30))
+
+    def store(text: str) -> str:
+        """Store a text."""
+        return contents(0)
+
+    model = StrictModel(reply=script(*(calling("store", {"text": secret}) for _ in range(10))))
+    with Memory(path, embeddings=None) as memory:
+        say(build_graph(model, memory, tools=[store], policy=Policy(max_prompt_tokens=BUDGET), memory_model=None), TASK)
+        assert "zanzibar" in memory.threads("mei")[0].summary and secret not in memory.threads("mei")[0].summary
+        memory.forget("mei", text=secret)
+        assert "zanzibar" not in memory.threads("mei")[0].summary
+
+
 def test_a_restored_thread_carries_on_from_its_notes(build, memory, tmp_path):
     model = StrictModel(reply=Worker(12), limit=BUDGET)
     say(build(model, memory, tools=[read_file], max_prompt_tokens=BUDGET), TASK)
