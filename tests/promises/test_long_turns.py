@@ -188,6 +188,7 @@ def test_rounds_of_any_size_leave_the_task_whole_and_stream_only_what_is_new(bui
         assert texts(memory.history("mei", "t1")).count("Done.") == 2
 
 
+@pytest.mark.langgraph
 def test_without_summaries_a_long_turn_is_cut_all_the_same(build, memory):
     model = StrictModel(reply=Worker(20), limit=BUDGET)
     agent = build(model, memory, tools=[read_file], policy=Policy.buffer(max_prompt_tokens=BUDGET))

@@ -10,11 +10,11 @@ from turnkeep import Memory, Policy
 
 
 def repeating(messages):
-    """A summary of the old summary's start and the messages' end."""
+    """A summary of the old summary's start and the last new words of the messages."""
     old, new = (
         re.search(f"<{tag}>(.*)</{tag}>", messages[-1].text, re.DOTALL)[1].split() for tag in ("summary", "messages")
     )
-    return " ".join([*old[:12], *new[-12:]])
+    return " ".join([*old[:12], *list(dict.fromkeys(new))[-12:]])
 
 
 def window_start(agent):
@@ -29,7 +29,7 @@ def test_fifty_thousand_tokens_are_summarised_in_pieces(build, memory):
     agent = build(StrictModel(limit=2000), memory, memory_model=summariser, policy=policy)
     agent.invoke({"messages": [*earlier, ("user", "So?")]}, config())
 
-    shown = [re.findall(r"Item(\d+)x", text_in(request)) for request in summariser.requests]
+    shown = [re.findall(r"Item(\d+)x", request[-1].text.partition("<messages>")[2]) for request in summariser.requests]
     first_kept = int(re.match(r"Item(\d+)x", window_start(agent))[1])
     assert [int(number) for piece in shown for number in piece] == list(range(first_kept))
     assert all(shown) and 7 <= len(shown) <= 10 and not summariser.refusals
