@@ -50,18 +50,13 @@ def during_an_import(path, args):
         memory.flush()
         idle = chat.talk(30, pause=0.2)
         said = [each for turn in real_turns(args.data)[:400] for each in zip(("user", "assistant"), turn, strict=True)]
-        began = time.process_time()
         memory.add(CONFIG["configurable"]["user_id"], "imported", said)
         chat.talk(1, pause=0)  # reads the new passages
         busy = chat.talk(30, pause=0.2)
         if not memory._recaller.job.owed():
             raise SystemExit("the backlog ran out before the questions did: give a larger set")
-        memory.flush()
-        cpu = time.process_time() - began
-        idle_after = chat.talk(30, pause=0.2)
-    for name, delays in (("idle, before", idle), ("busy", busy), ("idle, after", idle_after)):
+    for name, delays in (("idle", idle), ("busy", busy)):
         print(f"{name}: median {statistics.median(delays) * 1000:.0f} ms, slowest {max(delays) * 1000:.0f} ms")
-    print(f"{len(said)} messages and 31 turns took {cpu:.0f} s of CPU")
 
 
 def with_a_slow_summariser(path, args):
