@@ -8,7 +8,7 @@ import pytest
 from tests.providers.server import KEY, Provider
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -19,10 +19,11 @@ DATE = re.compile(r"\d{4}-\d\d-\d\d")
 def test_examples_run(page, capsys, monkeypatch):
     text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
     with Provider() as provider:
-        if "<!-- needs a model -->" in text:
-            for name, value in {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": KEY, "MODEL_NAME": "m"}.items():
-                monkeypatch.setenv(name, value)
-        for code, printed in BLOCK.findall(text):
+        for block in BLOCK.finditer(text):
+            code, printed = block.groups()
+            if "<!-- needs a model -->" in text[: block.start()]:
+                for name, value in {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": KEY, "MODEL_NAME": "m"}.items():
+                    monkeypatch.setenv(name, value)
             exec(compile(code, page.name, "exec"), namespace)
             out = capsys.readouterr().out
             if printed:
