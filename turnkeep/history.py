@@ -24,4 +24,7 @@ class ChatHistory(BaseChatMessageHistory):
         self._memory.add(self._user_id, self._thread_id, messages)
 
     def clear(self) -> None:
+        thread = self._memory._thread(self._user_id, self._thread_id)
         self._memory.forget(self._user_id, thread_id=self._thread_id)
+        if thread and (thread.space or thread.private):  # or its next message would begin it in the default space
+            self._memory._threads.claim(thread.user_id, thread.id, thread.space, bool(thread.private))

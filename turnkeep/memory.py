@@ -27,7 +27,7 @@ from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions
-from turnkeep.forgetting.targets import target_of
+from turnkeep.forgetting.targets import refusing_blank_targets, target_of
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import local_time
 from turnkeep.limits import (
@@ -361,6 +361,7 @@ class Memory:
         """Set a preference to any JSON value, or remove it with None."""
         self._learner.set_preference(checked_id(user_id, "user_id"), checked_id(key, "key"), value)
 
+    @refusing_blank_targets
     def forget(
         self,
         user_id: str,

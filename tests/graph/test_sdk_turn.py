@@ -65,6 +65,8 @@ def test_misuse_is_refused_with_the_cure_and_lets_the_thread_go(memory):
             response = client.chat.completions.create(model="m", messages=turn.messages)
         with pytest.raises(UsageError, match=r"choices\[0\].message"):
             turn.add(response)
+        with pytest.raises(UsageError, match="has no role"):
+            turn.add(response.choices[0].message.content)
         turn.add(response.choices[0].message)
     for misuse, cure in (
         (lambda: turn.add({"role": "assistant", "content": "late"}), "inside its block"),

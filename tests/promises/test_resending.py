@@ -80,3 +80,20 @@ def test_a_client_need_not_know_of_tool_rounds_and_may_change_its_system_message
     send(agent, [("system", "It is Tuesday."), *transcript, ("user", "Thanks")])
     assert texts(memory.history("mei", "t1")) == ["Time?", "", "noon", "It is noon", "It is Tuesday.", "Thanks", "ok"]
     assert "Tuesday" in model.prompt and "Monday" not in model.prompt
+
+
+def test_forgotten_text_stays_gone_from_input_that_does_not_line_up(build, memory):
+    agent = build(model := StrictModel(), memory)
+    transcript = chat(agent, ["Hello", "My code is zx884213, keep it", "Go on"])
+    memory.forget("mei", text="zx884213")
+    send(agent, [("user", "Edited"), *transcript[1:], ("user", "And now?")])
+    assert "zx884213" not in model.prompt + str(memory.history("mei", "t1"))
+
+
+def test_a_client_may_join_what_was_said_between_tool_calls_to_the_reply(build, memory):
+    looking = calling("clock", {}).model_copy(update={"content": "Let me look."})
+    model = StrictModel(reply=script(looking, "It is noon"))
+    agent = build(model, memory, tools=[tool("clock", description="Time.")(lambda: "noon")])
+    send(agent, [("user", "Time?")])
+    send(agent, [("user", "Time?"), ("assistant", "Let me look.\n\nIt is noon"), ("user", "Thanks")])
+    assert texts(memory.history("mei", "t1")) == ["Time?", "Let me look.", "noon", "It is noon", "Thanks", "ok"]

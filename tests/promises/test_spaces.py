@@ -142,3 +142,22 @@ def test_an_export_keeps_spaces_and_private_threads(memory, tmp_path):
         assert described(other) == described(memory)
         other.forget("mei", thread_id="nick")
         assert other.preferences("mei") == {}
+
+
+@pytest.mark.parametrize("blank", [{"thread_id": None}, {"text": None, "fact_id": None}, {"everything": False}])
+def test_a_missing_id_does_not_erase_its_space(memory, blank):
+    memory.add("mei", "t1", ["Hello"], space="clinic")
+    with pytest.raises(UsageError, match="say what to forget"):
+        memory.forget("mei", space="clinic", **blank)
+    assert len(memory.threads("mei", space="clinic")) == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_private_thread_that_is_cleared_stays_private(memory):
+    from turnkeep.history import ChatHistory
+
+    with memory.turn("mei", "t1", "Hello", private=True):
+        history = ChatHistory(memory, "mei", "t1")
+    history.clear()
+    history.add_user_message("I have diabetes.")
+    assert memory.facts("mei") == [] and memory.threads("mei")[0].private

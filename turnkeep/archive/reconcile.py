@@ -154,14 +154,16 @@ class Reconciler:
             rows, from_start = self._archive.last_turns(thread.key, turns)
             if not from_start and repeats(given[0], next(self._archive.conversation(thread.key, page=1))):
                 rows, from_start = list(self._archive.conversation(thread.key)), True
+        redacted = [row for row in rows if row.redacted and row.text.replace(FORGOTTEN, "").strip()]
         if not (found := align(given, rows, from_start=from_start)):
-            return new, []
+            return [*(_as_redacted(message, redacted) for message in new[:-1]), new[-1]], []
         questions = [row.key for row in rows if row.role == "user"]
         if found.replaced and found.replaced[0].key <= thread.window_start:  # the window must hold the question
             start = max((key for key in questions if key < found.replaced[0].key), default=0)
             self._threads.update(thread, window_start=start)
-        redacted = [row for row in found.replaced if row.redacted and row.text.replace(FORGOTTEN, "").strip()]
-        rest = [_as_redacted(message, redacted) for message in given[found.repeated :]]
+        rest = [
+            message if message is given[-1] else _as_redacted(message, redacted) for message in given[found.repeated :]
+        ]
         instructions = [row for row in window if row.role == "system"]
         sent = [message for message in new if message.type == "system"]
         fresh = [message for message in sent if not any(repeats(message, row) for row in instructions)]
@@ -171,7 +173,7 @@ class Reconciler:
 
 
 def _as_redacted(message: BaseMessage, rows: list[StoredMessage]) -> BaseMessage:
-    """A message that comes again after an edit, without the words that were forgotten from its first copy."""
+    """An earlier message that is stored a second time, without the words that were forgotten from its first copy."""
     row = next((row for row in rows if repeats(message, row)), None)
     return row.to_message().model_copy(update={"id": message.id}) if row else message
 

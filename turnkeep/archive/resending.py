@@ -77,7 +77,7 @@ def _follow(
         if row.status == ERASED:  # it has no text to compare, so it stands for whatever the client has in its place
             if done < len(given) - 1 and not (following and repeats(message, following)):
                 done, end = done + 1, at + 1
-        elif repeats(message, row):
+        elif repeats(message, row) or repeats(message, _with_narration(row, rows[end:at])):
             matched.append(row)
             done, end = done + 1, at + 1
         elif _is_answer(row) and message.type == "human" and matched and matched[-1].role == "user":
@@ -85,6 +85,12 @@ def _follow(
         elif not _may_be_missing(row, following, matched):
             break
     return done, matched, rows[end:]
+
+
+def _with_narration(row: StoredMessage, passed: Sequence[StoredMessage]) -> StoredMessage:
+    """A reply as a client that joins streamed text has it: after what the assistant said between its tool calls."""
+    said = [*(each for each in passed if each.role == "assistant"), row]
+    return row._replace(text="".join(each.text for each in said), redacted=max(each.redacted for each in said))
 
 
 def _may_be_missing(row: StoredMessage, following: StoredMessage | None, matched: list[StoredMessage]) -> bool:

@@ -169,7 +169,7 @@ def forget(
     if ((len(target) - ({"message_id", "thread_id"} <= target.keys()) + everything) or bool(space)) != 1:
         raise UsageError("say what to forget, with exactly one of TEXT, --fact, --message, --thread, --everything")
     read = None if yes else line_reader()
-    return 0 if forget_after_asking(open_memory(db), user, read, everything=everything, space=space, **target) else 1
+    return 0 if forget_after_asking(open_memory(db), user, read, everything=not target, space=space, **target) else 1
 
 
 def forget_after_asking(memory: Memory, user_id: str, read: Read | None, **target: Any) -> bool:

@@ -1,7 +1,9 @@
 """Reading the arguments of `Memory.forget`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from turnkeep.archive.writer import VERSION_MARK
 from turnkeep.errors import UsageError
@@ -10,6 +12,12 @@ from turnkeep.limits import MAX_QUERY_CHARACTERS, check_flag, check_length, chec
 from turnkeep.stores.archive import ERASED, Archive
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import encodable
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_TARGETS = ("text", "fact_id", "message_id", "thread_id", "everything")
+_SAY_WHAT = "say what to forget, with exactly one of text, fact_id, message_id, thread_id, everything=True"
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,19 @@ class Target:
     """Keeps the erasure to one space. With `everything`, that space goes whole."""
     expired: bool = False
     """Nobody asked for it and nobody sees a preview, so no echo is touched."""
+
+
+def refusing_blank_targets(forget: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keep `forget(thread_id=None, space=...)`, as from a request that lacks a field, from erasing the whole space."""
+
+    @wraps(forget)
+    def checked(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
+        targets = [named[name] for name in _TARGETS if name in named]
+        if targets and all(target is None or target is False for target in targets):
+            raise UsageError(_SAY_WHAT)
+        return forget(*given, **named)
+
+    return checked
 
 
 def target_of(
@@ -42,9 +63,7 @@ def target_of(
     if space and not any(kinds):
         return Target(everything=True, space=space)
     if sum(kinds) != 1:
-        raise UsageError(
-            "say what to forget, with exactly one of text, fact_id, message_id, thread_id, everything=True"
-        )
+        raise UsageError(_SAY_WHAT)
     if everything:
         return Target(everything=True, space=space)
     if text is not None:

@@ -200,7 +200,9 @@ class Routes:
         space: str | None = None,
     ) -> Json:
         target: dict[str, Any] = {"text": text, "fact_id": fact_id, "message_id": message_id, "thread_id": thread_id}
-        erasure = self.memory.forget(self.user_id, **target, everything=everything, space=space, dry_run=dry_run)
+        named = {name: value for name, value in target.items() if value is not None}
+        named |= {"everything": True} if everything else {}
+        erasure = self.memory.forget(self.user_id, **named, space=space, dry_run=dry_run)
         if not dry_run:
             self.replies.hide()
         return describe_erasure(erasure)

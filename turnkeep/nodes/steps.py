@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from turnkeep.archive.writer import READ_TOOL
+from turnkeep.errors import UsageError
 from turnkeep.memory import Memory, checked_memory
 from turnkeep.messages import text_of
 from turnkeep.nodes.state import MemoryState, Update, update_to
@@ -152,7 +153,9 @@ class MemoryNodes:
         if write not in run.system_prompts:
             known = {"user_id": run.turn.user_id, "space": run.turn.window.thread.space or None}
             written = write({**config, "configurable": {**config["configurable"], **known}})
-            run.system_prompts[write] = checked_system_prompt(written)
+            if not isinstance(written, str):
+                raise UsageError(f"what system_prompt returns must be a string, not {type(written).__name__}")
+            run.system_prompts[write] = written
         return replace(self._overhead, system_prompt=run.system_prompts[write])
 
     def _ask(self, turn: Turn, prompt: Prompt) -> Task[BaseMessage]:

@@ -40,6 +40,8 @@ class SdkTurn:
         assert self._request
         prompt, recalled = self._request
         given = messages[0] if len(messages) == 1 and isinstance(messages[0], list) else messages
+        if any(isinstance(each, str) for each in given):  # it would be stored as the user's own words
+            raise UsageError("a bare text has no role: add {'role': 'assistant', 'content': text}")
         self._turn.add(
             *(
                 self._turn.note_reply(_with_reasoning(each, original), prompt, recalled)
