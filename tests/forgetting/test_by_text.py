@@ -35,6 +35,23 @@ IMAGE = "data:image/png;base64,AAAA/Zoe+AAAA"
         ("4155550134", "Call (415) 555-0134 now", "Call […] now"),
         ("(415) 555-0134", "415.555.0134 or tel4155550134", "[…] or tel[…]"),
         ("123456", "123 456; 1234.56; 1, 2, 3, 4, 5, 6", "[…]; 1234.56; 1, 2, 3, 4, 5, 6"),
+        ("123456", "12:34:56 | 123 | 456 | 1,2,3,4,5,6 001123456 1234.56.", None),
+        ("123456", "[123,456]", None),
+        ("0612345678", "06.12.34.56.78 or +33 6 12 34 56 78", "[…] or +33 […]"),
+        ("13812345678", "008613812345678, 138,1234,5678", "0086[…], […]"),
+        ("+1 (415) 555-0134", "415-555-0134, +14155550134, 555-0134", "[…], +[…], 555-0134"),
+        ("+8613812345678", "手机138 1234 5678", "手机[…]"),
+        ("+44 (0)20 7946 0958", "020 7946 0958 or +442079460958", "[…] or +44[…]"),
+        ("0123456", "123456", None),
+        ("10.1.11.100", "10.1.11.100:80, 10.11.1.100", "[…]:80, 10.11.1.100"),
+        ("ann@x.com", "mary.ann@x.com, ann@x.com.au, ann@x.com.", "mary.ann@x.com, ann@x.com.au, […]."),
+        (r"C:\Users\Zoe", json.dumps({"home": r"C:\Users\Zoe"}), '{"home": "[…]"}'),
+        ('p"w\\d', json.dumps(json.dumps('a p"w\\d b')), '"\\"a […] b\\""'),
+        ('"name": "Zoe"', '{"name": "Zoe", "n": 1}', '{[…], "n": 1}'),
+        ("José Lee", "/find?q=Jos%c3%a9+Lee&n=1", "/find?q=[…]&n=1"),
+        ("José García", "Jos%C3%A9+Garc%C3%ADa", "[…]"),
+        ("ann@x.com", "__ann@x.com__", "__[…]__"),
+        ("width height", "width+height", None),
         ("DE89 3704 0044", "de8937040044", "[…]"),
         ("忧郁症", "我有憂鬱症", "我有[…]"),
         ("憂鬱症", "我有忧郁症", "我有[…]"),
@@ -52,7 +69,7 @@ IMAGE = "data:image/png;base64,AAAA/Zoe+AAAA"
     ],
 )
 def test_a_text_is_found_however_it_is_written_and_by_its_hash_too(forgotten, text, left):
-    redaction = Redaction(TextMatcher([forgotten]))
+    redaction, left = Redaction(TextMatcher([forgotten])), left or text
     assert redaction.state(text) == left
     assert Redaction.from_tombstone(redaction.tombstone()).state(text) == left
     assert f'"{forgotten}"' not in redaction.tombstone()
@@ -76,6 +93,23 @@ def test_longer_words_are_left_and_listed(memory, text, near):
     assert texts(memory.history("mei", "t1")) == [other, "It is […]."]
     again = memory.forget("mei", text=text)
     assert not again and again.near_matches == (near,)
+
+
+@pytest.mark.parametrize(
+    ("text", "said", "near"),
+    [
+        ("José García", "Ask Jose Garcia", "Jose Garcia"),
+        ("Zoe Lee", "Open zoe_lee.pdf", "zoe_lee"),
+        ("O'Brien", "Mr OBrien", "OBrien"),
+        ("14 Mill Lane, Leeds", "To 14 Mill Lane Leeds.", "14 Mill Lane Leeds"),
+        ("建国路88号，3楼", "寄到建國路88號3樓", "建國路88號3樓"),
+        ("ann@x.com", "Write to mary.ann@x.com.", "mary.ann@x.com"),
+    ],
+)
+def test_another_spelling_is_left_and_listed(memory, text, said, near):
+    memory.add("mei", "t1", [("user", said)])
+    erased = memory.forget("mei", text=text)
+    assert not erased and erased.near_matches == (near,)
 
 
 def test_the_rest_of_a_preference_stays(memory):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.fakes import StrictModel, calling, say, script, texts
 from tests.forgetting.stored import everything_in
-from turnkeep import Memory, Policy, build_graph
+from turnkeep import Memory, Policy, build_graph, memory_tools
 
 SCRIPT = """Here is a script that uses hashlib and sha256. You can run it with python3:
 
@@ -134,6 +134,11 @@ def test_an_echo_is_followed_through_replies_and_tools(memory, url):
         ("My token is zq77x41b", "Script it with my token", 'login(token="zq77x41b")', 'login(token="[…]")'),
         ("My gate code is zebra4711", "Open my gate", "Type `zebra4711`.", "Type `[…]`."),
         ("My gate code is zq012x", "Open my gate", "```sh\ngate zq012x -v\n```", "```sh\ngate […] -v\n```"),
+        ("My password is correct horse battery", "What's my password?", "`correct horse battery`", "`[…]`"),
+        ("My password is Tr0ub4dor&", "What's my password?", "It is `Tr0ub4dor&`.", "It is `[…]&`."),
+        ("My setup is pip install numpy", "What's my setup?", "`pip install numpy`", "`pip install numpy`"),
+        ("My daughter is called Emma", "A gift for my daughter?", "Get Emma a kite.", "Get […] a kite."),
+        ("My daughter is called Emma", "A novel for my trip?", "Try Emma, by Austen.", "Try Emma, by Austen."),
         ("My key is ed25519", "Make my key", "Run `ssh-keygen -t ed25519`.", "Run `ssh-keygen -t ed25519`."),
         ("My garden needs water", "Tips for my garden?", "Water your garden early.", "Water your garden early."),
         (
@@ -166,6 +171,43 @@ def test_an_echo_is_followed_through_a_sub_agent(memory, url):
     memory.forget("mei", thread_id="t1")
     assert texts(memory.history("mei", "t2")) == ["Go", "", "Found […].", "Done: […]."]
     assert "zx884213" not in everything_in(url)
+
+
+@pytest.mark.parametrize("by", ["message_id", "fact_id", "thread_id"])
+@pytest.mark.parametrize("saved_in", ["t1", "t2"])
+def test_a_note_that_repeats_the_source_goes_with_its_own_echoes(memory, url, by, saved_in):
+    tools = memory_tools(memory)
+    memory.add("mei", "t1", [{"id": "m", "role": "user", "content": "I work at Brightwater"}])
+    ids = {"message_id": "m", "fact_id": fact_with(memory, "Brightwater"), "thread_id": "t1"}
+    saves = [calling("save_memory", {"text": text}) for text in ("Invoices go to Brightwater", "Drafts are in Word")]
+    chat(memory, saved_in, "Take notes", *saves, "Saved.", tools=tools)
+    assert "Invoices go to Brightwater" in chat(memory, "t3", "Where do invoices go?", "To Brightwater.")
+    preview = memory.forget("mei", dry_run=True, **{by: ids[by]})
+    assert memory.forget("mei", **{by: ids[by]}) == preview
+    assert {fact.text for fact in preview.facts} >= {"I work at Brightwater", "Invoices go to Brightwater"}
+    assert "Brightwater" not in everything_in(url)
+    left = [] if (by, saved_in) == ("thread_id", "t1") else ["Drafts are in Word"]
+    assert [fact.text for fact in memory.facts("mei")] == left
+
+
+def test_a_note_that_was_not_shown_the_source_stays(memory):
+    save = calling("save_memory", {"text": "Invoices go to Brightwater"})
+    memory.add("mei", "t1", [{"id": "m", "role": "user", "content": "The van is parked by Brightwater."}])
+    assert "parked" not in chat(memory, "t2", "Take notes", save, "Saved.", tools=memory_tools(memory), recall=False)
+    memory.forget("mei", message_id="m")
+    assert [fact.text for fact in memory.facts("mei")] == ["Invoices go to Brightwater"]
+
+
+@pytest.mark.parametrize("by", ["message_id", "fact_id"])
+def test_a_title_loses_what_it_repeats_of_its_own_thread(memory, by):
+    memory.add("mei", "t1", [{"id": "m", "role": "user", "content": "I live in Paris"}, ("assistant", "Noted.")])
+    memory.add("mei", "t2", [("user", "Hello")])
+    for thread in ("t1", "t2"):
+        memory.update_thread("mei", thread, title="Life in Paris", metadata={"office": "Paris"})
+    erased = memory.forget("mei", **{by: {"message_id": "m", "fact_id": fact_with(memory, "Paris")}[by]})
+    assert erased.titles == ("t1",)
+    assert {each.id: each.title for each in memory.threads("mei")} == {"t1": "Life in […]", "t2": "Life in Paris"}
+    assert [each.metadata for each in memory.threads("mei")] == [{"office": "Paris"}] * 2
 
 
 def test_a_name_that_a_preference_showed_goes_with_its_message(memory, url):

@@ -1,7 +1,8 @@
 """Following recorded links from erased words to the replies that were shown them and repeated them.
 
 A turn records the facts, passages and window that its reply was shown. A reply with no record, as in an import,
-is taken to have seen its own thread and no more. A reply that repeats a phrase passes it on to those that see it.
+is taken to have seen its own thread and no more. A reply that repeats a phrase passes it on to those that see it,
+and so does a note that it saves.
 """
 
 from collections import defaultdict
@@ -10,9 +11,10 @@ from typing import Any, NamedTuple
 
 from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL
 from turnkeep.forgetting.matcher import TextMatcher
-from turnkeep.forgetting.phrases import Kind, Phrases, asks_about_the_user, combined
-from turnkeep.forgetting.sources import PREFERENCES, Link, Sources, base_id
+from turnkeep.forgetting.phrases import Echoes, Kind, Phrases, asks_about_the_user, combined, personal_topics, promoted
+from turnkeep.forgetting.sources import PREFERENCES, Link, Sources, base_id, with_calls
 from turnkeep.stores.archive import Archive, StoredMessage
+from turnkeep.stores.facts import Statement
 from turnkeep.stores.threads import StoredThread
 
 
@@ -23,6 +25,8 @@ class Trace(NamedTuple):
     """What each thread was shown, and so may hold in its graph's state."""
     all: Phrases
     """For a turn that is running, and has yet to record what it was shown."""
+    notes: Sequence[Statement] = ()
+    """The assistant's notes that hold an echo."""
 
 
 class _Reply(NamedTuple):
@@ -36,17 +40,22 @@ class _Reply(NamedTuple):
     window_start: int
     is_answer: bool
     """Whether it answers a source, or a question about the user. Ordinary words are then no coincidence."""
+    topics: set[str]
+    """What the user asked about, if they spoke of themselves."""
     is_copy: bool
     """Whether it quotes the memory word for word, as a search result does."""
     is_result: bool
     calls_tools: bool
+    notes: list[Statement]
+    """The notes that it saved."""
 
 
 class EchoTracer:
     """Traces one erasure."""
 
-    def __init__(self, archive: Archive, sources: Sources) -> None:
-        self._archive, self._sources = archive, sources
+    def __init__(self, archive: Archive, sources: Sources, notes: Sequence[Statement]) -> None:
+        self._archive, self._sources, self._notes = archive, sources, notes
+        self._echoing_notes: list[Statement] = []
         self._kinds = combined(sources.phrases.values())
         self._matcher = TextMatcher(self._kinds)
         self._first_said: dict[str, int] = {}
@@ -71,7 +80,8 @@ class EchoTracer:
                 self._hold(key, self._sources.threads[key], self._held["message", key])
             elif echoes := self._follow(replies[key]):
                 by_message[key] = echoes
-        return Trace(by_message, {thread.key: self._shown_to(thread.key) for thread in threads}, self._kinds)
+        by_thread = {thread.key: self._shown_to(thread.key) for thread in threads}
+        return Trace(by_message, by_thread, self._kinds, self._echoing_notes)
 
     def _follow(self, reply: _Reply) -> Phrases:
         """The phrases that a reply both holds and was shown, each of the kind that it has in this reply."""
@@ -86,12 +96,16 @@ class EchoTracer:
             if reply.is_copy:
                 echoes[phrase] = Kind.SECRET
             elif window.get(phrase, -1) >= reply.window_start or any(phrase in each for each in seen):
-                is_promoted = reply.is_answer and kind is not Kind.ORDINARY
-                echoes[phrase] = min(kind, Kind.DISTINCTIVE) if is_promoted else kind
+                is_asked_for = reply.is_answer or not reply.topics.isdisjoint(self._sources.topics.get(phrase, ()))
+                echoes[phrase] = promoted(kind) if is_asked_for else kind
         if echoes:
             self._hold(reply.key, reply.thread, echoes)
         if reply.calls_tools:
             self._given_to_tools[reply.thread] |= echoes
+        for note in reply.notes:
+            if Echoes.of(echoes).spans(note.text):
+                self._echoing_notes.append(note)
+                self._held["fact", note.fact_id] = echoes
         return echoes
 
     def _hold(self, key: int, thread: int, phrases: Collection[str]) -> None:
@@ -108,10 +122,11 @@ class EchoTracer:
         """A thread's replies and tool results. On the way, it spares the phrases that have another origin."""
         rows = list(self._archive.everything(thread.key))
         records = self._records(rows)
-        is_answer = False
+        is_answer, question = False, ""
         for row in rows:
             if row.role == "user":
                 is_answer = row.key in self._sources.threads or asks_about_the_user(row.text)
+                question = row.text
             if (left := self._sources.left_of(row)) is None:
                 continue
             found = self._matcher.found_in(left.text) | self._matcher.found_in(left.extra)
@@ -124,8 +139,19 @@ class EchoTracer:
                 links = _links(record.get("nested", ()) if is_result else [record])
                 window_start = 0 if record.get("parts", {}).get("summary") else record.get("window_start", 0)
                 is_copy = row.only_quotes or (is_result and row.name in (READ_TOOL, SEARCH_TOOL))
+                written = with_calls(row) if found and row.calls_tools else ""
                 yield _Reply(
-                    row.key, row.thread, found, links, window_start, is_answer, is_copy, is_result, row.calls_tools
+                    key=row.key,
+                    thread=row.thread,
+                    found=found,
+                    links=links,
+                    window_start=window_start,
+                    is_answer=is_answer,
+                    topics=personal_topics(question) if found else set(),
+                    is_copy=is_copy,
+                    is_result=is_result,
+                    calls_tools=row.calls_tools,
+                    notes=[note for note in self._notes if note.text in written] if written else [],
                 )
 
     def _records(self, rows: Sequence[StoredMessage]) -> dict[str, dict[str, Any]]:

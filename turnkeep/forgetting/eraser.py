@@ -225,8 +225,14 @@ class ForgetRun:
             owners = [each.owner for each in self._eraser.threads.partitions(self._user_id)]
         threads = [thread for each in owners for thread in self._eraser.threads.for_user(each)]
         sources.add_sentences(threads)
-        facts_left = (fact.text for fact in self._facts().values() if not self._text)
-        trace = EchoTracer(self._eraser.archive, sources).trace(threads, facts_left)
+        # A note that was saved in a turn may itself be an echo, so it is no other origin of its words.
+        statements = (row for each in owners for row in self._eraser.facts.everything(each))
+        notes = [row for row in statements if row.source == "assistant" and row.message]
+        noted = {note.fact_id for note in notes}
+        facts_left = (fact.text for fact in self._facts().values() if not self._text and fact.id not in noted)
+        trace = EchoTracer(self._eraser.archive, sources, notes).trace(threads, facts_left)
+        for note in trace.notes:
+            self._eraser.learner.delete(note.owner, [note.fact_id])
         source_threads = set(sources.threads.values())
         for thread in threads:
             is_reached = self._text or thread.key in source_threads or trace.by_thread.get(thread.key)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Self
-from urllib.parse import unquote
+from urllib.parse import unquote_plus
 
 from turnkeep.text import FORGOTTEN, HAN, simplified
 
@@ -20,7 +20,9 @@ Span = tuple[int, int]
 _PREFIX = 6
 _FEW_TEXTS = 200
 _SHORTEST_IN_BINARY = 16
+_SHORTEST_PHONE = 9
 _CONTEXT = 30
+_LONGEST_LOOSE = 200
 
 # Scripts that put no space between words: Thai to Myanmar, Hangul, Khmer, kana and Han.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af"
@@ -29,17 +31,25 @@ _IN_WORD = re.compile(rf"(?<={_LETTER})(?:{_LETTER}|'t\b)|(?<=[\u0300-\u036f]){_
 _IN_DECIMAL = re.compile(r"(?<=\d)\.\d|(?<=\d\.)\d|(?:(?<=\d)(?<!\d{4}),|(?<=\d,)(?<!\d{4},))\d{3}(?!\d)")
 _WORD_START = re.compile(rf"[^\W\d_{_UNSPACED}]+|\S")
 _LONG_NUMBER = re.compile(r"\d{6,}")
-_COUNTRY_CODE = re.compile(r"\+\d{1,3}\Z")
+_COUNTRY_CODE = r"(?:[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|\d{3})"  # none begins another
+_DIALLING_PREFIX = re.compile(rf"\+\d{{1,3}}\Z|(?<!\d)00{_COUNTRY_CODE}\Z")
+_PHONE = re.compile(rf"(?:(?:\+|00)(?>{_COUNTRY_CODE})0?|0(?=\d{{9}}))([1-9]\d{{7,10}})")
+_IP_ADDRESS = re.compile(r"[1-9]\d{0,2}(?:\.(?:0|[1-9]\d{0,2})){3}")
+_IN_EMAIL = re.compile(r"(?<=[a-z0-9][.+_-])[a-z0-9]|(?<=[a-z0-9])[.+_-][a-z0-9]")
+_ACCENTS = "[\u0300-\u036f]*"
 _BINARY = re.compile(r"(?<=;base64,)[a-z0-9+/]+|(?<![a-z0-9+/_-])[a-z0-9+/_-]{256,}")
 _ESCAPE = re.compile(
-    r'(?<!\\)(?:(?:\\++u[dD][89abAB][0-9a-fA-F]{2})?\\++u[0-9a-fA-F]{4}|\\++[nrt"/])|(?:%[0-9A-F]{2})+'
+    r'(?<!\\)(?:(?:\\++u[dD][89abAB][0-9a-fA-F]{2})?\\++u[0-9a-fA-F]{4}|\\++[nrt"/])|(?:%[0-9A-Fa-f]{2})+'
 )
+_QUERY = re.compile(r"(?:[?&]\w+=|%[0-9A-Fa-f]{2})[\w.-]*\+")  # where a plus stands for a space
+_ESCAPE_IN_QUERY = re.compile(rf"{_ESCAPE.pattern}|(?<=\w)\+")
 # What people may or may not type: extra spaces, spaces beside Chinese, invisible characters, a comma for thousands.
 _IDLE = re.compile(
     r"(?<=[\u3400-\u9fff ]) +|(?<! ) +(?=[\u3400-\u9fff])|[\xad\u200b-\u200d\u2060\ufeff]"
     r"|,(?<=\d,)(?<!\d{4},)(?=\d{3}(?!\d))"
 )
-_IN_NUMBER = re.compile(r"(?<=\d)(?!, |\.\d\d?(?![\d.]))[\W_]{1,3}(?=\d)")  # neither a list nor a price
+# What may stand between the digits of one number: not the punctuation of a list, a price, a time or a table.
+_IN_NUMBER = re.compile(r"(?<=\d)(?!,(?!\d{3})|(?<!\.\d\d)\.\d\d?(?!\.?\d)|:\d\d(?!\d)| ?\|)[\W_]{1,3}(?=\d)")
 _LOOKALIKES = {"‹": "<", "’": "'", "‘": "'", "“": '"', "”": '"', "\0": "\ufffd"}
 
 
@@ -109,11 +119,12 @@ class _Folded:
         """Whether a span is whole words, and no part of a longer word or number."""
         text = self.text
         if _LONG_NUMBER.fullmatch(found):  # letters may touch it, as in tel13812345678
-            before = text[max(start - 4, 0) : start]
-            return not text[end : end + 1].isdigit() and (
-                not before[-1:].isdigit() or bool(_COUNTRY_CODE.search(before))
-            )
-        if self._joins(start) or self._joins(end) or (len(found) < _SHORTEST_IN_BINARY and self._is_binary(start)):
+            prefix = _DIALLING_PREFIX.search(text, max(start - 5, 0), start)
+            is_dialled = prefix is not None and (prefix[0][0] == "+" or len(found) >= _SHORTEST_PHONE)
+            return not text[end : end + 1].isdigit() and (is_dialled or not text[start - 1 : start].isdigit())
+        if self._joins(start, found) or self._joins(end, found):
+            return False
+        if len(found) < _SHORTEST_IN_BINARY and self._is_binary(start):
             return False
         if not (HAN.match(found) and HAN.match(found[-1])):
             return True
@@ -126,16 +137,18 @@ class _Folded:
         if self._is_binary(start):
             return ""
         breaks = self._chinese_breaks(start, end) if HAN.match(self.text, start) else None
-        first, last = max(start - _CONTEXT, 0), min(end + _CONTEXT, len(self.text))
-        while start > first and (start not in breaks if breaks else self._joins(start)):
+        found, first, last = self.text[start:end], max(start - _CONTEXT, 0), min(end + _CONTEXT, len(self.text))
+        while start > first and (start not in breaks if breaks else self._joins(start, found)):
             start -= 1
-        while end < last and (end not in breaks if breaks else self._joins(end)):
+        while end < last and (end not in breaks if breaks else self._joins(end, found)):
             end += 1
         return self._original[slice(*self.original(start, end))]
 
-    def _joins(self, position: int) -> bool:
-        """Whether the characters on either side of a position belong to one word or number."""
+    def _joins(self, position: int, found: str) -> bool:
+        """Whether the characters on either side of a position belong to one word, number or email address."""
         text = self.text
+        if "@" in found[1:] and " " not in found and _IN_EMAIL.match(text, position):
+            return True
         is_accent = position < len(text) and unicodedata.category(text[position]) in ("Mn", "Mc")
         is_accent = is_accent and text[position - 1 : position].isalpha()
         return is_accent or bool(_IN_WORD.match(text, position) or _IN_DECIMAL.match(text, position))
@@ -190,16 +203,20 @@ class TextMatcher:
             return
         yield from self._matches(text)
         # As well as the text as it is, not instead: the \n of C:\notes is no line break.
-        if ("\\" in text or "%" in text) and (plain := _Respelled(text, _ESCAPE, _unescaped)).text != text:
+        escape = _ESCAPE_IN_QUERY if "+" in text and _QUERY.search(text) else _ESCAPE
+        if any(sign in text for sign in "\\%+") and (plain := _Respelled(text, escape, _unescaped)).text != text:
             yield from ((plain.original(*span), found) for span, found in self._matches(plain.text))
 
     def near_matches(self, text: str) -> set[str]:
-        """The longer words and numbers that hold one of the texts, and so are left."""
+        """What is left although it is close: a longer word or number, or the words in other accents or punctuation."""
         if not self:
             return set()
         plain = _Folded(text)
         places = ((at.span(), each) for each in self._named for at in re.finditer(re.escape(each), plain.text))
-        return {plain.word_around(*span) for span, each in places if not plain.is_whole(*span, each)} - {""}
+        spans = [span for span, each in places if not plain.is_whole(*span, each)]
+        loose = (at for pattern in self._loose for at in pattern.finditer(plain.text) if at[0] not in self._named)
+        spans += [at.span() for at in loose if plain.is_whole(*at.span(), at[0])]
+        return {plain.word_around(*span) for span in spans} - {""}
 
     def sealed(self) -> list[Any]:
         """The same matcher as JSON that holds only salted hashes."""
@@ -212,6 +229,13 @@ class TextMatcher:
         matcher._digest = _hasher(sealed[0])
         matcher._index(sealed[1])
         return matcher
+
+    @cached_property
+    def _loose(self) -> list[re.Pattern[str]]:
+        """Each text as its bare words, with any accents on them and any punctuation between them."""
+        bare = (re.sub(_ACCENTS, "", text) for text in set(self._named.values()) if len(text) <= _LONGEST_LOOSE)
+        texts = ([_ACCENTS.join([*word, ""]) for word in re.findall(r"[^\W_]+", text)] for text in bare)
+        return [re.compile(r"[\W_]{0,4}".join(words)) for words in texts if words]
 
     def _entries(self, digest: Callable[[str], str]) -> list[tuple[str, int, str, bool]]:
         """The last field, "whole words only", is part of the stored format."""
@@ -250,15 +274,25 @@ class TextMatcher:
 
 
 def _spellings(text: str) -> list[str]:
+    """A folded text, with the forms of it that folding and unescaping do not reach."""
+    spellings = [text]
+    if "\\" in text:  # unescaping cannot tell how many backslashes there were
+        spellings += [once := _in_json(text), _in_json(once)]
     joined = _IN_NUMBER.sub("", text)
-    if not _LONG_NUMBER.search(joined):
-        return [text]
-    return [text, digits if (digits := joined.strip("(+) ")).isdigit() else joined]
+    if _LONG_NUMBER.search(joined) and not _IP_ADDRESS.fullmatch(text):
+        spellings.append(digits if (digits := joined.strip("(+) ")).isdigit() else joined)
+        if phone := _PHONE.fullmatch(joined.lstrip("(")):  # as it is dialled from abroad, and at home
+            spellings += [phone[1], f"0{phone[1]}"]
+    return spellings
+
+
+def _in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def _unescaped(escape: str) -> str:
     """JSON inside JSON doubles its backslashes, so any number of them counts as one."""
-    return unquote(escape) if escape[0] == "%" else str(json.loads('"' + re.sub(r"\\+", r"\\", escape) + '"'))
+    return unquote_plus(escape) if escape[0] in "%+" else str(json.loads('"' + re.sub(r"\\+", r"\\", escape) + '"'))
 
 
 def _hasher(salt: str) -> Callable[[str], str]:

@@ -46,7 +46,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _CODE = re.compile(
     r"""```(?!(?:te?xt|plain\w*|markdown|md|json|ya?ml|csv)\b)\w+[ \t]*\n(?s:.*?)(?:```|\Z)
-    | (?<![`\w])`(?![\w@-]+`)[^`\n]+`  # models put a lone name or code in backticks too
+    | (?<![`\w])`(?![\w@!\#$%&*^?+-]+`)[^`\n]+`  # models put a lone name or code in backticks too
     | ^[ \t]*(?: import\ \w | from\ \S+\ import\  | def\ \w+\( | class\ \w+[:(] | \#!|\#include | \$\ \w | SELECT\s
         | (?:pip3?|npm|git|sudo|python3?)\ [-a-z] | (?:\w+\ )?[\w.\[\]]+\ ?[-+:]?=\ ?\S | [\w.]+\( ).*
     | ^(?=.*\w\().*[):;{]$(?<![a-z]\ \w\))""",
@@ -107,6 +107,17 @@ def asks_about_the_user(question: str) -> bool:
     return bool(_ASKS.search(last) and _FIRST_PERSON.search(last))
 
 
+def personal_topics(message: str) -> set[str]:
+    """The search terms of a message in which the user speaks of themselves, as in "A gift for my daughter?"."""
+    end = simplified(message[-_LONGEST_PHRASE:]).lower()
+    return set(terms(end)) if _FIRST_PERSON.search(end) else set()
+
+
+def promoted(kind: Kind) -> Kind:
+    """A phrase's kind in a place where even ordinary words are no coincidence."""
+    return kind if kind is Kind.ORDINARY else min(kind, Kind.DISTINCTIVE)
+
+
 def words_only_in(text: str, others: Iterable[str]) -> list[str]:
     """The content words of a text that none of the others has."""
     taken = {term for other in others for term in terms(other)}
@@ -140,7 +151,7 @@ class Echoes:
             matches += [(span, phrase) for span, phrase in values if bisect_right(edges, span[0]) in personal]
         edges = _code_edges(text) if matches else []
         # A name that the code needs, such as a library's, is no secret in the prose around it either.
-        in_code = {phrase for (start, _), phrase in matches if bisect_right(edges, start) % 2}
+        in_code = {each for span, each in matches if bisect_right(edges, span[0]) % 2 and not _is_quoted(text, *span)}
         return self.anywhere.spans(text) + [span for span, phrase in matches if phrase not in in_code]
 
     def sealed(self) -> list[Any]:
@@ -149,6 +160,11 @@ class Echoes:
     @classmethod
     def unsealed(cls, sealed: Iterable[Any]) -> Self:
         return cls(*map(TextMatcher.unsealed, sealed))
+
+
+def _is_quoted(text: str, start: int, end: int) -> bool:
+    """Whether backticks only set off these very words, such as a passphrase, and they are no command."""
+    return text[start - 1 : start] == text[end : end + 1] == "`" and not _CODE.match(text[start:end])
 
 
 def _code_edges(text: str) -> list[int]:

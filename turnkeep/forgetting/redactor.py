@@ -8,8 +8,8 @@ from turnkeep.archive.summary import without_extracts
 from turnkeep.archive.writer import TranscriptWriter, is_original
 from turnkeep.forgetting.checkpoints import redact_checkpoints
 from turnkeep.forgetting.echoes import Trace
-from turnkeep.forgetting.matcher import TextMatcher
-from turnkeep.forgetting.phrases import Echoes, Kind, Phrases, combined
+from turnkeep.forgetting.matcher import TextMatcher, without
+from turnkeep.forgetting.phrases import Echoes, Kind, Phrases, combined, promoted
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.forgetting.sources import Sources
 from turnkeep.forgetting.walk import Walk
@@ -66,7 +66,7 @@ class ThreadRedactor:
         )
         changes = self._redact_rows(thread, rows, redaction)
         summary = self._redact_summary(thread, changes, sources, combined(phrases[old.key] for old, _ in changes))
-        self._redact_title(thread)
+        self._redact_title(thread, elsewhere if thread.key in sources.threads.values() and trace.all else {})
         if not self.dry_run:
             self.tally.changed |= redact_checkpoints(self.checkpoints, thread, redaction, summary if changes else None)
             if self.pending.is_running(thread.id):
@@ -117,9 +117,13 @@ class ThreadRedactor:
         self.tally.near_matches |= self.text.near_matches(after.summary)
         return after.summary
 
-    def _redact_title(self, thread: StoredThread) -> None:
+    def _redact_title(self, thread: StoredThread, phrases: Phrases) -> None:
+        """A title is mostly written from its thread's messages, so it also loses the `phrases` of those that go."""
+        echoes = Echoes.of({phrase: promoted(kind) for phrase, kind in phrases.items() if thread.title})
+        title = without(thread.title, self.text.spans(thread.title) + echoes.spans(thread.title))
         metadata = json.loads(thread.metadata or "{}")
-        title, left = self.text.cut_from(thread.title), Walk(self.text.spans, least_digits=1).value(metadata)
+        left = Walk(self.text.spans, least_digits=1).value(metadata)
+        self.tally.near_matches |= self.text.near_matches(title)
         if title != thread.title or left is not metadata:
             self.threads.update(thread, title=title, metadata=thread.metadata and json.dumps(left, ensure_ascii=False))
             self.tally.titles.append(thread.id)

@@ -17,6 +17,7 @@ from turnkeep.forgetting.phrases import (
 )
 from turnkeep.forgetting.redaction import Redaction
 from turnkeep.forgetting.targets import Target
+from turnkeep.recall.terms import terms
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.facts import Facts, Statement
 from turnkeep.stores.threads import StoredThread
@@ -44,6 +45,8 @@ class Sources:
         """What to cut from each message that stated a forgotten fact, by key."""
         self.verbatim: dict[int, Phrases] = defaultdict(dict)
         """By thread, the very words that go. Its checkpoints may hold them as a run's input, with no id."""
+        self.topics: dict[str, set[str]] = defaultdict(set)
+        """For each fact's value, the search terms of the fact: "daughter" for Emma."""
 
     def add_facts(self, owner: int) -> None:
         """The facts that were named, with the words that stated them, also in a message's earlier versions."""
@@ -62,7 +65,7 @@ class Sources:
         rows = {row.key: row for row in deleted if row.status != ERASED}
         for row in rows.values():
             is_named = row.key in self._target.message_keys
-            self._add_to_message(row, phrases_of(_with_calls(row), own_words=is_named or row.role == "user"))
+            self._add_to_message(row, phrases_of(with_calls(row), own_words=is_named or row.role == "user"))
             if is_named and len(row.text.encode()) >= _SHORTEST_VERBATIM:
                 self.verbatim[row.thread] |= spelled([(row.text, Kind.SECRET)])
         for statement in self._facts.made_in(rows):
@@ -105,6 +108,8 @@ class Sources:
     def _add_statement(self, statement: Statement, rows: Iterable[StoredMessage]) -> None:
         phrases = {} if self._target.expired else phrases_of_fact(statement.text, [statement.quote])
         self._add(("fact", statement.fact_id), phrases)
+        for value in (phrase for phrase, kind in phrases.items() if kind is Kind.VALUE):
+            self.topics[value].update(terms(statement.text))
         for row in rows:
             self._add_to_message(row, phrases)
 
@@ -129,7 +134,7 @@ def _stating_words(row: StoredMessage, statement: Statement, others: Sequence[St
     return words_only_in(statement.text, sharing) if sharing else [quote]
 
 
-def _with_calls(row: StoredMessage) -> str:
+def with_calls(row: StoredMessage) -> str:
     """A message's text and its tool calls' arguments."""
     calls = getattr(row.to_message(), "tool_calls", ()) if row.calls_tools else ()
     return "\n".join([row.text, *(str(value) for call in calls for value in call["args"].values())])

@@ -64,10 +64,14 @@ class Walk:
         return self._object(value)
 
     def text(self, text: str) -> str:
-        left = without(text, self._find(text))
-        if left is not text and _is_json(text) and not _is_json(left):  # a bare number went
-            return json.dumps(self._data(json.loads(text)), ensure_ascii=False)
-        return left
+        """JSON stays JSON, unless the words that go run across its keys and values."""
+        left = without(text, spans := self._find(text))
+        if left is text or not _is_json(text) or _is_json(left):
+            return left
+        if (rest := self._data(data := json.loads(text))) is not data:  # a bare number went
+            return json.dumps(rest, ensure_ascii=False)
+        is_list_of_numbers = not any(character.isalpha() for start, end in spans for character in text[start:end])
+        return text if is_list_of_numbers else left
 
     def items(self, items: Any) -> Any:
         return refilled(items, [self.value(item) for item in items])
