@@ -87,6 +87,11 @@ def mark(*fields):
         (mark("filecite", "turn0file0"), {"name": "report.pdf"}, "(report.pdf)"),
         ("\ue203Tall\ue204\ue202turn0search0\ue206", None, "Tall"),
         ("【4†source】", None, ""),
+        (":contentReference[oaicite:0]{index=0}", {"items": [PAGE]}, f"({LINK})"),
+        ("::contentReference[oaicite:2]{index=2}", None, ""),
+        ("&#8203;``【oaicite:1】``&#8203;", None, ""),
+        (mark("genui", '{"math_block_widget_always_prefetch_v2":{"content":"E=mc^2"}}'), None, "$$E=mc^2$$"),
+        (mark("genui", '{"weather":{"content":"Oslo"}}'), None, ""),
         ("【注意】", None, "【注意】"),
     ],
 )
@@ -94,6 +99,42 @@ def test_chatgpts_marks_become_names_and_links(memory, load, written, reference,
     metadata = {"content_references": [{"matched_text": written, **reference}] if reference else []}
     load({"mapping": {"a": node(None, "assistant", f"See {written}.", metadata=metadata)}})
     assert texts_of(memory) == [[f"See {shown}."]]
+
+
+UNSUPPORTED = "```\nThis block is not supported on your current device yet.\n```"
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "shown", "steps"),
+    [
+        ("chatgpt", ':::writing{id="1" subject="Boiler"}\nDear Bo\n:::\n\nOK?', "**Boiler**\n\nDear Bo\n\nOK?", 0),
+        ("chatgpt", 'Here:\n:::writing{variant="document"}\n# Cut o', "Here:\n# Cut o", 0),
+        ("claude", f"Looking.\n{UNSUPPORTED}\n\n\n{UNSUPPORTED}\nFound.", "Looking.\nFound.", 2),
+        ("claude", 'A\n\n<antThinking>hm</antThinking>\n\n<antArtifact id="a">\nx\n</antArtifact>\n\nB', "A\n\nB", 2),
+        ("open-webui", "<think>\nhm\n</think>\n\nTea.", "Tea.", 1),
+        ("librechat", ':::thinking\nhm\n:::\nA\n:::artifact{title="App"}\n```\nx\n```\n:::\nB', "A\nB", 2),
+        ("librechat", r"\ue203Rain.\ue204\ue200\ue202turn0news1\ue202turn0news2\ue201 Sun.", "Rain. Sun.", 0),
+        ("librechat", "Rain.\ue202turn0search3", "Rain.", 0),
+    ],
+)
+def test_an_applications_markup_leaves_its_replies_but_not_the_users_words(memory, load, name, written, shown, steps):
+    report = load(FORMATS[name](written, written))
+    assert texts_of(memory) == [[written, shown]]
+    assert report.skipped == ({"reasoning or built-in tool step": steps} if steps else {})
+
+
+@pytest.mark.parametrize("name", ["chatgpt", "claude", "open-webui", "librechat"])
+def test_a_reply_that_speaks_of_markup_is_kept_whole(memory, load, name):
+    reply = 'Use `<think>`, `<antThinking>`, `:::artifact{}` or `:::writing{}`.\n:::tip\nicon = "\\ue200"\n:::\n'
+    load(FORMATS[name]("How?", reply))
+    assert texts_of(memory) == [["How?", reply]]
+
+
+def test_librechats_error_is_not_taken_for_a_reply(memory, load):
+    record = librechat("c1", "question", "", "again", "answer")
+    record["messages"][1].update(error=True, text='{"type":"invalid_request"}', content=None)
+    assert load(record).skipped == {"error in place of a reply": 1}
+    assert texts_of(memory) == [["question", "again", "answer"]]
 
 
 def test_an_old_citation_gets_its_source_and_a_users_symbols_stay(memory, load):

@@ -1,6 +1,7 @@
 """Turns the marks in ChatGPT's text, which its own page draws as names, links and pictures, into Markdown.
 
-A mark is U+E200, a kind, arguments that each follow U+E202, and U+E201. Older citations look like 【4†source】.
+A mark is U+E200, a kind, arguments that each follow U+E202, and U+E201. Older citations look like 【4†source】
+or name an `oaicite`. A drafted email or document stands between the lines `:::writing{…}` and `:::`.
 """
 
 import json
@@ -15,8 +16,11 @@ from turnkeep.transfer.readers.conversation import ATTACHMENT, Skipped
 _MARK = re.compile("\ue200([a-zA-Z_]+)(?:\ue202([^\ue200\ue201]*))?\ue201")
 _MARK_OR_REMNANT = re.compile(
     rf"{_MARK.pattern}|【[^【】†\n]{{1,40}}†[^【】\n]{{0,300}}】"
+    r"|(?:&#8203;)?(?:::?contentReference\[oaicite:\d+\]\{index=\d+\}|``【oaicite:\d+】``)(?:&#8203;)?"
     "|(?:\ue200[a-z_]+(?=\ue202))|\ue202turn[0-9]+[a-z]+[0-9]+|[\ue200-\ue206]"
 )
+_DRAFT = re.compile(r"^:::writing(\{[^\n]*)\n(.*?)(?:\n::: *$|\Z)", re.DOTALL | re.MULTILINE)
+_DRAFT_TITLE = re.compile(r'\b(?:subject|title)="([^"]+)"')
 _NOT_A_LABEL = re.compile(r"turn\d+[a-z]|[\[{]")  # points into tool output, or describes a picture or a widget
 _WEB = ("http://", "https://")
 
@@ -30,6 +34,8 @@ def without_marks(text: str, metadata: dict[str, Any], skipped: Skipped, *, is_r
         cited = list(dict.fromkeys(_cited(sources.get(mark[0], {}))))
         if kind.endswith("entity") or kind == "product":
             return _entity_name(arguments[0])
+        if kind == "genui" and (formula := _formula(arguments[0])):
+            return formula
         label = "" if kind.endswith("cite") or _NOT_A_LABEL.match(arguments[0]) else arguments[0]
         urls = [url for url in (*arguments, *(url for _, url in cited)) if url.startswith(_WEB)]
         if label and urls and kind != "navlist":
@@ -39,7 +45,21 @@ def without_marks(text: str, metadata: dict[str, Any], skipped: Skipped, *, is_r
         space = " " if label or mark.string[mark.start() - 1 : mark.start()].strip() else ""
         return label + (f"{space}({', '.join(_link(*source) for source in cited)})" if cited else "")
 
-    return (_MARK_OR_REMNANT if is_reply else _MARK).sub(shown, text)
+    return _DRAFT.sub(_draft, _MARK_OR_REMNANT.sub(shown, text)) if is_reply else _MARK.sub(shown, text)
+
+
+def _draft(block: re.Match[str]) -> str:
+    title = _DRAFT_TITLE.search(block[1])
+    return f"**{title[1]}**\n\n{block[2]}" if title else block[2]
+
+
+def _formula(widget: str) -> str:
+    """The LaTeX in `{"math_block_widget…": {"content": "E=mc^2"}}`. Other widgets have no text."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        for name, settings in json.loads(widget, strict=False).items():
+            if name.startswith("math_block"):
+                return f"$${settings['content']}$$"
+    return ""
 
 
 def _sources(text: str, metadata: dict[str, Any]) -> dict[str, dict[str, Any]]:

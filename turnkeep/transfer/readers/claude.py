@@ -1,5 +1,6 @@
 """Claude's export. Where it records edits as a tree, the current branch is read."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,9 +23,16 @@ from turnkeep.transfer.readers.conversation import (
     message_of,
     text_in,
     title_in,
+    without_workings,
 )
 from turnkeep.transfer.readers.jsonstream import at
 from turnkeep.transfer.readers.times import seconds_of
+
+_WORKINGS = re.compile(
+    r"^```\nThis block is not supported on your current device yet\.\n```$\n*"  # stands for a tool step
+    r"|^<(antThinking|antArtifact)[ >].*?(?:</\1>\s*|\Z)",
+    re.DOTALL | re.MULTILINE,
+)
 
 
 def entries_in(record: dict[str, Any]) -> Entries | None:
@@ -80,4 +88,6 @@ def _message(raw: dict[str, Any], skipped: Skipped) -> Iterator[BaseMessage]:
     skipped[WORKINGS] += texts.count(None)
     role = "user" if (sender := folded(raw.get("sender"))) == "human" else sender
     text = "\n\n".join(filter(None, texts))
+    if role == "assistant":
+        text = without_workings(text, _WORKINGS, skipped)
     yield from message_of(role, text, id_in(raw, "uuid"), seconds_of(raw.get("created_at")), skipped)

@@ -1,5 +1,6 @@
 """What the readers share: the conversation that each yields, and helpers for picking it out of JSON."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -186,6 +187,13 @@ def text_in(part: object) -> str | None:
     if not isinstance(text, str | None):
         raise UsageError(f"cannot find the text in {part!r:.60}")
     return text
+
+
+def without_workings(reply: str, workings: re.Pattern[str], skipped: Skipped) -> str:
+    """Cut out, and count, the reasoning and tool steps that an application writes into a reply's text."""
+    kept, steps = workings.subn("", reply)
+    skipped[WORKINGS] += steps
+    return kept.rstrip() if steps else reply
 
 
 def message_of(

@@ -8,7 +8,6 @@ from langchain_core.messages import BaseMessage
 
 from turnkeep.transfer.readers.conversation import (
     ATTACHMENT,
-    WORKINGS,
     Conversation,
     Entries,
     Entry,
@@ -23,11 +22,16 @@ from turnkeep.transfer.readers.conversation import (
     message_of,
     text_in,
     title_in,
+    without_workings,
 )
 from turnkeep.transfer.readers.jsonstream import at
 from turnkeep.transfer.readers.times import seconds_of
 
-_WORKINGS = re.compile(r'<details\s+type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>\s*|\Z)', re.DOTALL)
+_WORKINGS = re.compile(
+    r'<details\s+type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>\s*|\Z)'
+    r"|\A\s*<(think|thinking)>.*?(?:</\1>\s*|\Z)",
+    re.DOTALL,
+)
 
 
 def entries_in(record: dict[str, Any]) -> Entries | None:
@@ -59,8 +63,7 @@ def _messages(entries: Entries, leaf: str | None, skipped: Skipped) -> Iterator[
         with at(entry.place):
             role, text = folded(raw.get("role")), "\n".join(filter(None, map(text_in, _parts(raw))))
             if role == "assistant":
-                text, steps = _WORKINGS.subn("", text)
-                skipped[WORKINGS] += steps
+                text = without_workings(text, _WORKINGS, skipped)
             skipped[ATTACHMENT] += len(as_array(raw.get("files") or [], "its files"))
             yield from message_of(role, text, entry.key or id_in(raw, "id"), node.written, skipped)
 
