@@ -96,6 +96,38 @@ def test_nesting_never_loses_text():
             assert text_in(tree) == "deep" if tree else depth > 8
 
 
+@pytest.mark.parametrize("formula", ["\\[\na*b*c\n=\n- \\{d\\}\n\\]", "$$\nx \\\\\n+ y\n$$", r"\[ a*b*c \]"])
+def test_a_formula_on_its_own_lines_is_shown_as_written(formula):
+    assert parse(f"So:\n{formula}\nDone") == [("p", {}, ["So:"]), ("pre", {}, [formula]), ("p", {}, ["Done"])]
+    in_a_list = "1. So:\n   " + formula.replace("\n", "\n   ")
+    assert list(elements(parse(in_a_list), "pre")) == [("pre", {}, [formula])]
+    assert marked(f"So:\n{formula}\nDone", formula) == [formula]
+
+
+@pytest.mark.parametrize("formula", [r"\(a*b*c\)", r"$\{a\}*b*c$", r"$$2*b*c\,$$"])
+def test_a_formula_in_a_sentence_is_shown_as_written(formula):
+    assert parse(f"其中{formula}是价格") == [("p", {}, [f"其中{formula}是价格"])]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (r"\[1\] *Smith*", "[1] Smith"),
+        ("\\[\n*never* closed", "[never closed"),
+        ("$5 or *just* 4$", "$5 or just 4$"),
+        ("Set **$HOME** and **$PATH**", "Set $HOME and $PATH"),
+        (r"`\(` and `\)`", r"\( and \)"),
+    ],
+)
+def test_what_only_looks_like_a_formula_is_markdown(text, shown):
+    assert text_in(parse(text)) == shown
+
+
+def test_a_cell_can_break_its_line():
+    (cell,) = elements(parse("| a |\n|---|\n| bus<br>walk `<br>` <br onload=x> |"), "td")
+    assert cell.children == ["bus", ("br", {}, []), "walk ", ("code", {}, ["<br>"]), " <br onload=x>"]
+
+
 def test_html_stays_text():
     html = '<div onclick="x"><script>alert(1)</script><!-- note --></div>'
     assert parse(html) == [("p", {}, [html])]

@@ -96,7 +96,7 @@ def test_a_chinese_browser_gets_chinese_labels(launch, visit, expect):
     assert not english()
     go(page, "记忆")
     press(page, "遗忘这条事实")
-    expect(page.get_by_role("dialog")).to_contain_text("1 条事实")
+    expect(page.get_by_role("dialog")).to_contain_text("条消息和 1 条事实")
     assert not english()
 
 
@@ -369,6 +369,15 @@ def test_the_panel_explains_itself_in_plain_words(launch, memory, visit, expect)
     expect(page.locator(".legend")).to_contain_text(re.compile("Instructionsthe system prompt.*Recent messages"))
     expect(page.locator(".hits .rank").first).to_have_text("Best match")
     assert texts(memory.history("mei", "old"))[0] in page.locator(".hits").inner_text()
+
+
+def test_the_budgets_figures_stay_inside_the_panel(launch, memory, visit, expect):
+    memory.add("mei", "t", [(role, "A line on tea, and more.") for role in ("user", "assistant") * 75])
+    page = visit(launch(), viewport={"width": 1200, "height": 800})
+    send(page, "And coffee?")
+    expect(page.locator(".legend")).to_contain_text("150 earlier messages")
+    legend, bar = (page.locator(name).bounding_box() for name in (".legend", ".budget"))
+    assert legend["width"] <= bar["width"]
 
 
 def test_a_long_task_shows_its_progress_notes_and_stays_in_the_window(launch, visit, expect):

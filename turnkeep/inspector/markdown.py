@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 
@@ -17,6 +18,10 @@ _DEEPEST = 20
 _MOST_TOKENS = 50_000
 _LINE_END = re.compile(r"\r\n?|\n")
 _WEB_ADDRESS = re.compile("https?://", re.IGNORECASE)
+_LINE_BREAK = re.compile("<br ?/?>", re.IGNORECASE)
+_FORMULA_ENDS = {"\\[": "\\]", "$$": "$$"}
+# A lone dollar sign is more often a price or a shell variable, so it takes more to read one as a formula's.
+_INLINE_FORMULA = re.compile(r"\\\([^`\n]{1,500}?\\\)|\$\$[^`$]{1,500}\$\$|\$[A-Za-z\\][^`$\n]{0,500}(?<![\s*])\$")
 _CJK = re.compile("[\u3000-\u9fff\uff00-\uffef]")
 
 
@@ -148,12 +153,57 @@ def _emphasis_beside_chinese(state: StateInline, silent: bool) -> bool:
     return True
 
 
+def _formula_block(state: StateBlock, first: int, end: int, silent: bool) -> bool:
+    """Show a formula on lines of its own as code. As Markdown, a line of `=` or `- x` would be a heading or a list."""
+
+    def line(number: int) -> str:
+        return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].rstrip()
+
+    opener, rest, last = line(first)[:2], line(first)[2:], first
+    if not (closer := _FORMULA_ENDS.get(opener)):
+        return False
+    while closer not in rest:
+        last += 1
+        if last >= end or not (rest := line(last)) or (rest.startswith(opener) and rest != closer):
+            return False
+    if rest.partition(closer)[2]:  # words follow, as in an escaped "[1] Smith"
+        return False
+    if not silent:
+        token = state.push("code_block", "code", 0)
+        token.content, token.map = state.getLines(first, last + 1, state.blkIndent, False), [first, last + 1]
+        state.line = last + 1
+    return True
+
+
+def _inline_formula(state: StateInline, silent: bool) -> bool:
+    """Keep a formula as it is written. As Markdown, it would lose its backslashes and asterisks."""
+    if not (found := _INLINE_FORMULA.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.pending += found[0]
+    state.pos = found.end()
+    return True
+
+
+def _line_break(state: StateInline, silent: bool) -> bool:
+    """Read `<br>`, which is the only way to break a line in a table's cell."""
+    if not (found := _LINE_BREAK.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("hardbreak", "br", 0)
+    state.pos = found.end()
+    return True
+
+
 class _Parser(MarkdownIt):
     def __init__(self) -> None:
         # CommonMark with tables and strikethrough, and HTML left as text. The parser drops blocks past its depth,
         # so that is just over the depth at which `parse` gives up.
         super().__init__("js-default", {"maxNesting": _DEEPEST + 1})
         self.inline.ruler.before("emphasis", "emphasis_beside_chinese", _emphasis_beside_chinese)
+        self.inline.ruler.before("escape", "inline_formula", _inline_formula)
+        self.inline.ruler.push("line_break", _line_break)
+        self.block.ruler.after("fence", "formula_block", _formula_block, {"alt": ["paragraph"]})
 
     def validateLink(self, url: str) -> bool:
         """Accept http(s) links only. Any other stays as the text that it was written in."""

@@ -32,5 +32,6 @@ export const counted = (size, unit) => (size === 1 ? UNITS[unit][0] : UNITS[unit
 /** Word counts such as `{facts: 1, messages: 2}` as "1 fact and 2 messages". */
 export function countedAll(counts) {
   const units = Object.keys(counts).filter((unit) => counts[unit] && UNITS[unit]);
-  return new Intl.ListFormat(language).format(units.map((unit) => counted(counts[unit], unit)));
+  const list = new Intl.ListFormat(language).format(units.map((unit) => counted(counts[unit], unit)));
+  return list.replace(/和(?=\d)/, "和 "); // as in the other labels, a number has a space on each side
 }
