@@ -145,6 +145,8 @@ def _as_requested(
     window: Sequence[BaseMessage], state: Sequence[BaseMessage], requested: Sequence[BaseMessage]
 ) -> list[BaseMessage]:
     """The window, with the changes that earlier middleware made to this request's messages alone."""
+    if requested == state:  # quick, where they are the same objects
+        return list(window)
     original = {message.id: message for message in state}
     leading: list[BaseMessage] = []
     in_place: dict[str | None, list[BaseMessage]] = {id: [] for id in original}
