@@ -9,7 +9,9 @@ from typing import Self
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException, tool
 
-from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL
+from turnkeep.archive.lookup import Found, listed, with_words
+from turnkeep.archive.summary import SummaryLine
+from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL, summary_lines
 from turnkeep.errors import UsageError
 from turnkeep.learning.preferences import preferences_block
 from turnkeep.limits import check_count
@@ -17,8 +19,9 @@ from turnkeep.memory import Memory, checked_memory
 from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
 from turnkeep.prompt.budget import plan_budget
 from turnkeep.prompt.tokens import count_tokens, head
-from turnkeep.results import Hit, Recall
+from turnkeep.results import Recall
 from turnkeep.stores.archive import ACTIVE
+from turnkeep.stores.threads import StoredThread
 from turnkeep.text import block, quoted
 from turnkeep.turn.identity import place_of, run_options, thread_of, user_of
 from turnkeep.turn.runs import runs_on
@@ -36,10 +39,11 @@ SAVE_DESCRIPTION = (
 RETRACT_DESCRIPTION = "Withdraw one of your notes that has turned out wrong or is out of date. Give the note's id."
 _READ_DESCRIPTION = (
     "Read a message or tool result that was shortened or has left this conversation. Give its id, and an offset to "
-    "read on. If you have no id, give a query of distinctive words to find it."
+    "read on. If you have no id, give a query: words from it, or from the call that gave it."
 )
 _NOTHING_FOUND = "Nothing was found."
 _PROFILE_TOKENS = 1000
+_NEAR_MATCH_TOKENS = 1000
 
 
 @dataclass(frozen=True)
@@ -160,15 +164,22 @@ def _result_ids(found: Recall, thread_id: object, max_tokens: int) -> str:
     hits = [hit for hit in found.hits if hit.role == "tool" and hit.thread_id == str(thread_id)]
     lines = ["To read a tool result whole, give read_message its id:"]
     for hit in hits:
-        line = f"{_place(hit)}: {quoted(hit.text[:40])}…"
+        line = f"id={hit.message_id} offset={hit.span[0]}: {quoted(hit.text[:40])}…"
         if count_tokens("\n".join([*lines, line])) > max_tokens:
             break
         lines.append(line)
     return "\n".join(lines) if lines[1:] else ""
 
 
-def _place(hit: Hit) -> str:
-    return f"id={hit.message_id} offset={hit.span[0]}"
+def _found(memory: Memory, thread: StoredThread, query: str) -> list[Found]:
+    """The thread's messages that have the query's very words, or failing those, the ones that recall finds."""
+    said = partial(memory._archive.active, thread.key)
+    if exact := with_words(summary_lines(said()), query):
+        return exact
+    hits = memory.recall(thread.user_id, query, max_tokens=_NEAR_MATCH_TOKENS, thread_id=thread.id).hits
+    ids = {hit.message_id for hit in hits}
+    lines: dict[str | None, SummaryLine] = {line.id: line for line in summary_lines(said()) if line.id in ids}
+    return [Found(lines[hit.message_id], hit.span[0], hit.span[1]) for hit in hits if hit.message_id in lines]
 
 
 def read_message(memory: Memory, policy: Policy) -> BaseTool:
@@ -179,11 +190,10 @@ def read_message(memory: Memory, policy: Policy) -> BaseTool:
         options = run_options(config)
         user_id, thread_id = user_of(options), thread_of(config)
         room = plan_budget(policy_for_run(policy, options), 0).window // 3
-        if query and not id:
-            hits = memory.recall(user_id, query, max_tokens=min(room, 1500) * 2 // 3, thread_id=thread_id).hits
-            lines = [f"{_place(hit)} ({hit.role}): {quoted(hit.text)}" for hit in hits if hit.message_id]
-            return "\n".join(lines) or "Nothing was found. Try other words."
         thread = memory._threads.find(user_id, thread_id)
+        if query and not id:
+            found = _found(memory, thread, query) if thread else []
+            return listed(found, room) or "Nothing was found. Try other words."
         row = thread and memory._archive.find(thread.key, id)
         if not row or row.status != ACTIVE:
             return "This thread has no message with that id. Give a query to search for it."

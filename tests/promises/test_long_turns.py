@@ -273,3 +273,40 @@ def test_the_docs_show_what_the_model_sees(path):
         say(graph, "Find out why invoices are rounded wrongly. Never touch billing/.")
     snapshot = "\n".join(map(shown, model.requests[-1]))
     assert snapshot in (Path(__file__).parents[2] / "docs" / "agents.md").read_text("utf-8"), snapshot
+
+
+@pytest.mark.langgraph
+def test_a_search_finds_a_result_by_its_call_or_its_words_and_lists_nothing_else(build, memory):
+    def fetch(path: str) -> str:
+        """Read a file."""
+        return contents(len(path)) + "\nGATEWAY_TIMEOUT = 47  # 网关超时" * (path == "src/tax_7.py")
+
+    steps = [calling("fetch", {"path": f"src/tax_{number}.py"}) for number in range(12)]
+    narrated = [step.model_copy(update={"content": "Nothing so far, on to the next file."}) for step in steps]
+    model = StrictModel(reply=script(*narrated), limit=BUDGET)
+    agent = build(model, memory, tools=[fetch], max_prompt_tokens=BUDGET)
+    say(agent, TASK)
+
+    def read(**arguments):
+        model.reply = script(calling("read_message", arguments))
+        say(agent, "Look again.")
+        return model.requests[-1][-1].text
+
+    for query in ("src/tax_7.py", "gateway timeout", "网关超时", '"GATEWAY_TIMEOUT"'):
+        (line,) = read(query=query).splitlines()
+        assert '(result of fetch({"path": "src/tax_7.py"}))' in line
+    id, offset = re.match(r"id=(\S+) offset=(\d+)", line).groups()
+    assert "= 47" in line and "= 47" in read(id=id, offset=int(offset))
+    assert "= 47" in read(query="What were the gateways' timeouts?")
+    assert "more: add a word" in read(query="fetch") and "Nothing was found" in read(query="zebra")
+
+
+def test_the_notes_name_the_file_of_a_call_with_a_long_argument(build, memory):
+    def write(content: str, path: str) -> str:
+        """Write a file."""
+        return "Written."
+
+    calls = (calling("write", {"content": contents(number), "path": f"out{number}.txt"}) for number in range(10))
+    model = StrictModel(reply=script(*calls), limit=BUDGET)
+    say(build(model, memory, tools=[write], max_prompt_tokens=BUDGET), TASK)
+    assert "out2.txt" in model.requests[-1][0].text

@@ -1,6 +1,7 @@
 """What progress notes keep without a model, when a thousand rounds compete for their room."""
 
 from random import Random
+from uuid import UUID
 
 import pytest
 
@@ -37,3 +38,27 @@ def test_an_early_finding_outlasts_varied_narration(finding):
         notes = with_progress(notes, said, 800, count)
         assert finding in notes and count(notes) <= 800 and last_result(notes) == f"result{cut * 10 + 9}"
     assert "secret output" not in notes and is_extracts(notes)
+
+
+def notes_after(calls, max_tokens):
+    notes = ""
+    for start in range(0, len(calls), 5):
+        said = []
+        for number, call in enumerate(calls[start : start + 5], start):
+            said.append(SummaryLine(0, "assistant", "", f"That module defines {chr(97 + number % 26) * 4}() only."))
+            said.append(SummaryLine(0, "tool", "", "output", str(UUID(int=Random(number).getrandbits(128))), call))
+        notes = with_progress(notes, said, max_tokens, exact_counter())
+        assert exact_counter()(notes) <= max_tokens and is_extracts(notes)
+    return notes
+
+
+def test_the_notes_name_every_file_read_before_they_keep_narration():
+    notes = notes_after([f'read({{"path": "src/m{number}.py"}})' for number in range(50)], 1000)
+    assert all(notes.count(f"src/m{number}.py") == 1 for number in range(50))
+
+
+@pytest.mark.parametrize("max_tokens", [600, 4000])
+def test_a_rare_call_keeps_its_id_among_hundreds_of_others(max_tokens):
+    reads = [f'read({{"path": "m{number}.py", "line": 1}})' for number in range(300)]
+    notes = notes_after(['ask({"question": "Which currency?"})', *reads], max_tokens)
+    assert 'Called ask({"question": "Which currency?"}) → id=' in notes and "m290.py" in notes

@@ -1,13 +1,16 @@
 """Progress notes: what a summary keeps of the tool rounds that have left the window, with or without a model.
 
 They are lines of three kinds: the user's sentences, the assistant's sentences, and tool calls with their results' ids.
+An id costs more than most calls do, so older calls go without, in one list for each tool.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
+from typing import NamedTuple, TypeVar
 
-from turnkeep.archive.summary import CALL_LINE, USER_LABELS, SummaryLine, extracts_of, worth
+from turnkeep.archive.summary import CALL_LINE, CALL_LIST, USER_LABELS, SummaryLine, extracts_of, worth
 from turnkeep.prompt.tokens import head
 from turnkeep.recall.terms import terms
 from turnkeep.text import Count, quoted, without_base64
@@ -15,7 +18,9 @@ from turnkeep.text import Count, quoted, without_base64
 _LONGEST_CALL = 40
 _LONGEST_SENTENCE = 120
 _MOST_CANDIDATES = 1000
+_BETWEEN_CALLS = " · "
 
+_ONLY_ARGUMENT = re.compile(r'^\{"\w+": ("(?:[^"\\]|\\.)*"|[^,]*)\}$')
 _DIGITS = re.compile(r"\d+")
 _CONCLUSION = re.compile(
     r"\b(?:found|finding|cause[sd]?|because|turns out|important|must|confirmed|decided)\b"
@@ -23,6 +28,13 @@ _CONCLUSION = re.compile(
     re.IGNORECASE,
 )
 _INTENTION = re.compile(r"\b(?:let me|let's|i'll|i will|going to)\b|接下来|下一步|让我|我[来先再]", re.IGNORECASE)
+
+_T = TypeVar("_T")
+
+
+class _Call(NamedTuple):
+    tool: str
+    arguments: str
 
 
 def has_notes(summary: str) -> bool:
@@ -34,13 +46,17 @@ def last_result(notes: str) -> str | None:
     return next(reversed(CALL_LINE.findall(notes)), None)
 
 
+def brief_call(call: str, count: Count) -> str:
+    """The start of a tool call, as one line of data."""
+    return head(without_base64(quoted(call[:2000])), _LONGEST_CALL, count)
+
+
 def with_progress(notes: str, said: Iterable[SummaryLine], max_tokens: int, count: Count) -> str:
     """Add messages to the notes. Of a tool's output they keep only its id."""
     lines = notes.split("\n")
     for message in said:
         if message.call:
-            call = head(without_base64(quoted(message.call[:2000])), _LONGEST_CALL, count)
-            lines.append(f"Called {call} → id={message.id}")
+            lines.append(f"Called {brief_call(message.call, count)} → id={message.id}")
         else:
             lines += extracts_of(message, min(_LONGEST_SENTENCE, max_tokens // 2), count)
         if len(lines) > _MOST_CANDIDATES:
@@ -48,23 +64,74 @@ def with_progress(notes: str, said: Iterable[SummaryLine], max_tokens: int, coun
     return "\n".join(_chosen(lines, max_tokens, count))
 
 
+class _Room:
+    """The lines chosen so far, and the tokens that they leave."""
+
+    def __init__(self, max_tokens: int, count: Count) -> None:
+        self.chosen: set[str] = set()
+        self.left = self._total = max_tokens
+        self._count = count
+
+    def take(self, ranked: Iterable[str], share: float = 1) -> None:
+        """Choose the lines that fit in a share of the whole room, best first."""
+        floor = max(self.left - self._total * share, 0)
+        for line in ranked:
+            if line not in self.chosen and self.left - (size := self._count(line) + 2) >= floor:
+                self.chosen.add(line)
+                self.left -= size
+
+    def take_listed(self, calls: Sequence[_Call], share: float) -> list[str]:
+        """List each tool's latest calls on one line, as far as they fit in a share of the whole room."""
+        floor = max(self.left - self._total * share, 0)
+        listed: dict[str, list[str]] = {}
+        for tool, arguments in _in_turns(list(dict.fromkeys(reversed(calls))), lambda call: call.tool):
+            size = self._count(_BETWEEN_CALLS + arguments) + (0 if tool in listed else self._count(_list(tool, [])) + 2)
+            if self.left - size < floor:
+                break
+            listed.setdefault(tool, []).append(arguments)
+            self.left -= size
+        return [_list(tool, latest[::-1]) for tool, latest in listed.items()]
+
+
 def _chosen(lines: Sequence[str], max_tokens: int, count: Count) -> list[str]:
     """The lines that fit, in their order. Each kind has a share of the room, and may then use what the others leave."""
     lines = [line for line in dict.fromkeys(reversed(lines)) if line][::-1]
-    calls = [line for line in reversed(lines) if CALL_LINE.match(line)]
+    lists = [line for line in lines if CALL_LIST.match(line)]
+    calls = _in_turns([line for line in reversed(lines) if CALL_LINE.match(line)], lambda line: _calls_in(line)[0].tool)
     users = sorted((line for line in reversed(lines) if line.startswith(USER_LABELS)), key=worth, reverse=True)
-    others = {*calls, *users}
-    findings, routine = _by_novelty([line for line in lines if line not in others], calls)
-    shares = [(calls[:1], 1), (findings, 1 / 2), (calls, 1 / 4), (users, 1 / 4), (findings, 1), (calls, 1 / 4)]
-    chosen: set[str] = set()
-    room = max_tokens
-    for ranked, share in [*shares, (users, 1), (routine, 1), (calls, 1)]:
-        left = min(room, max_tokens * share)
-        for line in ranked:
-            if line not in chosen and (size := count(line) + 2) <= left:
-                chosen.add(line)
-                left, room = left - size, room - size
-    return [line for line in lines if line in chosen]
+    others = {*lists, *calls, *users}
+    findings, routine = _by_novelty([line for line in lines if line not in others], [*calls, *lists])
+    room = _Room(max_tokens, count)
+    for ranked, share in [(calls[:1], 1), (findings, 1 / 2), (calls, 1 / 5), (users, 1 / 4), (findings, 1)]:
+        room.take(ranked, share)
+    room.take(users, 1 / 4)
+    if sum(count(line) + 2 for line in calls if line not in room.chosen) <= room.left / 2:
+        room.take(calls)
+    older = [call for line in lines if line not in room.chosen for call in _calls_in(line)]
+    lists = room.take_listed(older, 1 / 2)
+    room.take([*users, *routine])
+    return [*lists, *(line for line in lines if line in room.chosen)]
+
+
+def _calls_in(line: str) -> list[_Call]:
+    if listed := CALL_LIST.match(line):
+        return [_Call(listed[1], arguments) for arguments in listed[2].split(_BETWEEN_CALLS)]
+    if not CALL_LINE.match(line):
+        return []
+    tool, _, arguments = line.removeprefix("Called ").rpartition(" → id=")[0].partition("(")
+    return [_Call(tool, _ONLY_ARGUMENT.sub(r"\1", arguments.removesuffix(")")) or "{}")]
+
+
+def _list(tool: str, arguments: Sequence[str]) -> str:
+    return f"Earlier calls of {tool} include: {_BETWEEN_CALLS.join(arguments)}"
+
+
+def _in_turns(calls: Sequence[_T], tool_of: Callable[[_T], str]) -> list[_T]:
+    """Let the tools take turns, so that one question to the user outlasts a hundred file reads."""
+    by_tool: dict[str, list[_T]] = {}
+    for call in calls:
+        by_tool.setdefault(tool_of(call), []).append(call)
+    return [call for turn in zip_longest(*by_tool.values()) for call in turn if call is not None]
 
 
 def _by_novelty(lines: list[str], calls: list[str]) -> tuple[list[str], list[str]]:
@@ -75,10 +142,12 @@ def _by_novelty(lines: list[str], calls: list[str]) -> tuple[list[str], list[str
     words = {line: terms(_DIGITS.sub("0", line.partition("→ id=")[0])) for line in (*lines, *calls)}
     uses = Counter(word for line_words in words.values() for word in set(line_words))
     openings = Counter(tuple(words[line][:2]) for line in lines)  # the speaker's label and the first word
-    novelty = {}
+    novelty, findings = {}, set()
     for line in lines:
         rare = min(sum(1 / uses[word] ** 2 for word in set(words[line][1:])), 12)
         is_narration = openings[tuple(words[line][:2])] > 2 or _INTENTION.search(line)
         novelty[line] = (4 * rare + 1 if _CONCLUSION.search(line) else rare) / (4 if is_narration else 1)
+        if novelty[line] >= (1 if is_narration else 1 / 4):  # narration has a new name or two at every step
+            findings.add(line)
     ranked = sorted(lines, key=novelty.__getitem__)[::-1]
-    return [line for line in ranked if novelty[line] >= 1 / 4], [line for line in ranked if novelty[line] < 1 / 4]
+    return [line for line in ranked if line in findings], [line for line in ranked if line not in findings]

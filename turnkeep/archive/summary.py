@@ -38,6 +38,7 @@ _EXTRACTS_PER_MESSAGE = 40
 _LINE_LABEL = re.compile(r"^\([^)]*\) ")
 _LABEL = re.compile(r"^(User: |Assistant: |用户：|助手：)(\([^)]*\) )?")
 CALL_LINE = re.compile(r"^Called .* → id=(.*)", re.MULTILINE)
+CALL_LIST = re.compile(r"Earlier calls of (.*?) include: (.*)")
 _PERSONAL = re.compile(r"\b(?:I|my|we|our)\b|我", re.IGNORECASE)
 _SPECIFIC = re.compile(r"\d|(?<=[a-z,] )[A-Z][a-z]|[《「“]")
 _WORD = re.compile(r"[\u3400-\u9fff]{1,2}|\w{3,}")
@@ -169,7 +170,7 @@ def extracts_of(message: SummaryLine, longest: int, count: Count) -> list[str]:
 
 def is_extracts(summary: str) -> bool:
     """Whether a summary holds only copied sentences and tool calls, and nothing that a model wrote."""
-    return bool(summary) and all(_LABEL.match(line) or CALL_LINE.match(line) for line in summary.split("\n"))
+    return all(any(kind.match(line) for kind in (_LABEL, CALL_LINE, CALL_LIST)) for line in summary.split("\n"))
 
 
 def without_extracts(summary: str, before: str, after: str) -> str:

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
 from turnkeep.archive.notes import has_notes, with_progress
 from turnkeep.archive.summary import SummaryLine, with_extracts
@@ -19,6 +19,8 @@ READ_TOOL = "read_message"
 SEARCH_TOOL = "search_memory"
 VERSION_MARK = "~was~"
 """In the id of what a message said before it was edited."""
+
+_SHORT_ARGUMENT = 80  # characters
 
 
 def is_original(row: StoredMessage) -> bool:
@@ -37,9 +39,15 @@ def summary_lines(rows: Iterable[StoredMessage]) -> Iterator[SummaryLine]:
     for row in filter(is_original, rows):
         message = row.to_message() if row.role == "tool" or row.calls_tools else None
         if isinstance(message, AIMessage):
-            calls = {call["id"]: f"{call['name']}({as_json(call['args'])})" for call in message.tool_calls}
+            calls = {call["id"]: _as_text(call) for call in message.tool_calls}
         call = calls.get(message.tool_call_id, row.name or "a tool") if isinstance(message, ToolMessage) else ""
         yield SummaryLine(row.key, row.role, f"{row.written:%Y-%m-%d}", row.text, row.id, call, row.name)
+
+
+def _as_text(call: ToolCall) -> str:
+    """Long arguments go last, so that a call that is cut short still names the file that it wrote."""
+    arguments = sorted(call["args"].items(), key=lambda argument: len(as_json(argument[1])) // _SHORT_ARGUMENT)
+    return f"{call['name']}({as_json(dict(arguments))})"
 
 
 class TranscriptWriter:
