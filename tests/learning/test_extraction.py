@@ -357,3 +357,22 @@ def test_background_calls_go_to_each_users_own_model_and_callbacks(memory, front
     assert memory.flush()
     for user, reader in readers.items():
         assert bills[user].users == [user] and len(reader.requests) == 1 and f"from {user}" in reader.prompt
+
+
+@pytest.mark.parametrize(
+    ("said", "is_withdrawn"),
+    [("the weather is awful", False), ("sorry, I meant my son", True), ("the nuts thing was about my son", True)],
+)
+def test_an_older_fact_is_marked_wrong_only_by_words_that_could_be_about_it(memory, extract, said, is_withdrawn):
+    memory.add_fact("mei", "I'm allergic to nuts")
+    extract(withdrawing("nuts", message=1, quote=said))
+    assert learned(memory, said) == ([] if is_withdrawn else ["I'm allergic to nuts"])
+
+
+@pytest.mark.parametrize(
+    ("question", "fact"),
+    [("Can you suggest a dinner for my 3 year old son?", "I have a son of 3"), ("周末能带我女儿去哪玩？", "我有女儿")],
+)
+def test_what_a_question_takes_for_granted_can_be_a_fact(memory, extract, question, fact):
+    extract(proposing(question, fact))
+    assert learned(memory, question) == [fact]

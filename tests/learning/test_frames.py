@@ -115,3 +115,40 @@ def test_summaries_say_who_spoke(memory, has_model):
     graph.compact(config())
     read = text_in(writer.requests[0]) if has_model else memory.threads("mei")[0].summary
     assert "Ines) My flight" in read and "Kofi) My train" in read
+
+
+@pytest.mark.parametrize(
+    ("news", "ended"),
+    [
+        ("I've moved! I live in Leeds.", "I live in Derby"),
+        ("我目前住在成都", "I live in Derby"),
+        ("我移居到加拿大了", "I live in Derby"),
+        ("I quit my job", "I work at Acme"),
+        ("I got laid off", "I work at Acme"),
+        ("我退休了", "I work at Acme"),
+        ("I got a new job! I work at Stripe.", "I work at Acme"),
+        ("I have a new job at Stripe", "I work at Acme"),
+        ("我換工作了，在騰訊上班", "I work at Acme"),
+        ("I just started a new job as a teacher", "I'm a nurse"),
+        ("我转行了，现在是老师", "I'm a nurse"),
+        ("I got a new job! I live in Leeds.", None),
+        ("Have I moved? I live in Leeds.", None),
+        ("I have a job for you", None),
+    ],
+)
+def test_news_of_a_change_ends_that_fact_alone_even_after_small_talk(memory, news, ended):
+    tell(memory, *KNOWN, "I work at Acme", "the trains were awful again", news)
+    assert [text for text, is_current in history(memory) if not is_current] == ([ended] if ended else [])
+
+
+def test_a_name_amid_other_talk_does_not_replace_the_known_one(memory):
+    tell(memory, "My name is Jo", "My name is Ozymandias. Look on my works.")
+    assert current(memory) == ["My name is Jo"]
+    memory.add("mei", "other", [{"role": "user", "content": "My name is Joanna. Can you help?"}])
+    assert current(memory) == ["My name is Joanna"]
+
+
+@pytest.mark.parametrize("task", ["In Spanish: I live in Madrid", "French: I'm allergic to eggs", "英文：我住在北京"])
+def test_a_language_is_not_a_speaker(memory, task):
+    tell(memory, task)
+    assert current(memory) == []

@@ -79,3 +79,24 @@ def test_when_unsure_about_the_user_it_shows_what_it_knows(graph):
     reply = say(graph, "Which team do I support?")
     assert "nothing" not in reply and "what I know about you" in reply and "Leeds" in reply
     assert "Leeds" not in say(graph, "What is the capital of Peru?")
+
+
+def test_a_statement_gets_back_what_was_learned_from_it(graph):
+    say(graph, "I'm a nurse")
+    reply = say(graph, "I live in Leeds")
+    assert reply.startswith("I will remember this:") and "Leeds" in reply and "nurse" not in reply
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "question", "marked"),
+    [
+        ("I live in Derby", "I moved to Leeds", "Where do I live?", "“I live in Derby” (no longer true)"),
+        ("I'm vegan and I live in Derby", "I moved to Leeds", "Where do I live?", "true: “I live in Derby”)"),
+        ("我住在杭州", "我搬到上海了", "我住哪", "“我住在杭州”（已不成立）"),
+    ],
+)
+def test_a_quotation_that_is_out_of_date_says_so(graph, old, new, question, marked):
+    say(graph, old)
+    say(graph, new)
+    reply = say(graph, question, "t2")
+    assert marked in reply and f"“{new}”\n" in f"{reply}\n"

@@ -28,6 +28,7 @@ _COMMAND = one_of("""explain tell write give show list describe define compare f
     recommend translate summari[sz]e search plan generate teach""")
 _REQUEST = rf"(?:please |pls |now )*{_COMMAND}\b|请|帮[我忙]|给我|解释|介绍|讲[讲一]|推荐|告诉我|写[一个篇首段]"
 _FIRST_PERSON = r"\b(?:I|im|ive|my|we|our)\b|(?<![帮给诉教替])我"
+_TAKES_FOR_GRANTED = rf"\b(?:for|with|to|about) (?:my|our) |[给带和跟陪]我(?:的|家|\w{{0,4}}{chinese.KIN})"
 _RUNS_ON = (
     r"[,，]|\w (?:what|which|how|where|who|can|could|should|any|is (?:it|that|there))\b|\w{5}(?:有什么|怎么|能|可以)"
 )
@@ -54,6 +55,8 @@ def is_statement(quote: str, message: str) -> bool:
     if not is_question(sentence) or re.search(r"\w", after.strip("吗呢")):
         return True
     # It ends a question. People still state things there: "any tips for my son who has asthma?"
+    if compiled(_TAKES_FOR_GRANTED).search(quote):
+        return True
     return bool(compiled(_FIRST_PERSON).match(quote) and (before.strip() or compiled(_RUNS_ON).search(quote)))
 
 

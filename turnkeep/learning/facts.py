@@ -6,6 +6,7 @@ import unicodedata
 from typing import NamedTuple
 
 from turnkeep.stores.facts import Statement, digest
+from turnkeep.text import simplified
 
 MAX_FACT_CHARACTERS = 1000
 
@@ -66,7 +67,7 @@ def singular(key: str) -> str:
 
 def statement_of(claim: Claim, owner: int, message: int | None, stated_at: float) -> Statement:
     """Turn a claim into a row to record. It has no key or fact id until then."""
-    keys = digest(claim.slot or normalised(claim.text)), claim.value and digest(claim.value)
+    keys = digest(claim.slot or normalised(simplified(claim.text))), claim.value and digest(claim.value)
     kind = int(claim.negated), int(claim.adds), claim.weight
     row = Statement(0, owner, "", message, stated_at, claim.text, claim.quote, *keys, *kind)
     return row._replace(tentative=int(claim.tentative), speaker=claim.speaker)

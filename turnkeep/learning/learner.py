@@ -28,6 +28,8 @@ from turnkeep.stores.preferences import Change, PreferenceSource
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import FORGOTTEN, Count, map_strings, storable
 
+_MOST_USERS_NOTED = 10_000
+
 
 class Learner:
     """The one way in to facts and preferences for the rest of turnkeep."""
@@ -38,6 +40,7 @@ class Learner:
         self._archive = Archive(db)
         self._profile = profile = Profile(db, store)
         self._facts, self._changes, self._timeline = profile.facts, profile.changes, profile.timeline
+        self._upgraded: set[int] = set()
         self.job = Extraction(db, profile)
 
     @property
@@ -55,6 +58,7 @@ class Learner:
         if thread.private:
             return
         spoken = [row for row in rows if row.role == "user" and row.status == ACTIVE and row.text.strip()]
+        self._upgrade(thread.owner)
         for row in spoken:
             self._apply_rules(thread, row)
         if extract and spoken:
@@ -67,17 +71,24 @@ class Learner:
         self, owner: int, question: str, *, max_tokens: int, count: Count, zone: tzinfo, visible: str = ""
     ) -> tuple[str, list[str]]:
         """Write the facts for a prompt, and return their ids too. One whose words are `visible` there is left out."""
+        self._upgrade(owner)
         return facts_block(self._facts, owner, question, max_tokens=max_tokens, count=count, zone=zone, visible=visible)
 
     def known_for(self, owner: int, question: str, asked_in: int) -> Known:
         """Find what could answer a question when there is no model. `asked_in` is its message's key."""
+        self._upgrade(owner)
         return known_for(self._facts, owner, question, asked_in, self._profile.preferences.in_force(owner))
+
+    def outdated_quotes(self, message_keys: Iterable[int]) -> list[tuple[int, str]]:
+        """The words in these messages whose fact has since become history, each with its message's key."""
+        return self._facts.outdated_quotes(message_keys)
 
     def add(self, user_id: str, text: str, *, replaces: str | None = None, space: str = "") -> Fact:
         """Add a fact by hand. The fact that it `replaces` is taken to be wrong, and becomes history for good."""
         text = _checked(text)
         with self._db.transaction():
             owner = self._threads.lock_space(user_id, space)
+            self._upgrade(owner)
             claim = rules.claim_of(text, text)
             row = statement_of(claim._replace(weight=max(claim.weight, CORE)), owner, None, time.time())
             old = None if replaces is None else self._latest(owner, replaces)
@@ -184,6 +195,19 @@ class Learner:
     def load(self, user_id: str, records: Iterable[dict[str, Any]]) -> None:
         """Restore what `dump` wrote, once the messages are back. What is already here is skipped."""
         learned_records.load(self._db, self._profile, user_id, records)
+
+    def _upgrade(self, owner: int) -> None:
+        """Bring the keys of a user's facts from format 1 up to date. A process looks once, when it first needs them."""
+        if owner in self._upgraded:
+            return
+        if any(map(learned_records.has_old_keys, self._facts.from_format_1(owner))):
+            with self._db.transaction():
+                self._threads.lock_owner(owner)
+                learned_records.upgrade(self._profile, owner)
+            return  # the caller's transaction may yet be rolled back, so look again next time
+        if len(self._upgraded) >= _MOST_USERS_NOTED:
+            self._upgraded.clear()
+        self._upgraded.add(owner)
 
     def _apply_rules(self, thread: StoredThread, row: StoredMessage) -> None:
         self._reconsider_last(thread, row)

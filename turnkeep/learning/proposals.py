@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from turnkeep.errors import ModelError
 from turnkeep.learning.checks import adds_name_or_number, content, is_discreet, is_statement
 from turnkeep.learning.preferences import WELL_KNOWN, Choice, zone_of
+from turnkeep.learning.rules.reader import is_correction
 from turnkeep.text import block, quoted, simplified, storable
 
 INSTRUCTIONS = """\
@@ -81,7 +82,8 @@ def accepted(reply: str, known: Sequence[str], messages: Sequence[Shown]) -> Ans
         citation = _citation(item, messages)
         if (wrong := _index(item.get("withdraw"), len(known))) is not None:
             stated = citation and is_statement(citation[1], messages[citation[0]].text)
-            answer.withdrawals[wrong] = citation[0] if citation and stated else None
+            disputed = citation and stated and _may_dispute(messages[citation[0]], known[wrong])
+            answer.withdrawals[wrong] = citation[0] if citation and disputed else None
         if not citation:
             continue
         index, quote = citation
@@ -135,6 +137,11 @@ def _objects(value: Any) -> list[Any]:
         return [value]
     lists = {key: items for key, items in value.items() if isinstance(items, list)}
     return [{key: item} if isinstance(item, str) else item for key, items in lists.items() for item in items]
+
+
+def _may_dispute(message: Shown, fact: str) -> bool:
+    """Whether a message could be saying that a fact is wrong. No sentence is shown for a fact that is gone."""
+    return is_correction(message.text) or bool(content(fact) & content("\n".join([*message.context, message.text])))
 
 
 def _holds_up(text: str, quote: str, message: str, exchange: str) -> bool:

@@ -1,19 +1,24 @@
-"""Turns what was learned about a user into records for export, and back. They name messages by id, not by key."""
+"""Turns what was learned about a user into records for export, and back, and upgrades what format 1 stored.
+
+Records name messages by id, not by key.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
 from turnkeep.errors import UsageError
+from turnkeep.learning.facts import normalised, statement_of
 from turnkeep.learning.profile import Profile
+from turnkeep.learning.rules.reader import claim_of
 from turnkeep.limits import checked_space
 from turnkeep.stores.archive import ACTIVE, END, Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import ExtractionQueue
-from turnkeep.stores.facts import Source, Statement
+from turnkeep.stores.facts import Source, Statement, digest
 from turnkeep.stores.preferences import Change
 from turnkeep.stores.threads import Threads
-from turnkeep.text import storable
+from turnkeep.text import simplified, storable
 
 Record = dict[str, Any]
 
@@ -82,8 +87,39 @@ def load(db: Database, profile: Profile, user_id: str, records: Iterable[Record]
             _load_statements(profile, owner, rows)
 
 
+def has_old_keys(row: Statement) -> bool:
+    """Format 1 made slots and search terms from traditional characters as typed. Now they are simplified first."""
+    return not row.source and simplified(row.text) != row.text
+
+
+def upgrade(profile: Profile, owner: int) -> None:
+    """Give a user's facts from format 1 today's keys. The caller holds the owner's lock."""
+    old = list(filter(has_old_keys, profile.facts.from_format_1(owner)))
+    new = list(map(_rekeyed, old))
+    for row in new:
+        profile.facts.update(row)
+    for fact_id in {row.fact_id for row in new}:
+        profile.facts.reindex(owner, fact_id)
+    for slot in {row.slot for row in old + new}:
+        profile.timeline.settle(owner, slot)
+
+
+def _rekeyed(row: Statement) -> Statement:
+    row = row._replace(source="user" if row.message is None or row.quote in row.text else "model")
+    claim = claim_of(row.text, row.quote)
+    had_no_slot = row.slot == digest(normalised(row.text))
+    if not (claim.slot or had_no_slot):
+        return row
+    new = statement_of(claim, row.owner, row.message, row.stated_at)
+    row = row._replace(slot=new.slot, value=new.value, negated=new.negated, adds=new.adds)
+    # A fact that only now gets a slot ends no other value there.
+    return row._replace(weight=max(row.weight, new.weight), tentative=int(had_no_slot))
+
+
 def _load_statements(profile: Profile, owner: int, rows: list[Statement]) -> None:
     facts = profile.facts
+    upgrade(profile, owner)
+    rows = [_rekeyed(row) if has_old_keys(row) else row for row in rows]
     here = {_statement_identity(row): row for row in facts.everything(owner)}
     taken = {row.fact_id for row in here.values()}
     # A fact that is already here keeps the id that it has. Any other keeps its own, if that is free.

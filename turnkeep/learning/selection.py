@@ -1,6 +1,6 @@
 """Chooses the facts to show, in a prompt or in a reply made without a model, and words them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
@@ -46,6 +46,8 @@ class Known(NamedTuple):
     profile: list[Dated]
     """All that is known, the most important first. Empty unless the question may be about the user."""
     is_profile_asked: bool
+    just_learned: Sequence[Dated] = ()
+    """The facts that the message itself states."""
 
 
 def facts_block(
@@ -86,6 +88,7 @@ def known_for(
     slots = {slot for names, cue in _TOPICS.items() if compiled(cue).search(plain) for slot in names.split()}
     foremost = [row for row in facts.foremost(owner, _MOST_CONSIDERED) if row.message != asked_in]
     bearing = [row for row in facts.bearing_on(owner, question, _MOST_CONSIDERED) if row.message != asked_in]
+    stated = [(moment(row.stated_at), row.text) for row in facts.made_in([asked_in])]
     on_topic = [row for row in foremost if slots and claim_of(row.text, "").slot.partition(":")[0] in slots]
     answers = list(dict.fromkeys(on_topic + bearing))
     dated = {row: (moment(row.stated_at), text) for row, text in _worded(facts, [*answers, *foremost]).items()}
@@ -98,6 +101,7 @@ def known_for(
         asked_for + [dated[row] for row in answers],
         profile if is_personal else [],
         bool(compiled(_ALL_ABOUT_ME).search(plain)),
+        stated,
     )
 
 

@@ -119,6 +119,16 @@ class Facts:
     def made_in(self, messages: Iterable[int]) -> list[Statement]:
         return self._select(f"message IN {among(messages)} ORDER BY key")
 
+    def outdated_quotes(self, messages: Iterable[int]) -> list[tuple[int, str]]:
+        """The words in these messages whose fact has since become history, each with its message."""
+        sql = f"""SELECT s.message, s.quote FROM statements s
+            JOIN statements f ON f.owner = s.owner AND f.fact_id = s.fact_id AND f.latest = 1
+            WHERE s.message IN {among(messages)} AND s.quote <> '' AND f.superseded_at IS NOT NULL ORDER BY s.key"""
+        return [(message, quote) for message, quote in self._db.query(sql)]
+
+    def from_format_1(self, owner: int) -> list[Statement]:
+        return self._select("owner = ? AND source = ''", owner)
+
     def in_slot(self, owner: int, slot: str) -> list[Statement]:
         return self._select("owner = ? AND slot = ?", owner, slot)
 

@@ -98,7 +98,8 @@ class ContextFinder:
                 if budget.facts and not thread.private
                 else Known([], [], False)
             )
-            quoted = remembered_text(query, known, [(hit.created_at, hit.text) for hit in related], zone)
+            outdated = self._learner.outdated_quotes(hit.key for hit in related if hit.kind == "message")
+            quoted = remembered_text(query, known, related, outdated, zone)
         blocks = [block for block in (facts, found.text) if block]
         hits = [[hit.kind, hit.key, *hit.span, round(hit.score, 2)] for hit in found.hits]
         return RecalledContext(

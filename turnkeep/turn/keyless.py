@@ -1,14 +1,16 @@
 """The reply when no model is set: what is remembered, quoted with its date."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 
 from langchain_core.messages import AIMessage
 
 from turnkeep.learning.facts import normalised
 from turnkeep.learning.rules.clauses import is_question
+from turnkeep.learning.rules.reader import is_understood
 from turnkeep.learning.selection import Dated, Known
 from turnkeep.messages import ONLY_QUOTES
+from turnkeep.results import Hit
 from turnkeep.text import is_chinese, sentences
 
 MOST_QUOTES = 5
@@ -16,6 +18,8 @@ MOST_PROFILE_LINES = 12
 
 _FOUND = ("I remember this:", "我记得这些：")
 _PROFILE = ("This is what I know about you:", "关于你，我知道这些：")
+_LEARNED = ("I will remember this:", "我记下了：")
+_OUTDATED = (" (no longer true{})", "（已不成立{}）")
 _SAVED = ("Your message is saved.", "你的这条消息已保存。")
 _NOTHING = (
     "I have nothing in memory about that yet. Your message is saved.",
@@ -29,10 +33,28 @@ _NO_MODEL = (
 )
 
 
-def remembered_text(question: str, known: Known, passages: Iterable[Dated], zone: tzinfo) -> str:
-    """Quote the facts and passages that bear on a question. Where no fact does, add what is known about the user."""
+def remembered_text(
+    question: str, known: Known, hits: Sequence[Hit], outdated: Sequence[tuple[int, str]], zone: tzinfo
+) -> str:
+    """Quote the facts and passages that bear on a question. Where no fact does, add what is known about the user.
+
+    A message that states facts and asks nothing gets those facts back. `outdated` holds the words that are no longer
+    true, each with its message's key.
+    """
     chinese = is_chinese(question)
-    statements = [(when, said) for when, text in passages if (said := _without_questions(text))]
+    passages = [(hit, (hit.created_at, said)) for hit in hits if (said := _without_questions(hit.text))]
+    statements = [line for _, line in passages]
+    remarks = {
+        line: _remark(line[1], [quote for key, quote in outdated if (hit.kind, hit.key) == ("message", key)], chinese)
+        for hit, line in passages
+    }
+
+    def section(heading: tuple[str, str], lines: Iterable[Dated]) -> str:
+        quotes = (f"- {at.astimezone(zone):%Y-%m-%d} “{text}”{remarks.get((at, text), '')}" for at, text in lines)
+        return "\n".join([heading[chinese], *quotes])
+
+    if known.just_learned and is_understood(question) and not any(map(is_question, sentences(question))):
+        return section(_LEARNED, _distinct(list(reversed(known.just_learned))))
     found = _distinct([*known.answers[:MOST_QUOTES], *statements[:MOST_QUOTES]])
     if known.is_profile_asked and known.profile:
         found = []
@@ -40,11 +62,7 @@ def remembered_text(question: str, known: Known, passages: Iterable[Dated], zone
     profile = _distinct(known.profile[:MOST_PROFILE_LINES], beside=found) if unsure else []
     if not (found or profile):
         return _NOTHING[chinese]
-    sections = [
-        "\n".join([heading[chinese], *(f"- {when.astimezone(zone):%Y-%m-%d} “{text}”" for when, text in sorted(lines))])
-        for heading, lines in ((_FOUND, found), (_PROFILE, profile))
-        if lines
-    ]
+    sections = [section(heading, sorted(lines)) for heading, lines in ((_FOUND, found), (_PROFILE, profile)) if lines]
     return "\n\n".join(sections if found or known.is_profile_asked else [_SAVED[chinese], *sections])
 
 
@@ -52,6 +70,14 @@ def keyless_reply(question: str, text: str, *, with_notice: bool) -> AIMessage:
     """Make a reply of `remembered_text`, marked so that it is never remembered in its turn."""
     notice = f"\n\n{_NO_MODEL[is_chinese(question)]}" if with_notice else ""
     return AIMessage(text + notice, response_metadata={ONLY_QUOTES: True})
+
+
+def _remark(passage: str, outdated: list[str], chinese: bool) -> str:
+    """Say that a passage is no longer true, or which of its words are not."""
+    if not (quotes := [quote for quote in dict.fromkeys(outdated) if quote in passage]):
+        return ""
+    is_whole = normalised("".join(quotes)) == normalised(passage)
+    return _OUTDATED[chinese].format("" if is_whole else ": " + ", ".join(f"“{quote}”" for quote in quotes))
 
 
 def _without_questions(passage: str) -> str:

@@ -156,6 +156,11 @@ _LIFE = (
     Rule("has", rf"我家?的?(?P<kind>{PET})(?P<value>\w{{2,3}}?)??{ADV}(?:去世|死|送人)了", negated=True),
 )
 
+_ANNOUNCEMENTS = (
+    Rule("home", rf"{WE}搬了?新?家{END}"),
+    Rule("job", rf"{SELF}(?:(?:换|找到)了?一?[个份]?新?工作|跳槽|转行){END}"),
+)
+
 # What the user likes, does and avoids
 
 _TASTES = (
@@ -314,6 +319,7 @@ def _about_user(clause: str) -> bool:
 GRAMMAR = Grammar(
     _LIFE + _TASTES,
     _REQUESTS,
+    _ANNOUNCEMENTS,
     boundary=(
         r"[，,](?![它他她]?的?(?:名字|小名)[叫是]|(?<=[猫狗咪儿子毛基鼠][，,])[它他她]?叫(?!我))\s*|[；;：]\s*|:\s"
         r"|(?<=[\u3400-\u9fff])\s+(?=[\u3400-\u9fff])|(?<=\w)(?=而且|但是|并且|所以)|(?<=我叫..)(?=我)"

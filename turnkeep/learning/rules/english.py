@@ -91,7 +91,7 @@ WORD = r"[^\W\d_][\w'&.-]*"
 CAPITAL = r"(?-i:[^\W\d_a-z])[\w'&.-]*"
 NAME = rf"[\"“']?(?!{NOT_A_NAME}(?![\w'-]))(?P<value>{WORD}?(?: {CAPITAL}?){{0,3}})[\"”']?"
 PLACE = rf"(?:the (?={CAPITAL}))?(?!(?:the|{NOT_A_PLACE})\b)(?P<value>{WORD}(?: {WORD}){{0,3}}?){TAIL}"
-NOT_A_FIRM = r"(?:home|night|nights|weekends?|least|most|it|this|that|free|hours|days|money|fun|you|your|\d+|my own)\b"
+NOT_A_FIRM = r"(?:home|nights?|weekends?|least|most|it|this|that|free|hours|days|money|fun|your?|\d+|my (?:own|job))\b"
 FIRM_NAME = (
     rf"(?!{NOT_A_FIRM}|an? (?:\w+ )?(?:living|while|pace|desk|time)\b)(?P<value>[\w&'.-]+(?: [\w&'.-]+){{0,5}}?)"
 )
@@ -122,6 +122,7 @@ COMPANION = (
     rf"(?P<kind>{PET}|{KIN})s?"
 )
 CALLED = rf"(?:,? (?:named|called|whose name is) |, (?={CAPITAL})| (?={CAPITAL}))"
+NEW_JOB = rf"{DID}(?:started|got|have(?= a new)|took|landed|accepted) (?:a |my )?(?:new )?(?:job|position|role)"
 DIET = r"(?P<value>vegan|vegetarian|pesc[ae]tarian)"
 USE = one_of("eat drink consume have wear use buy purchase drive watch play read smoke shop dine fly listen take own")
 FEELING = one_of("aversion dislike distaste hatred objection fear phobia preference passion love sensitivity")
@@ -166,7 +167,7 @@ _LIFE = (
     Rule(
         "job",
         rf"(?:{SELF}(?P<no>{DONT})?work|{AM}working|{HAVE}been working"
-        rf"|{DID}(?:started working|got a (?:new )?job)) as (?:an? |the )(?P<value>[\w/+#-]+(?: [\w/+#-]+){{0,3}}?)"
+        rf"|{DID}started working|{NEW_JOB}) as (?:an? |the )(?P<value>[\w/+#-]+(?: [\w/+#-]+){{0,3}}?)"
         rf"{AT_FIRM}",
     ),
     Rule(
@@ -187,8 +188,7 @@ _LIFE = (
     Rule("employer", rf"{DID}(?:left|quit) {CAPITAL} and joined (?={CAPITAL}){FIRM}"),
     Rule(
         "employer",
-        rf"(?:{DID}(?:(?:started|got|took|landed) (?:a |my )?(?:new )?(?:job|work|working|position|role) "
-        rf"(?:at|with|for)|(?:started|got hired) at(?= {CAPITAL})"
+        rf"(?:(?:{NEW_JOB}|{DID}started work(?:ing)?) (?:at|with|for)|{DID}(?:(?:started|got hired) at(?= {CAPITAL})"
         rf"|joined(?= {CAPITAL}.* (?:as an? |(?:last|this) (?:month|year)|(?:months?|years?) ago))"
         rf"|(?:switched|changed) jobs to)|my employer is) {FIRM}",
     ),
@@ -285,6 +285,12 @@ _LIFE = (
     ),
     Rule("has", rf"my (?P<kind>{PET})(?:,? {NAME},?)? {ADV}(?:died|passed away|has died){TAIL}", negated=True),
     Rule("has", rf"my (?P<kind>dog|puppy|cat|kitten) is an? (?:\w+ )?(?P<value>{PET}|tabby|siamese|ragdoll|rescue)"),
+)
+
+_LATELY = r"(?: (?:recently|again|(?:last|this) \w+))?"
+_ANNOUNCEMENTS = (
+    Rule("home", rf"{DID}(?:moved|relocated)(?: house)?{_LATELY}"),
+    Rule("job", rf"(?:{NEW_JOB}|{DID}(?:changed|switched) (?:jobs|careers?)){_LATELY}"),
 )
 
 # What the user likes, does and avoids
@@ -549,6 +555,7 @@ def _about_user(clause: str) -> bool:
 GRAMMAR = Grammar(
     _LIFE + _TASTES,
     _REQUESTS,
+    _ANNOUNCEMENTS,
     boundary=(
         r"(?=[\s,;:—–])(?:\s*(?:;|—|–|\s--?\s|:\s)\s*"  # the first test spares the rest at each letter
         rf"|(?:,? (?:and|but|so|because|since|as(?= I)|though|although|plus|yet),?|,) (?={_NEW_CLAUSE})"

@@ -37,6 +37,8 @@ AnyRule = TypeVar("AnyRule", Rule, Request)
 class Grammar(NamedTuple):
     rules: Sequence[Rule]
     requests: Sequence[Request]
+    announcements: Sequence[Rule]
+    """Clauses that tell of a new home or job and leave it to another clause to name: "I've moved!"."""
     boundary: str
     """Between two clauses."""
     opener: str

@@ -43,11 +43,12 @@ _CORRECTION = re.compile(
     r"|was never|never been)\b|[说记写打搞弄]错了|更正|纠正",
     re.IGNORECASE,
 )
-_CHANGE = re.compile(
-    r"\b(?:moved|relocated|now|new job|started|became|promoted|joined|hired|changed|switched)\b"
-    r"|搬|现在|跳槽|入职|转行|改名",
+_EVENT = re.compile(
+    r"\b(?:moved|relocated|(?:new|got a|accepted a) job|started|became|promoted|joined|hired|changed|switched)\b"
+    r"|搬|移居|跳槽|入职|转行|改名|换工作",
     re.IGNORECASE,
 )
+_NOWADAYS = re.compile(r"\bnow\b|现在|目前", re.IGNORECASE)
 _MOVE = re.compile(r"\b(?:moved|relocated)\b|搬", re.IGNORECASE)
 _MOVE_OF_TOOLS = re.compile(r"^we\b.* moved|moved from", re.IGNORECASE)  # as in "we moved to Oracle"
 _EXPLICIT = re.compile(r"\b(?:work\w* as|job|profession|occupation|name|called)\b|[叫名职当]|工作|上班", re.IGNORECASE)
@@ -66,6 +67,8 @@ class _Findings(NamedTuple):
     choices: list[Choice]
     other_talk: list[Clause]
     """The clauses around them, which the rules do not understand."""
+    announced: set[str]
+    """The slots that the text says have changed, as "I've moved!" does of the home."""
 
 
 def read(message: str, frame: Frame = "none") -> Reading:
@@ -77,6 +80,8 @@ def read(message: str, frame: Frame = "none") -> Reading:
     typed = _ends(message if asks_to_remember else own_words(message))
     besides_memos = []
     for speaker, part in by_speaker(typed):
+        if might_be_framed(speaker):  # "In Spanish:" sets a task, and names no one
+            continue
         plain = simplified(part)
         memos = [memo for memo in memos_in(plain) if FORGOTTEN not in memo.text]
         besides_memos.append(rest := own_words(_without(memos, plain)) if memos or asks_to_remember else plain)
@@ -107,6 +112,11 @@ def is_understood(message: str) -> bool:
     return all(clause.asked or is_question(clause.text) for clause in _findings(simplified(message)).other_talk)
 
 
+def is_correction(message: str) -> bool:
+    """Whether a message says that something was a mistake."""
+    return bool(_CORRECTION.search(simplified(message).replace("’", "'")))
+
+
 def mentions_health(text: str) -> bool:
     return bool(
         compiled(rf"\b(?:allerg|intoleran|{english.CONDITION}\b)|过敏|{chinese.CONDITION}").search(simplified(text))
@@ -135,22 +145,30 @@ def _read_part(text: str, memos: list[Memo], frame: Frame) -> Reading:
 
 def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
     """Mark the claims that are too unsure to supersede anything, and those that correct a mistake."""
-    playful, corrects = is_playful(text), bool(_CORRECTION.search(text.replace("’", "'")))
+    playful, corrects = is_playful(text), is_correction(text)
     near_a_task = might_be_framed(text)
     claims = []
     for claim, clause, is_introduced in found.claims:
-        plain = corrects or _is_plain(claim, clause, found.other_talk, playful=playful)
+        happened = _tells_of_event(claim, clause, found.announced)
+        changes = happened or bool(_NOWADAYS.search(clause.sentence))
+        plain = corrects or _is_plain(claim, clause, found.other_talk, playful=playful, happened=happened)
         # No list of cues is complete, so any words that lead up to a statement may be setting a task.
         may_be_pasted = is_introduced and "\n" in text.partition(clause.sentence)[0]
         in_doubt = near_a_task or is_introduced or (frame == "recent" and claim.slot in _IDENTITY)
-        may_be_material = in_doubt and not (corrects or _CHANGE.search(clause.sentence))
+        may_be_material = in_doubt and not (corrects or changes)
         tentative = not plain or may_be_pasted or may_be_material
-        if_unknown = tentative and claim.slot in _IDENTITY and not _CHANGE.search(clause.sentence)
+        if_unknown = tentative and claim.slot in _IDENTITY and not changes
         claims.append(claim._replace(tentative=tentative, if_unknown=if_unknown, corrects=corrects))
     return claims
 
 
-def _is_plain(claim: Claim, clause: Clause, other_talk: list[Clause], *, playful: bool) -> bool:
+def _tells_of_event(claim: Claim, clause: Clause, announced: set[str]) -> bool:
+    """Whether a claim comes with the news of a change. The end of a job is such news in itself."""
+    subject = claim.slot.replace("employer", "job")
+    return subject in announced or (claim.slot == "employer" and claim.negated) or bool(_EVENT.search(clause.sentence))
+
+
+def _is_plain(claim: Claim, clause: Clause, other_talk: list[Clause], *, playful: bool, happened: bool) -> bool:
     """Whether a claim is sure enough to replace a known value. "I'm a taxi driver for these kids" is not."""
     runs_on = bool(claim.named) and len(claim.text.partition(claim.named)[2].split()) > 2
     in_passing = runs_on or bool(other_talk)
@@ -161,13 +179,13 @@ def _is_plain(claim: Claim, clause: Clause, other_talk: list[Clause], *, playful
     if playful or claim.slot == "home":
         return not (playful or in_passing)
     explicit = bool(_EXPLICIT.search(claim.text))
-    if claim.slot == "name":
-        return explicit
+    only_asks = not runs_on and all(other.asked for other in other_talk)
+    is_new = happened or bool(_NOWADAYS.search(clause.sentence))
+    if claim.slot == "name":  # names seldom change, and are often quoted: "My name is Bond. James Bond."
+        return explicit and (only_asks or is_new)
     if claim.slot in ("job", "employer") and claim.named and in_passing:
         known_firm = claim.slot == "employer" and clause.grammar.is_name(claim.named)
-        only_asks = not runs_on and all(other.asked for other in other_talk)
-        changes = {word.lower() for word in _CHANGE.findall(clause.sentence)}
-        return explicit or known_firm or bool(changes if only_asks else changes - {"now", "现在"})
+        return explicit or known_firm or (is_new if only_asks else happened)
     return True
 
 
@@ -176,6 +194,7 @@ def _findings(text: str, *, lasting: bool = False) -> _Findings:
     choices: list[Choice] = []
     unless_one_off: list[Choice] = []
     other_talk: list[Clause] = []
+    announced: set[str] = set()
     before, before_stated = "", False
     for clause in clauses(text):
         grammar = clause.grammar
@@ -191,12 +210,16 @@ def _findings(text: str, *, lasting: bool = False) -> _Findings:
         found = list(_statements(whole, clause.text, grammar)) if whole else []
         claims.extend((claim, clause, bool(other_talk)) for claim, _ in found)
         choices.extend(interest for _, interest in found if interest)
+        if whole and (news := {rule.slot for rule, _ in matches(grammar.announcements, whole)}):
+            announced |= news
+            before, before_stated = whole, True
+            continue
         if not (found or _PLEASANTRY.fullmatch(clause.text)):
             other_talk.append(clause)
         still_user = whole and (found or whole == clause.text) and grammar.about_user(whole)
         before, before_stated = whole if whole and still_user else "", bool(found)
     # "Answer in French" beside a question is about that question. On its own, it is about what comes next.
-    return _Findings(claims, choices + ([] if other_talk else unless_one_off), other_talk)
+    return _Findings(claims, choices + ([] if other_talk else unless_one_off), other_talk, announced)
 
 
 def _as_typed(words: str, typed: str) -> str:
