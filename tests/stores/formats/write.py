@@ -14,7 +14,7 @@ from langchain_core.tools import tool
 from langgraph.types import interrupt
 
 from tests.fakes import StrictModel, calling, config, say, script
-from turnkeep import Memory, Policy, build_graph
+from turnkeep import Memory, Policy, build_graph, memory_tools
 
 USER = "mei@example.com"
 
@@ -27,6 +27,14 @@ def book(place: str) -> str:
 
 def opened(path):
     return Memory(path, embeddings=DeterministicFakeEmbedding(size=8))
+
+
+def write_spaces(memory):
+    memory.add(USER, "visit", ["I have diabetes."], space="clinic")
+    memory.update_thread(USER, "visit", title="Check-up", metadata={"pinned": True})
+    memory_tools(memory)[1].invoke({"text": "The next visit is in May"}, config("visit", USER))
+    with memory.turn(USER, "gift", "The present is a walrus.", space="clinic", private=True) as turn:
+        turn.add({"role": "assistant", "content": "ok"})
 
 
 def write(number):
@@ -55,6 +63,8 @@ def write(number):
             )
             memory.add_fact(USER, "I play the cello")
             memory.store.put(memory.namespace(USER, "notes"), "boat", {"length": 4})
+            if number >= 2:
+                write_spaces(memory)
             memory.flush()
             memory.forget(USER, text="884213")
             memory.export(USER, folder / f"{number}.jsonl")

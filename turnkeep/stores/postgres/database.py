@@ -35,7 +35,8 @@ _CURES = {  # by the start of the SQLSTATE
     "54": "use a shorter id or key",
     "55P03": "another worker is holding this user, so try again",
 }
-_CONTENT = "'text', 'extra', 'quote', 'summary', 'settled_summary', 'terms', 'embedding', 'blob', 'checkpoint', 'value'"
+_CONTENT = """'text', 'extra', 'quote', 'speaker', 'title', 'metadata', 'summary', 'settled_summary',
+    'prepared_summary', 'terms', 'embedding', 'blob', 'checkpoint', 'value'"""
 _UNUSED_BLOBS = """DELETE FROM checkpoint_blobs WHERE thread_id = ? AND (checkpoint_ns, channel, version) NOT IN (
     SELECT checkpoint_ns, used.key, used.value
     FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions') used WHERE thread_id = ?)"""
