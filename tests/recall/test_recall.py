@@ -201,6 +201,45 @@ def test_an_old_message_that_says_yesterday_keeps_its_own_date(shelf):
     assert "2023-05-08\nuser: Yesterday" in shelf.recall("What happened on 7 May 2023?").text
 
 
+@pytest.mark.parametrize(
+    ("queries", "wanted"),
+    [
+        ("April 9|April 9th|What do I have on April 9?|what's on 9 April", ["Booked the flight for April 9"]),
+        ("What do I have on Thursday?", ["The vet can see him Thursday"]),
+        ("What do I have on the 21st?", ["Rent is due by the 21st"]),
+        ("四月九号|四月九號我有什麼安排", ["机票订好了，四月九号"]),
+        ("April 12|五月九号|last Thursday|What did I say last week?", []),
+    ],
+)
+def test_a_date_finds_the_messages_that_speak_of_it(shelf, queries, wanted):
+    shelf.scatter("Booked the flight for April 9", "The vet can see him Thursday", "Rent is due by the 21st")
+    shelf.scatter("机票订好了，四月九号", "I ran 9 miles last week")
+    for query in queries.split("|"):
+        assert shelf.found(query) == shelf.found(query, selective=True) == wanted, query
+
+
+def test_what_was_said_on_a_date_comes_before_what_speaks_of_it(shelf):
+    shelf.scatter("Booked the flight for April 9")
+    shelf.scatter("Landed in Porto", "April 9 at last", at="2025-04-09T09:00Z")
+    found = shelf.found("What did we talk about on April 9?")
+    assert found[2:] == ["Booked the flight for April 9"]
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("我的貓叫什麼", ["我家猫豆包不吃东西"]),
+        ("那首歌怎么样", ["小雯写的歌很好听"]),
+        ("这本书多少钱", ["图灵的书到了"]),
+        ("那部分呢", []),
+        ("熊猫", []),
+    ],
+)
+def test_a_noun_of_one_character_is_found_whatever_it_is_joined_to(shelf, query, wanted):
+    shelf.scatter("我家猫豆包不吃东西", "小雯写的歌很好听", "图灵的书到了", "考了九十分")
+    assert shelf.found(query) == wanted
+
+
 def test_a_named_month_decides_between_equal_matches(shelf):
     for month, place in ((2, "Oslo"), (3, "Lima"), (5, "Rome")):
         shelf.scatter(f"I flew to {place}, 出差", at=f"2024-0{month}-15T09:00Z")

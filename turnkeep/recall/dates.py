@@ -59,23 +59,45 @@ _ZH_COUNT = f"{_ZH_SOME}(?P<unit>天|日|周|星期|礼拜|月|年)"
 _ZH_DAY = rf"(?: ?(?P<day>{_ZH_SMALL}) ?[日号]|的?(?P<part>[上中下]旬|初(?![一二三中])|底|末))?"
 _ZH_TALK = "(?:聊|说|谈|讲|提|问|讨论|对话|会话|交流|告诉|推荐|建议)"
 _ZH_WEEK = "(?:周|星期|礼拜)"
+_RELATIVE_PARTS = ("which", "ago", "count", "unit", "name")
+_AROUND_A_NAME = re.compile(r"^(?:since|early|late|mid)|(?<=\d)(?:st|nd|rd|th)")
 
 
 def named_periods(text: str, now: datetime) -> tuple[list[Period], str]:
     """The periods that a normalised text names, and the text without those words."""
-    found: list[Days] = []
+    found, rest = _read(text, now.date())
+    days = dict.fromkeys(days for _, each in found for days in each if days[0].year > 1900)
+    return [Period(*(datetime.combine(day, time(), now.tzinfo).timestamp() for day in pair)) for pair in days], rest
+
+
+def calendar_names(text: str, now: datetime) -> list[str]:
+    """The times in a normalised text that an earlier message could have called the same: "april 9", not "yesterday"."""
+    found, _ = _read(text, now.date())
+    return [
+        _AROUND_A_NAME.sub("", match[0])
+        for match, _ in found
+        if (parts := _parts(match)) and parts.keys().isdisjoint(_RELATIVE_PARTS)
+    ]
+
+
+def _read(text: str, today: date) -> tuple[list[tuple[re.Match[str], list[Days]]], str]:
+    """Each time that a text names, with its days, and the text without those words."""
+    found: list[tuple[re.Match[str], list[Days]]] = []
     for pattern, read in _RULES:
 
         def take(match: re.Match[str], read: _Reader = read) -> str:
             try:
-                found.extend(read({name: part for name, part in match.groupdict().items() if part}, now.date()))
+                found.append((match, read(_parts(match), today)))
                 return " "
             except (ValueError, OverflowError):  # such as 31 February
                 return match[0]
 
         text = pattern.sub(take, text)
-    days = dict.fromkeys(days for days in found if days[0].year > 1900)
-    return [Period(*(datetime.combine(day, time(), now.tzinfo).timestamp() for day in pair)) for pair in days], text
+    return found, text
+
+
+def _parts(match: re.Match[str]) -> dict[str, str]:
+    return {name: part for name, part in match.groupdict().items() if part}
 
 
 def named_conversations(text: str) -> tuple[list[int], str]:
@@ -83,7 +105,7 @@ def named_conversations(text: str) -> tuple[list[int], str]:
     found: list[int] = []
 
     def take(match: re.Match[str]) -> str:
-        parts = {name: part for name, part in match.groupdict().items() if part}
+        parts = _parts(match)
         try:
             if "nth" in parts:
                 found.append(_number(parts["nth"]) - 1)
@@ -157,6 +179,12 @@ def _calendar(parts: dict[str, str], today: date) -> list[Days]:
     return past[:1] if "which" in parts else past
 
 
+def _day_of_month(parts: dict[str, str], today: date) -> list[Days]:
+    """The latest day with that number."""
+    number = _number(parts["day"])
+    return [_days(day) for back in range(62) if (day := today - timedelta(back)).day == number][:1]
+
+
 def _named_day(parts: dict[str, str], today: date) -> list[Days]:
     return [_back("day", _DAYS_AGO.get(parts.get("name", ""), 0), today)]
 
@@ -182,7 +210,7 @@ def _relative(parts: dict[str, str], today: date) -> list[Days]:
         if which in ("", "last"):  # the latest one
             return [_days(today - timedelta((today.weekday() - number) % 7 or 7 * steps))]
         return [_days(_back("week", steps, today)[0] + timedelta(number))]
-    return [_within_month(_back(unit, steps, today), parts) if unit == "月" else _back(unit, steps, today)]
+    return [_within_month(_back(unit, steps, today), parts) if unit in ("month", "月") else _back(unit, steps, today)]
 
 
 _Reader = Callable[[dict[str, str], date], list[Days]]
@@ -205,6 +233,8 @@ _RULES: list[tuple[re.Pattern[str], _Reader]] = [
         (_words(rf"(?:(?P<which>last|this(?! may))|in|during|of|since|early|late|mid|from)[ -]{_MONTH}"), _calendar),
         (_words(r"(?P<which>last|this) (?P<season>spring|summer|autumn|fall|winter)"), _calendar),
         (_words(r"(?:in|during|of|since|from) (?P<year>(?:19|20)\d\d)"), _calendar),
+        (_words(rf"the (?P<day>{_ORDINAL}) of (?P<which>last|this) (?P<unit>month)"), _relative),
+        (_words(r"on the (?P<day>\d\d?(?:st|nd|rd|th))(?= ?(?:[,.?!]|$)| (?:about|when|i|we|you)\b)"), _day_of_month),
         (_words(rf"{_COUNT} (?:ago|back)"), _ago),
         (_words(rf"(?:last|past) {_COUNT}"), _past),
         (_words(r"(?:past|(?:in|over) the last) (?P<unit>day|week|month|year)(?! of)"), _past),
@@ -220,6 +250,10 @@ _RULES: list[tuple[re.Pattern[str], _Reader]] = [
         (rf"(?<!\d){_ZH_COUNT}[以之]?前", _ago),
         (rf"(?P<which>上上?|这|本)个?(?P<unit>月){_ZH_DAY}", _relative),
         (rf"(?:{_ZH_YEAR}的? ?)?(?<!\d)(?P<month>{_ZH_SMALL}) ?月份?{_ZH_DAY}", _calendar),
+        (
+            rf"(?:^|(?<=[我你们,]))(?P<day>{_ZH_SMALL}) ?[日号](?=[我咱你]|[那当]天|[早晚]上|[上中下]午|{_ZH_TALK})",
+            _day_of_month,
+        ),
         (rf"(?:{_ZH_YEAR}?的?)?(?<![明后])(?<![明后]年)(?P<months>年[初底末]|[上下]半年)", _calendar),
         (rf"{_ZH_YEAR}(?:的?(?P<season>[春夏秋冬])[天季])?", _calendar),
         (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from turnkeep.prompt.tokens import exact_counter
-from turnkeep.recall.dates import Period, named_conversations, named_periods
+from turnkeep.recall.dates import Period, calendar_names, named_conversations, named_periods
 from turnkeep.recall.index import Speaker
 from turnkeep.recall.terms import STOP_WORDS, is_content, normalised, pairs, runs, segmented, split, terms, word_terms
 from turnkeep.text import encodable, sentences
@@ -52,6 +52,11 @@ _CHINESE_PLEASANTRY = re.compile(
 )
 _CHINESE_FILLER = re.compile(
     "|".join(sorted((w for w in _TALK | _VAGUE | STOP_WORDS if not w.isascii()), key=len, reverse=True))
+)
+# The segmenter joins a noun of one character to a measure word, as in 那首歌, or to "is called", as in 猫叫什么.
+_JOINED_NOUN = re.compile(
+    r"[这那哪] ?(?!部分|本[来身]|家[伙里]|条件|首先)[本首家部张盆只条辆件双瓶杯台款场门封篇幅块把间座支](\w)\b"
+    r"|\b(\w)叫 (?=什么|啥)"
 )
 _REFERS_BACK = re.compile(
     r"\b(?:it|its|that|this|those|these|they|them|their|he|him|his|she|her|there|one|else)\b"
@@ -98,6 +103,9 @@ _ONE_TOPIC = re.compile(r"\b(?:it|that|this(?! chat| conversation)|them|him|her|
 class Query:
     weights: dict[str, float]
     periods: list[Period]
+    dates: list[str]
+    """Its words for those periods that a message may speak of by the same name, such as "april 9"."""
+
     conversations: list[int]
     """Earlier conversations that it names: 0 is the first, and -1 the last."""
 
@@ -154,6 +162,7 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
     text = _ends(text, _READ_CHARACTERS)
     words = normalised(text)
     conversations, undated = named_conversations(words)
+    dates = calendar_names(undated, now)
     periods, undated = named_periods(undated, now)
     names_a_time = bool(periods or conversations)
     is_overview, is_small_talk = _asks_for_overview(undated, names_a_time), _is_small_talk(words)
@@ -171,6 +180,7 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
     return Query(
         weights=weights,
         periods=periods,
+        dates=dates,
         conversations=conversations,
         role=_role(words),
         words=words,
@@ -228,7 +238,10 @@ def _weights(text: str) -> dict[str, float]:
             whole |= {term: FRAGMENT if term in _TALK else 1.0 for term in word_terms(run)}
             continue
         fragments += filter(is_content, pairs(run))
-        for word in filter(is_content, segmented(run)):
+        words = segmented(run)
+        nouns = (counted or called for counted, called in _JOINED_NOUN.findall(" ".join(words)))
+        whole |= {noun: 0.5 for noun in nouns if is_content(noun) and noun not in _VAGUE and noun not in whole}
+        for word in filter(is_content, words):
             pieces = pairs(word) or [word]
             whole |= dict.fromkeys(pieces, FRAGMENT if word in _TALK else len(pieces) ** -0.5)
             fragments += (characters := [*filter(is_content, word)])

@@ -9,7 +9,7 @@ from turnkeep.arrays import Floats, Ints, best
 from turnkeep.recall.index import Index
 from turnkeep.recall.passages import LIMIT
 from turnkeep.recall.query import Query
-from turnkeep.recall.scope import Scope, said_during
+from turnkeep.recall.scope import Scope, mention_the_date, said_during
 from turnkeep.recall.signals import Candidates, Similar, candidates
 
 WEIGHTS = {
@@ -81,7 +81,9 @@ def ranked(
     """Order the passages that may bear on a query. If `selective`, keep only as many as the query seems to need."""
     limit = candidate_limit(max_tokens)
     if query.is_overview:
-        rows = _overview(index, query, scope)[:limit]
+        rows = _overview(index, query, scope)
+        mentions = np.flatnonzero(mention_the_date(index, query, scope.rows(index)))[::-1]
+        rows = np.concatenate([rows, mentions[~np.isin(mentions, rows)]])[:limit]
         return Ranked(rows, 1 / np.arange(1.0, len(rows) + 1))
     found = candidates(index, query, scope, similar, limit)
     weights = np.array([WEIGHTS[name][found.by_meaning] for name in found.signals])

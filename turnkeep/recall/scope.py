@@ -1,4 +1,4 @@
-"""Which of a user's passages a recall may return, and which of them were said at the time that a query names."""
+"""Which of a user's passages a recall may return, and which of them belong to the time that a query names."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from turnkeep.arrays import Floats, Ints, Mask
 from turnkeep.recall.index import Index
+from turnkeep.recall.postings import hashed
 from turnkeep.recall.query import Query
+from turnkeep.recall.terms import index_terms
 
 PAUSE_SECONDS = 1800
 """A conversation is a run of one thread's messages with no pause longer than this."""
@@ -43,6 +45,16 @@ def said_during(index: Index, query: Query, scope: Scope) -> Mask:
         past = _past_conversations(index, numbers, scope)
         during |= np.isin(numbers, [past[place] for place in query.conversations if -len(past) <= place < len(past)])
     return during
+
+
+def mention_the_date(index: Index, query: Query, allowed: Mask) -> Mask:
+    """Which rows speak of a date that a query names, whenever they were said: "my flight is on April 9"."""
+    mention = np.zeros(len(index), np.bool_)
+    for date in query.dates:
+        if wanted := set(index_terms(date)):
+            _, rows, _ = index.find(hashed(wanted), allowed)
+            mention |= np.bincount(rows, minlength=len(index)) == len(wanted)
+    return mention & allowed
 
 
 def said_near(index: Index, query: Query) -> Floats:

@@ -10,7 +10,7 @@ from turnkeep.recall.index import Index
 from turnkeep.recall.keywords import Matches, second_hop
 from turnkeep.recall.passages import ASKS, DATED, LIMIT, PERSONAL, STANDING
 from turnkeep.recall.query import Query, first_name, names_in
-from turnkeep.recall.scope import Scope, said_during, said_near
+from turnkeep.recall.scope import Scope, mention_the_date, said_during, said_near
 from turnkeep.recall.terms import index_terms
 
 NEAREST = 1000
@@ -66,6 +66,8 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
     related = _around(index, matches.firm) | during | (near > 0.5) | (asked & bool(names))
     if len(matches.firm):
         related |= keywords.by_row > 0.2  # even if only by fragments
+    else:
+        related |= mention_the_date(index, query, allowed)
     if meaning and (query.is_personal or (related & allowed).any()):
         related |= meaning.by_row > 0
     related |= closeness >= _CLOSE
