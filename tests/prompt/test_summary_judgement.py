@@ -1,5 +1,7 @@
 """Which answers of a memory model may take a summary's place. The samples are model-written."""
 
+from pydoc_data.topics import topics
+
 import pytest
 
 from turnkeep.archive.summary import is_summary_of
@@ -69,3 +71,32 @@ def test_an_answer_that_drops_all_of_the_old_summary_is_refused():
 )
 def test_a_summary_in_other_words_is_taken(answer, old, lines):
     assert is_summary_of(answer, old, lines, 1000)
+
+
+READS = [
+    f'(tool) read_file({{"path": "{path}"}}) → {" ".join(topics[topic][:6000].split())}'
+    for path, topic in [("money/round.py", "comparisons"), ("money/frac.py", "types"), ("report/stats.py", "calls")]
+]
+TASK = "Find out why invoices are rounded wrongly. Never touch billing/."
+TASK_CHINESE = "查一下发票金额为什么四舍五入出错。不要改 billing/ 目录。最后用表格汇报。"
+
+
+@pytest.mark.parametrize(
+    ("task", "notes", "refusal"),
+    [
+        (
+            TASK,
+            "Read money/round.py, money/frac.py and report/stats.py. None of them rounds invoices. Next: the ledger.",
+            "I cannot read that file, or find out why invoices are rounded wrongly in billing.",
+        ),
+        (
+            TASK_CHINESE,
+            "已读 money/round.py、money/frac.py 和 report/stats.py，都只有比较运算等辅助函数，"
+            "没有发现发票金额被重复四舍五入的地方。下一步：检查导出和记账模块，不要改 billing/ 目录。",
+            "抱歉，我无法查询发票金额四舍五入出错的原因，也不能用表格汇报。",
+        ),
+    ],
+)
+def test_notes_on_long_results_need_only_tell_of_the_calls(task, notes, refusal):
+    assert is_summary_of(notes, "", READS, 1000, task)
+    assert not any(is_summary_of(answer, "", READS, 1000, task) for answer in (refusal, *BAD))

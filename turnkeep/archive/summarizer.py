@@ -145,7 +145,7 @@ class Summarizer:
             started = time.monotonic()
             try:
                 answer = yield from asking(model.model, request(summary, piece.lines))
-                if not is_summary_of(answer, summary, piece.lines, limit):
+                if not is_summary_of(answer, summary, piece.lines, limit, task):
                     raise ModelError("the model's answer keeps too little of what it was given to be a summary")
                 summary = bounded(storable(answer), limit, count)
                 model.backoff.succeeded()
