@@ -310,3 +310,17 @@ def test_the_notes_name_the_file_of_a_call_with_a_long_argument(build, memory):
     model = StrictModel(reply=script(*calls), limit=BUDGET)
     say(build(model, memory, tools=[write], max_prompt_tokens=BUDGET), TASK)
     assert "out2.txt" in model.requests[-1][0].text
+
+
+@pytest.mark.langgraph
+def test_a_resumed_turn_does_not_recall_its_own_task_and_steps(build, path):
+    @tool("read_file")
+    def guarded(number: int) -> str:
+        """Read a file."""
+        return interrupt("May I?") if number == 12 else contents(number)
+
+    model = StrictModel(reply=Worker(14), limit=BUDGET)
+    for given in ({"messages": [("user", TASK)]}, Command(resume="Allowed.")):
+        with Memory(path, embeddings=None) as memory:
+            build(model, memory, tools=[guarded], max_prompt_tokens=BUDGET, learn=False).invoke(given, config())
+    assert len(model.requests) == 15 and all(request[1].text == TASK for request in model.requests)

@@ -130,4 +130,5 @@ def _visible(earlier: list[BaseMessage], live: list[BaseMessage], window: Window
     whole = [*earlier, live[0]][hidden[-1] + 1 if hidden else 0 :]
     first_key = window.keys.get(whole[0].id, 0) if hidden else 0
     own_words = "\n".join(text_of(message) for message in whole if message.type == "human")
-    return _Visible(max(first_key, window.thread.window_start), own_words, tokens)
+    start = window.thread.window_start  # which lies inside a long turn, whose own steps are no memories either
+    return _Visible(max(first_key, min(start, window.keys.get(live[0].id, start))), own_words, tokens)
