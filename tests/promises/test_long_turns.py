@@ -324,3 +324,18 @@ def test_a_resumed_turn_does_not_recall_its_own_task_and_steps(build, path):
         with Memory(path, embeddings=None) as memory:
             build(model, memory, tools=[guarded], max_prompt_tokens=BUDGET, learn=False).invoke(given, config())
     assert len(model.requests) == 15 and all(request[1].text == TASK for request in model.requests)
+
+
+def test_forgetting_reaches_the_list_of_earlier_calls(path):
+    def look_up(name: str) -> str:
+        """Look up a customer."""
+        return contents(0)
+
+    names = ["Zoe Quill", *(f"Customer {number}" for number in range(20))]
+    model = StrictModel(reply=script(*(calling("look_up", {"name": name}) for name in names)))
+    with Memory(path, embeddings=None) as memory:
+        policy = Policy(max_prompt_tokens=BUDGET)
+        say(build_graph(model, memory, tools=[look_up], policy=policy, memory_model=None), TASK)
+        assert 'include: "Zoe Quill"' in memory.threads("mei")[0].summary
+        memory.forget("mei", text="Zoe Quill")
+        assert "Zoe" not in (summary := memory.threads("mei")[0].summary) and "Customer 3" in summary
