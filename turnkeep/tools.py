@@ -89,6 +89,8 @@ class Toolbox:
         thread = memory._thread(self.user_id, self.thread_id) if self.thread_id else None
         with memory._db.transaction():
             owner = memory._threads.lock_space(self.user_id, self.space or "")
+            if self.thread_id and memory._pending.forbids(self.thread_id, text):
+                raise UsageError("the user has just asked for this to be forgotten, so it was not saved")
             latest = memory._archive.latest(thread.key, 1) if thread else []
             note = memory._learner.save_note(owner, text, latest[0].key if latest else None)
         return f"Saved as your note {note.id}."

@@ -190,6 +190,20 @@ def test_a_note_that_repeats_the_source_goes_with_its_own_echoes(memory, url, by
     assert [fact.text for fact in memory.facts("mei")] == left
 
 
+@pytest.mark.parametrize("target", [{"text": "Brightwater"}, {"message_id": "m"}, {"everything": True}])
+def test_a_running_turn_cannot_save_what_was_just_forgotten(memory, url, target):
+    def replies():
+        memory.forget("mei", **target)
+        yield from (calling("save_memory", {"text": text}) for text in ("Invoices go to Brightwater", "Use Word"))
+
+    memory.add("mei", "t1", [{"id": "m", "role": "user", "content": "I work at Brightwater"}])
+    calls = replies()
+    model = StrictModel(reply=lambda _: next(calls, "Done."))
+    say(build_graph(model, memory, tools=memory_tools(memory), memory_model=None), "Take notes", "t2")
+    assert [fact.text for fact in memory.facts("mei")] == ([] if "everything" in target else ["Use Word"])
+    assert "Brightwater" not in everything_in(url) and ("mei" not in everything_in(url)) == ("everything" in target)
+
+
 def test_a_note_that_was_not_shown_the_source_stays(memory):
     save = calling("save_memory", {"text": "Invoices go to Brightwater"})
     memory.add("mei", "t1", [{"id": "m", "role": "user", "content": "The van is parked by Brightwater."}])

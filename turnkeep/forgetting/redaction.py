@@ -151,6 +151,11 @@ class PendingRedactions:
             stored = _WHOLE_THREAD if redaction is None else redaction.tombstone()
             self._leases.add_pending_redactions(turn_lease(thread_id), [stored])
 
+    def forbids(self, thread_id: str, text: str) -> bool:
+        """Whether a text that the thread's running turn wrote holds something that was forgotten meanwhile."""
+        redactions = self.for_thread(thread_id)
+        return redactions is None or any(each.spans(text) for each in redactions)
+
     def for_thread(self, thread_id: str, holder: str | None = None) -> list[Redaction] | None:
         """What the thread's running turn must cut; None if the thread itself was forgotten.
 
