@@ -39,15 +39,15 @@ def test_the_experiment():
 def test_the_news_assistant(monkeypatch, capsys):
     Path("feed.xml").write_text("<rss><channel><item><title>A comet returns</title></item></channel></rss>")
     main = runpy.run_path(str(EXAMPLES / "news.py"))["main"]
-    with Provider() as provider:
+    calls = [("read_feed", {"path": path}) for path in ("feed.xml", "../feed.xml")]
+    replies = iter([Reply(), Reply(calls=calls), Reply("Look up tonight.")])
+    with Provider(answer=lambda body: next(replies) if "tools" in body else Reply('{"facts": []}')) as provider:
         for name, value in {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": KEY, "MODEL_NAME": "m"}.items():
             monkeypatch.setenv(name, value)
-        calls = [("read_feed", {"path": path}) for path in ("feed.xml", "../feed.xml")]
-        provider.script = [Reply(), Reply(calls=calls), Reply("Look up tonight.")]
         for thread, line in (("one", "I'm interested in astronomy."), ("two", "What's new in feed.xml?")):
             monkeypatch.setattr(sys, "stdin", io.StringIO(line))
             main("reader", thread)
-    system, *_, story, refusal = (message["content"] for message in provider.requests[2]["messages"])
+    system, *_, story, refusal = (message["content"] for message in provider.requests[-1]["messages"])
     assert "astronomy" in system and story == "A comet returns" and "working directory" in refusal
     assert capsys.readouterr().out.endswith("Look up tonight.\n")
 

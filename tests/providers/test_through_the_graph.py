@@ -142,7 +142,7 @@ def test_an_overflow_is_shrunk_and_tried_once_more(serve, memory, wording, say):
     graph = graph_on(provider, memory, Policy(learn=False), max_tokens=300)
     assert say(graph, "Which garden?") == Reply.text
     assert len(sent(provider, "chat")) == 2
-    assert "Which garden?" in provider.requests[-1]["messages"][-1]["content"]
+    assert "Which garden?" in sent(provider, "chat")[-1]["messages"][-1]["content"]
 
 
 def test_a_second_overflow_is_raised(serve, memory):

@@ -38,6 +38,7 @@ def refusing_blank_targets(forget: Callable[Arguments, Result]) -> Callable[Argu
 
     @wraps(forget)
     def checked(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
+        check_flag(named.get("everything", False), "everything")
         targets = [named[name] for name in _TARGETS if name in named]
         if targets and all(target is None or target is False for target in targets):
             raise UsageError(_SAY_WHAT)
