@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain, islice
@@ -62,8 +61,8 @@ class _Folded(NamedTuple):
 class Summarizer:
     def __init__(self, *, db: Database, threads: Threads, archive: Archive, writer: TranscriptWriter) -> None:
         self._db, self._threads, self._archive, self._writer = db, threads, archive, writer
-        self._rejections: Counter[int] = Counter()
-        """By thread: how many of the model's answers in a row were no summary."""
+        self._rejections: dict[int, list[int]] = {}
+        """By thread: where the window started for each of the model's latest answers that were no summary."""
 
     def fold(
         self, stale: StoredThread, model: SummaryModel | None, *, max_tokens: int, count: Count, as_notes: bool = False
@@ -86,7 +85,9 @@ class Summarizer:
 
     def ask(self, thread: StoredThread, model: SummaryModel, max_tokens: int) -> Task[tuple[str, int]]:
         """The model's summary of all before a thread's window, and the first key that it lacks. Nothing is stored."""
-        if not model.backoff.ready:
+        rejections = self._rejections.get(thread.key, [])
+        waits_for_a_cut = len(rejections) >= _TRIES_AT_A_PIECE and rejections[-1] == thread.window_start
+        if waits_for_a_cut or not model.backoff.ready:  # a useless answer is paid for too
             return thread.model_summary, thread.model_summary_end
         return (yield from self._ask_in_pieces(thread, model, min(max_tokens, model.request_tokens // 3)))
 
@@ -167,8 +168,9 @@ class Summarizer:
 
     def _gives_up_on(self, piece: Piece, thread: StoredThread) -> bool:
         """Whether to pass over a piece that the model keeps refusing, and that holds up the messages after it."""
-        self._rejections[thread.key] += 1
-        return piece.is_full and self._rejections[thread.key] >= _TRIES_AT_A_PIECE
+        rejections = self._rejections.setdefault(thread.key, [])
+        rejections.append(thread.window_start)
+        return piece.is_full and len(rejections) >= _TRIES_AT_A_PIECE
 
     def _lines(self, thread: StoredThread, start: int) -> Iterable[SummaryLine]:
         return summary_lines(self._archive.active(thread.key, start, thread.window_start))
