@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from turnkeep.recall.dates import named_conversations, named_periods
+from turnkeep.recall.dates import named_conversations, named_times
 from turnkeep.recall.terms import normalised
 
 SHANGHAI = ZoneInfo("Asia/Shanghai")
@@ -11,7 +11,7 @@ NOW = datetime(2025, 6, 18, 0, 30, tzinfo=SHANGHAI)  # a Wednesday, and still Tu
 
 
 def days(text, now=NOW):
-    periods, _ = named_periods(normalised(text), now)
+    periods = named_times(normalised(text), now).periods
     return [
         f"{datetime.fromtimestamp(a, now.tzinfo):%F} {datetime.fromtimestamp(b - 1, now.tzinfo):%F}" for a, b in periods
     ]
@@ -111,5 +111,5 @@ def test_a_conversation_is_named_by_its_place(phrases, expected):
 
 def test_a_day_follows_the_clock_change():
     now = datetime(2025, 3, 31, 9, tzinfo=ZoneInfo("Europe/Berlin"))
-    ((start, stop),), _ = named_periods("yesterday", now)
+    ((start, stop),) = named_times("yesterday", now).periods
     assert timedelta(seconds=stop - start) == timedelta(hours=23)

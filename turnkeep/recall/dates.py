@@ -17,6 +17,14 @@ class Period(NamedTuple):
     stop: float
 
 
+class Times(NamedTuple):
+    periods: list[Period]
+    calendar_names: list[str]
+    """The words for them that an earlier message could have used too: "april 9", but not "yesterday"."""
+    rest: str
+    """The text without the words for any time."""
+
+
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 _CARDINALS = """one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
@@ -63,21 +71,13 @@ _RELATIVE_PARTS = ("which", "ago", "count", "unit", "name")
 _AROUND_A_NAME = re.compile(r"^(?:since|early|late|mid)|(?<=\d)(?:st|nd|rd|th)")
 
 
-def named_periods(text: str, now: datetime) -> tuple[list[Period], str]:
-    """The periods that a normalised text names, and the text without those words."""
+def named_times(text: str, now: datetime) -> Times:
+    """Read the times that a normalised text names."""
     found, rest = _read(text, now.date())
     days = dict.fromkeys(days for _, each in found for days in each if days[0].year > 1900)
-    return [Period(*(datetime.combine(day, time(), now.tzinfo).timestamp() for day in pair)) for pair in days], rest
-
-
-def calendar_names(text: str, now: datetime) -> list[str]:
-    """The times in a normalised text that an earlier message could have called the same: "april 9", not "yesterday"."""
-    found, _ = _read(text, now.date())
-    return [
-        _AROUND_A_NAME.sub("", match[0])
-        for match, _ in found
-        if (parts := _parts(match)) and parts.keys().isdisjoint(_RELATIVE_PARTS)
-    ]
+    periods = [Period(*(datetime.combine(day, time(), now.tzinfo).timestamp() for day in pair)) for pair in days]
+    absolute = (match for match, _ in found if (parts := _parts(match)) and parts.keys().isdisjoint(_RELATIVE_PARTS))
+    return Times(periods, [_AROUND_A_NAME.sub("", match[0]) for match in absolute], rest)
 
 
 def _read(text: str, today: date) -> tuple[list[tuple[re.Match[str], list[Days]]], str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from turnkeep.prompt.tokens import exact_counter
-from turnkeep.recall.dates import Period, calendar_names, named_conversations, named_periods
+from turnkeep.recall.dates import Period, named_conversations, named_times
 from turnkeep.recall.index import Speaker
 from turnkeep.recall.terms import STOP_WORDS, is_content, normalised, pairs, runs, segmented, split, terms, word_terms
 from turnkeep.text import encodable, sentences
@@ -162,8 +162,7 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
     text = _ends(text, _READ_CHARACTERS)
     words = normalised(text)
     conversations, undated = named_conversations(words)
-    dates = calendar_names(undated, now)
-    periods, undated = named_periods(undated, now)
+    periods, dates, undated = named_times(undated, now)
     names_a_time = bool(periods or conversations)
     is_overview, is_small_talk = _asks_for_overview(undated, names_a_time), _is_small_talk(words)
     is_follow_up = bool(context) and not (names_a_time or is_overview or is_small_talk) and _is_follow_up(words)

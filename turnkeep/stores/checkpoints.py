@@ -119,7 +119,8 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         held = {name: at for name, at in checkpoint["channel_versions"].items() if name in checkpoint["channel_values"]}
         thread_id = str(config["configurable"]["thread_id"])
         with self._db.transaction():
-            self._db.lock(thread_id)  # or an overlapping write's retention could delete a value that this one shares
+            # Or an overlapping write's retention could delete a value that this one shares.
+            self._db.lock(thread_id, with_next_read=not self._foreign)
             saved = self._saver().put(config, checkpoint, metadata, {**held, **new_versions})
             # A subgraph's checkpoints are judged by the age of the root's, so only the root's writes delete any.
             if not self._foreign and not config["configurable"].get("checkpoint_ns"):

@@ -1,7 +1,6 @@
 """What the stores need from a database. They share one body of SQL, written with `?` placeholders."""
 
 import sqlite3
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -28,6 +27,9 @@ class Database(ABC):
 
     listed_keys: str
     """Selects the integers of one bound JSON array. Unlike with `among`, the statement is prepared only once."""
+
+    clock: str
+    """SQL for the seconds since 1970, by a clock that all the database's users share."""
 
     checkpoint_writes: str
     """The table in which LangGraph's saver keeps the writes of tasks."""
@@ -68,8 +70,11 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def lock(self, name: str) -> None:  # noqa: B027 - SQLite has one writer at a time
-        """Hold off other transactions that lock this name, until this one ends."""
+    def lock(self, name: str, *, with_next_read: bool = False) -> None:  # noqa: B027 - SQLite has one writer at a time
+        """Hold off other transactions that lock this name, until this one ends.
+
+        `with_next_read` saves a round trip: the lock is then held only once the transaction's next read has returned.
+        """
 
     def owe_purge(self, due: float) -> None:  # noqa: B027 - on a server, that is for its operator to schedule
         """Record, with an erasure, that the bytes it leaves behind are to be removed by some time."""
@@ -83,10 +88,6 @@ class Database(ABC):
 
     def check_integrity(self) -> None:  # noqa: B027 - a server looks after its own files
         """Raise `StorageError` if the database's file is damaged."""
-
-    def clock(self) -> float:
-        """Seconds since 1970, by a clock that all the database's users share."""
-        return time.time()
 
     def value(self, sql: str, *values: object) -> Any:
         """The first column of the first row, or None."""

@@ -69,6 +69,7 @@ def pauses() -> Iterator[float]:
 class Leases:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._expiry = f"{db.clock} + {LEASE_SECONDS}"
         self._held: set[Lease] = set()
         self._closed = threading.Event()
         self._starting = threading.Lock()
@@ -82,10 +83,9 @@ class Leases:
         return holder
 
     def take(self, lease: Lease) -> bool:
-        now = self._db.clock()
-        sql = "INSERT INTO leases (holder, expires_at, name) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
-        was_free = self._db.query(sql, lease.holder, now + LEASE_SECONDS, lease.name)
-        if not (was_free or self._take_over(lease, now)):
+        sql = f"INSERT INTO leases (holder, name, expires_at) VALUES (?, ?, {self._expiry})"
+        was_free = self._db.query(f"{sql} ON CONFLICT DO NOTHING RETURNING 1", lease.holder, lease.name)
+        if not (was_free or self._take_over(lease)):
             return False
         lease.renewed_at = time.monotonic()
         self._held.add(lease)
@@ -125,16 +125,15 @@ class Leases:
         """The leases that this process holds. A forked child also has copies of its parent's."""
         return [lease for lease in list(self._held) if lease.process == os.getpid()]
 
-    def _take_over(self, lease: Lease, now: float) -> bool:
-        if not (rows := self._db.query("SELECT holder, expires_at FROM leases WHERE name = ?", lease.name)):
+    def _take_over(self, lease: Lease) -> bool:
+        sql = f"SELECT holder, expires_at, expires_at < {self._db.clock} FROM leases WHERE name = ?"
+        if not (rows := self._db.query(sql, lease.name)):
             return False
-        [(holder, expires_at)] = rows
-        if holder != lease.holder and not (expires_at < now or _has_died(holder)):
+        [(holder, expires_at, has_lapsed)] = rows
+        if holder != lease.holder and not (has_lapsed or _has_died(holder)):
             return False
-        sql = (
-            "UPDATE leases SET holder = ?, expires_at = ? WHERE name = ? AND holder = ? AND expires_at = ? RETURNING 1"
-        )
-        if not self._db.query(sql, lease.holder, now + LEASE_SECONDS, lease.name, holder, expires_at):
+        sql = f"UPDATE leases SET holder = ?, expires_at = {self._expiry} WHERE name = ? AND holder = ?"
+        if not self._db.query(f"{sql} AND expires_at = ? RETURNING 1", lease.holder, lease.name, holder, expires_at):
             return False
         if holder != lease.holder:
             self._db.query("DELETE FROM tombstones WHERE lease = ?", lease.name)
@@ -147,14 +146,14 @@ class Leases:
                     self._renew(lease)
 
     def _renew(self, lease: Lease) -> None:
-        sql = "UPDATE leases SET expires_at = ? WHERE name = ? AND holder = ?"
+        sql = "UPDATE leases SET expires_at = {} WHERE name = ? AND holder = ?"
         now, idle_since = time.monotonic(), lease.idle_since
         if idle_since is not None and now - idle_since > IDLE_SECONDS:
             if lease.renewed_at:
                 lease.renewed_at = 0.0
-                self._db.query(sql, 0.0, lease.name, lease.holder)
+                self._db.query(sql.format(0), lease.name, lease.holder)
         elif now - lease.renewed_at > LEASE_SECONDS / 5:
-            self._db.query(sql, self._db.clock() + LEASE_SECONDS, lease.name, lease.holder)
+            self._db.query(sql.format(self._expiry), lease.name, lease.holder)
             lease.renewed_at = now
 
 

@@ -16,10 +16,12 @@ from turnkeep.stores.database import Database
 
 _BASE = "turnkeep_base"
 
-_OLDEST_KEPT = """SELECT checkpoint_id FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ''
+_OLDEST_KEPT = """SELECT checkpoint_id AS id FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ''
     ORDER BY 1 DESC LIMIT 1 OFFSET ?"""
-_OLDER = """SELECT checkpoint_ns, max(checkpoint_id), count(*) FROM checkpoints
-    WHERE thread_id = ? AND checkpoint_id < ? GROUP BY 1"""
+_MAY_NEED_A_BASE = """SELECT 1 FROM checkpoints WHERE thread_id = ?
+    AND (checkpoint_ns <> '' OR parent_checkpoint_id < oldest.id) AND CAST(metadata AS TEXT) LIKE ?"""
+_OLDER = f"""SELECT checkpoint_ns, oldest.id, max(checkpoint_id), count(*), EXISTS ({_MAY_NEED_A_BASE})
+    FROM ({_OLDEST_KEPT}) AS oldest, checkpoints WHERE thread_id = ? AND checkpoint_id < oldest.id GROUP BY 1, 2"""
 _NEEDING_A_BASE = """SELECT checkpoint_id FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ?
     AND checkpoint_id >= ? AND parent_checkpoint_id < ? AND CAST(metadata AS TEXT) LIKE ?"""
 
@@ -40,16 +42,14 @@ def config_at(thread_id: str, namespace: str, checkpoint_id: str | None) -> Runn
 
 def delete_old(db: Database, saver: BaseCheckpointSaver[Any], thread_id: str, keep: int) -> list[CheckpointTuple]:
     """Delete what a thread's last `keep` checkpoints do not need. Returns the bases that the caller must write."""
-    if not (oldest := db.value(_OLDEST_KEPT, thread_id, keep - 1)):
-        return []
-    bases = []
-    for namespace, newest, older in db.query(_OLDER, thread_id, oldest):
-        first = oldest
+    bases, with_deltas = [], f"%{DELTA_COUNTERS}%"
+    namespaces = db.query(_OLDER, thread_id, with_deltas, thread_id, keep - 1, thread_id)
+    for namespace, first, newest, older, has_deltas in namespaces:
         if namespace and not is_task_namespace(namespace):  # the subgraph's state when the oldest kept one was written
             first, older = newest, older - 1
         if not older:
             continue
-        ids = db.query(_NEEDING_A_BASE, thread_id, namespace, first, first, f"%{DELTA_COUNTERS}%")
+        ids = db.query(_NEEDING_A_BASE, thread_id, namespace, first, first, with_deltas) if has_deltas else []
         if ids and older <= keep // 2 + 1:  # a base is costly to write, so wait until it replaces several checkpoints
             continue
         orphans = (saver.get_tuple(config_at(thread_id, namespace, each)) for (each,) in ids)

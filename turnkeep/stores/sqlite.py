@@ -49,6 +49,7 @@ class _Connection(sqlite3.Connection):
 
 class SqliteDatabase(Database):
     checkpoint_writes = "writes"
+    clock = "((julianday('now') - julianday('1970-01-01')) * 86400)"
     listed_keys = "SELECT value FROM json_each(?)"
 
     def __init__(self, path: str) -> None:

@@ -116,10 +116,7 @@ class Threads:
         return revision
 
     def lock_owner_of(self, thread_id: str, *, with_next_read: bool = False) -> None:
-        """Like `lock_user`, for whoever owns a thread, if anyone does.
-
-        `with_next_read` saves a round trip: the lock is then held only once the transaction's next read has returned.
-        """
+        """Like `lock_user`, for whoever owns a thread, if anyone does. `with_next_read` is as in `Database.lock`."""
         self._lock_owner_where("thread_id = ?", thread_id, with_next_read=with_next_read)
 
     def revision(self, owner: int) -> int | None:

@@ -73,6 +73,7 @@ class PgVectors(SqlVectors):
 
 class PostgresDatabase(Database):
     checkpoint_writes = "checkpoint_writes"
+    clock = "date_part('epoch', clock_timestamp())"
     listed_keys = "SELECT unnest(translate(?, '[]', '{}')::bigint[])"
     keeping_rows = "FOR KEY SHARE"
     locking_rows = "FOR NO KEY UPDATE"
@@ -177,11 +178,9 @@ class PostgresDatabase(Database):
         self.query(f"DELETE FROM checkpoints {old}", thread_id, namespace, before)
         self.query(_UNUSED_BLOBS, thread_id, thread_id)
 
-    def lock(self, name: str) -> None:
-        self.query(f"SELECT pg_advisory_xact_lock({_LOCKS}, hashtext(?))", f"{self._url.schema} {name}")
-
-    def clock(self) -> float:
-        return float(self.value("SELECT date_part('epoch', clock_timestamp())"))
+    def lock(self, name: str, *, with_next_read: bool = False) -> None:
+        sql = f"SELECT {'' if with_next_read else 1} FROM pg_advisory_xact_lock({_LOCKS}, hashtext(?))"
+        self.query(sql, f"{self._url.schema} {name}")
 
     def close(self) -> None:
         self._pool.close()
