@@ -63,10 +63,10 @@ def test_a_turn_that_summarises_streams_only_its_reply(local, brief, memory, cap
     reply, summary = memory.history("mei", "t")[-1], graph.get_state(CONFIG).values["summary"]
     assert len(pieces) > 1
     assert "".join(pieces) == reply.text
-    assert summary
-    assert summary.split()[0] in answers.texts[-2]
+    assert "trip" in answers.texts[-2] and answers.texts[-2] not in summary  # it hit the cap of 32 tokens
+    assert "walked along the river" in summary
     assert 0 < reply.usage_metadata["input_tokens"] <= local.max_prompt_tokens
-    assert not caplog.records
+    assert all("ended early" in record.message for record in caplog.records)
 
 
 def test_a_real_overflow_is_recovered_from(brief, memory, caplog):

@@ -140,5 +140,5 @@ class _Worker:
 
     def _note_failure(self, owner: int | None, error: Exception) -> None:
         self._failing.setdefault(owner, Backoff(first=2.0)).failed()
-        if not self._closed:
+        if not self._closed and threading.main_thread().is_alive():  # at exit, the database closes under the worker
             log.warning("%s failed and will be retried: %s", self._job.name, explain(error))

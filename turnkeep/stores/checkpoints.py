@@ -42,6 +42,13 @@ def thread_config(thread_id: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id}}
 
 
+def _with_text_id(config: RunnableConfig) -> RunnableConfig:
+    """Turn a thread's id into text. PostgreSQL's saver would pass a number or a UUID on, and the server refuse it."""
+    if "thread_id" not in (given := config.get("configurable", {})):
+        return config
+    return {**config, "configurable": {**given, "thread_id": str(given["thread_id"])}}
+
+
 def _of_the_thread_asked(config: RunnableConfig | None, saved: CheckpointTuple) -> CheckpointTuple:
     """Refuse a checkpoint of another thread. By default MySQL ignores case and accents in a thread's id."""
     asked = (config or {}).get("configurable", {}).get("thread_id")
@@ -87,14 +94,14 @@ class Checkpoints(BaseCheckpointSaver[Any]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._db.session():
-            saved = self._saver().get_tuple(config)
+            saved = self._saver().get_tuple(_with_text_id(config))
         return _of_the_thread_asked(config, saved) if saved and not is_base(saved) else None
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
         with self._db.session():
-            return self._saver().get_delta_channel_history(config=config, channels=channels)
+            return self._saver().get_delta_channel_history(config=_with_text_id(config), channels=channels)
 
     def list(
         self,
@@ -105,7 +112,7 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         with self._db.session():  # read it all now: a half-read iterator would hold the connection
-            found = self._saver().list(config, filter=filter, before=before, limit=limit)
+            found = self._saver().list(config and _with_text_id(config), filter=filter, before=before, limit=limit)
             return iter([_of_the_thread_asked(config, saved) for saved in found if not is_base(saved)])
 
     def put(
@@ -121,7 +128,7 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         with self._db.transaction():
             # Or an overlapping write's retention could delete a value that this one shares.
             self._db.lock(thread_id, with_next_read=not self._foreign)
-            saved = self._saver().put(config, checkpoint, metadata, {**held, **new_versions})
+            saved = self._saver().put(_with_text_id(config), checkpoint, metadata, {**held, **new_versions})
             # A subgraph's checkpoints are judged by the age of the root's, so only the root's writes delete any.
             if not self._foreign and not config["configurable"].get("checkpoint_ns"):
                 unopened = self._saver(unopened=True)
@@ -132,7 +139,7 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         with self._db.transaction():
-            self._saver().put_writes(config, writes, task_id, task_path)
+            self._saver().put_writes(_with_text_id(config), writes, task_id, task_path)
 
     def delete_thread(self, thread_id: str) -> None:
         self.clear(thread_id)
