@@ -23,6 +23,7 @@ _SEEDS = 8
 _CLOSE = 0.15  # with nothing this close, and no keyword, name or time to go by, nothing is found
 _PLAIN_CLOSENESS = 0.35
 _PLAIN_IF_STANDING = 0.2  # a taste or a limit is seldom worded like the request that it bears on
+_PLAIN_IF_FEW = 0.25
 _PLAIN_COVERAGE = 0.45
 _LENT = np.array([0.8, 0.8, 0.6, 0.6, 0.4], np.float32)  # by the message itself, then those at -1, +1, -2 and +2
 
@@ -137,8 +138,8 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
     is_plain = (coverage >= _PLAIN_COVERAGE) | (
         closeness[rows] >= np.where(standing[rows], _PLAIN_IF_STANDING, _PLAIN_CLOSENESS)
     )
-    if np.count_nonzero(allowed) <= _FEW:  # in so short a history, one shared word is unlikely to be chance
-        is_plain |= _around(index, matches.firm)[rows]
+    if np.count_nonzero(allowed) <= _FEW:  # in so short a history, a shared word or a likeness is seldom chance
+        is_plain |= _around(index, matches.firm)[rows] | (closeness[rows] >= _PLAIN_IF_FEW)
     return Candidates(rows, signals, is_plain, cues, bool(meaning and meaning.by_row.any()))
 
 
