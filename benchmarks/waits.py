@@ -81,16 +81,19 @@ def starting_a_search(path, args):
         memory.flush()
     search = ["-m", "turnkeep", "search", "--db", path, "--user", CONFIG["configurable"]["user_id"], "class attributes"]
     commands = {"import langgraph.graph": ["-c", "import langgraph.graph"], "turnkeep search": search}
-    runs = [[_measured(command) for command in commands.values()] for _ in range(3)]
+    runs = [[_measured(command) for command in commands.values()] for _ in range(7)]
     for name, results in zip(commands, zip(*runs, strict=True), strict=True):
         seconds, megabytes = map(statistics.median, zip(*results, strict=True))
         print(f"{name}: {seconds:.2f} s of CPU, {megabytes:.0f} MB")
 
 
 def _measured(arguments):
-    """A command's CPU and peak memory. A small process starts it, since a child's peak begins at its parent's size."""
+    """A command's CPU and peak memory. A small process starts it, since a child's peak begins at its parent's size.
+
+    `-E` ignores PYTHONDONTWRITEBYTECODE, so that a checkout starts from bytecode as an installed package does.
+    """
     script = """import resource, subprocess, sys
-subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+subprocess.run([sys.executable, "-E", *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)"""
     return [*map(float, subprocess.check_output([sys.executable, "-c", script, *arguments]).split())]

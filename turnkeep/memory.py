@@ -1,15 +1,16 @@
 """`Memory`: everything that is remembered, for every user, in one database."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from types import EllipsisType
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from langchain_core.embeddings import Embeddings
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
@@ -66,6 +67,9 @@ from turnkeep.turn.checkpointer import Checkpointer, owner_in_checkpoints
 from turnkeep.turn.context import ContextFinder
 from turnkeep.turn.sdk import SdkTurn, checked_schemas
 from turnkeep.turn.turn import Turn
+
+if TYPE_CHECKING:  # models and graphs take most of a second to import, and reading a memory needs neither
+    from langchain_core.language_models import BaseChatModel
 
 
 class Memory:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
 
 Count = Callable[[str], int]
 """Counts the tokens of a text."""
@@ -25,6 +27,21 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])(?![。！？”’�
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BLOCK_TAGS = "recalled|facts|preferences|summary|task|transcript|messages|system"
 _MARKUP = re.compile(rf"[<＜](?=[|｜]| ?/? ?(?:{_BLOCK_TAGS})\b)", re.IGNORECASE)
+
+
+def cached(measure: Callable[[str], _Result]) -> Callable[[str], _Result]:
+    """Remember a function's recent results by hash, so that no text stays in the cache."""
+    results: dict[tuple[int, int], _Result] = {}
+
+    def cached_measure(text: str) -> _Result:
+        key = (hash(text), len(text))
+        if (known := results.get(key)) is None:
+            if len(results) >= 16384:
+                results.clear()
+            known = results[key] = measure(text)
+        return known
+
+    return cached_measure
 
 
 def is_chinese(text: str) -> bool:

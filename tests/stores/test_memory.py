@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import warnings
 from datetime import UTC, datetime
 
@@ -101,3 +103,15 @@ def test_preferences_read_from_the_stores_table_equal_those_from_its_search(memo
         found = preferences_in(memory.store, ("users", label, "prefs"))
         assert list(found.items()) == list(preferences_in(plain, ("users", label, "prefs")).items())
         assert list(found) == ["nick.name", "size", "work/nick.name", "work/size"]
+
+
+def test_reading_a_memory_does_not_pay_for_importing_models_and_graphs():
+    program = """
+import sys
+from turnkeep import Memory
+with Memory(":memory:", embeddings=None) as memory:
+    memory.add("mei", "t", [("user", "I keep bees")])
+    assert memory.recall("mei", "bees", max_tokens=100).hits
+sys.exit("langchain_core.runnables.base" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

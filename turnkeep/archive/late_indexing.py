@@ -48,6 +48,7 @@ class LateIndexing:
     ) -> None:
         self._db, self._threads, self._archive = db, threads, archive
         self._writer, self._recaller, self._learner = writer, recaller, learner
+        self._owed: set[int] = set()
 
     def append(self, thread: StoredThread, rows: Iterable[StoredMessage], *, learn: bool) -> int:
         """Store rows now, and leave their indexing to this job. Returns how many were new."""
@@ -60,7 +61,9 @@ class LateIndexing:
         return len(stored)
 
     def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        return [key for key in self._archive.owners_with_unindexed() if owner in (None, key)]
+        if owner is None or owner in self._owed:  # so a turn's wake costs no query; the sweep finds the rest
+            self._owed = set(self._archive.owners_with_unindexed())
+        return sorted(key for key in self._owed if owner in (None, key))
 
     def step(self, owner: int) -> None:
         with self._db.transaction():

@@ -1,13 +1,13 @@
 """Folds the messages that have left a window into their thread's summary, or into its progress notes."""
 
+from __future__ import annotations
+
 import logging
 import time
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
-
-from langchain_core.language_models import BaseChatModel
+from typing import TYPE_CHECKING, NamedTuple
 
 from turnkeep.archive.notes import last_result, with_progress
 from turnkeep.archive.summary import (
@@ -32,6 +32,9 @@ from turnkeep.stores.database import Database
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import Count, is_chinese, quoted, storable
 from turnkeep.waiting import Task
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 log = logging.getLogger("turnkeep")
 

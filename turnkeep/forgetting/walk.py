@@ -20,7 +20,6 @@ from uuid import UUID
 
 import numpy as np
 from langchain_core.messages import BaseMessage
-from langgraph.types import Send
 from pydantic import BaseModel
 
 from turnkeep.forgetting.matcher import Span, without
@@ -200,6 +199,8 @@ def _remapped(old: Mapping[Any, Any], entries: Iterable[tuple[Any, Any]]) -> Any
 
 
 def _attributes(value: Any) -> dict[str, Any]:
+    from langgraph.types import Send  # slow to import
+
     if isinstance(value, BaseModel):
         return dict(value)
     if isinstance(value, Send):

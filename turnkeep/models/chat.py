@@ -1,15 +1,16 @@
 """Choosing a chat model from the settings, and asking any chat model for a piece of text."""
 
+from __future__ import annotations
+
 import os
 import re
 import sys
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import SplitResult, urlsplit
 
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableBinding, RunnableConfig
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.constants import TAG_NOSTREAM
 
@@ -19,6 +20,9 @@ from turnkeep.models.secrets import NO_KEY, without_secrets
 from turnkeep.policy import Policy
 from turnkeep.settings import Settings
 from turnkeep.waiting import Task, Wait, run_in_background
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 DEFAULT_MODEL = "gpt-5.4-mini"
 OLLAMA_PROMPT_TOKENS = 3000
@@ -93,6 +97,7 @@ def adapted(model: BaseChatModel) -> BaseChatModel:
     """
     if "langchain_openai" not in sys.modules:  # then the model is not one, and the import takes a second
         return model
+    from langchain_core.runnables import RunnableBinding
     from langchain_openai.chat_models.base import BaseChatOpenAI
 
     from turnkeep.models.compatible import compatible_copy
@@ -100,7 +105,7 @@ def adapted(model: BaseChatModel) -> BaseChatModel:
     given: Any = model
     if isinstance(given, RunnableBinding) and isinstance(given.bound, BaseChatOpenAI):
         bound = compatible_copy(given.bound)
-        return model if bound is given.bound else cast(BaseChatModel, given.model_copy(update={"bound": bound}))
+        return model if bound is given.bound else cast("BaseChatModel", given.model_copy(update={"bound": bound}))
     return compatible_copy(model) if isinstance(model, BaseChatOpenAI) else model
 
 

@@ -13,8 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from turnkeep.errors import ModelError, missing_extra
 from turnkeep.models.chat import adapted
 from turnkeep.models.gguf_files import gguf_file
-from turnkeep.prompt.tokens import cached
-from turnkeep.text import Count, encodable
+from turnkeep.text import Count, cached, encodable
 
 DEFAULT_MODEL = "Qwen/Qwen3-1.7B-GGUF:Q8_0"
 WINDOW = 8192

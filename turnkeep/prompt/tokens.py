@@ -10,7 +10,7 @@ from functools import cache, lru_cache, partial
 from importlib import resources
 from typing import TYPE_CHECKING
 
-from turnkeep.text import Count
+from turnkeep.text import Count, cached
 
 if TYPE_CHECKING:
     import tiktoken
@@ -116,21 +116,6 @@ def _estimate(text: str) -> int:
     """The o200k count with a margin. Many tokenizers spend a token on each digit, where o200k takes three."""
     tokens, digits = exact_counter()(text), sum(map(text.count, "0123456789"))
     return max(math.ceil(tokens * SAFETY_MARGIN), tokens + digits * 2 // 3)
-
-
-def cached(count: Count) -> Count:
-    """Remember recent counts by hash, so that no text stays in the cache."""
-    counts: dict[tuple[int, int], int] = {}
-
-    def cached_count(text: str) -> int:
-        key = (hash(text), len(text))
-        if (known := counts.get(key)) is None:
-            if len(counts) >= 16384:
-                counts.clear()
-            known = counts[key] = count(text)
-        return known
-
-    return cached_count
 
 
 def head(text: str, max_tokens: int, count: Count) -> str:

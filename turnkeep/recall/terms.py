@@ -49,7 +49,8 @@ _RUN = re.compile(rf"([{_UNSPACED}]+)|{_LETTER}[^{_UNSPACED}]*")
 _WORD, _ASCII_WORD = (re.compile(rf"{letter}+(?:[-_./@:]{letter}+)*") for letter in (_LETTER, "[a-z0-9]"))
 _IGNORED = re.compile("[\u0300-\u036f\xad\u200b-\u200d\u2060\ufe0f\ufeff]")  # accents and invisible characters
 _UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'"})
-_CLITIC = re.compile(r"\b(?:can|won|\w{2,6}n)'t\b|(?<=\w)'(?:s|m|d|ll|re|ve)\b")
+_CLITIC = re.compile(r"'(?<=\w')(?:s|m|d|ll|re|ve)\b")
+_NEGATED = re.compile(r"\b\w{2,6}n't\b")
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}(?!\d))")
 _PART = re.compile(r"\d+|[^-_./@:\d]+")
 
@@ -86,8 +87,8 @@ def index_terms(text: str) -> list[str]:
 
 def runs(text: str) -> list[tuple[str, bool]]:
     """Split a text by script, into pairs of a stretch and whether its script is written without spaces."""
-    text = normalised(text)
-    text = _THOUSANDS.sub("", _CLITIC.sub("", text))
+    text = _THOUSANDS.sub("", _CLITIC.sub("", normalised(text)))
+    text = _NEGATED.sub("", text) if "n't" in text else text
     if text.isascii():
         return [(text, False)]
     return [(found[0], bool(found[1])) for found in _RUN.finditer(text)]

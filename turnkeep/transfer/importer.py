@@ -21,7 +21,6 @@ from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.threads import Threads
-from turnkeep.transfer.readers import checkpoints
 from turnkeep.transfer.readers.backup import is_backup, read_backup
 from turnkeep.transfer.readers.detect import conversations_in
 from turnkeep.transfer.readers.files import documents_in
@@ -80,6 +79,8 @@ class Importer:
     def import_checkpoints(
         self, saver: BaseCheckpointSaver[Any], user_of: Callable[[str], object] | None
     ) -> ImportReport:
+        from turnkeep.transfer.readers import checkpoints  # it needs all of LangGraph, which is slow to import
+
         if not isinstance(saver, BaseCheckpointSaver):
             raise UsageError(
                 f"saver must be a LangGraph checkpointer, not {type(saver).__name__}: "

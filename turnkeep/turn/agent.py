@@ -1,13 +1,14 @@
 """What holds for every turn of one graph or agent, and the budget that follows from it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable
+from langchain_core import runnables
 
 from turnkeep.archive.summarizer import SummaryModel
 from turnkeep.backoff import Backoff
@@ -18,9 +19,12 @@ from turnkeep.models.chat import adapted, ask, name_of, silent_limit
 from turnkeep.policy import DEFAULT_BUDGET, Policy
 from turnkeep.prompt.assembly import SystemPrompt, fixed_size
 from turnkeep.prompt.budget import Budget, plan_budget, schemas_size
-from turnkeep.prompt.tokens import cached, counter_for
+from turnkeep.prompt.tokens import counter_for
 from turnkeep.stores.keyvalue import Namespace
-from turnkeep.text import Count
+from turnkeep.text import Count, cached
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 Namespaces = Sequence[Namespace] | Callable[[str], Sequence[Namespace]]
 
@@ -54,7 +58,7 @@ class Plan(NamedTuple):
     fixed_tokens: int
     budget: Budget
 
-    def with_policy(self, **changes: Any) -> "Plan":
+    def with_policy(self, **changes: Any) -> Plan:
         policy = replace(self.policy, **changes)
         return self._replace(policy=policy, budget=plan_budget(policy, self.fixed_tokens))
 
@@ -119,7 +123,7 @@ class AgentConfig:
 
 
 def checked_model(model: BaseChatModel | None, name: str) -> BaseChatModel | None:
-    if model is not None and not isinstance(model, Runnable):
+    if model is not None and not isinstance(model, runnables.Runnable):
         raise UsageError(f"{name} must be a LangChain chat model or None, not {type(model).__name__}")
     return model and adapted(model)
 

@@ -7,7 +7,7 @@ from typing import Literal
 from turnkeep.learning.own_words import own_words
 from turnkeep.learning.rules import chinese, english
 from turnkeep.learning.rules.grammar import compiled
-from turnkeep.text import FORGOTTEN, simplified
+from turnkeep.text import FORGOTTEN, cached, simplified
 
 Frame = Literal["open", "recent", "none"]
 """What earlier messages make of this one. In an open frame nothing is learned. After a hint of one, little is sure."""
@@ -118,6 +118,7 @@ def _awaits_text(text: str) -> bool:
     return _has(_TASK, text) and _has(_MORE_TO_COME, text) and FORGOTTEN not in own_words(text)
 
 
+@cached  # it is asked of a thread's last hundred messages, again and again
 def _opens_game(text: str) -> bool:
     """The cue must be the user's own, not part of something pasted below their first line."""
     return _has(_GAME, text) and (_has(_GAME, own_words(text)) or _has(_GAME, text.partition("\n")[0]))
