@@ -376,3 +376,21 @@ def test_an_older_fact_is_marked_wrong_only_by_words_that_could_be_about_it(memo
 def test_what_a_question_takes_for_granted_can_be_a_fact(memory, extract, question, fact):
     extract(proposing(question, fact))
     assert learned(memory, question) == [fact]
+
+
+@pytest.mark.parametrize(
+    ("said", "fact"),
+    [
+        ("what should i eat as a diabetic?", "I have diabetes"),
+        ("is ibuprofen ok since I'm pregnant?", "I am pregnant"),
+        ("我怀孕了能喝咖啡吗", "我怀孕了"),
+        ("我还在读研呢", "我在读研"),
+        ("Soy alérgico al marisco, ¿qué puedo comer?", "Soy alérgico al marisco"),
+    ],
+)
+def test_a_question_may_state_a_fact_on_the_way(memory, said, fact):
+    answer = json.dumps({"facts": [{"message": 1, "quote": said, "text": fact}]})
+    build_graph(None, memory, memory_model=StrictModel(reply=lambda messages: answer))
+    tell(memory, said)
+    assert memory.flush()
+    assert f"{fact} (said: “{said}”)" in facts_shown(memory)

@@ -136,8 +136,8 @@ def test_summaries_say_who_spoke(memory, has_model):
         ("I have a job for you", None),
     ],
 )
-def test_news_of_a_change_ends_that_fact_alone_even_after_small_talk(memory, news, ended):
-    tell(memory, *KNOWN, "I work at Acme", "the trains were awful again", news)
+def test_news_of_a_change_ends_that_fact_alone_even_after_talk_that_may_set_a_task(memory, news, ended):
+    tell(memory, *KNOWN, "I work at Acme", "duolingo time", news)
     assert [text for text, is_current in history(memory) if not is_current] == ([ended] if ended else [])
 
 
@@ -152,3 +152,74 @@ def test_a_name_amid_other_talk_does_not_replace_the_known_one(memory):
 def test_a_language_is_not_a_speaker(memory, task):
     tell(memory, task)
     assert current(memory) == []
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["nice weather today", "I live in Leeds"],
+        ["the dog ate my shoes", "recommend a book", "I live in Leeds"],
+        ["今天好累", "我住在杭州"],
+        ["剛吃完飯了", "我住在台北"],
+        ["the trains were awful again", "I got a new job! I live in Leeds."],
+        ["I speak French", "I live in Paris"],
+        ["I speak French. I live in Paris"],
+        ["Good morning! I live in Leeds"],
+        ["Note: I live in Leeds"],
+        ["不对，我住在杭州"],
+    ],
+    ids=lambda said: said[0][:20],
+)
+def test_small_talk_and_greetings_set_no_frame(memory, said):
+    tell(memory, *KNOWN, *said)
+    assert [text for text, is_current in history(memory) if not is_current] == ["I live in Derby"]
+
+
+@pytest.mark.parametrize(
+    ("said", "ended"),
+    [
+        ("I'm an English teacher", "I'm a nurse"),
+        ("我是英语老师", "I'm a nurse"),
+        ("I joined Stripe last week", "I work at Acme"),
+        ("I work at Stripe. It's great", "I work at Acme"),
+    ],
+)
+def test_a_plain_job_replaces_the_known_one(memory, said, ended):
+    tell(memory, *KNOWN, "I work at Acme", "ugh long day", said)
+    assert [text for text, is_current in history(memory) if not is_current] == [ended]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["My friend texted me this", "I moved to Reno!"],
+        ["朋友發來這個", "我搬到杭州了"],
+        ["I need your eyes on these", "I live in Reno"],
+        ["my tutor set some French", "I live in Paris"],
+        ["duolingo time", "I live in Madrid"],
+        ["I'm allergic to Mondays lol"],
+        ["我对上班过敏哈哈哈"],
+        ["Remember that movie with the shark"],
+        ["Remember that restaurant we went to"],
+    ],
+    ids=lambda said: said[0][:20],
+)
+def test_handed_over_text_jokes_and_reminiscence_teach_nothing(memory, said):
+    tell(memory, *KNOWN, *said)
+    assert history(memory) == [(text, True) for text in KNOWN]
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("I'm allergic to peanuts lol", "peanuts"),
+        ("我對蝦過敏哈哈", "蝦"),
+        ("I'm allergic to ibuprofen, found out the hard way lol", "ibuprofen"),
+        ("Remember that lunch with Bob moved to 3pm", "lunch with Bob moved to 3pm"),
+        ("Remember that one server is in Dublin", "one server is in Dublin"),
+        ("Remember that when I say prod I mean eu-1", "when I say prod I mean eu-1"),
+    ],
+)
+def test_what_only_resembles_a_joke_or_reminiscence_is_kept(memory, said, kept):
+    tell(memory, said)
+    assert kept in facts_shown(memory)

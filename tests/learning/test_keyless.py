@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fakes import say
-from turnkeep import Memory, build_graph
+from turnkeep import Memory, Policy, build_graph
 
 ENGLISH = [
     "My name is Sam",
@@ -100,3 +100,26 @@ def test_a_quotation_that_is_out_of_date_says_so(graph, old, new, question, mark
     say(graph, new)
     reply = say(graph, question, "t2")
     assert marked in reply and f"“{new}”\n" in f"{reply}\n"
+
+
+@pytest.mark.parametrize(
+    ("said", "question"),
+    [
+        ("been a plumber for 20 years", "What's my job?"),
+        ("Peanuts give me hives", "What do you know about me?"),
+        ("開了十年計程車", "我是幹嘛的？"),
+    ],
+)
+def test_what_the_rules_could_not_read_still_answers_a_question_about_the_user(graph, said, question):
+    for text in (said, "thanks", "my password is hunter2", "Where is Peru?"):
+        say(graph, text)
+    reply = say(graph, question, "t2")
+    assert said in reply and not any(word in reply for word in ("thanks", "hunter2", "Peru"))
+    assert said not in say(graph, question, "t3", user="someone else")
+
+
+def test_the_last_messages_are_not_shown_beyond_the_scope_of_recall():
+    with Memory(":memory:", embeddings=None) as memory:
+        graph = build_graph(None, memory, policy=Policy(recall_scope="thread"))
+        say(graph, "been a plumber for 20 years")
+        assert "plumber" not in say(graph, "Who am I?", "t2")

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 
 from turnkeep.learning.own_words import holds_secret
 from turnkeep.learning.rules import chinese, english
-from turnkeep.learning.rules.clauses import clauses, is_question, sentences_of
+from turnkeep.learning.rules.clauses import clauses, is_pleasantry, is_question, sentences_of
 from turnkeep.learning.rules.frames import is_framed
 from turnkeep.learning.rules.grammar import compiled, one_of
 from turnkeep.recall.terms import normalised, runs, segmented, terms
@@ -20,18 +20,15 @@ _LONGEST_CUE = 120
 _NOT_CONTENT = (
     "user person currently now longer anymore no not never 用户现在目前已经一名个只不再没有为我的了是对也很都"
 )
-_GREETING = (
-    r"(?:(?:good|hi|hey|hello|there|morning|afternoon|evening|night|thanks?|you|so|much|ok|okay|yes|no|please|bye"
-    r"|[你您]好|[早晚]上好|[上中下]午好|[早午晚]安|谢谢你?|好的|再见|[啊呀哈嗯])\W*)+"
-)
 _COMMAND = one_of("""explain tell write give show list describe define compare find make create draft help suggest
     recommend translate summari[sz]e search plan generate teach""")
 _REQUEST = rf"(?:please |pls |now )*{_COMMAND}\b|请|帮[我忙]|给我|解释|介绍|讲[讲一]|推荐|告诉我|写[一个篇首段]"
 _FIRST_PERSON = r"\b(?:I|im|ive|my|we|our)\b|(?<![帮给诉教替])我"
-_TAKES_FOR_GRANTED = rf"\b(?:for|with|to|about) (?:my|our) |[给带和跟陪]我(?:的|家|\w{{0,4}}{chinese.KIN})"
-_RUNS_ON = (
-    r"[,，]|\w (?:what|which|how|where|who|can|could|should|any|is (?:it|that|there))\b|\w{5}(?:有什么|怎么|能|可以)"
+_TAKES_FOR_GRANTED = (
+    r"\b(?:(?:for|with|to|about) (?:my|our) |as an? |(?:since|because|given|now that) (?:I|im|my|we)\b)"
+    rf"|[给带和跟陪]我(?:的|家|\w{{0,4}}{chinese.KIN})"
 )
+_RUNS_ON = r"\w (?:what|which|how|where|who|can|could|should|any|is (?:it|that|there))\b|\w{4}(?:有什么|怎么|能|可以)"
 _CAPITALISES_NOUNS = r"\b(?:ich|der|das|ist|hat|eine[nmr]?|nicht|meine?|und|gegen)\b"
 _CHINESE_NAME = rf"({chinese.CITY}|{chinese.REGION})|(?:名字是|名?叫做?|(?<!百)姓)(\w{{1,2}})"
 _ENGLISH_NUMBERS = """one|a|an|once two|twice|twins?|couple three four five six seven eight nine ten eleven twelve
@@ -43,7 +40,7 @@ _CHINESE_DIGITS = str.maketrans("零一二两三四五六七八九", "0122345678
 def is_statement(quote: str, message: str) -> bool:
     """Whether a quotation says something, rather than being a bare word, a greeting, a request or a question."""
     quote, message = simplified(quote), simplified(message)
-    if _word_count(quote) < 2 or compiled(_GREETING).fullmatch(quote):
+    if _word_count(quote) < 2 or is_pleasantry(quote):
         return False
     sentence = _sentence_with(quote, message)
     before, _, after = sentence.partition(quote)
@@ -52,12 +49,17 @@ def is_statement(quote: str, message: str) -> bool:
     cited = [clause.text for clause in clauses(sentence) if clause.text in quote or quote in clause.text]
     if all(compiled(_REQUEST).match(clause) for clause in cited or [sentence]):
         return bool(compiled(_FIRST_PERSON).search(quote))
-    if not is_question(sentence) or re.search(r"\w", after.strip("吗呢")):
+    if not is_question(sentence.removesuffix("呢")) or re.search(r"\w", after.strip("吗呢")):
+        return True
+    *leading, _ = re.split("[,，¿]", quote)
+    if any(_word_count(part) > 2 and not is_question(part) for part in leading):
         return True
     # It ends a question. People still state things there: "any tips for my son who has asthma?"
     if compiled(_TAKES_FOR_GRANTED).search(quote):
         return True
-    return bool(compiled(_FIRST_PERSON).match(quote) and (before.strip() or compiled(_RUNS_ON).search(quote)))
+    return bool(
+        compiled(_FIRST_PERSON).match(quote) and (before.strip() or leading or compiled(_RUNS_ON).search(quote))
+    )
 
 
 def is_discreet(text: str, quote: str, message: str) -> bool:

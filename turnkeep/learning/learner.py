@@ -18,10 +18,10 @@ from turnkeep.learning.preferences import Choice
 from turnkeep.learning.profile import Profile
 from turnkeep.learning.rules import frames
 from turnkeep.learning.rules import reader as rules
-from turnkeep.learning.selection import Known, facts_block, known_for
+from turnkeep.learning.selection import Dated, Known, facts_block, known_for
 from turnkeep.limits import check_length
 from turnkeep.results import Fact
-from turnkeep.stores.archive import ACTIVE, Archive, StoredMessage
+from turnkeep.stores.archive import ACTIVE, Archive, StoredMessage, moment
 from turnkeep.stores.database import Database
 from turnkeep.stores.facts import Statement
 from turnkeep.stores.preferences import Change, PreferenceSource
@@ -29,6 +29,7 @@ from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import FORGOTTEN, Count, map_strings, storable
 
 _MOST_USERS_NOTED = 10_000
+_LATELY = 30
 
 
 class Learner:
@@ -78,6 +79,12 @@ class Learner:
         """Find what could answer a question when there is no model. `asked_in` is its message's key."""
         self._upgrade(owner)
         return known_for(self._facts, owner, question, asked_in, self._profile.preferences.in_force(owner))
+
+    def unread_lately(self, owner: int, thread: int | None, asked_in: int) -> list[Dated]:
+        """The user's last messages from which no fact was learned, newest first, in one thread or in any."""
+        said = self._facts.said_lately(owner, thread, _LATELY)
+        read = {asked_in, *(row.message for row in self._facts.made_in(key for key, _, _ in said))}
+        return [(moment(at), text) for key, at, text in said if key not in read and FORGOTTEN not in text]
 
     def outdated_quotes(self, message_keys: Iterable[int]) -> list[tuple[int, str]]:
         """The words in these messages whose fact has since become history, each with its message's key."""
@@ -214,7 +221,7 @@ class Learner:
         reading = rules.read(row.text)
         if any(reading):  # few messages state anything, so the thread is seldom read
             earlier = self._facts.said_before(thread.key, row.key, frames.LOOKBACK)
-            frame = frames.frame_of(row.text, [said.text for said in earlier], rules.is_understood)
+            frame = frames.frame_of(row.text, [said.text for said in earlier], rules.is_ordinary)
             reading = reading if frame == "none" else rules.read(row.text, frame)
         for number, claim in enumerate(reading.claims):
             self._profile.state(claim, thread, row, number)

@@ -65,6 +65,11 @@ def own_words(text: str) -> str:
     return text[: min(starts)] + CUT if starts else text
 
 
+def introduces(text: str) -> bool:
+    """Whether a text ends in a lead-in, such as "my friend texted me this", with nothing after it."""
+    return own_words(text) == text and own_words(f"{text.rstrip(' .:。：')}: …").endswith(CUT)
+
+
 def by_speaker(text: str) -> list[tuple[str, str]]:
     """Divide a text where a line begins with a name, as in "Kofi: I'm vegan". The first part has an empty name."""
     labels = list(_SPEAKER.finditer(simplified(text)))

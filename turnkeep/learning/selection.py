@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from turnkeep.learning.checks import evidence
 from turnkeep.learning.facts import VITAL, in_time, normalised
+from turnkeep.learning.rules.clauses import is_question
 from turnkeep.learning.rules.grammar import compiled
 from turnkeep.learning.rules.reader import claim_of
 from turnkeep.stores.archive import moment
@@ -22,7 +23,7 @@ _TOPICS = {
     "origin birthplace childhood": r"\b(?:from|home ?town|grow up)\b|哪里?的?人|老家|家乡|来自",
     "job employer workplace field studies major": (
         r"\b(?:do I do|for a living|job|work|profession|occupation|employer|company|study)\b"
-        r"|工作|职业|上班|[做干]什么|公司|专业"
+        r"|工作|职业|上班|[做干](?:什么|啥|嘛)|公司|专业"
     ),
     "allergy health diet regimen": r"\b(?:allerg\w+|health|diet\w*|conditions?|eat)\b|过敏|忌口|能吃|身体|什么病",
     "has status": r"\b(?:pets?|kids|children|family|married)\b|宠物|养了?什么|孩子|家人|结婚",
@@ -48,6 +49,8 @@ class Known(NamedTuple):
     is_profile_asked: bool
     just_learned: Sequence[Dated] = ()
     """The facts that the message itself states."""
+    is_unanswered: bool = False
+    """It asks who the user is, or for a job, an age or the like that no fact gives."""
 
 
 def facts_block(
@@ -97,11 +100,14 @@ def known_for(
     nickname = [line for key, line in chosen if key == "nickname"]
     profile = [*nickname, *(dated[row] for row in foremost), *(line for _, line in chosen if line not in nickname)]
     is_personal = slots or compiled(_PERSONAL).search(plain)
+    is_profile_asked = bool(compiled(_ALL_ABOUT_ME).search(plain))
+    asks_of_self = bool(slots and compiled(_PERSONAL).search(plain)) and is_question(plain)
     return Known(
         asked_for + [dated[row] for row in answers],
         profile if is_personal else [],
-        bool(compiled(_ALL_ABOUT_ME).search(plain)),
+        is_profile_asked,
         stated,
+        is_profile_asked or (asks_of_self and not (asked_for or answers)),
     )
 
 

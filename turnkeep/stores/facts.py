@@ -18,6 +18,7 @@ Source = Literal["user", "model", "assistant", ""]
 
 _END_CHARACTERS = 200
 _OPENING_CHARACTERS = 500
+_LATEST_THREADS = 10
 _MOST_TERMS = 24
 _FACTS_PER_TERM = 12
 _CURRENT = "latest = 1 AND superseded_at IS NULL"
@@ -161,6 +162,14 @@ class Facts:
         sql = f"""SELECT key, coalesce(name, ''), substr(text, 1, {_OPENING_CHARACTERS}) FROM messages
             WHERE thread = ? AND key < ? AND role = 'user' AND status = 'standing' ORDER BY key DESC LIMIT ?"""
         return [Said(*row) for row in self._db.query(sql, thread, message, limit)]
+
+    def said_lately(self, owner: int, thread: int | None, limit: int) -> list[tuple[int, float, str]]:
+        """The key, time and opening of a user's last messages, newest first: in one thread, or the few used last."""
+        sql = f"SELECT key FROM threads WHERE owner = ? ORDER BY updated_at DESC, key DESC LIMIT {_LATEST_THREADS}"
+        threads = [key for (key,) in self._db.query(sql, owner)] if thread is None else [thread]
+        sql = f"""SELECT key, created_at, substr(text, 1, {_OPENING_CHARACTERS}) FROM messages
+            WHERE thread = ? AND role = 'user' AND status = 'standing' ORDER BY key DESC LIMIT ?"""
+        return sorted((tuple(row) for key in threads for row in self._db.query(sql, key, limit)), reverse=True)[:limit]
 
     def listed(self, owner: int, *, history: bool, fact_id: str | None = None) -> list[Fact]:
         """A user's facts, oldest first."""

@@ -72,6 +72,7 @@ class ContextFinder:
 
         facts, found, zone = "", Recall(), now.tzinfo or UTC
         fact_ids: list[str] = []
+        scope = thread.key if plan.policy.recall_scope == "thread" else None
         if budget.facts:
             facts, fact_ids = self._learner.prompt_block(
                 thread.owner, query, max_tokens=budget.facts, count=count, zone=zone, visible=visible.own_words
@@ -84,7 +85,7 @@ class ContextFinder:
                 max_tokens=room,
                 now=now,
                 count=count,
-                thread=thread.key if plan.policy.recall_scope == "thread" else None,
+                thread=scope,
                 window=(thread.key, visible.first_key) if window.keys else None,
                 context=context,
                 selective=True,
@@ -99,7 +100,12 @@ class ContextFinder:
                 else Known([], [], False)
             )
             outdated = self._learner.outdated_quotes(hit.key for hit in related if hit.kind == "message")
-            quoted = remembered_text(query, known, related, outdated, zone)
+            lately = (
+                self._learner.unread_lately(thread.owner, scope, asked_in)
+                if known.is_unanswered and budget.recall
+                else []
+            )
+            quoted = remembered_text(query, known, related, outdated, zone, lately)
         blocks = [block for block in (facts, found.text) if block]
         hits = [[hit.kind, hit.key, *hit.span, round(hit.score, 2)] for hit in found.hits]
         return RecalledContext(

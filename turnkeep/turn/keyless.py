@@ -5,8 +5,11 @@ from datetime import tzinfo
 
 from langchain_core.messages import AIMessage
 
+from turnkeep.learning.checks import is_statement
 from turnkeep.learning.facts import normalised
+from turnkeep.learning.own_words import holds_secret
 from turnkeep.learning.rules.clauses import is_question
+from turnkeep.learning.rules.frames import is_framed
 from turnkeep.learning.rules.reader import is_understood
 from turnkeep.learning.selection import Dated, Known
 from turnkeep.messages import ONLY_QUOTES
@@ -18,6 +21,7 @@ MOST_PROFILE_LINES = 12
 
 _FOUND = ("I remember this:", "我记得这些：")
 _PROFILE = ("This is what I know about you:", "关于你，我知道这些：")
+_LATELY = ("You said this lately:", "你最近说过：")
 _LEARNED = ("I will remember this:", "我记下了：")
 _OUTDATED = (" (no longer true{})", "（已不成立{}）")
 _SAVED = ("Your message is saved.", "你的这条消息已保存。")
@@ -34,12 +38,17 @@ _NO_MODEL = (
 
 
 def remembered_text(
-    question: str, known: Known, hits: Sequence[Hit], outdated: Sequence[tuple[int, str]], zone: tzinfo
+    question: str,
+    known: Known,
+    hits: Sequence[Hit],
+    outdated: Sequence[tuple[int, str]],
+    zone: tzinfo,
+    lately: Sequence[Dated] = (),
 ) -> str:
     """Quote the facts and passages that bear on a question. Where no fact does, add what is known about the user.
 
     A message that states facts and asks nothing gets those facts back. `outdated` holds the words that are no longer
-    true, each with its message's key.
+    true, each with its message's key. `lately` holds the user's last messages, in case the answer is in other words.
     """
     chinese = is_chinese(question)
     passages = [(hit, (hit.created_at, said)) for hit in hits if (said := _without_questions(hit.text))]
@@ -60,10 +69,12 @@ def remembered_text(
         found = []
     unsure = not (found and known.answers)
     profile = _distinct(known.profile[:MOST_PROFILE_LINES], beside=found) if unsure else []
-    if not (found or profile):
+    told = [(at, said) for at, text in lately if (said := _without_questions(text)) and _may_tell_of_user(said)]
+    told = _distinct(told, beside=[*found, *profile])[:MOST_QUOTES]
+    parts = ((_FOUND, found), (_PROFILE, profile), (_LATELY, told))
+    if not (sections := [section(heading, sorted(lines)) for heading, lines in parts if lines]):
         return _NOTHING[chinese]
-    sections = [section(heading, sorted(lines)) for heading, lines in ((_FOUND, found), (_PROFILE, profile)) if lines]
-    return "\n\n".join(sections if found or known.is_profile_asked else [_SAVED[chinese], *sections])
+    return "\n\n".join(sections if found or known.is_unanswered else [_SAVED[chinese], *sections])
 
 
 def keyless_reply(question: str, text: str, *, with_notice: bool) -> AIMessage:
@@ -83,6 +94,10 @@ def _remark(passage: str, outdated: list[str], chinese: bool) -> str:
 def _without_questions(passage: str) -> str:
     """An earlier question answers nothing, though a sentence beside it may."""
     return " ".join(" ".join(sentence for sentence in sentences(passage) if not is_question(sentence)).split())
+
+
+def _may_tell_of_user(text: str) -> bool:
+    return is_statement(text, text) and not (is_framed(text) or holds_secret(text))
 
 
 def _distinct(lines: list[Dated], beside: Iterable[Dated] = ()) -> list[Dated]:

@@ -31,7 +31,13 @@ _TAG_QUESTION = re.compile(r"(?:\b(?:right|correct|am I|aren't I|don't I)|[对�
 _QUESTION = re.compile(
     r"[?？吗呢]\W*$|^\W*(?:wh(?:at|ere|o|ich|y)|whats|how"
     r"|(?:when|do|did|am|are|is|can|have|should) (?:I|you|my|did|is))\b"
-    r"|(?<![没不])[什甚]么(?![都也])|哪(?!怕)|是谁|多少|几岁|是不是|有没有",
+    r"|(?<![没不])(?:[什甚]么|啥)(?![都也])|干嘛|哪(?!怕)|是谁|多少|几岁|是不是|有没有",
+    re.IGNORECASE,
+)
+_PLEASANTRY = re.compile(
+    r"(?:(?:good|hi|hey|hello|there|all|everyone|morning|afternoon|evening|night|thanks?|you|so|much|ok|okay|yes|no"
+    r"|please|sorry|bye|omg|nice to meet|(?:life )?update|big|news|guess what|(?:[你您]|大家|[早晚]上|[上中下]午)好"
+    r"|[早午晚]安|谢谢你?|好的|不对|再见|很高兴认识你|[啊呀哈嗯])\W*)+",
     re.IGNORECASE,
 )
 _ATTRIBUTED = re.compile(r"(?:, (?:\w+ (?:said|says)|(?:said|says) [\w ]+)|，[他她]说道?)$")
@@ -62,6 +68,11 @@ def sentences_of(text: str) -> Iterator[Sentence]:
 def is_question(sentence: str) -> bool:
     """Whether a sentence asks something, with or without a question mark."""
     return bool(_QUESTION.search(simplified(sentence)))
+
+
+def is_pleasantry(text: str) -> bool:
+    """Whether words only greet, thank or call for attention."""
+    return bool(_PLEASANTRY.fullmatch(text))
 
 
 def clauses(text: str) -> Iterator[Clause]:

@@ -35,6 +35,8 @@ CONDITION = one_of("""diabet(?:es|ic) asthma(?:tic)? epilep(?:sy|tic) co?eliac(?
     anaemia anemia crohn's(?:_disease)? colou?r-?_?blind deaf hard_of_hearing left-handed pregnant sensitive_skin
     bad_knees? (?:heart|kidney|liver)_(?:disease|condition) bad_back
     (?:knee|back|joint|respiratory)_(?:issues|problems|pain)""")
+ALLERGEN = one_of(r"""\w*nuts? almond cashew pecan pistachio sesame soy wheat gluten milk dairy lactose egg \w*fish
+    seafood shrimp prawn crab kiwi mango \w+berr pollen grass dust mou?ld cat dog bee wasp latex \w+cillin aspirin""")
 NATIONALITY = one_of("""american british english irish scottish welsh canadian australian chinese japanese korean
     indian french german italian spanish portuguese dutch swedish norwegian danish finnish polish russian ukrainian
     greek turkish swiss mexican brazilian nigerian egyptian vietnamese thai filipino taiwanese singaporean asian
@@ -189,7 +191,7 @@ _LIFE = (
     Rule(
         "employer",
         rf"(?:(?:{NEW_JOB}|{DID}started work(?:ing)?) (?:at|with|for)|{DID}(?:(?:started|got hired) at(?= {CAPITAL})"
-        rf"|joined(?= {CAPITAL}.* (?:as an? |(?:last|this) (?:month|year)|(?:months?|years?) ago))"
+        rf"|joined(?= {CAPITAL}.* (?:as an? |(?:last|this) (?:week|month|year)|(?:week|month|year)s? ago))"
         rf"|(?:switched|changed) jobs to)|my employer is) {FIRM}",
     ),
     Rule(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Literal
 
-from turnkeep.learning.own_words import own_words
+from turnkeep.learning.own_words import introduces, own_words
 from turnkeep.learning.rules import chinese, english
 from turnkeep.learning.rules.grammar import compiled
 from turnkeep.text import FORGOTTEN, cached, simplified
@@ -48,8 +48,14 @@ _MIGHT_BE_TASK = (
 )
 _MIGHT_OPEN = (
     r"\b(?:you(?:'re| are| be| play)(?: now)?|act as|I'?ll be) (?:my|an?|the) |\b(?:let'?s|game|story|character|scene"
-    r"|practi[cs]e|quiz|homework)\b|[你我](?:现在)?(?:当|演|装)|你(?:现在)?是(?:我的|一[个名位])|陪我|故事|游戏|练习|考考"
+    r"|practi[cs]\w+|rehears\w+|quiz|homework)\b|[你我](?:现在)?(?:当|演|装)|你(?:现在)?是(?:我的|一[个名位])|陪我|故事|游戏|练习|考考"
 )
+_REMARK = (
+    r"^(?:I|im|my|we|he|she|they|the|it|its|that|thats|such|same|nice|good|great|cool|wow|ugh|sorry|thank\w*)\b"
+    r"|\b(?:today|yesterday|day|morning|week|weekend|again)$|^(?:[今昨]天|最近|天气|[我他她好真太嗯唉])|[了啊呀啦]$"
+    r"|^(?:please )?(?:explain|recommend|suggest|find|list)\b|^请?(?:推荐|解释|讲讲)"
+)
+_HANDS_OVER = r"\b(?:(?<!thank )you|u|your|this|these|here|next|lines?|part)\b|[你您]|这[个些段条]|下面|接下来|[:：]$"
 _MORE_TO_COME = (
     r"\b(?:next|something|some|a few|a (?:sentence|text|message|paragraph))\b|[:：]\s*$|接下来|下面|几句|一段|个句子"
 )
@@ -60,10 +66,9 @@ _BACK_TO_LIFE = (
     r"|回到现实|现实[中里]|说正[经事]|不用再?翻译?了"
 )
 _JOKE = r"\b(?:(?:just|only) (?:kidding|joking)|jk|said no one|I wish$)\b|\s/s\b|(?<![没不是])开个?玩笑|骗你的|逗你"
-_LAUGH = (
-    r"\b(?:lol+|lmao|(?:ha){2,}h?|basically|practically|literally|apparently|might as well|at this point)\b"
-    r"|[😂🤣💀😭🙃]"
-    r"|笑死|哈哈|简直|快成|等于|基本上"
+_LAUGH = r"\b(?:lol+|lmao|(?:ha){2,}h?)\b|[😂🤣💀🙃]|笑死|哈哈"
+_EXAGGERATION = (
+    r"\b(?:basically|practically|literally|apparently|might as well|at this point)\b|😭|简直|快成|等于|基本上"
 )
 _POINTS_BACK = r"\b(?:that|it|above)\b|上[面一]|刚才|[这那]句"
 _RECENT = 6
@@ -81,15 +86,24 @@ def might_be_framed(text: str) -> bool:
     return _has(_MIGHT_BE_TASK, text)
 
 
+def is_remark(clause: str) -> bool:
+    """Whether a clause is small talk or asks for information. It gives no one a part and announces no text."""
+    return _has(_REMARK, clause) and not _has(_HANDS_OVER, clause)
+
+
 def is_playful(text: str) -> bool:
     """Whether a text laughs or exaggerates. What it says may be true all the same."""
-    return _has(_LAUGH, text)
+    return _has(_LAUGH, text) or _has(_EXAGGERATION, text)
 
 
-def frame_of(message: str, earlier: Sequence[str], is_understood: Callable[[str], bool]) -> Frame:
+def opens_with_laugh(text: str) -> bool:
+    return _has(rf"^\W*?(?:{_LAUGH})", text)
+
+
+def frame_of(message: str, earlier: Sequence[str], is_ordinary: Callable[[str], bool]) -> Frame:
     """The frame that a message is under, given the user's earlier messages in its thread, newest first.
 
-    No list of cues is complete, so any recent message that is not understood may have set a frame.
+    No list of cues is complete, so any recent message that is not known to be ordinary talk may have set a frame.
     """
     if _has(_BACK_TO_LIFE, message[:_OPENING]):
         return "none"
@@ -99,8 +113,8 @@ def frame_of(message: str, earlier: Sequence[str], is_understood: Callable[[str]
     recent = list(takewhile(lambda text: not _has(_BACK_TO_LIFE, text), earlier[:_RECENT]))
     if recent and _awaits_text(recent[0]):
         return "open"
-    hinted = any(_has(cue, text) for text in recent for cue in (_TASK, _MIGHT_BE_TASK, _MIGHT_OPEN))
-    return "recent" if hinted or not all(map(is_understood, recent)) else "none"
+    hinted = any(_has(cue, text) for text in recent for cue in (_TASK, _MIGHT_OPEN))
+    return "recent" if hinted or not all(map(is_ordinary, recent)) else "none"
 
 
 def takes_back(message: str) -> bool:
@@ -114,7 +128,9 @@ def sets_task_on_last(message: str) -> bool:
 
 
 def _awaits_text(text: str) -> bool:
-    """Whether a message sets a task on words that are still to come."""
+    """Whether a message introduces words that are still to come, or sets a task on them."""
+    if _has(r"(?:\bthis|这个|[:：])\W*$", text) and introduces(text):
+        return True
     return _has(_TASK, text) and _has(_MORE_TO_COME, text) and FORGOTTEN not in own_words(text)
 
 

@@ -11,10 +11,15 @@ _LEAD_IN = (
     r"[\s*•-]*(?:(?:oh|ok|okay|hey|and|also|btw|note|so|please|pls|plz|just|one more thing)\b[,:]? "
     r"|(?:对了|另外|还有|请|麻烦|你|帮我|给我|一定|务必|要)[，,\s]?)*"
 )
+_POINTER = (
+    r"(?:time|day|night|one)\b(?!.* (?:is|are) )"
+    r"|\w+(?: (?:where|who) .*| (?:with|from|about|in|at) (?:the |an? )?\w+| (?:I|we|you) (?:saw|went to|\w+ed))?$"
+)
+"""What follows a "that" which points at something, as in "remember that movie with the shark", and states nothing."""
 _REMEMBER = (
     r"(?:(?P<polite>(?:can|could|would|will) (?:you|u) (?:please )?)|I (?:want|need) you to )?"
     r"(?:(?:remember|don'?t forget|do not forget|(?:keep|bear) in mind|make a note)"
-    r"(?: that,? (?!(?:time|day|night|one)\b)|(?: this| that| the following)?(?: for \w+(?: \w+)?)? ?(?P<colon>:)\s*"
+    rf"(?: that,? (?!{_POINTER})|(?: this| that| the following)?(?: for \w+(?: \w+)?)? ?(?P<colon>:)\s*"
     r"|,? (?:to (?=always|never))?(?=(?:I|im|my|we|our|always|never)\b)"
     r"| ?[,-] (?!you|just|it ))(?!we (?:talked|discussed|said))"
     r"|for future reference[,:]? )"

@@ -9,8 +9,8 @@ from turnkeep.learning.facts import CONSTRAINT, DETAIL, VITAL, WEIGHTS, Claim, n
 from turnkeep.learning.own_words import CUT, by_speaker, holds_secret, own_words
 from turnkeep.learning.preferences import Choice, zone_of
 from turnkeep.learning.rules import chinese, english
-from turnkeep.learning.rules.clauses import Clause, clauses, is_question
-from turnkeep.learning.rules.frames import Frame, is_framed, is_playful, might_be_framed
+from turnkeep.learning.rules.clauses import Clause, clauses, is_pleasantry, is_question
+from turnkeep.learning.rules.frames import Frame, is_framed, is_playful, is_remark, might_be_framed, opens_with_laugh
 from turnkeep.learning.rules.grammar import Grammar, Rule, compiled, matches
 from turnkeep.learning.rules.memos import Memo, memos_in, opens_with_request
 from turnkeep.text import FORGOTTEN, simplified
@@ -32,11 +32,6 @@ _ONE_OFF = re.compile(
     r"|暂时|今天",
     re.IGNORECASE,
 )
-_PLEASANTRY = re.compile(
-    r"hi|hey|hello|ok|okay|please|thanks|thank you|omg|btw|fyi|update|(?:big|good) news|guess what"
-    r"|[你您]好|谢谢你?|好的|对了",
-    re.IGNORECASE,
-)
 _CORRECTION = re.compile(
     r"\b(?:that'?s (?:wrong|incorrect|not (?:right|true))|(?:you )?got (?:it|that) wrong|correction|typo"
     r"|I meant|misspoke"
@@ -51,7 +46,9 @@ _EVENT = re.compile(
 _NOWADAYS = re.compile(r"\bnow\b|现在|目前", re.IGNORECASE)
 _MOVE = re.compile(r"\b(?:moved|relocated)\b|搬", re.IGNORECASE)
 _MOVE_OF_TOOLS = re.compile(r"^we\b.* moved|moved from", re.IGNORECASE)  # as in "we moved to Oracle"
-_EXPLICIT = re.compile(r"\b(?:work\w* as|job|profession|occupation|name|called)\b|[叫名职当]|工作|上班", re.IGNORECASE)
+_EXPLICIT = re.compile(
+    r"\b(?:work\w* a[st]|job|profession|occupation|name|called)\b|[叫名职当]|工作|上班", re.IGNORECASE
+)
 _REASON = re.compile(r"(?:,| (?:so|but|because|due|since|as they|-) ).*")
 _PHRASE = re.compile(r"\S+ (?<!ing )\S|\S+ \S+ \S+ |.*的|[\u3400-\u9fff]{6}|.*一起|.*(?:聊天|[人友])$")
 
@@ -112,6 +109,13 @@ def is_understood(message: str) -> bool:
     return all(clause.asked or is_question(clause.text) for clause in _findings(simplified(message)).other_talk)
 
 
+def is_ordinary(message: str) -> bool:
+    """Whether a message holds only those and small talk, so that it sets no frame for the next."""
+    found = _findings(text := simplified(message))
+    is_idle = all(clause.asked or is_question(clause.text) or is_remark(clause.text) for clause in found.other_talk)
+    return is_idle and not _is_near_task(found, text)
+
+
 def is_correction(message: str) -> bool:
     """Whether a message says that something was a mistake."""
     return bool(_CORRECTION.search(simplified(message).replace("’", "'")))
@@ -146,9 +150,11 @@ def _read_part(text: str, memos: list[Memo], frame: Frame) -> Reading:
 def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
     """Mark the claims that are too unsure to supersede anything, and those that correct a mistake."""
     playful, corrects = is_playful(text), is_correction(text)
-    near_a_task = might_be_framed(text)
+    near_a_task = _is_near_task(found, text)
     claims = []
     for claim, clause, is_introduced in found.claims:
+        if claim.slot.startswith("allergy:") and _is_figure_of_speech(claim, text):
+            continue
         happened = _tells_of_event(claim, clause, found.announced)
         changes = happened or bool(_NOWADAYS.search(clause.sentence))
         plain = corrects or _is_plain(claim, clause, found.other_talk, playful=playful, happened=happened)
@@ -160,6 +166,20 @@ def _weighed(found: _Findings, text: str, frame: Frame) -> list[Claim]:
         if_unknown = tentative and claim.slot in _IDENTITY and not changes
         claims.append(claim._replace(tentative=tentative, if_unknown=if_unknown, corrects=corrects))
     return claims
+
+
+def _is_near_task(found: _Findings, text: str) -> bool:
+    """Whether there is a hint of a task outside the claims. "I'm an English teacher" is no task on English."""
+    for claim, _, _ in found.claims:
+        text = text.replace(claim.named, "", 1)
+    return might_be_framed(text)
+
+
+def _is_figure_of_speech(allergy: Claim, text: str) -> bool:
+    """Followed by a laugh, an allergy is believed only of a common allergen: "allergic to Mondays lol" is none."""
+    is_common = compiled(rf"\b{english.ALLERGEN}|{chinese.ALLERGEN}").search(allergy.named)
+    after = text.partition(allergy.named.partition(",")[0] or text)[2].removeprefix("过敏")
+    return opens_with_laugh(after) and not (is_common or allergy.negated)
 
 
 def _tells_of_event(claim: Claim, clause: Clause, announced: set[str]) -> bool:
@@ -214,7 +234,7 @@ def _findings(text: str, *, lasting: bool = False) -> _Findings:
             announced |= news
             before, before_stated = whole, True
             continue
-        if not (found or _PLEASANTRY.fullmatch(clause.text)):
+        if not (found or is_pleasantry(clause.text) or compiled(grammar.opener).fullmatch(f"{clause.text} ")):
             other_talk.append(clause)
         still_user = whole and (found or whole == clause.text) and grammar.about_user(whole)
         before, before_stated = whole if whole and still_user else "", bool(found)
