@@ -167,6 +167,10 @@ BROKEN = {
     lines(chat("a", created_at="soon")): "line 1, column 1: cannot read the time 'soon'",
     dumped(chat([{"type": "text", "body": "a"}])): "line 1, column 2: cannot find the text",
     dumped(chat([{"type": "paragraph", "value": "a"}])): "line 1, column 2: cannot find the text",
+    dumped(chat([{"kind": "text", "data": "a"}])): "line 1, column 2: cannot find the text",
+    dumped(chat([{"words": "a", "metadata": {}}])): "line 1, column 2: cannot find the text",
+    dumped(chat([{"type": "text", "text": None, "body": "a"}])): "line 1, column 2: cannot find the text",
+    lines(chat("a")) + '{"role": "assistant", "content": "b\n' + lines(chat("c")): "line 2, column 36: a raw line",
     dumped([{"role": "customer", "content": "a"}]): "no user or assistant, only a .* 'customer'",
     "[" * 100_000: "line 1, column 3: expected a message",
     '{"role": "user", "content": ' + "[" * 100_000: "line 1, column 29: it is nested more than 200",
@@ -259,3 +263,28 @@ def test_one_long_conversation_is_never_held_whole(monkeypatch, name):
         tracemalloc.stop()
     assert size == 6_000_000
     assert peak < size / 2
+
+
+@pytest.mark.parametrize("chunk", [7, 2**18])
+def test_a_line_cut_anywhere_costs_no_other_conversation(memory, load, monkeypatch, caplog, chunk):
+    monkeypatch.setattr(jsonstream, "_CHUNK", chunk)
+    line = dumped({"messages": chat("lost")})
+    cut = [line[:end] + "\n" for end in range(1, len(line)) if chunk > 7 or line[:end].count('"') % 2]
+    report = load("".join(broken + lines([{"messages": chat(f"kept {at}")}]) for at, broken in enumerate(cut)))
+    assert (report.threads, report.skipped) == (len(cut), {"entry that could not be read": len(cut)})
+    assert texts_of(memory) == [[f"kept {at}"] for at in range(len(cut))]
+    assert "line 9, column" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "part", [{"text": "a", "metadata": {}}, {"type": "text", "text": "", "value": "a"}, {"kind": "text", "text": "a"}]
+)
+def test_a_part_is_read_whatever_else_it_holds(memory, load, part):
+    load(chat([part]))
+    assert texts_of(memory) == [["a"]]
+
+
+def test_words_of_an_unknown_type_are_not_called_empty(load):
+    export = chatgpt("c1", "a", "b")
+    export["mapping"]["2"]["message"]["content"] = {"content_type": "novel", "body": "b"}
+    assert load([export]).skipped == {"message with the unknown content type 'novel'": 1}

@@ -23,6 +23,7 @@ from turnkeep.transfer.readers.conversation import (
     message_of,
     text_in,
     title_in,
+    unknown,
 )
 from turnkeep.transfer.readers.jsonstream import at
 from turnkeep.transfer.readers.times import seconds_of
@@ -61,6 +62,8 @@ def _message(raw: dict[str, Any], node: Node, skipped: Skipped) -> Iterator[Base
         skipped[HIDDEN] += 1
     elif role == "tool" or folded(raw.get("recipient")) not in ("", "all") or kind in ("thoughts", "reasoning_recap"):
         skipped[WORKINGS] += 1
+    elif not content.keys() & {"parts", "text"} and content.keys() - {"content_type"}:
+        skipped[unknown("content type", kind)] += 1
     else:
         texts = [text_in(part or "") for part in as_array(content.get("parts") or [content.get("text")], "its parts")]
         attached = as_array(metadata.get("attachments") or [], "its attachments")  # lists most images again

@@ -22,7 +22,7 @@ from turnkeep.transfer.readers.conversation import (
     id_in,
     text_in,
     title_in,
-    unknown_role,
+    unknown,
 )
 from turnkeep.transfer.readers.jsonstream import at, check_depth
 from turnkeep.transfer.readers.times import iso, seconds_of, shows_day_first
@@ -67,7 +67,7 @@ def messages_in(entries: Iterable[Entry], day_first: bool | None, skipped: Skipp
             fields = _fields(entry.value)
             role = _ALIASES.get(fields["role"], fields["role"])
             if role not in ROLES:
-                skipped[unknown_role(role)] += 1
+                skipped[unknown("role", role)] += 1
                 continue
             # Before tool calls had ids, a result answered the call just before it.
             if call := fields.pop("function_call", None):
@@ -149,14 +149,17 @@ def _content(content: Any, *, is_result: bool) -> Any:
         return content
     given = content if isinstance(content, list) else [content]
     parts = [_part(part) if not is_result or _kind(part).endswith("text") else part for part in given]
-    if not is_result and not any(_kind(part) == "text" or _NOT_TEXT.search(_kind(part)) for part in parts):
+    if not is_result and not any(_NOT_TEXT.search(_kind(part)) or text_in(part) is not None for part in parts):
         raise UsageError(f"cannot find the text in {content!r:.60}")
     return parts
 
 
 def _kind(part: object) -> str:
     """A part's type. Gemini and Bedrock give none, and tell parts apart by their keys."""
-    return str(part.get("type") or " ".join(part)) if isinstance(part, dict) else "text"
+    if not isinstance(part, dict):
+        return "text"
+    keys = "text" if part.get("text") else " ".join(key for key in part if "metadata" not in key.lower())
+    return str(part.get("type") or part.get("kind") or keys)
 
 
 def _part(part: Any) -> Any:

@@ -24,7 +24,7 @@ ATTACHMENT = "attachment or image"
 EMPTY = "empty message"
 OTHER_BRANCH = "message on another branch"
 WORKINGS = "reasoning or built-in tool step"
-UNKNOWN_ROLE = "message with the unknown role"
+UNKNOWN = "message with the unknown"
 
 _LISTS = ("messages", "chat_messages", "conversations")
 _MAPS = ("messages", "mapping")
@@ -179,7 +179,8 @@ def text_in(part: object) -> str | None:
     if not isinstance(part, dict):
         text = part
     elif folded(part.get("type")) in ("text", "input_text", "output_text"):
-        text = next((part[key] for key in ("text", "value", "content") if key in part), part)
+        given = [part[key] for key in ("text", "value", "content") if key in part] or [part]
+        text = next(filter(None, given), given[0])
     else:
         text = part.get("text")
     if isinstance(text, dict):
@@ -201,7 +202,7 @@ def message_of(
 ) -> Iterator[BaseMessage]:
     """Yield a message of plain text, or count why there is none."""
     if role not in ("user", "assistant", "system"):
-        skipped[unknown_role(role)] += 1
+        skipped[unknown("role", role)] += 1
     elif not text.strip():
         skipped[EMPTY] += 1
     else:
@@ -215,5 +216,5 @@ def folded(value: object) -> str:
     return unicodedata.normalize("NFKC", value).strip().rstrip(".:").lower() if isinstance(value, str) else ""
 
 
-def unknown_role(role: str) -> str:
-    return f"{UNKNOWN_ROLE} {role[:30]!r}"
+def unknown(field: str, value: str) -> str:
+    return f"{UNKNOWN} {field} {value[:30]!r}"

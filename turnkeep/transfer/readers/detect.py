@@ -80,17 +80,26 @@ class _Finder:
         """Each value is a conversation, an array of more values, or a message that belongs with its siblings."""
         stream = self._stream
         loose: dict[str | None, list[Found]] = {}
+        broken: UsageError | None = None
         for _ in values:
             if stream.peek() == "[" and depth < 2:
                 yield from self.among(stream.items(), depth + 1)
             elif stream.peek() == "{":
-                yield from self._read_object(loose)
+                try:
+                    yield from self._read_object(loose)
+                except UsageError as error:
+                    if depth or not stream.skip_document():
+                        raise broken or error from None
+                    self._reject(error)
+                    broken = broken or error
             else:
-                error = stream.unexpected("a message or a conversation in JSON")
+                stray = stream.unexpected("a message or a conversation in JSON")
                 if depth == 0 or stream.peek() == "[":
-                    raise error
+                    raise stray
                 stream.value()
-                self._reject(error)
+                self._reject(stray)
+        if broken and loose:  # with one message a line, some thread would have a hole
+            raise broken
         for chats in loose.values():
             self.owned += [found for found in chats if found.user is not None]
             yield from (found for found in chats if found.user is None)

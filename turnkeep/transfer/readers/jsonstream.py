@@ -50,7 +50,7 @@ class JsonStream:
         self._text = text
         self._on_read = on_read
         self._buffer = ""
-        self._position = 0
+        self._position = self._document_start = 0
         self._ended = False
         self._line, self._line_start, self._counted = 1, 0, 0
 
@@ -87,7 +87,21 @@ class JsonStream:
     def documents(self) -> Iterator[None]:
         """Stop before each top-level value, for the caller to read. JSON Lines has many."""
         while self.peek():
+            self._document_start = self._position
             yield
+
+    def skip_document(self) -> bool:
+        """Leave a broken top-level value for the next line that opens an object, which it may have swallowed."""
+        self._count_lines()
+        self._position = max(self._document_start, 0)
+        self._line -= self._buffer.count("\n", self._position, self._counted)
+        self._counted = self._position
+        while (found := self._buffer.find("\n{", self._position)) < 0:
+            self._position = max(len(self._buffer) - 1, self._position)
+            if not self._read_more():
+                return False
+        self._position = found + 1
+        return True
 
     def items(self) -> Iterator[None]:
         """Stop before each item of an array."""
@@ -162,6 +176,7 @@ class JsonStream:
         self._on_read()
         self._count_lines()
         self._line_start -= self._position
+        self._document_start -= self._position
         self._buffer, self._position, self._counted = self._buffer[self._position :] + more, 0, 0
         self._ended = not more
         return bool(more)
