@@ -6,6 +6,7 @@ import subprocess
 import sys
 import urllib.request
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
@@ -101,6 +102,15 @@ def test_every_label_has_its_chinese_and_no_other_is_kept():
     labels = re.findall(r"\bt`([^`]*)`", "".join(scripts.values()))
     assert {re.sub(r"\$\{.*?}", "{}", label) for label in labels} == chinese.keys()
     assert all(label.count("{}") == words.count("{}") for label, words in chinese.items())
+
+
+def test_every_translated_error_is_still_worded_so():
+    source = "".join(file.read_text(encoding="utf-8") for file in Path(str(STATIC)).parents[1].rglob("*.py"))
+    for english, chinese in re.findall(
+        r'"(.+)":\s+"(.+)",', (STATIC / "chinese_errors.js").read_text(encoding="utf-8")
+    ):
+        assert re.search(r"\{.*".join(map(re.escape, english.split("{}"))), source), english
+        assert english.count("{}") == chinese.count("{}")
 
 
 def test_bodies_are_bounded(client):

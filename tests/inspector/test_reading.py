@@ -466,3 +466,37 @@ def test_the_assistants_notes_are_set_apart_and_lead_to_their_turn(launch, memor
     expect(page.get_by_role("region", name="Facts", exact=True).locator("li")).to_have_count(1)
     notes.get_by_role("link", name="Saved").click()
     expect(page.locator(".target")).to_be_visible()
+
+
+def test_drafts_outlast_a_reload_but_not_forgetting(client, memory, visit, expect):
+    memory.add("mei", "t1", [("user", "Zoe is my sister.")])
+    page = visit(client)
+    with page.expect_response("**/save_draft"):
+        box(page).fill("Ask Zoe")
+    go(page, "New thread")
+    with page.expect_response("**/save_draft"):
+        page.get_by_role("checkbox").check()
+    with page.expect_response("**/save_draft"):
+        box(page).fill("a secret")
+    go(page, "Zoe is")
+    page.reload()
+    expect(box(page)).to_have_value("Ask Zoe")
+    go(page, "New thread")
+    expect(box(page)).to_have_value("a secret")
+    expect(page.get_by_role("checkbox")).to_be_checked()
+    assert page.evaluate("[...Object.keys(localStorage), ...Object.keys(sessionStorage)]") == ["token"]
+
+    client.post("forget", text="Zoe", dry_run=False)  # as another tab would
+    page.reload()
+    go(page, "my sister")
+    expect(box(page)).to_have_value("Ask […]")
+
+
+def test_a_chinese_browser_gets_errors_in_chinese(launch, visit, expect):
+    def time_out(_):
+        raise TimeoutError
+
+    page = visit(launch(StrictModel(reply=time_out)), locale="zh-CN")
+    page.get_by_role("textbox").fill("你好")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("响应超时：请重试")

@@ -1,7 +1,7 @@
 """What the page can ask for. No route takes a user: it is fixed at launch."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationError, validate_call
@@ -59,6 +59,8 @@ class Routes:
     memory: Memory
     user_id: str
     replies: Replies
+    _drafts: dict[str, Json] = field(default_factory=dict)
+    """Unsent messages, by thread. Here they outlast a reload, reach no disk, and can be forgotten."""
 
     @route
     def threads(self, limit: Place = 100, space: str | None = None) -> Json:
@@ -205,12 +207,29 @@ class Routes:
         erasure = self.memory.forget(self.user_id, **named, space=space, dry_run=dry_run)
         if not dry_run:
             self.replies.hide()
+            self._forget_in_drafts(text, erasure.threads, all_of_them=everything or not named)
         return describe_erasure(erasure)
 
+    def _forget_in_drafts(self, text: str | None, thread_ids: Sequence[str], *, all_of_them: bool) -> None:
+        for thread_id, draft in list(self._drafts.items()):
+            if all_of_them or thread_id in thread_ids:
+                self._drafts.pop(thread_id, None)
+            elif text:
+                draft["text"] = TextMatcher([text]).cut_from(draft["text"])
+
     @route
-    def redact(self, text: str, drafts: list[str]) -> list[str]:
-        """Cut a forgotten text out of the page's unsent drafts, as forgetting cuts it out of messages."""
-        return [*map(TextMatcher([text]).cut_from, drafts)]
+    def drafts(self) -> list[Json]:
+        return [
+            {**draft, "id": thread_id, "is_new": not self.memory._thread(self.user_id, thread_id)}
+            for thread_id, draft in list(self._drafts.items())
+        ]
+
+    @route
+    def save_draft(self, thread_id: str, text: str, private: bool = False) -> None:
+        self.memory._thread(self.user_id, thread_id)  # refuses another user's
+        self._drafts.pop(thread_id, None)
+        if text:
+            self._drafts[thread_id] = {"text": text, "private": private}
 
 
 def _describe_thread(thread: Thread) -> Json:

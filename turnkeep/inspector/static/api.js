@@ -1,6 +1,6 @@
 // Talking to the server, with the token that the launch's address brought.
 
-import { t } from "./words.js";
+import { t, translatedError } from "./words.js";
 
 const UNREACHABLE = t`Cannot reach turnkeep: check that “turnkeep ui” is still running.`;
 
@@ -40,7 +40,8 @@ async function post(route, body, signal) {
     referrerPolicy: "same-origin", // under the page's no-referrer, some browsers send `Origin: null`
   }).catch(unreachable);
   if (response.ok) return response;
-  throw Object.assign(new Error((await response.json().catch(unreachable)).error), { status: response.status });
+  const { error } = await response.json().catch(unreachable);
+  throw Object.assign(new Error(translatedError(error)), { status: response.status });
 }
 
 function unreachable() {
@@ -58,7 +59,7 @@ export async function stream(route, body, onEvent, signal) {
     const lines = (rest + value).split("\n");
     rest = lines.pop();
     for (const event of lines.map((line) => JSON.parse(line))) {
-      if (event.error) throw new Error(event.error);
+      if (event.error) throw new Error(translatedError(event.error));
       if (event.done) return;
       onEvent(event);
     }

@@ -1,6 +1,7 @@
 // The shell: signing in, the sidebar, and which view the address names.
 
 import { addressHasSecret, call, signIn } from "./api.js";
+import { loadDrafts } from "./composer.js";
 import { closeDialogs, drawer } from "./dialogs.js";
 import { el, empty, failure, fill, iconButton, loading } from "./dom.js";
 import { newThread, place, threadHref } from "./links.js";
@@ -54,6 +55,7 @@ async function start() {
   fill(document.body, loading());
   try {
     await signIn();
+    await loadDrafts();
     sidebar.show(await call("threads"));
   } catch (error) {
     const advice = el("p", t`Open the address that ${el("code", "turnkeep ui")} printed. It changes at each launch.`);

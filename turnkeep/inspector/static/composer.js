@@ -1,19 +1,35 @@
-// The message box, and the unsent drafts. They are kept in memory only, so that forgetting can reach them all.
+// The message box, and the unsent drafts. The server keeps a copy in its memory; the browser stores none.
 
 import { call } from "./api.js";
 import { el, icon, iconButton, isComposing } from "./dom.js";
+import { newThread } from "./links.js";
 import { t } from "./words.js";
 
 const drafts = new Map();
+const unsaved = new Set();
+let saving = Promise.resolve();
 
-/** Take what was just forgotten out of the drafts. */
-export async function forgetInDrafts({ text, thread_id, message_id, everything, space }) {
-  if (everything || space) drafts.clear();
-  else if (thread_id && !message_id) drafts.delete(thread_id);
-  else if (text) {
-    const ids = [...drafts.keys()];
-    const left = await call("redact", { text, drafts: [...drafts.values()] }).catch(() => []);
-    ids.forEach((id, at) => drafts.set(id, left[at] ?? ""));
+/** Saves run one at a time, so that an old text never overtakes a newer one. */
+export function saveDraft(id, text = drafts.get(id) ?? "") {
+  drafts.set(id, text);
+  if (unsaved.has(id)) return;
+  unsaved.add(id);
+  saving = saving.then(() => {
+    unsaved.delete(id);
+    const draft = { thread_id: id, text: drafts.get(id), private: id === newThread.id && newThread.private };
+    return call("save_draft", draft).catch(() => {}); // the box still has it
+  });
+}
+
+export const draftsSaved = () => saving;
+
+/** Take the server's drafts in place of the page's: at the start, and once something has been forgotten. */
+export async function loadDrafts() {
+  const kept = await call("drafts").catch(() => []);
+  drafts.clear();
+  for (const draft of kept) {
+    drafts.set(draft.id, draft.text);
+    if (draft.is_new) Object.assign(newThread, { id: draft.id, private: draft.private });
   }
 }
 
@@ -36,7 +52,7 @@ export function composer(threadId, { send, stop, typed }) {
   }
 
   function set(text) {
-    drafts.set(threadId, (input.value = text));
+    saveDraft(threadId, (input.value = text));
     resize();
   }
 
@@ -46,7 +62,7 @@ export function composer(threadId, { send, stop, typed }) {
   }
 
   input.addEventListener("input", () => {
-    drafts.set(threadId, input.value);
+    saveDraft(threadId, input.value);
     resize();
     typed();
   });

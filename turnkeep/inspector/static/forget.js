@@ -1,7 +1,7 @@
 // Forgetting always shows first what would go.
 
 import { call } from "./api.js";
-import { forgetInDrafts } from "./composer.js";
+import { draftsSaved, loadDrafts } from "./composer.js";
 import { field, formDialog, toast } from "./dialogs.js";
 import { el, load } from "./dom.js";
 import { changed } from "./links.js";
@@ -16,8 +16,9 @@ export function forget(title, target, after) {
     action: t`Forget`,
     danger: true,
     async submit() {
+      await draftsSaved();
       const erased = await call("forget", { ...target, dry_run: false });
-      await forgetInDrafts(target);
+      await loadDrafts();
       dispatchEvent(new Event("forgot"));
       toast(t`Forgot ${countedAll(erased.counts)}.`);
       after?.();

@@ -1,7 +1,7 @@
 // A thread: its transcript and the chat, beside the panel that explains a reply.
 
 import { call, stream } from "./api.js";
-import { composer } from "./composer.js";
+import { composer, saveDraft } from "./composer.js";
 import { field, formDialog, toast } from "./dialogs.js";
 import { button, el, empty, failure, fill, icon, iconButton, loading } from "./dom.js";
 import { forget } from "./forget.js";
@@ -279,7 +279,10 @@ function showSummary({ summary, kind }) {
 }
 
 function welcome(threadId) {
-  const onchange = ({ target }) => Object.assign(newThread, { id: threadId, private: target.checked });
+  const onchange = ({ target }) => {
+    Object.assign(newThread, { id: threadId, private: target.checked });
+    saveDraft(threadId);
+  };
   const box = el("input", { type: "checkbox", checked: threadId === newThread.id && newThread.private, onchange });
   return empty(
     t`Start a conversation`,

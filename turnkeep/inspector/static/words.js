@@ -1,6 +1,7 @@
 // The page's own words, in the browser's language: Chinese, or else English.
 
 import CHINESE from "./chinese.js";
+import CHINESE_ERRORS from "./chinese_errors.js";
 
 const isChinese = /^zh\b/i.test(navigator.language);
 
@@ -11,6 +12,16 @@ export function t(pieces, ...values) {
   const translated = isChinese && CHINESE[pieces.join("{}")]?.split("{}");
   const parts = (translated || pieces).flatMap((piece, at) => [piece, values[at] ?? ""]);
   return values.some((value) => value instanceof Node) ? parts : parts.join("");
+}
+
+/** Translate an error from the server. One that has no translation stays in English. */
+export function translatedError(message) {
+  for (const [english, chinese] of isChinese ? Object.entries(CHINESE_ERRORS) : []) {
+    const pieces = english.split("{}").map((piece) => piece.replace(/\W/g, "\\$&"));
+    const values = message.match(`^${pieces.join("(.*)")}$`)?.slice(1);
+    if (values) return chinese.replaceAll("{}", () => values.shift());
+  }
+  return message;
 }
 
 export const number = (value) => value.toLocaleString("en");
