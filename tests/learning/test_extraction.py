@@ -394,3 +394,16 @@ def test_a_question_may_state_a_fact_on_the_way(memory, said, fact):
     tell(memory, said)
     assert memory.flush()
     assert f"{fact} (said: “{said}”)" in facts_shown(memory)
+
+
+@pytest.mark.parametrize(
+    ("said", "stays"),
+    [("nice weather", True), ("今天天气很好", True), ("wait no, that's Dana", False), ("Nein, das war Dana", False)],
+)
+def test_a_fact_is_not_marked_wrong_by_whatever_happens_to_follow_it(memory, said, stays):
+    tell(memory, "I'm allergic to nuts")
+    answer = json.dumps({"facts": [{"message": 1, "quote": said, "withdraw": "F1"}]})
+    build_graph(None, memory, memory_model=StrictModel(reply=lambda messages: answer))
+    tell(memory, said)
+    assert memory.flush()
+    assert ("nuts" in facts_shown(memory)) == stays

@@ -30,6 +30,10 @@ _LONGEST_FACT = 400
 _MOST_FACTS = 100
 _THINKING = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL)
 _TRAILING_COMMA = re.compile(r",\s*(?=[\]}])")
+_DENIAL = re.compile(
+    r"\b(?:no[tn]?|nope|nah|never|wrong|actually|sorry|oops|nein|nicht|pas|não|niet?|нет?)\b|n['’]t\b|[不没错违]|其实|ない|아니",
+    re.IGNORECASE,
+)
 _SENTENCE_END = re.compile(r"[.!?](?=\s)|[。！？\n]")
 
 
@@ -141,7 +145,8 @@ def _objects(value: Any) -> list[Any]:
 
 def _may_dispute(message: Shown, fact: str) -> bool:
     """Whether a message could be saying that a fact is wrong. No sentence is shown for a fact that is gone."""
-    return is_correction(message.text) or bool(content(fact) & content("\n".join([*message.context, message.text])))
+    about = [message.text, *(message.context if _DENIAL.search(simplified(message.text)) else ())]
+    return is_correction(message.text) or bool(content(fact) & content("\n".join(about)))
 
 
 def _holds_up(text: str, quote: str, message: str, exchange: str) -> bool:
