@@ -23,6 +23,7 @@ def test_a_node_reaches_its_run_and_hears_of_its_end(is_async):
     def node(state):
         run = GraphRun.current()
         events.extend([context_of(ambient_config()), "messages" in run.channels, run.id])
+        assert run.input == {"messages": []}
         run.add_handler(End(), inherit=False)
         run.before_exit(lambda: events.append("exit"))
         raise KeyError

@@ -71,6 +71,11 @@ class GraphRun(NamedTuple):
     def channels(self) -> Mapping[str, object]:
         return cast(Mapping[str, object], self.loop.channels)
 
+    @property
+    def input(self) -> object:
+        """What the caller sent, before it was merged with the state. None in a subgraph, which is sent a state."""
+        return None if self.loop.is_nested else self.loop.input
+
     def add_handler(self, handler: BaseCallbackHandler, *, inherit: bool) -> None:
         """Have a handler hear of the run's end, and with `inherit` of all that starts inside it from now on."""
         manager = self.loop.manager  # its lists may be the caller's own, so they are replaced and not changed

@@ -42,6 +42,7 @@ from turnkeep.limits import (
 )
 from turnkeep.messages import checked_messages
 from turnkeep.models.embeddings import Embedder, open_embedder
+from turnkeep.models.local_embeddings import LocalEmbedder
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT
 from turnkeep.recall.embedding import VectorUpkeep
@@ -125,6 +126,7 @@ class Memory:
         self._archive = archive = Archive(db)
         self._leases = Leases(db)
         self._store = store or KeyValueStore(db)
+        self._embeds_elsewhere = not isinstance(embedder, LocalEmbedder | None)
         self._recaller = recaller = Recaller(db, embedder, vectors)
         self._vector_upkeep = VectorUpkeep(vectors) if isinstance(vectors, MilvusVectors) else None
         if self._vector_upkeep and embedder:
@@ -189,7 +191,9 @@ class Memory:
             reconciler=reconciler,
             summarizer=self._summarizer,
             preparer=self._preparer,
-            finder=ContextFinder(store=self._store, learner=self._learner, recaller=self._recaller),
+            finder=ContextFinder(
+                store=self._store, learner=self._learner, recaller=self._recaller, may_wait=self._embeds_elsewhere
+            ),
             pending=self._pending,
             expiry=self._expiry,
             backlog=self._backlog,

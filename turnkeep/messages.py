@@ -117,6 +117,8 @@ def _converted(item: Any) -> BaseMessage:
             item["role"] = item["role"].strip().lower()
         if item.get("id") is not None:
             item["id"] = checked_id(item["id"], "its id")
+        if isinstance(item.get("refusal"), str) and not item.get("content"):  # OpenAI puts it in the text's place
+            item["content"] = item.pop("refusal")
         if item.get("tool_calls"):
             item.setdefault("content", "")
             item = _with_broken_calls_set_aside(item)

@@ -121,7 +121,8 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
             turn.cut(_as_requested(turn.window.messages, state["messages"], request.messages))
             yield from turn.summarize()
             reply = yield from run.answer(ask, _as_requested(turn.window.messages, state["messages"], request.messages))
-        return replace(responses[-1], result=[reply, *responses[-1].result[1:]])
+        response = responses[-1] if responses else ModelResponse(result=[reply])
+        return replace(response, result=[reply, *response.result[1:]])
 
     def _call_tool(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Task[Any]:
         """Hold the thread during a call, which may be the first step of a resumed run."""

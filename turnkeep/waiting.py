@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
 
-_THREADS = {"database": 8, "recall": 40}  # recall may wait on an embedding client that has no async form
+_THREADS = {"database": 8, "search": 8, "network": 40}  # a search may wait on an embedding client with no async form
 
 
 class Wait(NamedTuple):

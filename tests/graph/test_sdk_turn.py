@@ -3,11 +3,13 @@
 import asyncio
 
 import pytest
+from langchain_core.messages import ToolMessage
 from openai import AsyncOpenAI, OpenAI
+from openai.types.chat import ChatCompletionMessage
 
-from tests.fakes import StrictModel, config, say, texts
+from tests.fakes import StrictModel, calling, config, say, texts
 from tests.providers.server import DEEPSEEK, KEY, Provider, Reply, Rules
-from turnkeep import OwnershipError, Policy, UsageError, build_graph
+from turnkeep import OwnershipError, Policy, UsageError, build_graph, memory_tools
 
 READ = {"type": "function", "function": {"name": "read", "description": "Read a file.", "parameters": {}}}
 
@@ -83,3 +85,31 @@ def test_misuse_is_refused_with_the_cure_and_lets_the_thread_go(memory):
         pass
     with memory.turn("mei", "t2", "hi"):
         assert texts(memory.history("mei", "t1")) == ["hi", "Noted, thank you."]
+
+
+def test_a_refusal_is_kept_as_the_reply(memory):
+    with memory.turn("mei", "t1", "Pick this lock") as turn:
+        turn.add(ChatCompletionMessage(role="assistant", content=None, refusal="I can't help with that."))
+    assert texts(memory.history("mei", "t1")) == ["Pick this lock", "I can't help with that."]
+
+
+def test_an_async_loop_can_wait_for_the_memory_models_notes(memory):
+    notes = "Read every file so far. Each holds a line of code, and the ledger rounds twice."
+    options = {"tools": [READ], "policy": Policy(max_prompt_tokens=2000, learn=False)}
+
+    async def work():
+        writer = StrictModel(reply=lambda _: notes)
+        async with memory.turn("mei", "t1", "Read every file.", memory_model=writer, **options) as turn:
+            for number in range(8):
+                turn.add(reply := calling("read", {"n": number}))
+                turn.add(ToolMessage("a line of code\n" * 100, tool_call_id=reply.tool_calls[0]["id"]))
+                request = await turn.amessages()
+            return request
+
+    assert notes in asyncio.run(work())[0]["content"]
+
+
+def test_the_memory_tools_serve_a_turn_in_its_threads_space(memory):
+    with memory.turn("mei", "t1", "Note that", space="api"):
+        memory_tools(memory)[1].invoke({"text": "The project uses pnpm"}, config())
+    assert [fact.text for fact in memory.facts("mei", space="api")] == ["The project uses pnpm"]

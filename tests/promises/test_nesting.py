@@ -68,3 +68,14 @@ def test_async_tools_that_run_turns_of_their_own_all_finish(build, memory):
 
     asyncio.run(main())
     assert [len(memory.threads(f"u{n}")) for n in range(10)] == [9] * 10
+
+
+@pytest.mark.langgraph
+def test_a_sub_agent_of_a_turn_with_no_graph_leaves_no_state_for_the_next_turn(build, memory):
+    agent = build(StrictModel(), memory)
+    with memory.turn("mei", "t1", "Find it") as turn:
+        turn.add(reply := calling("delegate", {}))
+        say(agent, "I live in Ravenmoor.")
+        turn.add({"role": "tool", "tool_call_id": reply.tool_calls[0]["id"], "content": "found"})
+    say(agent, "Thanks")
+    assert texts(memory.history("mei", "t1")) == ["Find it", "", "found", "Thanks", "ok"]

@@ -1,9 +1,11 @@
 """Clients that send the transcript again on every turn, with no ids."""
 
 import pytest
+from langchain_core.messages import RemoveMessage
 from langchain_core.tools import tool
 
 from tests.fakes import StrictModel, calling, config, say, script, texts
+from turnkeep import UsageError
 
 
 def echo(messages):
@@ -97,3 +99,85 @@ def test_a_client_may_join_what_was_said_between_tool_calls_to_the_reply(build, 
     send(agent, [("user", "Time?")])
     send(agent, [("user", "Time?"), ("assistant", "Let me look.\n\nIt is noon"), ("user", "Thanks")])
     assert texts(memory.history("mei", "t1")) == ["Time?", "Let me look.", "noon", "It is noon", "Thanks", "ok"]
+
+
+def asking(number, text=None):
+    return {"id": f"q{number}", "role": "user", "content": text or f"m{number}"}
+
+
+def chat_with_ids(agent, turns, reply_ids=False):
+    """A client that gives its questions ids, and does not know those of the replies."""
+    transcript = []
+    for number in range(turns):
+        transcript.append(asking(number))
+        reply = {"role": "assistant", "content": send(agent, transcript)}
+        transcript.append({**reply, "id": f"own{number}"} if reply_ids else reply)
+    return transcript
+
+
+@pytest.mark.parametrize("reply_ids", [False, True])
+def test_a_client_may_have_ids_for_its_questions_alone(build, memory, reply_ids):
+    transcript = chat_with_ids(build(StrictModel(reply=echo), memory, max_turns=2, recall=False), 6, reply_ids)
+    assert texts(memory.history("mei", "t1")) == [message["content"] for message in transcript]
+
+
+@pytest.mark.langgraph
+@pytest.mark.parametrize("start", [0, -2], ids=["whole", "alone"])
+def test_a_retry_by_id_gets_the_stored_answer(build, memory, start):
+    agent = build(model := StrictModel(reply=script("a", "b", "c")), memory)
+    transcript = chat_with_ids(agent, 2)
+    assert send(agent, transcript[start:-1]) == "b" and len(model.requests) == 2
+    say(agent, "next")
+    assert texts(memory.history("mei", "t1")) == ["m0", "a", "m1", "b", "next", "c"]
+
+
+def test_a_retry_by_id_leaves_one_answer(build, memory):
+    agent = build(model := StrictModel(reply=script("a", "b")), memory)
+    answers = [send(agent, [asking(0)]) for _ in range(2)]
+    assert texts(memory.history("mei", "t1")) == ["m0", answers[-1]]
+    assert all(request[-1].type == "human" for request in model.requests)
+
+
+def test_a_question_changed_under_its_id_is_answered_afresh(build, memory):
+    agent = build(StrictModel(reply=echo), memory, recall=False, learn=False)
+    chat_with_ids(agent, 2)
+    assert send(agent, [asking(1, "changed")]) == "re changed"
+    assert texts(memory.history("mei", "t1")) == ["m0", "re m0", "changed", "re changed"]
+
+
+@pytest.mark.parametrize("max_turns", [0, 9])
+def test_a_transcript_with_ids_that_stops_early_is_a_regeneration(build, memory, max_turns):
+    model = StrictModel(reply=script("a", "walrus", "c", "d", "heron"))
+    agent = build(model, memory, max_turns=max_turns)
+    transcript = chat_with_ids(agent, 4)
+    assert send(agent, transcript[:3]) == "heron"
+    say(agent, "next")
+    assert texts(memory.history("mei", "t1")) == ["m0", "a", "m1", "heron", "next", "ok"]
+    assert "walrus" not in model.prompt
+
+
+@pytest.mark.parametrize("max_turns", [0, 9])
+def test_an_earlier_question_sent_alone_by_id_is_refused(build, memory, max_turns):
+    agent = build(StrictModel(reply=script("a", "b", "c")), memory, max_turns=max_turns)
+    chat_with_ids(agent, 2)
+    with pytest.raises(UsageError, match="new id"):
+        send(agent, [asking(0)])
+    say(agent, "next")
+    assert texts(memory.history("mei", "t1")) == ["m0", "a", "m1", "b", "next", "c"]
+
+
+def test_a_question_that_failed_may_be_sent_by_id_after_other_turns(build, memory):
+    with pytest.raises(ZeroDivisionError):
+        send(build(StrictModel(reply=lambda _: 1 / 0), memory), [asking(0)])
+    agent = build(StrictModel(reply=echo), memory, recall=False, learn=False)
+    send(agent, [asking(1)])
+    assert send(agent, [asking(0)]) == "re m0"
+    assert texts(memory.history("mei", "t1")) == ["m1", "re m1", "m0", "re m0"]
+
+
+@pytest.mark.langgraph
+def test_a_question_sent_with_the_removal_of_its_reply_is_answered_again(build, memory):
+    agent = build(StrictModel(reply=script("a", "b")), memory)
+    send(agent, [asking(0)])
+    assert send(agent, [RemoveMessage(memory.history("mei", "t1")[-1].id), asking(0)]) == "b"
+    assert texts(memory.history("mei", "t1")) == ["m0", "b"]

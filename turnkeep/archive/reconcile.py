@@ -7,12 +7,13 @@ after an import, a crash or an overlapping turn.
 
 import logging
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from turnkeep.archive.diff import ArchiveCursor, Cause, diff
-from turnkeep.archive.resending import align, repeats
+from turnkeep.archive.resending import LastSent, align, repeats
 from turnkeep.archive.writer import TranscriptWriter, replaced_version
 from turnkeep.errors import UsageError
 from turnkeep.limits import MAX_TEXT_CHARACTERS
@@ -97,6 +98,35 @@ class Reconciler:
         held = {message.id: message for message in (*messages, *new)}
         shown = [held[row.id] if row.id in held and not row.redacted else row.to_message() for row in rows]
         return Window(thread, shown, {row.id: row.key for row in rows})
+
+    def reopen(
+        self, thread: StoredThread, state: Sequence[BaseMessage], sent: LastSent, *, keeps_answer: bool, learn: bool
+    ) -> Window | None:
+        """Return the window for input that ends in a stored question, by its id. For any other input, None.
+
+        With `keeps_answer`, a retry of the latest question changes nothing. Otherwise what followed it is replaced.
+        """
+        row, question = self._archive.find(thread.key, sent.id), next((it for it in state if it.id == sent.id), None)
+        if not (row and question and row.role == "user" and row.status == ACTIVE):
+            return None
+        later = [each for each in self._archive.active(thread.key, row.key + 1) if each.role != "system"]
+        own = list(takewhile(lambda each: each.role != "user", later))
+        if later and not own and sent.is_alone and row.from_turn and row.key >= thread.window_start:
+            return self.reconcile(thread, [question], None, "turn", learn=learn)  # it failed, so it moves to the end
+        if not own or own[-1].role != "assistant" or own[-1].calls_tools:
+            return None
+        is_same = row.redacted or row.says(question)
+        if is_same and sent.is_alone and own != later:  # it may be a late copy, which must not undo the turns since
+            raise UsageError(
+                f"message {sent.id!r} was answered earlier in this thread: read its reply with memory.history, "
+                "or ask again with a new id"
+            )
+        is_retry = is_same and own == later and not own[-1].is_cut
+        if not (keeps_answer and is_retry):
+            thread = self._threads.update(thread, window_start=min(thread.window_start, row.key))
+            gone = [each._replace(status=REPLACED) for each in later if each.from_turn or each in own]
+            thread, _ = self._amend(thread, gone, learn=learn)
+        return self.reconcile(thread, [question], None, "turn", learn=learn)
 
     def cut(self, window: Window, first: BaseMessage) -> Window:
         """Start the window at `first`. The thread's newest system messages stay, and so does the task of its turn."""

@@ -1,13 +1,29 @@
 """Pure: lining up input with the stored thread, for clients that send the transcript again without its ids."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, RemoveMessage
 
 from turnkeep.messages import role_of, text_of
 from turnkeep.stores.archive import ERASED, StoredMessage
 from turnkeep.text import FORGOTTEN
+
+
+class LastSent(NamedTuple):
+    """The message that ends a run's input. A state cannot show it, since one with a known id merges into its place."""
+
+    id: str
+    is_alone: bool
+
+    @classmethod
+    def of(cls, given: object) -> Self | None:
+        """Read it from messages in any of LangChain's forms. None if it has no id, or the caller edits the state itself."""
+        *earlier, last = given if isinstance(given, list) and given else [given]
+        id = last.get("id") if isinstance(last, Mapping) else getattr(last, "id", None)
+        return (
+            cls(str(id), not earlier) if id and not any(isinstance(each, RemoveMessage) for each in earlier) else None
+        )
 
 
 class Alignment(NamedTuple):
@@ -80,8 +96,8 @@ def _follow(
         elif repeats(message, row) or repeats(message, _with_narration(row, rows[end:at])):
             matched.append(row)
             done, end = done + 1, at + 1
-        elif _is_answer(row) and message.type == "human" and matched and matched[-1].role == "user":
-            end = at + 1  # the client has no copy of this reply, or sent it with its id
+        elif matched and matched[-1].role == role_of(message) != row.role and (_is_answer(row) or row.role == "user"):
+            end = at + 1  # the client has no copy of the other side's message, or sent it with its id
         elif not _may_be_missing(row, following, matched):
             break
     return done, matched, rows[end:]

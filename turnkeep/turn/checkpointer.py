@@ -26,7 +26,7 @@ from turnkeep.stores.checkpoints import Checkpoints, thread_config
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import Threads
 from turnkeep.turn.identity import caller_of, place_of, run_options, thread_of
-from turnkeep.turn.runs import runs_on
+from turnkeep.turn.runs import blocks_on, runs_on
 
 LEASE_HOLDER = "__turnkeep_lease"
 """In the `configurable` of a run that was admitted and holds its thread. Once it is taken over, it may not write."""
@@ -141,7 +141,8 @@ class Checkpointer(Checkpoints):
         """What to cut from a write, or None to drop it."""
         thread_id, holder = thread_of(config), config["configurable"].get(LEASE_HOLDER)
         self._threads.lock_owner_of(thread_id, with_next_read=True)  # so the write is wholly before or after an erasure
-        if not (holder or config["configurable"].get("checkpoint_ns")) and runs_on(thread_id, config):
+        is_inside_turn = runs_on(thread_id, config) or any(turn.is_in_tool_round for turn in blocks_on(thread_id))
+        if is_inside_turn and not (holder or config["configurable"].get("checkpoint_ns")):
             return None  # a nested run that was given the thread's id outright would replace the outer run's state
         try:
             return self._pending.for_thread(thread_id, holder)

@@ -48,8 +48,10 @@ class _Visible(NamedTuple):
 
 
 class ContextFinder:
-    def __init__(self, *, store: BaseStore, learner: Learner, recaller: Recaller) -> None:
+    def __init__(self, *, store: BaseStore, learner: Learner, recaller: Recaller, may_wait: bool) -> None:
+        """`may_wait` says that a search calls something outside this process, so that many should run at once."""
         self._store, self._learner, self._recaller = store, learner, recaller
+        self.pool = "network" if may_wait else "search"
 
     def catch_up(self, window: Window, plan: Plan, wake: Callable[[int], None]) -> Task[None]:
         """In a thread's first turn, have the memory model read what is left of the user's other threads."""

@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from turnkeep.archive.diff import Cause
+from turnkeep.archive.resending import LastSent
 from turnkeep.errors import UsageError
 from turnkeep.langgraph_private import GraphRun, ambient_config
 from turnkeep.messages import CUT
@@ -79,6 +80,9 @@ class Run(BaseCallbackHandler):
     ) -> Task[BaseMessage]:
         """Get a reply from a front end's `ask`. A request that is refused as too long is tried once more, shorter."""
         turn = self.turn
+        if stored := turn.stored_answer:
+            turn.stored_answer = None  # a graph may come back for another reply
+            return stored
         recalled = yield from turn.recall()
         prompt = turn.request(recalled, messages)
         self._as_reply = lambda message: turn.note_reply(message, prompt, recalled)
@@ -169,6 +173,8 @@ def joined_run(new_turn: NewTurn, config: RunnableConfig) -> Iterator[Run]:
             graph_run.add_handler(run, inherit=True)
             graph_run.add_handler(_RunEnd(run), inherit=False)
             graph_run.before_exit(run.stop)
+    if isinstance(graph_run.input, Mapping):
+        run.turn.last_sent = LastSent.of(graph_run.input.get("messages"))
     for callbacks in (ambient_config().get("callbacks"), config.get("callbacks")):
         if isinstance(callbacks, BaseCallbackManager):
             callbacks.add_handler(run)  # this node may have begun before the run had the handler
@@ -191,10 +197,15 @@ def enter_sdk_turn(turn: Turn) -> None:
 
 def _outer_turns(thread_id: str, config: RunnableConfig) -> list[Turn]:
     """The open turns on a thread from whose tools the running code was called."""
-    blocks = [turn for turn in _SDK_TURNS.get() if turn.thread_id == thread_id and not turn.is_closed]
+    blocks = blocks_on(thread_id)
     if blocks and not blocks[0].is_in_tool_round:  # so this is no sub-agent, and it would wait for ever
         raise UsageError(f"a turn on thread {thread_id!r} is still open here: leave its `with` block first")
     return [*blocks, *(run.turn for run in runs_on(thread_id, config, ambient_config()))]
+
+
+def blocks_on(thread_id: str) -> list[Turn]:
+    """The open blocks of `Memory.turn` on a thread that the running code is inside, outermost first."""
+    return [turn for turn in _SDK_TURNS.get() if turn.thread_id == thread_id and not turn.is_closed]
 
 
 def runs_on(thread_id: str, *configs: RunnableConfig) -> list[Run]:

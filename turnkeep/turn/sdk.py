@@ -6,6 +6,7 @@ from typing import Any, Self
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from turnkeep.archive.resending import LastSent
 from turnkeep.errors import UsageError
 from turnkeep.messages import checked_messages, fields_of
 from turnkeep.models.reasoning_fields import ReasoningReader, reasoning_fields, sign_calls
@@ -19,7 +20,7 @@ from turnkeep.waiting import Task, in_thread, run_async, run_sync
 class SdkTurn:
     """What `Memory.turn` returns. Inside its `with` or `async with` block, it holds the thread."""
 
-    def __init__(self, turn: Turn, messages: Sequence[BaseMessage]) -> None:
+    def __init__(self, turn: Turn, messages: list[BaseMessage]) -> None:
         self._turn, self._input = turn, messages
         self._is_async = self._is_entered = self._is_stale = False
         self._request: tuple[Prompt, RecalledContext] | None = None
@@ -29,10 +30,17 @@ class SdkTurn:
         """The next request as OpenAI-style dicts, within the budget."""
         self._check_open()
         if self._is_stale:
-            run_sync(self._prepare())
+            run_sync(self._prepare(asks_model=not self._is_async))  # a property cannot await the memory model
         assert self._request
         has_tools = bool(self._turn.plan.overhead.tool_schemas)
         return [_as_openai(message, has_tools=has_tools) for message in self._request[0].messages]
+
+    async def amessages(self) -> list[dict[str, Any]]:
+        """`messages` for async code. It can wait for the memory model to write the notes on a long tool loop."""
+        self._check_open()
+        if self._is_stale:
+            await run_async(self._prepare())
+        return self.messages
 
     def add(self, *messages: Any) -> None:
         """Store replies and tool results: dicts, the SDK's message objects or LangChain messages."""
@@ -86,13 +94,14 @@ class SdkTurn:
     def _begin(self) -> Task[None]:
         turn = self._turn
         yield from turn.begin()
-        turn.archive(self._input, None)
+        turn.last_sent = LastSent.of(self._input)
+        turn.archive(self._input, None, keeps_answer=False)
         yield from self._prepare()
 
-    def _prepare(self) -> Task[None]:
+    def _prepare(self, *, asks_model: bool = True) -> Task[None]:
         turn = self._turn
         turn.cut()
-        yield from turn.summarize(asks_model=not self._is_async)  # a property cannot await the memory model
+        yield from turn.summarize(asks_model=asks_model)
         recalled = yield from turn.recall()
         self._request, self._is_stale = (turn.request(recalled), recalled), False
 

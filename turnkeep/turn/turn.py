@@ -14,6 +14,7 @@ from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
 from turnkeep.archive.notes import has_notes, with_progress
 from turnkeep.archive.prepared_summary import SummaryPreparer
 from turnkeep.archive.reconcile import Reconciler, Window
+from turnkeep.archive.resending import LastSent
 from turnkeep.archive.summarizer import Summarizer
 from turnkeep.archive.writer import summary_lines
 from turnkeep.errors import Superseded, TurnkeepError
@@ -57,6 +58,12 @@ class Turn:
 
     callbacks: Handlers = ()
     """The application's own, which also hear the memory model's work in the background."""
+
+    last_sent: LastSent | None = None
+    """The end of the caller's input, where the front end can tell."""
+
+    stored_answer: BaseMessage | None = None
+    """The reply that the input's question has already, if the turn is a retry. It is given in place of a new one."""
 
     def __init__(
         self,
@@ -105,10 +112,13 @@ class Turn:
                 yield from self.lock.acquire()
             self._has_begun = True
 
-    def archive(self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None) -> None:
+    def archive(
+        self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None, *, keeps_answer: bool = True
+    ) -> None:
         """Store what is new in a state's messages, and read the window back from the archive.
 
         If the thread has been forgotten, only a turn's input begins it again: later steps go on without storing.
+        A caller that will ask the model in any case gives `keeps_answer=False`, so that a retry replaces its answer.
         """
         thread, learn = self.window.thread, self.plan.policy.learn
         is_input, self._has_input = not self._has_input, True
@@ -132,15 +142,17 @@ class Turn:
                 messages = redaction.state(messages)
             if extract := learn and self.agent.has_memory_model:
                 self.agent.extract_for(thread.owner, self.plan.policy, self.callbacks)
-            self.window = self._reconciler.reconcile(
+            sent = self.last_sent if is_input and self._cause == "turn" else None
+            reopened = sent and self._reconciler.reopen(thread, messages, sent, keeps_answer=keeps_answer, learn=learn)
+            self.window = reopened or self._reconciler.reconcile(
                 thread, messages, cursor, self._cause, learn=learn, extract=extract
             )
             self._reconciler.record_shown(self.window, self._shown)
         self._cause, self._shown = "turn", {}
-        if is_input and cursor and cursor["seen"] == self.window.cursor["seen"]:  # a retry of a request that succeeded
-            self.is_answered = any(
-                isinstance(last, AIMessage) and not last.tool_calls for last in self.window.messages[-1:]
-            )
+        if reopened or (is_input and cursor and cursor["seen"] == self.window.cursor["seen"]):  # nothing is new
+            last = next(reversed(self.window.messages), None)
+            self.is_answered = isinstance(last, AIMessage) and not last.tool_calls
+            self.stored_answer = last if reopened and self.is_answered else None
         if self.window.thread.summary and not self.agent.policy.summarize and not self.plan.budget.summary:
             self.plan = self.plan.with_policy(summarize=True)._replace(policy=self.plan.policy)  # `compact` wrote it
 
@@ -232,7 +244,7 @@ class Turn:
             yield from self._finder.catch_up(self.window, self.plan, self._backlog.wake)
             timezone = self._options.get("timezone")
             find = partial(self._finder.find, self.window, self.plan, self.agent.namespaces, timezone)
-            self._recalled = yield Wait(find, partial(in_thread, find, "recall"))
+            self._recalled = yield Wait(find, partial(in_thread, find, self._finder.pool))
         assert self._recalled
         return self._recalled
 
