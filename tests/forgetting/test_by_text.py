@@ -142,3 +142,18 @@ def test_a_forgotten_user_is_not_stored_again(memory, url):
     for target in ({"text": "x"}, {"fact_id": "f"}, {"message_id": "m"}, {"thread_id": "t1"}, {"everything": True}):
         assert not memory.forget("zed@example.com", **target)
     assert "zed@example" not in everything_in(url)
+
+
+@pytest.mark.parametrize(
+    ("text", "stored", "left"),
+    [
+        ("O'Brien", "<td>O&#39;Brien</td> &amp; co", "<td>[…]</td> &amp; co"),
+        ("José", "Jos&amp;eacute; called", "[…] called"),
+        ("O'Brien", r"name = 'O\'Brien'", "name = '[…]'"),
+        ("zx884213", "\x1b[31mzx884213\x1b[0m failed", "\x1b[31m[…]\x1b[0m failed"),
+    ],
+)
+def test_a_text_is_found_in_a_pages_or_a_terminals_escapes(memory, text, stored, left):
+    memory.add("mei", "t1", [("user", "Look it up"), ("assistant", stored)])
+    memory.forget("mei", text=text)
+    assert memory.history("mei", "t1")[1].text == left

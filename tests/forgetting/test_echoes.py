@@ -249,3 +249,26 @@ def test_what_the_user_corrected_never_returns(memory):
     memory.add("mei", "t1", [("user", "I'm a nurse")])
     memory.add_fact("mei", "I'm a midwife", replaces=fact_with(memory, "nurse"))
     assert not memory.forget("mei", text="midwife").restored and not memory.facts("mei")
+
+
+def test_a_value_that_was_also_said_elsewhere_goes_from_replies_that_saw_only_the_fact(memory):
+    memory.add("mei", "study", [("user", "Explain how diabetes is treated"), ("assistant", "Diabetes needs insulin.")])
+    memory.add("mei", "t1", [("user", "I have diabetes")])
+    shown = chat(memory, "t2", "Suggest a dessert", "Berries suit your diabetes.", recall=False)
+    assert "I have diabetes" in shown and "treated" not in shown
+    memory.forget("mei", fact_id=fact_with(memory, "diabetes"))
+    assert memory.history("mei", "t2")[1].text == "Berries suit your […]."
+    assert texts(memory.history("mei", "study")) == ["Explain how diabetes is treated", "Diabetes needs insulin."]
+
+
+def test_a_value_that_stays_as_a_coincidence_is_listed(memory):
+    memory.add("mei", "t1", [("user", "I live in Paris")])
+    chat(memory, "t2", "The capital of France?", "I think it is Paris.")
+    assert memory.forget("mei", fact_id=fact_with(memory, "Paris")).near_matches == ("Paris",)
+
+
+def test_a_short_number_is_followed_through_its_own_thread(memory):
+    chat(memory, "t1", "My locker code is 4417", "Noted.")
+    chat(memory, "t1", "Write a sticky note", "Locker: 4417")
+    memory.forget("mei", message_id=memory.history("mei", "t1")[0].id)
+    assert memory.history("mei", "t1")[-1].text == "Locker: […]"

@@ -22,7 +22,7 @@ class Trace(NamedTuple):
     by_message: dict[int, Phrases]
     """What each message repeats, by key."""
     by_thread: dict[int, Phrases]
-    """What each thread was shown, and so may hold in its graph's state."""
+    """For each thread that was shown any phrase, those that its graph's state may hold as echoes."""
     all: Phrases
     """For a turn that is running, and has yet to record what it was shown."""
     notes: Sequence[Statement] = ()
@@ -66,22 +66,29 @@ class EchoTracer:
         self._last_held: dict[int, dict[str, int]] = defaultdict(dict)
         self._given_to_tools: dict[int, Phrases] = defaultdict(dict)
         self._shown: dict[int, set[Link]] = defaultdict(set)
+        self._numbers: dict[int, set[str]] = defaultdict(set)
+        """By thread, the numbers that a source or an answer gave. Whatever repeats one there is no coincidence."""
+        self._origins: dict[str, dict[Link, int]] = {}
+        """For a fact's value, where else it was said, and the key of the first message there to say it."""
 
     def trace(self, threads: Sequence[StoredThread], facts_left: Iterable[str]) -> Trace:
         """Go through the sources and the replies of all threads in the order in which they were written."""
         if not self._kinds:
             return Trace({}, {}, {})
         for text in facts_left:
-            self._spare(self._matcher.found_in(text))
+            for phrase in self._matcher.found_in(text):
+                self._kinds.pop(phrase, None)
         replies = {reply.key: reply for thread in threads for reply in self._read(thread)}
         by_message = {}
         for key in sorted(replies.keys() | self._sources.threads.keys()):
             if key in self._sources.threads:
                 self._hold(key, self._sources.threads[key], self._held["message", key])
+                self._numbers[self._sources.threads[key]].update(filter(str.isdigit, self._held["message", key]))
             elif echoes := self._follow(replies[key]):
                 by_message[key] = echoes
-        by_thread = {thread.key: self._shown_to(thread.key) for thread in threads}
-        return Trace(by_message, by_thread, self._kinds, self._echoing_notes)
+        shown = {thread.key: self._shown_to(thread.key) for thread in threads}
+        by_thread = {key: self._unshared(phrases) for key, phrases in shown.items() if phrases}
+        return Trace(by_message, by_thread, self._unshared(self._kinds), self._echoing_notes)
 
     def _follow(self, reply: _Reply) -> Phrases:
         """The phrases that a reply both holds and was shown, each of the kind that it has in this reply."""
@@ -92,12 +99,8 @@ class EchoTracer:
             seen, window = [*seen, self._given_to_tools[reply.thread]], {}
         echoes = {}
         for phrase in reply.found & self._kinds.keys():
-            kind = self._kinds[phrase]
-            if reply.is_copy:
-                echoes[phrase] = Kind.SECRET
-            elif window.get(phrase, -1) >= reply.window_start or any(phrase in each for each in seen):
-                is_asked_for = reply.is_answer or not reply.topics.isdisjoint(self._sources.topics.get(phrase, ()))
-                echoes[phrase] = promoted(kind) if is_asked_for else kind
+            if reply.is_copy or window.get(phrase, -1) >= reply.window_start or any(phrase in each for each in seen):
+                echoes[phrase] = self._kind_in(reply, phrase)
         if echoes:
             self._hold(reply.key, reply.thread, echoes)
         if reply.calls_tools:
@@ -107,6 +110,23 @@ class EchoTracer:
                 self._echoing_notes.append(note)
                 self._held["fact", note.fact_id] = echoes
         return echoes
+
+    def _kind_in(self, reply: _Reply, phrase: str) -> Kind:
+        """How telling a phrase is in a reply that was shown it."""
+        origins = self._origins.get(phrase, {})
+        if reply.is_copy:
+            return Kind.ORDINARY if origins else Kind.SECRET
+        if any(origins.get(link, reply.key) < reply.key for link in (("summary", reply.thread), *reply.links)):
+            return Kind.ORDINARY
+        kind, numbers = self._kinds[phrase], self._numbers[reply.thread]
+        if reply.is_answer or phrase in numbers or not reply.topics.isdisjoint(self._sources.values.get(phrase, ())):
+            numbers.update(filter(str.isdigit, [phrase]))
+            return promoted(kind)
+        return kind
+
+    def _unshared(self, phrases: Phrases) -> Phrases:
+        """Those with no other origin, which can be cut without knowing who wrote them or what they saw."""
+        return {phrase: kind for phrase, kind in phrases.items() if phrase not in self._origins}
 
     def _hold(self, key: int, thread: int, phrases: Collection[str]) -> None:
         """From here on, whatever is shown this message or its thread's summary is shown these phrases."""
@@ -132,7 +152,9 @@ class EchoTracer:
             found = self._matcher.found_in(left.text) | self._matcher.found_in(left.extra)
             # What the user also said elsewhere, or what was said before, did not come from the erased words.
             is_reply = row.role in ("assistant", "tool")
-            self._spare(phrase for phrase in found if not is_reply or row.key < self._first_said.get(phrase, 0))
+            for phrase in found & self._kinds.keys():
+                if not is_reply or row.key < self._first_said.get(phrase, 0):
+                    self._add_origin(phrase, row)
             if is_reply:
                 is_result, record = row.role == "tool", records.get(base_id(row), {})
                 # A result may be the answer of a sub-agent, which has a recall of its own.
@@ -164,9 +186,14 @@ class EchoTracer:
                 records[base_id(row)] = of_the_turn
         return records
 
-    def _spare(self, phrases: Iterable[str]) -> None:
-        for phrase in phrases:
-            self._kinds.pop(phrase, None)
+    def _add_origin(self, phrase: str, row: StoredMessage) -> None:
+        """Spare a phrase. A fact's value is spared only for those who saw this message: "your diabetes" still goes."""
+        if phrase not in self._sources.values:
+            del self._kinds[phrase]
+            return
+        self._kinds[phrase] = Kind.VALUE
+        for link in (("message", row.key), ("summary", row.thread)):
+            self._origins.setdefault(phrase, {}).setdefault(link, row.key)
 
 
 def _links(records: Iterable[dict[str, Any]]) -> set[Link]:

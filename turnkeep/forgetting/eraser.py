@@ -235,7 +235,7 @@ class ForgetRun:
             self._eraser.learner.delete(note.owner, [note.fact_id])
         source_threads = set(sources.threads.values())
         for thread in threads:
-            is_reached = self._text or thread.key in source_threads or trace.by_thread.get(thread.key)
+            is_reached = self._text or thread.key in source_threads or thread.key in trace.by_thread
             if is_reached or (trace.all and self._eraser.pending.is_running(thread.id)):
                 self._redactor.redact(thread, sources, trace)
 

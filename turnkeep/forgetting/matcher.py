@@ -1,6 +1,7 @@
 """Finding a text as whole words, in any letter case, width, Chinese script or escaping."""
 
 import hashlib
+import html
 import json
 import re
 import secrets
@@ -39,7 +40,9 @@ _IN_EMAIL = re.compile(r"(?<=[a-z0-9][.+_-])[a-z0-9]|(?<=[a-z0-9])[.+_-][a-z0-9]
 _ACCENTS = "[\u0300-\u036f]*"
 _BINARY = re.compile(r"(?<=;base64,)[a-z0-9+/]+|(?<![a-z0-9+/_-])[a-z0-9+/_-]{256,}")
 _ESCAPE = re.compile(
-    r'(?<!\\)(?:(?:\\++u[dD][89abAB][0-9a-fA-F]{2})?\\++u[0-9a-fA-F]{4}|\\++[nrt"/])|(?:%[0-9A-Fa-f]{2})+'
+    r"(?:\x1b|(?<!\\)\\++(?:u001[bB]|x1[bB]))\[[0-9;]*[mK]"  # a terminal's colours
+    r"""|(?<!\\)(?:(?:\\++u[dD][89abAB][0-9a-fA-F]{2})?\\++u[0-9a-fA-F]{4}|\\++[nrt"'/])"""
+    r"|(?:%[0-9A-Fa-f]{2})+|&(?:amp;)?#?[0-9A-Za-z]{2,8};"
 )
 _QUERY = re.compile(r"(?:[?&]\w+=|%[0-9A-Fa-f]{2})[\w.-]*\+")  # where a plus stands for a space
 _ESCAPE_IN_QUERY = re.compile(rf"{_ESCAPE.pattern}|(?<=\w)\+")
@@ -61,7 +64,17 @@ class _Folding(dict[int, str]):
         return self[code]
 
 
-_FOLDING = _Folding()
+class _Baring(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, _bare(_FOLDING[code]))
+
+
+_FOLDING, _BARING = _Folding(), _Baring()
+
+
+def _bare(text: str) -> str:
+    """The letters and digits, which every spelling of a folded text has in common."""
+    return "".join(filter(str.isalnum, text))
 
 
 def folded(text: str) -> str:
@@ -199,24 +212,12 @@ class TextMatcher:
 
     def matches(self, text: str) -> Iterator[tuple[Span, str]]:
         """Where each text stands, and which it is."""
-        if not self:
-            return
-        yield from self._matches(text)
-        # As well as the text as it is, not instead: the \n of C:\notes is no line break.
-        escape = _ESCAPE_IN_QUERY if "+" in text and _QUERY.search(text) else _ESCAPE
-        if any(sign in text for sign in "\\%+") and (plain := _Respelled(text, escape, _unescaped)).text != text:
-            yield from ((plain.original(*span), found) for span, found in self._matches(plain.text))
+        for reading, original in self._readings(text):
+            yield from ((original(*span), found) for span, found in self._matches(reading))
 
     def near_matches(self, text: str) -> set[str]:
         """What is left although it is close: a longer word or number, or the words in other accents or punctuation."""
-        if not self:
-            return set()
-        plain = _Folded(text)
-        places = ((at.span(), each) for each in self._named for at in re.finditer(re.escape(each), plain.text))
-        spans = [span for span, each in places if not plain.is_whole(*span, each)]
-        loose = (at for pattern in self._loose for at in pattern.finditer(plain.text) if at[0] not in self._named)
-        spans += [at.span() for at in loose if plain.is_whole(*at.span(), at[0])]
-        return {plain.word_around(*span) for span in spans} - {""}
+        return {word for reading, _ in self._readings(text) for word in self._near_matches(reading) if word}
 
     def sealed(self) -> list[Any]:
         """The same matcher as JSON that holds only salted hashes."""
@@ -229,6 +230,37 @@ class TextMatcher:
         matcher._digest = _hasher(sealed[0])
         matcher._index(sealed[1])
         return matcher
+
+    def _readings(self, text: str) -> Iterator[tuple[str, Callable[[int, int], Span]]]:
+        """The text as it is and unescaped, if it may match, each with the way back from a span to the original."""
+        if not self:
+            return
+        if self._may_be_in(text):  # the \n of C:\notes is no line break
+            yield text, lambda start, end: (start, end)
+        if any(sign in text for sign in "\\%+&\x1b"):
+            plain = _Respelled(text, _ESCAPE_IN_QUERY if "+" in text and _QUERY.search(text) else _ESCAPE, _unescaped)
+            if plain.text != text and self._may_be_in(plain.text):
+                yield plain.text, plain.original
+
+    def _may_be_in(self, text: str) -> bool:
+        """A quick test that most texts fail. Other writers wait while an erasure searches."""
+        if not 0 < len(self._named) <= _FEW_TEXTS:
+            return True
+        letters = text.translate(_BARING)
+        return any(each in letters for each in self._letters)
+
+    @cached_property
+    def _letters(self) -> set[str]:
+        return set(map(_bare, self._named))
+
+    def _near_matches(self, text: str) -> Iterator[str]:
+        plain = _Folded(text)
+        spaced = _Respelled(plain.text, _IDLE)
+        places = (at for each in self._named for at in re.finditer(re.escape(each), spaced.text))
+        spans = [span for at in places if not plain.is_whole(*(span := spaced.original(*at.span())), at[0])]
+        loose = (at for pattern in self._loose for at in pattern.finditer(plain.text) if at[0] not in self._named)
+        spans += [at.span() for at in loose if plain.is_whole(*at.span(), at[0])]
+        return (plain.word_around(*span) for span in spans)
 
     @cached_property
     def _loose(self) -> list[re.Pattern[str]]:
@@ -263,8 +295,6 @@ class TextMatcher:
                 yield plain.original(start - opens_area_code, end), self._named.get(found, found)
 
     def _places(self, text: str) -> Iterator[tuple[Span, str]]:
-        if 0 < len(self._named) <= _FEW_TEXTS and not any(each in text for each in self._named):
-            return
         for word in _WORD_START.finditer(text):
             start = word.start()
             for width, lengths in self._lengths.items():
@@ -291,8 +321,14 @@ def _in_json(text: str) -> str:
 
 
 def _unescaped(escape: str) -> str:
-    """JSON inside JSON doubles its backslashes, so any number of them counts as one."""
-    return unquote_plus(escape) if escape[0] in "%+" else str(json.loads('"' + re.sub(r"\\+", r"\\", escape) + '"'))
+    """Text is often escaped twice. JSON inside JSON doubles its backslashes, so any number of them counts as one."""
+    if "[" in escape:
+        return ""
+    if escape[0] == "&":
+        return html.unescape(html.unescape(escape))
+    if escape[0] in "%+":
+        return unquote_plus(escape)
+    return "'" if escape[-1] == "'" else str(json.loads('"' + re.sub(r"\\+", r"\\", escape) + '"'))
 
 
 def _hasher(salt: str) -> Callable[[str], str]:

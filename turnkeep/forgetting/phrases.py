@@ -79,12 +79,17 @@ def phrases_of(text: str, *, own_words: bool = True) -> Phrases:
 
 
 def phrases_of_fact(text: str, quotes: Iterable[str]) -> Phrases:
-    """A fact's wording, the words that stated it, and its value: failing a named one, its rarest word."""
+    """A fact's wording, the words that stated it, and its value."""
     wordings = [wording for wording in (text, *quotes) if wording != FORGOTTEN]
     found = [item for wording in wordings for item in phrases_of(wording).items()]
     found += [(wording, Kind.DISTINCTIVE) for wording in wordings if len(_words(wording)) > 1]
+    return combined([spelled(found), value_of_fact(text)])
+
+
+def value_of_fact(text: str) -> Phrases:
+    """What a fact says: failing a named value, its rarest word."""
     value = claim_of(text, text).named or max((word.text for word in _content(text)), key=_rarity, default="")
-    return spelled([*found, *((form, Kind.VALUE) for form in _forms(value))])
+    return spelled((form, Kind.VALUE) for form in _forms(value))
 
 
 def spelled(phrases: Iterable[tuple[str, Kind]]) -> Phrases:

@@ -11,7 +11,7 @@ from turnkeep.forgetting.echoes import Trace
 from turnkeep.forgetting.matcher import TextMatcher, without
 from turnkeep.forgetting.phrases import Echoes, Kind, Phrases, combined, promoted
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
-from turnkeep.forgetting.sources import Sources
+from turnkeep.forgetting.sources import Sources, with_calls
 from turnkeep.forgetting.walk import Walk
 from turnkeep.recall.recaller import Recaller
 from turnkeep.results import ErasedMessage
@@ -65,6 +65,9 @@ class ThreadRedactor:
             frozenset(row.id for row in rows if row.key in self.erased_keys),
         )
         changes = self._redact_rows(thread, rows, redaction)
+        for row in rows:
+            if values := phrases[row.key].keys() & sources.values.keys():
+                self._list_what_stays(redaction.row(row), TextMatcher(values))
         summary = self._redact_summary(thread, changes, sources, combined(phrases[old.key] for old, _ in changes))
         self._redact_title(thread, elsewhere if thread.key in sources.threads.values() and trace.all else {})
         if not self.dry_run:
@@ -91,6 +94,11 @@ class ThreadRedactor:
             self.recaller.drop_messages(thread.owner, [row.key for row, _ in changes])
             self.recaller.index_messages(thread.owner, [left for _, left in changes if is_original(left)])
         return changes
+
+    def _list_what_stays(self, left: StoredMessage, values: TextMatcher) -> None:
+        """A fact's value that may be a coincidence is left, for the user to judge."""
+        text = with_calls(left)
+        self.tally.near_matches |= {text[start:end] for start, end in values.spans(text)}
 
     def _redact_summary(self, thread: StoredThread, changes: list[_Change], sources: Sources, echoes: Phrases) -> str:
         """A summary may put a source in other words, so one that covered it is written anew. Others are cut."""

@@ -13,6 +13,7 @@ from turnkeep.forgetting.phrases import (
     phrases_of,
     phrases_of_fact,
     spelled,
+    value_of_fact,
     words_only_in,
 )
 from turnkeep.forgetting.redaction import Redaction
@@ -45,8 +46,8 @@ class Sources:
         """What to cut from each message that stated a forgotten fact, by key."""
         self.verbatim: dict[int, Phrases] = defaultdict(dict)
         """By thread, the very words that go. Its checkpoints may hold them as a run's input, with no id."""
-        self.topics: dict[str, set[str]] = defaultdict(set)
-        """For each fact's value, the search terms of the fact: "daughter" for Emma."""
+        self.values: dict[str, set[str]] = defaultdict(set)
+        """The facts' values, each with the search terms of its fact: "daughter" for Emma."""
 
     def add_facts(self, owner: int) -> None:
         """The facts that were named, with the words that stated them, also in a message's earlier versions."""
@@ -108,8 +109,8 @@ class Sources:
     def _add_statement(self, statement: Statement, rows: Iterable[StoredMessage]) -> None:
         phrases = {} if self._target.expired else phrases_of_fact(statement.text, [statement.quote])
         self._add(("fact", statement.fact_id), phrases)
-        for value in (phrase for phrase, kind in phrases.items() if kind is Kind.VALUE):
-            self.topics[value].update(terms(statement.text))
+        for value in value_of_fact(statement.text) if phrases else ():
+            self.values[value].update(terms(statement.text))
         for row in rows:
             self._add_to_message(row, phrases)
 
