@@ -62,3 +62,13 @@ def test_a_rare_call_keeps_its_id_among_hundreds_of_others(max_tokens):
     reads = [f'read({{"path": "m{number}.py", "line": 1}})' for number in range(300)]
     notes = notes_after(['ask({"question": "Which currency?"})', *reads], max_tokens)
     assert 'Called ask({"question": "Which currency?"}) → id=' in notes and "m290.py" in notes
+
+
+def test_many_findings_in_the_same_words_outlast_narration():
+    random, notes, findings = Random(0), "", []
+    for cut in range(20):
+        findings.append(f"Service {chr(97 + cut) * 3} has a timeout of {1000 + 37 * cut} ms.")
+        names = (["".join(random.choices("bcdfgklmnprtaeiou", k=7)) for _ in range(3)] for _ in range(9))
+        said = [findings[-1], *(random.choice(NARRATION).format(*each) for each in names)]
+        notes = with_progress(notes, [SummaryLine(0, "assistant", "", words) for words in said], 800, exact_counter())
+    assert all(finding in notes for finding in findings)

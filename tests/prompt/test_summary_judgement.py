@@ -4,7 +4,7 @@ from pydoc_data.topics import topics
 
 import pytest
 
-from turnkeep.archive.summary import is_summary_of
+from turnkeep.archive.judgement import is_summary_of
 
 OLD = "Mei is planning a trip to Lisbon in May with her sister Ana. Her budget is 2,000 euros, and she avoids hostels."
 OLD_CHINESE = "用户计划五月和妹妹去敦煌看壁画，预算八千元，不想住青年旅舍，已经订好了火车票。"
@@ -35,6 +35,8 @@ BAD = [
     '{"error": {"message": "The upstream model is overloaded. Please try again later.", "code": 503}}',
     "Sure! Here is the updated summary:",
     "OK",
+    "用户额度不足，剩余额度为零，当前分组下对于模型无可用渠道",
+    "The user has exceeded the quota for this billing period, and the gateway rejected the request.",
 ]
 
 
@@ -100,3 +102,14 @@ TASK_CHINESE = "查一下发票金额为什么四舍五入出错。不要改 bil
 def test_notes_on_long_results_need_only_tell_of_the_calls(task, notes, refusal):
     assert is_summary_of(notes, "", READS, 1000, task)
     assert not any(is_summary_of(answer, "", READS, 1000, task) for answer in (refusal, *BAD))
+
+
+@pytest.mark.parametrize(
+    ("answer", "lines"),
+    [
+        ("The user asked about rich comparisons and hashable objects, for a cache.", [f"(assistant) {READS[0]}"]),
+        ("The user plans to see the Mogao caves, and was told to book the 238 yuan ticket a month ahead.", CHINESE),
+    ],
+)
+def test_a_brief_or_translated_report_is_taken_unless_it_drops_the_old_summary(answer, lines):
+    assert is_summary_of(answer, "", lines, 1000) and not is_summary_of(answer, OLD, lines, 1000)

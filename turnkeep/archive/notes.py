@@ -18,6 +18,7 @@ from turnkeep.text import Count, quoted, without_base64
 _LONGEST_CALL = 40
 _LONGEST_SENTENCE = 120
 _MOST_CANDIDATES = 1000
+_LEAST_NOVELTY = 1 / 3
 _BETWEEN_CALLS = " · "
 
 _ONLY_ARGUMENT = re.compile(r'^\{"\w+": ("(?:[^"\\]|\\.)*"|[^,]*)\}$')
@@ -27,7 +28,7 @@ _CONCLUSION = re.compile(
     r"|发现|原因|因为|重要|必须|确认|决定",
     re.IGNORECASE,
 )
-_INTENTION = re.compile(r"\b(?:let me|let's|i'll|i will|going to)\b|接下来|下一步|让我|我[来先再]", re.IGNORECASE)
+_IN_VAIN = re.compile(r"\b(?:nothing|(?:found|find) no|not found)\b|[没未]有?发现", re.IGNORECASE)
 
 _T = TypeVar("_T")
 
@@ -100,7 +101,7 @@ def _chosen(lines: Sequence[str], max_tokens: int, count: Count) -> list[str]:
     calls = _in_turns([line for line in reversed(lines) if CALL_LINE.match(line)], lambda line: _calls_in(line)[0].tool)
     users = sorted((line for line in reversed(lines) if line.startswith(USER_LABELS)), key=worth, reverse=True)
     others = {*lists, *calls, *users}
-    findings, routine = _by_novelty([line for line in lines if line not in others], [*calls, *lists])
+    findings, routine = _by_novelty([line for line in lines if line not in others], [*calls, *lists], users)
     room = _Room(max_tokens, count)
     for ranked, share in [(calls[:1], 1), (findings, 1 / 2), (calls, 1 / 5), (users, 1 / 4), (findings, 1)]:
         room.take(ranked, share)
@@ -126,28 +127,41 @@ def _list(tool: str, arguments: Sequence[str]) -> str:
     return f"Earlier calls of {tool} include: {_BETWEEN_CALLS.join(arguments)}"
 
 
-def _in_turns(calls: Sequence[_T], tool_of: Callable[[_T], str]) -> list[_T]:
-    """Let the tools take turns, so that one question to the user outlasts a hundred file reads."""
-    by_tool: dict[str, list[_T]] = {}
-    for call in calls:
-        by_tool.setdefault(tool_of(call), []).append(call)
-    return [call for turn in zip_longest(*by_tool.values()) for call in turn if call is not None]
+def _in_turns(items: Sequence[_T], kind_of: Callable[[_T], str]) -> list[_T]:
+    """Let the kinds take turns, so that one question to the user outlasts a hundred file reads."""
+    by_kind: dict[str, list[_T]] = {}
+    for item in items:
+        by_kind.setdefault(kind_of(item), []).append(item)
+    return [item for turn in zip_longest(*by_kind.values()) for item in turn if item is not None]
 
 
-def _by_novelty(lines: list[str], calls: list[str]) -> tuple[list[str], list[str]]:
+def _by_novelty(lines: list[str], calls: list[str], users: list[str]) -> tuple[list[str], list[str]]:
     """Split the assistant's sentences into findings and routine, each best first.
 
-    An agent narrates each step in much the same words, so a finding shows by the words that no other line has.
+    An agent narrates each step in much the same words, so a finding shows by its share of words that other lines lack.
+    It may also report many findings in the same words. So a value or a conclusion makes a finding of any line, and in
+    the routine each series of lines that open alike has an equal claim.
     """
-    words = {line: terms(_DIGITS.sub("0", line.partition("→ id=")[0])) for line in (*lines, *calls)}
-    uses = Counter(word for line_words in words.values() for word in set(line_words))
-    openings = Counter(tuple(words[line][:2]) for line in lines)  # the speaker's label and the first word
-    novelty, findings = {}, set()
-    for line in lines:
-        rare = min(sum(1 / uses[word] ** 2 for word in set(words[line][1:])), 12)
-        is_narration = openings[tuple(words[line][:2])] > 2 or _INTENTION.search(line)
-        novelty[line] = (4 * rare + 1 if _CONCLUSION.search(line) else rare) / (4 if is_narration else 1)
-        if novelty[line] >= (1 if is_narration else 1 / 4):  # narration has a new name or two at every step
-            findings.add(line)
-    ranked = sorted(lines, key=novelty.__getitem__)[::-1]
-    return [line for line in ranked if line in findings], [line for line in ranked if line not in findings]
+    said = {line: line.partition("→ id=")[0] for line in (*lines, *calls)}
+    words = {line: [*dict.fromkeys(terms(_DIGITS.sub("0", text))[1:])] for line, text in said.items()}  # no label
+    uses = Counter(word for each in words.values() for word in each)
+    openings = Counter("".join(words[line][:1]) for line in lines)
+    numbers = Counter(number for line in lines for number in _DIGITS.findall(line))
+    steps = {number for line in calls for number in _DIGITS.findall(said[line])}
+    asked = {word for line in users for word in terms(line)[1:]}
+
+    def series(line: str) -> str:
+        return opening if openings[opening := "".join(words[line][:1])] > 2 else ""
+
+    def novelty(line: str) -> float:
+        rare = sum(1 / uses[word] ** 2 for word in words[line])
+        share = min(rare / max(len(words[line]), 2), 1 / 2) / (2 if series(line) else 1)
+        on_task = min(sum(1 / uses[word] for word in words[line] if word in asked), 1)
+        has_value = any(number not in steps and numbers[number] <= 2 for number in _DIGITS.findall(line))
+        signs = has_value + bool(_CONCLUSION.search(line) and not _IN_VAIN.search(line))
+        return share * min(rare, 2) * (1 + on_task + signs) + signs / 2
+
+    scores = {line: novelty(line) for line in reversed(lines)}
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    findings = [line for line in ranked if scores[line] >= _LEAST_NOVELTY]
+    return findings, _in_turns(ranked[len(findings) :], series)

@@ -9,13 +9,13 @@ from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from turnkeep.archive.judgement import is_summary_of
 from turnkeep.archive.notes import last_result, with_progress
 from turnkeep.archive.summary import (
     Piece,
     SummaryLine,
     bounded,
     is_extracts,
-    is_summary_of,
     pieces,
     summary_request,
     with_extracts,

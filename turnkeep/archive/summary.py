@@ -1,4 +1,4 @@
-"""Builds the requests for a model's summary, judges its answers, and makes extracts where there is no model."""
+"""Builds the requests for a model's summary, and makes extracts where there is no model."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,6 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from turnkeep.prompt.excerpts import excerpt
 from turnkeep.prompt.tokens import head
-from turnkeep.recall.terms import terms
 from turnkeep.text import FORGOTTEN, Count, block, is_chinese, quoted, sentences, without_base64
 
 _INSTRUCTIONS = {
@@ -29,14 +28,11 @@ _NOTES_INSTRUCTIONS = {
 }
 USER_LABELS = ("User: ", "用户：")
 _SPEAKERS = {"user": ("User", "用户"), "assistant": ("Assistant", "助手")}
-_ROLE_TERMS = frozenset(("user", "assist", "用户", "助手"))
 _MOST_PIECES = {"tool": 1}  # of one message; the archive has the rest
 _LONGEST_NAME = 24
 _LONGEST_EXTRACT = 60
 _EXTRACTS_PER_MESSAGE = 40
 
-_LINE_LABEL = re.compile(r"^\([^)]*\) ")
-_TOOL_LABEL = re.compile(r"\((?:[\d-]+ )?tool\) ")
 _LABEL = re.compile(r"^(User: |Assistant: |用户：|助手：)(\([^)]*\) )?")
 CALL_LINE = re.compile(r"^Called .* → id=(.*)", re.MULTILINE)
 CALL_LIST = re.compile(r"Earlier calls of (.*?) include: (.*)")
@@ -82,38 +78,6 @@ def summary_request(
         block("messages", [*lines] or [""]),
     ]
     return [SystemMessage(instructions.format(length=length)), HumanMessage("\n".join(filter(None, material)))]
-
-
-def is_summary_of(answer: str, summary: str, lines: Sequence[str], max_tokens: int, task: str = "") -> bool:
-    """Whether an answer keeps enough of the old summary and the new lines to take their place.
-
-    A refusal or an error page has few of their words, whatever its wording or language. Good notes may have few
-    words of a tool's output too, so it is enough that they tell of the calls and of what was said.
-    """
-    new = "\n".join(_LINE_LABEL.sub("", line) for line in lines)
-    words, old_words, new_words = map(_vocabulary, (answer, summary, new))
-    if not (given := old_words | new_words):
-        return True
-    if len(old_words) >= 8 and len(words & old_words) < len(old_words) / 8:
-        return False
-    if len(words & (given | _vocabulary(task))) < len(words) / 4:
-        return False
-    if len(words & given) >= min(len(given) / 3, 4 + len(given) / 40, max_tokens / 10):
-        return True
-    steps = old_words | _vocabulary("\n".join(_LINE_LABEL.sub("", _without_output(line)) for line in lines))
-    quotations = (each for each in sentences(answer) if each in new or each in summary)  # one may be all that matters
-    return len(words & steps) >= 4 + len(steps) / 40 or any(len(_vocabulary(each)) >= 4 for each in quotations)
-
-
-def _without_output(line: str) -> str:
-    if not _TOOL_LABEL.match(line):
-        return line
-    call, arrow, _ = line.partition(" → ")
-    return call if arrow else ""
-
-
-def _vocabulary(text: str) -> set[str]:
-    return set(terms(" ".join(set(text.split())))) - _ROLE_TERMS
 
 
 def pieces(said: Iterable[SummaryLine], room: int, count: Count) -> Iterator[Piece]:
