@@ -18,12 +18,11 @@ class LastSent(NamedTuple):
 
     @classmethod
     def of(cls, given: object) -> Self | None:
-        """Read it from messages in any of LangChain's forms. None if it has no id, or the caller edits the state itself."""
+        """Read it from messages in any form. None if it has no id, or the caller removes messages itself."""
         *earlier, last = given if isinstance(given, list) and given else [given]
         id = last.get("id") if isinstance(last, Mapping) else getattr(last, "id", None)
-        return (
-            cls(str(id), not earlier) if id and not any(isinstance(each, RemoveMessage) for each in earlier) else None
-        )
+        removes = any(isinstance(each, RemoveMessage) for each in earlier)
+        return cls(str(id), not earlier) if id and not removes else None
 
 
 class Alignment(NamedTuple):
