@@ -16,7 +16,7 @@ from turnkeep.recall.index import Index
 from turnkeep.recall.passages import passages_of
 from turnkeep.recall.postings import hashed
 from turnkeep.recall.query import in_first_person, names_in, read_query
-from turnkeep.recall.ranking import REACH, WEIGHTS, candidate_limit
+from turnkeep.recall.ranking import REACH, WEIGHTS, candidate_limit, reach_cues
 from turnkeep.recall.scope import Scope
 from turnkeep.recall.signals import NEAREST, Similar, candidates
 from turnkeep.recall.terms import index_terms, runs, segmented, split, terms
@@ -30,7 +30,7 @@ LOOKUPS = 30  # for each set
 LINE_TOKENS = 6  # roughly, for a passage's speaker and its share of the headings
 DEPTH = 0.7  # evidence need not come first: it is enough to be within about this share of the budget
 RIDGE = 1e-3
-NOISE_COST = 0.06  # one passage for an unrelated question is as bad as losing this share of one set's evidence
+NOISE_COST = 0.1  # one passage for an unrelated question is as bad as losing this share of one set's evidence
 PASSAGE_COST = 0.0001  # and likewise one passage for any other question
 REACH_COSTS = {"preferences": (0.2, 0.001), "lookups": (0.3, PASSAGE_COST)}
 """Where it differs, the worth of a set's evidence and the cost of a passage. Most preferences also come as facts."""
@@ -38,7 +38,7 @@ REACH_COSTS = {"preferences": (0.2, 0.001), "lookups": (0.3, PASSAGE_COST)}
 
 class Example(NamedTuple):
     signals: np.ndarray  # by candidate and signal
-    cues: list
+    cues: dict
     evidence: np.ndarray  # by evidence message and candidate: the share of the one that the other shows
     costs: np.ndarray  # by candidate: its share of the budget
 
@@ -90,7 +90,7 @@ class History:
         rows, absent = found.rows.tolist(), np.zeros(len(found.rows))
         return Example(
             np.array([found.signals.get(name, absent) for name in WEIGHTS], np.float32).T,
-            [found.cues[name] for name in REACH],
+            found.cues,
             np.array([[shares.get(row, 0) for row in rows] for shares in evidence], np.float32),
             (self.index.tokens.values[found.rows] + LINE_TOKENS) / budget,
         )
@@ -202,11 +202,12 @@ def fit_reach(real, unrelated, weights):
     groups = [(*REACH_COSTS.get(name, (1, PASSAGE_COST)), examples) for name, examples in real.items()]
     for weight, cost, examples in [*groups, (1, NOISE_COST, unrelated)]:
         for example in examples:
-            order = np.argsort(-(example.signals @ weights))
+            order = np.argsort(-(scores := example.signals @ weights))
+            cues = [*map(reach_cues(example.cues, scores).get, REACH)]
             order = order[example.costs[order].cumsum() <= 1]
-            spent.append([*example.cues, len(order) + 1e-3, cost / len(examples)])
+            spent.append([*cues, len(order) + 1e-3, cost / len(examples)])
             worth = labels(example.evidence[:, order]) * weight / len(examples) if len(example.evidence) else order * 0
-            lost += [[*example.cues, np.log(place + 1), worth[place]] for place in worth.nonzero()[0]]
+            lost += [[*cues, np.log(place + 1), worth[place]] for place in worth.nonzero()[0]]
     (*lost_cues, log_rank, worth), (*spent_cues, fitting, cost) = np.array(lost).T, np.array(spent).T
     lost_cues, spent_cues = np.array(lost_cues), np.array(spent_cues)
     reach, pace, scale, steps = np.eye(len(REACH))[0] * 2, 0, 0, 1000

@@ -112,3 +112,18 @@ def test_one_shared_word_is_enough_in_a_short_history(question):
     with Memory(":memory:", embeddings=None) as memory:
         memory.add("jo", "old", [("user", "The biopsy found a lipoma.")])
         assert recalled(memory, question) == ["The biopsy found a lipoma."]
+
+
+@pytest.mark.parametrize(
+    ("question", "said"),
+    [
+        ("meloxicam", ["The dog is on meloxicam.", "Is he eating?", "yes", "Give it with food.", "thanks!"]),
+        ("美洛昔康", ["狗在吃美洛昔康。", "它还吃饭吗？", "对", "要随餐喂。", "謝謝！"]),
+    ],
+)
+def test_small_talk_is_recalled_only_where_it_answers_a_question(question, said):
+    with Memory(":memory:", embeddings=None) as memory:
+        memory.add("jo", "vet", [(("user", "assistant")[place % 2], text) for place, text in enumerate(said[:3])])
+        memory.add("jo", "dose", [("user", said[0] + " "), ("assistant", said[3]), ("user", said[4])])
+        found = [hit.text for hit in memory.recall("jo", question, max_tokens=500).hits]
+        assert said[2] in found and said[3] in found and said[4] not in found

@@ -6,7 +6,8 @@ from zlib import crc32
 
 from turnkeep.prompt.tokens import count_tokens, exact_counter
 from turnkeep.recall.postings import hashed
-from turnkeep.recall.terms import index_terms
+from turnkeep.recall.query import is_only_pleasantries
+from turnkeep.recall.terms import index_terms, normalised
 from turnkeep.stores.passages import Description, NewPassage
 from turnkeep.text import BASE64, quoted, simplified, without_base64
 
@@ -19,6 +20,7 @@ VERSION = 1
 _ENOUGH = 420
 _MOST = 720
 _SCRAP = 120
+_LONGEST_SMALL_TALK = 40
 
 _BREAKS = (
     re.compile(r"[.!?](?=\s)|[。！？]+[”’」』）]*|\n"),
@@ -38,6 +40,9 @@ STANDING = 8
 
 LIMIT = 16
 """It states what its speaker cannot or will not have, which advice must never go against."""
+
+SMALL_TALK = 32
+"""It only greets, thanks or agrees."""
 
 _WORD = re.compile(r"\w+")
 _SELF, _LISTENER = frozenset(["i", "me", "my", "we", "our"]), frozenset(["you", "your"])
@@ -128,4 +133,5 @@ def _traits(text: str) -> int:
         | DATED * is_dated
         | STANDING * (is_limit or bool(_STANDING.search(text)))
         | LIMIT * is_limit
+        | SMALL_TALK * (len(text) <= _LONGEST_SMALL_TALK and is_only_pleasantries(normalised(text)))
     )

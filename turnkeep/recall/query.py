@@ -164,7 +164,7 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
     conversations, undated = named_conversations(words)
     periods, dates, undated = named_times(undated, now)
     names_a_time = bool(periods or conversations)
-    is_overview, is_small_talk = _asks_for_overview(undated, names_a_time), _is_small_talk(words)
+    is_overview, is_small_talk = _asks_for_overview(undated, names_a_time), is_only_pleasantries(words)
     is_follow_up = bool(context) and not (names_a_time or is_overview or is_small_talk) and _is_follow_up(words)
 
     weights = dict.fromkeys(_weights(words) if names_a_time else (), FRAGMENT) | _weights(undated)
@@ -270,7 +270,8 @@ def _has_no_words(words: str) -> bool:
     return all(exact_counter()(f" {word}") >= max(len(word) / 2.1, 3) for word in plain)
 
 
-def _is_small_talk(words: str) -> bool:
+def is_only_pleasantries(words: str) -> bool:
+    """Whether a normalised text only greets, thanks or agrees."""
     words = _GREETING.sub(" ", words)
     only_pleasantries = all(
         not _CHINESE_PLEASANTRY.sub("", run) if unspaced else _PLEASANTRIES.issuperset(word_terms(run))

@@ -45,17 +45,18 @@ WEIGHTS = {
 """What each signal adds to a score, with keywords alone and with vectors. `benchmarks/recall_fit.py` prints it."""
 
 REACH = {
-    "any query": (-1.1, -0.7),
-    "speaks of the user": (1.2, 1.3),
-    "refers to what was said": (0.6, 0.5),
-    "asks for advice": (1.1, 0.6),
-    "tells rather than asks": (1.6, 0.8),
-    "sentences": (0.4, 0.6),
-    "number of keywords": (2.1, 1.6),
-    "names a speaker": (3.5, 3.7),
-    "share of its keywords found together": (3.1, 2.0),
-    "share of its keywords found nowhere": (-1.7, -1.4),
+    "any query": (-1.9, -0.7),
+    "speaks of the user": (1.1, 1.3),
+    "refers to what was said": (0.5, 0.5),
+    "asks for advice": (1.3, 0.6),
+    "tells rather than asks": (1.8, 0.8),
+    "sentences": (0.5, 0.6),
+    "number of keywords": (2.2, 1.6),
+    "names a speaker": (3.3, 3.7),
+    "share of its keywords found together": (2.8, 2.0),
+    "share of its keywords found nowhere": (-2.1, -1.4),
     "closeness in meaning": (0.0, 3.5),
+    "best score": (1.2, 0.0),
     "size of the history": (-1.7, -2.1),
 }
 """Likewise, what each cue adds to the logarithm of how many passages a turn may recall."""
@@ -92,17 +93,24 @@ def ranked(
     if len(limits):
         scores[limits] = np.maximum(scores[limits], scores[best(scores, _FEW)[-1]] + 0.01)
     order = np.lexsort((-index.key.values[found.rows], -scores.round(4)))
-    most = _reach(query, found) if selective else math.inf
+    most = _reach(query, found, scores) if selective else math.inf
     if most < _FEW:  # a general question, for which the best of the history is no good unless it plainly matches
         order, most = order[found.is_plain[order] | np.isin(order, limits)], _FEW
     return Ranked(found.rows[order], scores[order], most)
 
 
-def _reach(query: Query, found: Candidates) -> int:
+def _reach(query: Query, found: Candidates, scores: Floats) -> int:
     """How many passages a turn may recall: none for what anyone might ask, and many for what is about this user."""
-    most = int(math.exp(sum(REACH[name][found.by_meaning] * value for name, value in found.cues.items())))
+    most = int(
+        math.exp(sum(REACH[name][found.by_meaning] * value for name, value in reach_cues(found.cues, scores).items()))
+    )
     is_personal = query.is_personal or (query.is_about_the_past and found.signals["in the period"].any())
     return max(most, _LEAST_IF_PERSONAL) if is_personal else most
+
+
+def reach_cues(cues: dict[str, float], scores: Floats) -> dict[str, float]:
+    """Add to the candidates' cues the one that depends on the weights."""
+    return {**cues, "best score": float(scores.max()) / 5 if len(scores) else 0.0}
 
 
 def _limits_to_show(index: Index, rows: Ints, scores: Floats) -> Ints:

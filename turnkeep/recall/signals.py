@@ -8,7 +8,7 @@ import numpy as np
 from turnkeep.arrays import Floats, Ints, Mask, best
 from turnkeep.recall.index import Index
 from turnkeep.recall.keywords import Matches, second_hop
-from turnkeep.recall.passages import ASKS, DATED, LIMIT, PERSONAL, STANDING
+from turnkeep.recall.passages import ASKS, DATED, LIMIT, PERSONAL, SMALL_TALK, STANDING
 from turnkeep.recall.query import Query, first_name, names_in
 from turnkeep.recall.scope import Scope, mention_the_date, said_during, said_near
 from turnkeep.recall.terms import index_terms
@@ -81,6 +81,7 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
         related |= standing
         rough += 0.5 * standing + ((all_traits & LIMIT) > 0) * standing
     rows = _best_among(rough + hop, (related | (hop > 0.2)) & allowed, limit)
+    rows = rows[(keywords.by_row[rows] > 0) | ~_is_filler(index, rows)]
 
     unit, thread, traits = index.unit.values[rows], index.thread.values[rows], all_traits[rows]
     before, after = index.before.values[unit], index.after.values[unit]
@@ -171,6 +172,13 @@ class _Spread:
 def _best_among(scores: Floats, wanted: Mask, limit: int) -> Ints:
     (rows,) = wanted.nonzero()
     return rows[best(scores[rows], limit)]
+
+
+def _is_filler(index: Index, rows: Ints) -> Mask:
+    """Which rows are small talk that answers no question. A "yes" may say much, but "thanks!" never does."""
+    units, traits = index.unit.values, index.traits.values
+    is_answer = np.isin(index.before.values[units[rows]], units[(traits & ASKS) > 0], kind="table")
+    return ((traits[rows] & SMALL_TALK) > 0) & ~is_answer
 
 
 def _around(index: Index, rows: Ints) -> Mask:
