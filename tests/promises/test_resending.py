@@ -181,3 +181,45 @@ def test_a_question_sent_with_the_removal_of_its_reply_is_answered_again(build, 
     send(agent, [asking(0)])
     assert send(agent, [RemoveMessage(memory.history("mei", "t1")[-1].id), asking(0)]) == "b"
     assert texts(memory.history("mei", "t1")) == ["m0", "b"]
+
+
+@pytest.mark.parametrize("reply_ids", [False, True])
+@pytest.mark.parametrize("failures", [1, 2])
+def test_a_client_with_ids_of_its_own_may_retry_after_failures(build, memory, reply_ids, failures):
+    agent = build(StrictModel(reply=echo), memory, recall=False, learn=False)
+    transcript = [*chat_with_ids(agent, 2, reply_ids), asking(2)]
+    for _ in range(failures):
+        with pytest.raises(ZeroDivisionError):
+            send(build(StrictModel(reply=lambda _: 1 / 0), memory), transcript)
+    assert send(agent, transcript) == "re m2"
+    assert texts(memory.history("mei", "t1")) == ["m0", "re m0", "m1", "re m1", "m2", "re m2"]
+
+
+@pytest.mark.parametrize("reply_ids", ["none", "own", "stored"])
+def test_a_client_with_ids_may_return_to_an_earlier_branch(build, memory, reply_ids):
+    agent = build(StrictModel(reply=script("a", "b", "c", "other", "d", "e")), memory)
+    transcript = chat_with_ids(agent, 3, reply_ids == "own")
+    if reply_ids == "stored":
+        transcript = memory.history("mei", "t1")
+    send(agent, transcript[:3])
+    send(agent, [*transcript, asking(3)])
+    send(agent, [*transcript, asking(3), memory.history("mei", "t1")[-1], asking(4)])
+    assert texts(memory.history("mei", "t1")) == ["m0", "a", "m1", "b", "m2", "c", "m3", "d", "m4", "e"]
+
+
+@pytest.mark.parametrize("reply_ids", [False, True])
+def test_a_client_may_give_an_edited_question_a_new_id(build, memory, reply_ids):
+    agent = build(StrictModel(reply=echo), memory, recall=False, learn=False)
+    transcript = chat_with_ids(agent, 2, reply_ids)
+    send(agent, [*transcript[:2], asking(9, "changed")])
+    assert texts(memory.history("mei", "t1")) == ["m0", "re m0", "changed", "re changed"]
+
+
+@pytest.mark.parametrize("target", [{"text": "m1"}, {"message_id": "q1"}])
+def test_a_client_with_ids_of_its_own_does_not_bring_back_what_was_forgotten(build, memory, target):
+    agent = build(model := StrictModel(reply=script("a", "b", "c", "d")), memory)
+    transcript = chat_with_ids(agent, 3, reply_ids=True)
+    memory.forget("mei", **target)
+    before = texts(memory.history("mei", "t1"))
+    send(agent, [*transcript, asking(3)])
+    assert texts(memory.history("mei", "t1")) == [*before, "m3", "d"] and "m1" not in model.prompt

@@ -6,6 +6,7 @@ after an import, a crash or an overlapping turn.
 """
 
 import logging
+import uuid
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -13,14 +14,14 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage
 
 from turnkeep.archive.diff import ArchiveCursor, Cause, diff
-from turnkeep.archive.resending import LastSent, align, repeats
+from turnkeep.archive.resending import align, repeats
 from turnkeep.archive.writer import TranscriptWriter, replaced_version
 from turnkeep.errors import UsageError
 from turnkeep.limits import MAX_TEXT_CHARACTERS
 from turnkeep.messages import checked_message, text_of
 from turnkeep.prompt.cuts import from_first_kept
 from turnkeep.prompt.excerpts import BRIEF_MARK
-from turnkeep.stores.archive import ACTIVE, REPLACED, Archive, StoredMessage
+from turnkeep.stores.archive import ACTIVE, ERASED, REPLACED, Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import FORGOTTEN
 
@@ -100,25 +101,26 @@ class Reconciler:
         return Window(thread, shown, {row.id: row.key for row in rows})
 
     def reopen(
-        self, thread: StoredThread, state: Sequence[BaseMessage], sent: LastSent, *, keeps_answer: bool, learn: bool
+        self, thread: StoredThread, sent: Sequence[BaseMessage], *, keeps_answer: bool, learn: bool
     ) -> Window | None:
         """Return the window for input that ends in a stored question, by its id. For any other input, None.
 
         With `keeps_answer`, a retry of the latest question changes nothing. Otherwise what followed it is replaced.
         """
-        row, question = self._archive.find(thread.key, sent.id), next((it for it in state if it.id == sent.id), None)
-        if not (row and question and row.role == "user" and row.status == ACTIVE):
+        row = self._archive.find(thread.key, str(sent[-1].id)) if sent else None
+        if not (row and row.role == "user" and row.status == ACTIVE):
             return None
+        question, is_alone = sent[-1], len(sent) == 1
         later = [each for each in self._archive.active(thread.key, row.key + 1) if each.role != "system"]
         own = list(takewhile(lambda each: each.role != "user", later))
-        if later and not own and sent.is_alone and row.from_turn and row.key >= thread.window_start:
+        if later and not own and is_alone and row.from_turn and row.key >= thread.window_start:
             return self.reconcile(thread, [question], None, "turn", learn=learn)  # it failed, so it moves to the end
         if not own or own[-1].role != "assistant" or own[-1].calls_tools:
             return None
         is_same = row.redacted or row.says(question)
-        if is_same and sent.is_alone and own != later:  # it may be a late copy, which must not undo the turns since
+        if is_same and is_alone and own != later:  # it may be a late copy, which must not undo the turns since
             raise UsageError(
-                f"message {sent.id!r} was answered earlier in this thread: read its reply with memory.history, "
+                f"message {question.id!r} was answered earlier in this thread: read its reply with memory.history, "
                 "or ask again with a new id"
             )
         is_retry = is_same and own == later and not own[-1].is_cut
@@ -127,6 +129,28 @@ class Reconciler:
             gone = [each._replace(status=REPLACED) for each in later if each.from_turn or each in own]
             thread, _ = self._amend(thread, gone, learn=learn)
         return self.reconcile(thread, [question], None, "turn", learn=learn)
+
+    def as_transcript(self, thread: StoredThread, sent: Sequence[BaseMessage]) -> list[BaseMessage]:
+        """Return input without its stored ids, if only its text can place it in the thread. Otherwise, nothing.
+
+        That is so when a client has ids of its own for the replies, or comes back to a branch that was replaced.
+        """
+        if len(sent) < 2 or sent[-1].type != "human":
+            return []
+        known = {row.id: row for row in self._archive.by_ids(thread.key, [str(message.id) for message in sent])}
+        has_own_ids = any(message.type == "ai" and message.id not in known for message in sent)
+        if not (known and (has_own_ids or any(row.status == REPLACED for row in known.values()))):
+            return []
+        transcript = []
+        for message in sent:
+            if not (row := known.get(str(message.id))):
+                transcript.append(message)
+            elif row.status != ERASED:
+                copy = row.to_message() if row.redacted else message
+                transcript.append(copy.model_copy(update={"id": str(uuid.uuid4())}))
+        given = [message for message in transcript if message.type != "system"]
+        rows, from_start = self._rows_to_align(thread, given)
+        return transcript if len(given) > 1 and align(given, rows, from_start=from_start) else []
 
     def cut(self, window: Window, first: BaseMessage) -> Window:
         """Start the window at `first`. The thread's newest system messages stay, and so does the task of its turn."""
@@ -173,6 +197,14 @@ class Reconciler:
             *(row._replace(status=REPLACED) for row in competing if row.from_turn),
         ]
 
+    def _rows_to_align(self, thread: StoredThread, given: list[BaseMessage]) -> tuple[list[StoredMessage], bool]:
+        """As much of a thread as some input may repeat, and whether that is all of it."""
+        turns = sum(message.type == "human" for message in given) + _SPARE_TURNS
+        rows, from_start = self._archive.last_turns(thread.key, turns)
+        if given and not from_start and repeats(given[0], next(self._archive.conversation(thread.key, page=1))):
+            return list(self._archive.conversation(thread.key)), True
+        return rows, from_start
+
     def _without_resent(
         self, thread: StoredThread, new: list[BaseMessage], window: list[StoredMessage]
     ) -> tuple[list[BaseMessage], list[StoredMessage]]:
@@ -180,10 +212,7 @@ class Reconciler:
         given = [message for message in new if message.type != "system"]
         rows, from_start = [row for row in window if row.role != "system"], False
         if len(given) > 1:  # a lone question can only be the retry of the last one
-            turns = sum(message.type == "human" for message in given) + _SPARE_TURNS
-            rows, from_start = self._archive.last_turns(thread.key, turns)
-            if not from_start and repeats(given[0], next(self._archive.conversation(thread.key, page=1))):
-                rows, from_start = list(self._archive.conversation(thread.key)), True
+            rows, from_start = self._rows_to_align(thread, given)
         redacted = [row for row in rows if row.redacted and row.text.replace(FORGOTTEN, "").strip()]
         if not (found := align(given, rows, from_start=from_start)):
             return [*(_as_redacted(message, redacted) for message in new[:-1]), new[-1]], []

@@ -1,28 +1,28 @@
 """Pure: lining up input with the stored thread, for clients that send the transcript again without its ids."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 
-from turnkeep.messages import role_of, text_of
+from turnkeep.errors import UsageError
+from turnkeep.messages import checked_messages, role_of, text_of
 from turnkeep.stores.archive import ERASED, StoredMessage
 from turnkeep.text import FORGOTTEN
 
 
-class LastSent(NamedTuple):
-    """The message that ends a run's input. A state cannot show it, since one with a known id merges into its place."""
+def as_sent(given: object) -> list[BaseMessage]:
+    """A run's input in its own order. A state cannot show that, since a message with a known id merges into its place.
 
-    id: str
-    is_alone: bool
-
-    @classmethod
-    def of(cls, given: object) -> Self | None:
-        """Read it from messages in any form. None if it has no id, or the caller removes messages itself."""
-        *earlier, last = given if isinstance(given, list) and given else [given]
-        id = last.get("id") if isinstance(last, Mapping) else getattr(last, "id", None)
-        removes = any(isinstance(each, RemoveMessage) for each in earlier)
-        return cls(str(id), not earlier) if id and not removes else None
+    Empty if the state tells as much: no message has an id, or the caller removes messages itself.
+    """
+    items = given if isinstance(given, list) else [given]
+    has_ids = any(item.get("id") if isinstance(item, Mapping) else getattr(item, "id", None) for item in items)
+    try:
+        messages = checked_messages(items) if has_ids else []
+    except UsageError:  # the state has the same message, and it is reported from there
+        return []
+    return [] if any(isinstance(message, RemoveMessage) for message in messages) else messages
 
 
 class Alignment(NamedTuple):

@@ -12,7 +12,6 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from turnkeep.archive.diff import Cause
-from turnkeep.archive.resending import LastSent
 from turnkeep.errors import UsageError
 from turnkeep.langgraph_private import GraphRun, ambient_config
 from turnkeep.messages import CUT
@@ -174,7 +173,7 @@ def joined_run(new_turn: NewTurn, config: RunnableConfig) -> Iterator[Run]:
             graph_run.add_handler(_RunEnd(run), inherit=False)
             graph_run.before_exit(run.stop)
     if isinstance(graph_run.input, Mapping):
-        run.turn.last_sent = LastSent.of(graph_run.input.get("messages"))
+        run.turn.given = graph_run.input.get("messages")
     for callbacks in (ambient_config().get("callbacks"), config.get("callbacks")):
         if isinstance(callbacks, BaseCallbackManager):
             callbacks.add_handler(run)  # this node may have begun before the run had the handler

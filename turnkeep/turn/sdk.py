@@ -6,7 +6,6 @@ from typing import Any, Self
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from turnkeep.archive.resending import LastSent
 from turnkeep.errors import UsageError
 from turnkeep.messages import checked_messages, fields_of
 from turnkeep.models.reasoning_fields import ReasoningReader, reasoning_fields, sign_calls
@@ -94,7 +93,7 @@ class SdkTurn:
     def _begin(self) -> Task[None]:
         turn = self._turn
         yield from turn.begin()
-        turn.last_sent = LastSent.of(self._input)
+        turn.given = self._input
         turn.archive(self._input, None, keeps_answer=False)
         yield from self._prepare()
 

@@ -14,7 +14,7 @@ from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
 from turnkeep.archive.notes import has_notes, with_progress
 from turnkeep.archive.prepared_summary import SummaryPreparer
 from turnkeep.archive.reconcile import Reconciler, Window
-from turnkeep.archive.resending import LastSent
+from turnkeep.archive.resending import as_sent
 from turnkeep.archive.summarizer import Summarizer
 from turnkeep.archive.writer import summary_lines
 from turnkeep.errors import Superseded, TurnkeepError
@@ -59,8 +59,8 @@ class Turn:
     callbacks: Handlers = ()
     """The application's own, which also hear the memory model's work in the background."""
 
-    last_sent: LastSent | None = None
-    """The end of the caller's input, where the front end can tell."""
+    given: object = None
+    """The messages as the caller gave them, where the front end can tell."""
 
     stored_answer: BaseMessage | None = None
     """The reply that the input's question has already, if the turn is a retry. It is given in place of a new one."""
@@ -138,12 +138,14 @@ class Turn:
                 self.window = Window(thread, list(messages), {})
                 return
             thread = current or self._threads.claim(self.user_id, self.thread_id, *self._place)
+            sent = as_sent(self.given) if is_input and self._cause == "turn" else []
             for redaction in self._pending.for_thread(self.thread_id, self.lock.holder) or ():
-                messages = redaction.state(messages)
+                messages, sent = redaction.state(messages), redaction.state(sent)
             if extract := learn and self.agent.has_memory_model:
                 self.agent.extract_for(thread.owner, self.plan.policy, self.callbacks)
-            sent = self.last_sent if is_input and self._cause == "turn" else None
-            reopened = sent and self._reconciler.reopen(thread, messages, sent, keeps_answer=keeps_answer, learn=learn)
+            reopened = self._reconciler.reopen(thread, sent, keeps_answer=keeps_answer, learn=learn)
+            if not reopened and (transcript := self._reconciler.as_transcript(thread, sent)):
+                messages, cursor = transcript, None
             self.window = reopened or self._reconciler.reconcile(
                 thread, messages, cursor, self._cause, learn=learn, extract=extract
             )
