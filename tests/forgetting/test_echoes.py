@@ -272,3 +272,24 @@ def test_a_short_number_is_followed_through_its_own_thread(memory):
     chat(memory, "t1", "Write a sticky note", "Locker: 4417")
     memory.forget("mei", message_id=memory.history("mei", "t1")[0].id)
     assert memory.history("mei", "t1")[-1].text == "Locker: […]"
+
+
+def test_a_general_question_does_not_shelter_a_facts_value(memory):
+    chat(memory, "t1", "I am allergic to penicillin", "Noted.")
+    chat(memory, "t1", "Who discovered penicillin?", "Fleming discovered penicillin.")
+    assert "Who discovered" in chat(memory, "t2", "What am I allergic to?", "You are allergic to penicillin.")
+    memory.forget("mei", fact_id=fact_with(memory, "penicillin"))
+    assert "penicillin" not in memory.history("mei", "t2")[1].text
+    assert texts(memory.history("mei", "t1"))[2:] == ["Who discovered penicillin?", "Fleming discovered penicillin."]
+
+
+def test_an_address_that_a_tool_found_by_itself_stays_and_is_listed(memory):
+    def account() -> str:
+        """Show the account."""
+        return "Email: mei@example.org"
+
+    chat(memory, "t1", "My email is mei@example.org", "Noted.")
+    chat(memory, "t2", "Show the account", calling("account", {}), "Done.", tools=[account])
+    erased = memory.forget("mei", message_id=memory.history("mei", "t1")[0].id)
+    assert "Email: mei@example.org" in texts(memory.history("mei", "t2"))
+    assert erased.near_matches == ("mei@example.org",)

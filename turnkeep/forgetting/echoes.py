@@ -25,6 +25,8 @@ class Trace(NamedTuple):
     """For each thread that was shown any phrase, those that its graph's state may hold as echoes."""
     all: Phrases
     """For a turn that is running, and has yet to record what it was shown."""
+    unlinked: Collection[str] = ()
+    """Addresses, keys and the like that stay in a reply or a tool's result, since it was never shown them."""
     notes: Sequence[Statement] = ()
     """The assistant's notes that hold an echo."""
 
@@ -88,7 +90,9 @@ class EchoTracer:
                 by_message[key] = echoes
         shown = {thread.key: self._shown_to(thread.key) for thread in threads}
         by_thread = {key: self._unshared(phrases) for key, phrases in shown.items() if phrases}
-        return Trace(by_message, by_thread, self._unshared(self._kinds), self._echoing_notes)
+        left = (phrase for key, reply in replies.items() for phrase in reply.found - by_message.get(key, {}).keys())
+        unlinked = {phrase for phrase in left if self._kinds.get(phrase) is Kind.SECRET}
+        return Trace(by_message, by_thread, self._unshared(self._kinds), unlinked, self._echoing_notes)
 
     def _follow(self, reply: _Reply) -> Phrases:
         """The phrases that a reply both holds and was shown, each of the kind that it has in this reply."""
@@ -113,9 +117,9 @@ class EchoTracer:
 
     def _kind_in(self, reply: _Reply, phrase: str) -> Kind:
         """How telling a phrase is in a reply that was shown it."""
-        origins = self._origins.get(phrase, {})
         if reply.is_copy:
-            return Kind.ORDINARY if origins else Kind.SECRET
+            return Kind.ORDINARY if phrase in self._origins else Kind.SECRET
+        origins = self._origins.get(phrase, {})
         if any(origins.get(link, reply.key) < reply.key for link in (("summary", reply.thread), *reply.links)):
             return Kind.ORDINARY
         kind, numbers = self._kinds[phrase], self._numbers[reply.thread]
@@ -187,13 +191,15 @@ class EchoTracer:
         return records
 
     def _add_origin(self, phrase: str, row: StoredMessage) -> None:
-        """Spare a phrase. A fact's value is spared only for those who saw this message: "your diabetes" still goes."""
+        """Spare a phrase. A fact's value is spared only for replies that saw the user say it of themselves."""
         if phrase not in self._sources.values:
             del self._kinds[phrase]
             return
         self._kinds[phrase] = Kind.VALUE
-        for link in (("message", row.key), ("summary", row.thread)):
-            self._origins.setdefault(phrase, {}).setdefault(link, row.key)
+        origins = self._origins.setdefault(phrase, {})
+        if row.role != "user" or personal_topics(row.text):  # "Who discovered penicillin?" tells of no allergy
+            for link in (("message", row.key), ("summary", row.thread)):
+                origins.setdefault(link, row.key)
 
 
 def _links(records: Iterable[dict[str, Any]]) -> set[Link]:

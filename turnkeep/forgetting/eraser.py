@@ -233,6 +233,7 @@ class ForgetRun:
         trace = EchoTracer(self._eraser.archive, sources, notes).trace(threads, facts_left)
         for note in trace.notes:
             self._eraser.learner.delete(note.owner, [note.fact_id])
+        self._tally.near_matches |= set(trace.unlinked)
         source_threads = set(sources.threads.values())
         for thread in threads:
             is_reached = self._text or thread.key in source_threads or thread.key in trace.by_thread
