@@ -223,3 +223,33 @@ def test_handed_over_text_jokes_and_reminiscence_teach_nothing(memory, said):
 def test_what_only_resembles_a_joke_or_reminiscence_is_kept(memory, said, kept):
     tell(memory, said)
     assert kept in facts_shown(memory)
+
+
+@pytest.mark.parametrize(
+    ("said", "replaces"),
+    [
+        ("I work for peanuts", False),
+        ("I work at the kitchen table", False),
+        ("I work at a snail's pace on Mondays", False),
+        ("I work at Aldi", True),
+        ("I work at a bakery now", True),
+        ("I got a new job at a bakery", True),
+    ],
+)
+def test_an_employer_is_replaced_only_by_a_name_or_by_news(memory, said, replaces):
+    tell(memory, "I work at Tesco", said)
+    assert ("I work at Tesco" not in current(memory)) == replaces
+
+
+@pytest.mark.parametrize(
+    ("said", "is_kept"),
+    [
+        ("以后不要熬夜了，太难受", False),
+        ("以後不要再喝這麼多了", False),
+        ("以后别再推荐川菜了", True),
+        ("以后不要道歉", True),
+    ],
+)
+def test_a_resolution_is_no_instruction(memory, said, is_kept):
+    tell(memory, said)
+    assert current(memory) == [said] * is_kept

@@ -35,14 +35,19 @@ _ACTION = one_of("""use write answer reply respond include add give show ask put
     translate summari[sz]e round remind confirm be""")
 _ACTING = rf"(?:{_ACTION.replace('e|', '|')}|mak|us)[tnp]?ing"
 _ONGOING = r"(?:from (?:now|here) on|going forward|in (?:the )?future|by default)"
+_CHINESE_ACTION = "[用给加发推提叫说写回问跟列输改]"
+_RESOLUTION = rf"都?(?:别|不要)(?!再?(?:老是?|总是?)?{_CHINESE_ACTION})[^，,]*了"
+"""What people promise themselves, as in 以后不要熬夜了: no assistant could do it."""
 _INSTRUCTION = (
     rf"(?:you (?:should|must) )?(?:always|(?P<never>never|don'?t ever|do not ever)) (?P<action>{_ACTION}\b(?! never).+)"
     rf"|(?:{_ONGOING}|when(?:ever)? (?:I|you) [^,]{{3,80}},),? "
     rf"(?:please |pls |always |never |only |just |don'?t |do not "
     rf"|you )*{_ACTION}\b.+|(?:don'?t |do not |only )?{_ACTION}\b.+ {_ONGOING}"
     rf"|stop (?:with the|{_ACTING}) (?!.*\b(?:and|now|just)\b).{{1,60}}"
-    r"|(?:以后|今后|往后|从现在(?:开始|起)|从今以后)[，,\s]?(?!我|再|有|会|可能|想|要是|还)[^，,]{0,16}?"
-    r"(?:都|一律|请|别|不要|不许|记得|统一|默认|只?用|先).+|(?:永远|始终|一律|默认)都?(?:不要|别|使?用|先).+|(?:别|不要)再[用给加发推提叫].+"
+    r"|(?:以后|今后|往后|从现在(?:开始|起)|从今以后)[，,\s]?+"
+    rf"(?!我|再|有|会|可能|想|要是|还|{_RESOLUTION})[^，,]{{0,16}}?"
+    r"(?:都|一律|请|别|不要|不许|记得|统一|默认|只?用|先).+|(?:永远|始终|一律|默认)都?(?:不要|别|使?用|先).+"
+    rf"|(?:别|不要)再{_CHINESE_ACTION}.+"
     r"|每次(?:回答|回复|写|给我)[^，,]{0,10}都.+"
 )
 _TAG = r"(?:, ?(?:ok|okay|will you|yeah|got it)|，?(?:好吗|行吗|可以吗|好不好))$"

@@ -203,8 +203,10 @@ def _is_plain(claim: Claim, clause: Clause, other_talk: list[Clause], *, playful
     is_new = happened or bool(_NOWADAYS.search(clause.sentence))
     if claim.slot == "name":  # names seldom change, and are often quoted: "My name is Bond. James Bond."
         return explicit and (only_asks or is_new)
+    known_firm = claim.slot == "employer" and bool(claim.named) and clause.grammar.is_name(claim.named)
+    if claim.slot == "employer" and claim.named.islower() and not known_firm:  # "I work for peanuts"
+        return is_new if only_asks else happened
     if claim.slot in ("job", "employer") and claim.named and in_passing:
-        known_firm = claim.slot == "employer" and clause.grammar.is_name(claim.named)
         return explicit or known_firm or (is_new if only_asks else happened)
     return True
 
