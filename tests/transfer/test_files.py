@@ -288,3 +288,9 @@ def test_words_of_an_unknown_type_are_not_called_empty(load):
     export = chatgpt("c1", "a", "b")
     export["mapping"]["2"]["message"]["content"] = {"content_type": "novel", "body": "b"}
     assert load([export]).skipped == {"message with the unknown content type 'novel'": 1}
+
+
+def test_a_line_that_lost_its_start_costs_no_other_conversation(memory, load):
+    scrap = 'ent": "lost"}]}\n'
+    report = load(scrap + lines([{"messages": chat("a")}]) + scrap + lines([{"messages": chat("b")}]))
+    assert texts_of(memory) == [["a"], ["b"]] and report.skipped == {"entry that could not be read": 2}

@@ -21,6 +21,7 @@ OTHER_USER = "message of another user"
 _KEY = r'"(?:[^"\\]|\\.)*"\s*:\s*'
 _EMPTY_MEMBERS = rf"(?:{_KEY}\{{\s*\}}\s*,\s*)*"
 _LANGCHAIN_JS = re.compile(rf'(?:\{{\s*{_EMPTY_MEMBERS}{_KEY}){{2}}\{{\s*"(?:messages"\s*:\s*\[|context"\s*:\s*\{{)')
+_EXPECTED = "a message or a conversation in JSON"
 _FORMATS = "a ChatGPT, Claude, Open WebUI, LibreChat, ShareGPT or LangChain chat, or a message with a role"
 
 Reject = Callable[[UsageError], None]
@@ -84,8 +85,10 @@ class _Finder:
         for _ in values:
             if stream.peek() == "[" and depth < 2:
                 yield from self.among(stream.items(), depth + 1)
-            elif stream.peek() == "{":
+            elif stream.peek() == "{" or depth == 0:
                 try:
+                    if stream.peek() != "{":
+                        raise stream.unexpected(_EXPECTED)
                     yield from self._read_object(loose)
                 except UsageError as error:
                     if depth or not stream.skip_document():
@@ -93,8 +96,8 @@ class _Finder:
                     self._reject(error)
                     broken = broken or error
             else:
-                stray = stream.unexpected("a message or a conversation in JSON")
-                if depth == 0 or stream.peek() == "[":
+                stray = stream.unexpected(_EXPECTED)
+                if stream.peek() == "[":
                     raise stray
                 stream.value()
                 self._reject(stray)

@@ -159,9 +159,8 @@ class JsonStream:
         if self._position == len(self._buffer):
             return self._cut_short()
         self._count_lines()
-        cause = (
-            cause.removesuffix(" at").lower().replace("invalid control character", "a raw line break or tab in text")
-        )
+        cause = cause.removesuffix(" at").lower()
+        cause = cause.replace("invalid control character", "a raw line break or tab in text, or a line cut short")
         return UsageError(f"line {self._line}, column {self._position - self._line_start + 1}: {cause}")
 
     def _cut_short(self) -> UsageError:
