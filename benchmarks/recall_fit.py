@@ -22,15 +22,15 @@ from turnkeep.recall.signals import NEAREST, Similar, candidates
 from turnkeep.recall.terms import index_terms, runs, segmented, split, terms
 from turnkeep.stores.passages import Passage
 
-SET_WEIGHTS = {"locomo": 3, "longmemeval": 0.7, "realmem": 0.7, "memdaily": 0.7, "temporal": 0.3}
-SET_WEIGHTS |= {"lookups": 0.3, "preferences": 0.3}
-"""How much a set counts, where that is not 1: more if it is large, less if it is small or made from templates."""
+SET_WEIGHTS = {"locomo": 4, "madial": 2, "longmemeval": 0.7, "realmem": 0.7, "memdaily": 0.7, "temporal": 0.3}
+SET_WEIGHTS |= {"lifebench": 0.3, "lookups": 0.3, "preferences": 0.3}
+"""How much a set counts, where that is not 1: more if people labelled it, less if it is small or made from templates."""
 
 LOOKUPS = 30  # for each set
 LINE_TOKENS = 6  # roughly, for a passage's speaker and its share of the headings
 DEPTH = 0.7  # evidence need not come first: it is enough to be within about this share of the budget
 RIDGE = 1e-3
-NOISE_COST = 0.1  # one passage for an unrelated question is as bad as losing this share of one set's evidence
+NOISE_COST = 0.15  # one passage for an unrelated question is as bad as losing this share of one set's evidence
 PASSAGE_COST = 0.0001  # and likewise one passage for any other question
 REACH_COSTS = {"preferences": (0.2, 0.001), "lookups": (0.3, PASSAGE_COST)}
 """Where it differs, the worth of a set's evidence and the cost of a passage. Most preferences also come as facts."""

@@ -127,3 +127,16 @@ def test_small_talk_is_recalled_only_where_it_answers_a_question(question, said)
         memory.add("jo", "dose", [("user", said[0] + " "), ("assistant", said[3]), ("user", said[4])])
         found = [hit.text for hit in memory.recall("jo", question, max_tokens=500).hits]
         assert said[2] in found and said[3] in found and said[4] not in found
+
+
+@pytest.mark.parametrize("question", ["Pangolin", "What was the Pangolin's warranty?"])
+def test_a_long_passage_that_matches_comes_before_its_short_neighbours(question):
+    makes = ["Aspen", "Birch", "Cedar", "Dogwood", "Elm", "Fir", "Ginkgo", "Pangolin"]
+    table = "\n".join(
+        f"| {make} {13 + at} | 1.{at} kg | {at + 9} hours | {at + 1} years |" for at, make in enumerate(makes)
+    )
+    said = ["Compare some laptops", table, "ok I ordered the first", "Good choice!"]
+    with Memory(":memory:", embeddings=None) as memory:
+        memory.add("jo", "old", [(("user", "assistant")[place % 2], text) for place, text in enumerate(said)])
+        assert "Pangolin" in memory.recall("jo", question, max_tokens=2000).hits[0].text
+        assert any("Pangolin" in text for text in recalled(memory, question))

@@ -39,6 +39,9 @@ class Matches:
         self.full = float(worth.sum()) or 1.0
         """What a passage with all the terms would score."""
 
+        self.shares = np.bincount(self._rows, worth[self._which], len(index)) / self.full
+        """How much of the query each row holds, however long the row is."""
+
         damping = _K1 * (1 - _B + _B / index.mean_length * index.length.values[self._rows])
         self._parts = worth[self._which] * counts * (_K1 + 1) / (counts + damping)
         self.scores = np.bincount(self._rows, self._parts, len(index))

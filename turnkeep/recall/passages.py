@@ -30,10 +30,8 @@ _BREAKS = (
 )
 _VISIBLE = re.compile(r"\S")
 
-# A passage's traits, stored as bits.
+# A passage's traits, stored as bits. Bit 2 is unused.
 ASKS = 1
-PERSONAL = 2
-"""It speaks more of its speaker than of the listener, so it is likelier to tell something than to react."""
 DATED = 4
 STANDING = 8
 """It states a taste, a limit or an instruction, which bears on later requests that share few words with it."""
@@ -45,7 +43,6 @@ SMALL_TALK = 32
 """It only greets, thanks or agrees."""
 
 _WORD = re.compile(r"\w+")
-_SELF, _LISTENER = frozenset(["i", "me", "my", "we", "our"]), frozenset(["you", "your"])
 _TIME_WORDS = frozenset(
     """yesterday today tomorrow tonight ago recently january february march april june july august september october
     november december""".split()  # noqa: SIM905
@@ -123,13 +120,10 @@ def _cut(text: str, start: int) -> int:
 
 def _traits(text: str) -> int:
     words = _WORD.findall(text := simplified(text.lower()))
-    of_self = sum(map(_SELF.__contains__, words)) + text.count("我")
-    of_listener = sum(map(_LISTENER.__contains__, words)) + text.count("你") + text.count("您")
     is_dated = not _TIME_WORDS.isdisjoint(words) or bool(_TIME.search(text) or _CHINESE_TIME.search(text))
     is_limit = bool(_LIMIT.search(text))
     return (
         ASKS * ("?" in text or "？" in text)
-        | PERSONAL * (of_self > of_listener)
         | DATED * is_dated
         | STANDING * (is_limit or bool(_STANDING.search(text)))
         | LIMIT * is_limit

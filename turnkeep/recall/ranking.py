@@ -13,56 +13,53 @@ from turnkeep.recall.scope import Scope, mention_the_date, said_during
 from turnkeep.recall.signals import Candidates, Similar, candidates
 
 WEIGHTS = {
-    "keywords": (1.4, 0.3),
-    "keywords, against a full match": (1.2, 1.6),
-    "keywords nearby": (2.4, 2.2),
-    "keywords in the question before": (0.6, 0.3),
-    "keywords, best in the thread": (1.5, 0.9),
+    "keywords": (1.3, 0.3),
+    "keywords, against a full match": (1.1, 1.4),
+    "keywords nearby": (2.6, 2.4),
+    "keywords in the question before": (0.7, 0.5),
+    "keywords, best in the thread": (1.4, 0.9),
     "keywords, throughout the thread": (1.2, 0.8),
-    "rare words of the best passages": (1.9, 1.3),
-    "in the period": (3.2, 2.6),
-    "near the period": (1.7, 1.2),
+    "rare words of the best passages": (1.6, 1.3),
+    "in the period": (2.7, 2.8),
+    "near the period": (1.3, 1.4),
     "words new to the user": (0.8, 0.8),
-    "words new to the thread": (1.4, 1.2),
-    "opens its thread": (0.5, 0.8),
-    "about its speaker": (0.3, 0.4),
+    "words new to the thread": (1.4, 1.3),
+    "opens its thread": (0.6, 0.7),
     "a taste, limit or instruction": (0.7, 0.7),
-    "gives a time": (0.2, 0.1),
-    "tokens": (-0.9, -1.4),
-    "terms": (-0.7, 0.1),
-    "very few terms": (-1.1, -0.3),
-    "part of a long message": (-1.3, -1.2),
-    "meaning": (0.0, 1.3),
+    "tokens": (-0.9, -1.2),
+    "terms": (-0.5, 0.0),
+    "very few terms": (-1.1, -0.7),
+    "part of a long message": (-1.6, -1.4),
+    "meaning": (0.0, 1.4),
     "meaning, where keywords match poorly": (0.0, 0.6),
-    "meaning of the message before": (0.0, 0.4),
     "meaning, best in the thread": (0.0, 1.3),
-    "speaker, by name": (1.0, 1.5),
-    "speaker, by pronoun": (1.5, 1.5),
-    "speaker, by name, who seldom speaks": (1.8, 1.0),
-    "gives the time that is asked": (0.6, 0.5),
+    "speaker, by name": (1.2, 1.3),
+    "speaker, by pronoun": (1.7, 1.6),
+    "speaker, by name, who seldom speaks": (1.7, 1.6),
+    "gives the time that is asked": (0.9, 0.7),
     "a taste or limit, when advice is asked": (1.0, 0.9),
 }
 """What each signal adds to a score, with keywords alone and with vectors. `benchmarks/recall_fit.py` prints it."""
 
 REACH = {
-    "any query": (-1.9, -0.7),
-    "speaks of the user": (1.1, 1.3),
-    "refers to what was said": (0.5, 0.5),
-    "asks for advice": (1.3, 0.6),
-    "tells rather than asks": (1.8, 0.8),
-    "sentences": (0.5, 0.6),
-    "number of keywords": (2.2, 1.6),
-    "names a speaker": (3.3, 3.7),
-    "share of its keywords found together": (2.8, 2.0),
-    "share of its keywords found nowhere": (-2.1, -1.4),
-    "closeness in meaning": (0.0, 3.5),
-    "best score": (1.2, 0.0),
-    "size of the history": (-1.7, -2.1),
+    "any query": (-2.0, -1.1),
+    "speaks of the user": (0.9, 1.4),
+    "refers to what was said": (0.9, 0.5),
+    "asks for advice": (1.5, 0.7),
+    "tells rather than asks": (2.5, 1.4),
+    "sentences": (0.5, 0.5),
+    "number of keywords": (2.5, 1.9),
+    "names a speaker": (3.6, 3.9),
+    "share of its keywords found together": (2.8, 2.2),
+    "share of its keywords found nowhere": (-2.3, -2.0),
+    "closeness in meaning": (0.0, 3.3),
+    "best score": (1.2, 0.9),
+    "size of the history": (-2.2, -3.1),
 }
 """Likewise, what each cue adds to the logarithm of how many passages a turn may recall."""
 
 _FEW = 3
-_LEAST_IF_PERSONAL = 8  # "How is my puppy?" may share no word with "nine months, beagle"
+_LEAST_IF_PERSONAL = (4, 7)  # with vectors, "How is my puppy?" can find "nine months, beagle" among other things
 _MOST_LIMITS = 4
 _OPENINGS = 2
 
@@ -92,6 +89,9 @@ def ranked(
     limits = _limits_to_show(index, found.rows, scores) if query.asks_advice else np.empty(0, np.int64)
     if len(limits):
         scores[limits] = np.maximum(scores[limits], scores[best(scores, _FEW)[-1]] + 0.01)
+    if found.is_match.any() and not query.names_a_time:  # short neighbours are better value, but no substitute
+        first = np.flatnonzero(found.is_match)[scores[found.is_match].argmax()]
+        scores[first] = scores.max() + 0.01
     order = np.lexsort((-index.key.values[found.rows], -scores.round(4)))
     most = _reach(query, found, scores) if selective else math.inf
     if most < _FEW:  # a general question, for which the best of the history is no good unless it plainly matches
@@ -105,7 +105,7 @@ def _reach(query: Query, found: Candidates, scores: Floats) -> int:
         math.exp(sum(REACH[name][found.by_meaning] * value for name, value in reach_cues(found.cues, scores).items()))
     )
     is_personal = query.is_personal or (query.is_about_the_past and found.signals["in the period"].any())
-    return max(most, _LEAST_IF_PERSONAL) if is_personal else most
+    return max(most, _LEAST_IF_PERSONAL[found.by_meaning]) if is_personal else most
 
 
 def reach_cues(cues: dict[str, float], scores: Floats) -> dict[str, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from turnkeep.arrays import Floats, Ints, Mask, best
 from turnkeep.recall.index import Index
 from turnkeep.recall.keywords import Matches, second_hop
-from turnkeep.recall.passages import ASKS, DATED, LIMIT, PERSONAL, SMALL_TALK, STANDING
+from turnkeep.recall.passages import ASKS, DATED, LIMIT, SMALL_TALK, STANDING
 from turnkeep.recall.query import Query, first_name, names_in
 from turnkeep.recall.scope import Scope, mention_the_date, said_during, said_near
 from turnkeep.recall.terms import index_terms
@@ -43,6 +43,9 @@ class Candidates(NamedTuple):
 
     is_plain: Mask
     """Whether each row is plainly about the query: it or a neighbour has much of its keywords, or it is very close."""
+
+    is_match: Mask
+    """Whether each row has much of the query's keywords itself."""
 
     cues: dict[str, float]
     """The evidence that the query bears on this history at all."""
@@ -102,9 +105,7 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
         "words new to the user": index.new_to_user.values[rows],
         "words new to the thread": index.new_to_thread.values[rows],
         "opens its thread": before == 0,
-        "about its speaker": (traits & PERSONAL) > 0,
         "a taste, limit or instruction": standing[rows],
-        "gives a time": (traits & DATED) > 0,
         "tokens": np.log(index.tokens.values[rows] + 4),
         "terms": np.log(index.length.values[rows] + 2),
         "very few terms": 4 / (index.length.values[rows] + 4),
@@ -118,7 +119,6 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
         signals |= {
             "meaning": np.sqrt(meaning.by_row[rows]),
             "meaning, where keywords match poorly": meaning.by_row[rows] * max(1 - matches.best / matches.full, 0),
-            "meaning of the message before": meaning.by_unit[before],
             "meaning, best in the thread": meaning.by_thread[thread],
         }
     if query.asks_when:
@@ -141,7 +141,8 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
     )
     if np.count_nonzero(allowed) <= _FEW:  # in so short a history, a shared word or a likeness is seldom chance
         is_plain |= _around(index, matches.firm)[rows] | (closeness[rows] >= _PLAIN_IF_FEW)
-    return Candidates(rows, signals, is_plain, cues, bool(meaning and meaning.by_row.any()))
+    is_match = np.isin(rows, matches.firm) & (matches.shares[rows] >= _PLAIN_COVERAGE)
+    return Candidates(rows, signals, is_plain, is_match, cues, bool(meaning and meaning.by_row.any()))
 
 
 class _Spread:
