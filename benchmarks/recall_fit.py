@@ -24,7 +24,7 @@ from turnkeep.stores.passages import Passage
 
 SET_WEIGHTS = {"locomo": 4, "madial": 2, "longmemeval": 0.7, "realmem": 0.7, "memdaily": 0.7, "temporal": 0.3}
 SET_WEIGHTS |= {"lifebench": 0.3, "lookups": 0.3, "preferences": 0.3}
-"""How much a set counts, where that is not 1: more if people labelled it, less if it is small or made from templates."""
+"""How much a set counts, where that is not 1: more if people labelled it, less if it is small or simulated."""
 
 LOOKUPS = 30  # for each set
 LINE_TOKENS = 6  # roughly, for a passage's speaker and its share of the headings
