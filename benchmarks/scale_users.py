@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from random import Random
 
+import psycopg
 from langchain_core.language_models import FakeListChatModel
 from scale_parts import SyntheticVectors, scratch_schema, sentence, table_sizes
 
@@ -85,8 +86,14 @@ def fill(crowded, alone, users):
         if not exchange % 10:
             db.query(f"ANALYZE {', '.join(table_sizes(db))}")
             print(f"{db.value('SELECT count(*) FROM messages'):,} messages", file=sys.stderr)
-    for memory in (crowded, *alone.values()):
-        memory._db.query(f"VACUUM ANALYZE {', '.join(table_sizes(memory._db))}")  # as autovacuum would
+
+
+def vacuum(server, memories):
+    """Do what autovacuum would. It needs a connection of its own, since turnkeep's statements run in transactions."""
+    with psycopg.connect(server, autocommit=True) as connection:
+        for memory in memories:
+            schema = memory._db.value("SELECT current_schema()::text")
+            connection.execute(f"VACUUM ANALYZE {', '.join(f'{schema}.{table}' for table in table_sizes(memory._db))}")
 
 
 def timed(times, work, *arguments, **options):
@@ -136,6 +143,7 @@ def main():
 
         crowded, alone = new_memory(), {f"user{number}": new_memory() for number in range(MEASURED)}
         fill(crowded, alone, args.users)
+        vacuum(args.server, [crowded, *alone.values()])
         db, sweeps = crowded._db, []
         messages, vectors = (db.value(f"SELECT count(*) FROM {table}") for table in ("messages", "vectors"))
         print(f"{messages:,} messages and {vectors:,} vectors of {db.value('SELECT count(*) FROM users'):,} users")
