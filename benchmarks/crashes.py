@@ -5,6 +5,7 @@ Run: python benchmarks/crashes.py [--kills 100]
 
 import argparse
 import itertools
+import re
 import subprocess
 import sys
 import tempfile
@@ -36,7 +37,9 @@ class Model(BaseChatModel):
     def _generate(self, messages, stop=None, run_manager=None, **options):
         last = [message for message in messages if message.type == "human"][-1].text.split()[-1]
         if not last.startswith("q"):
-            reply = AIMessage('{"facts": []}')
+            request = "\n".join(message.text for message in messages)
+            summary = "The user likes " + " ".join(re.findall(r"\bq\d+-\d+", request)[-30:])
+            reply = AIMessage('{"facts": []}' if '{"facts":' in request else summary)
         elif messages[-1].type == "human" and last.endswith(("0", "3", "6")):
             reply = AIMessage("", tool_calls=[{"name": "repeat", "args": {"word": last}, "id": last}])
         else:
