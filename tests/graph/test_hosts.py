@@ -3,6 +3,8 @@
 import sqlite3
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 from typing import NotRequired
 
 import pytest
@@ -10,6 +12,7 @@ from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 
@@ -102,6 +105,41 @@ def test_a_thread_from_before_turnkeep_belongs_to_the_user_in_its_checkpoints(pa
             memory.add("bob", "t1", ["hi"])
         say(agent_with(StrictModel(), memory), "again", user="alice")
         assert texts(memory.history("alice", "t1")) == ["private", "ok", "again", "ok"]
+
+
+@pytest.mark.services
+@pytest.mark.parametrize(
+    "run",
+    [
+        config(user="mei", langgraph_auth_user=SimpleNamespace(identity="eve")),
+        {**config(user="eve"), "metadata": {"user_id": "mei"}},
+    ],
+    ids=["claimed by a client", "given for tracing"],
+)
+def test_another_name_in_a_runs_first_checkpoint_does_not_take_its_thread(postgres, run):
+    """LangGraph saves that checkpoint in the background, so a node may read it before it can see the thread's owner."""
+    saved, read = threading.Event(), threading.Event()
+
+    class SlowSaver(InMemorySaver):
+        def put(self, *arguments):
+            place = super().put(*arguments)
+            saved.set()
+            assert read.wait(30)
+            return place
+
+        def list(self, *arguments, **options):
+            if found := [*super().list(*arguments, **options)]:
+                read.set()
+            return iter(found)
+
+    def wait(state):
+        assert saved.wait(30)
+
+    with Memory(postgres, embeddings=None, checkpointer=SlowSaver()) as memory:
+        nodes = MemoryNodes(StrictModel(), memory, memory_model=None)
+        graph = StateGraph(MemoryState).add_sequence([wait, nodes.respond]).add_edge(START, "wait")
+        graph.compile(memory.checkpointer).invoke({"messages": [("user", "hi")]}, run)
+        assert texts(memory.history("eve", "t1")) == ["hi", "ok"] and not memory.threads("mei")
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,22 @@ def test_threads_arrive_with_their_owners_and_times_once(memory, saver):
     assert [thread.id for thread in memory.threads("li")] == ["lost"]
 
 
+def test_a_thread_goes_to_its_authenticated_user_and_not_to_the_one_claimed(memory, saver):
+    ids = {"thread_id": "t1", "user_id": "mei", "langgraph_auth_user_id": "eve"}
+    app(saver).invoke({"messages": [("user", "hi")]}, {"configurable": ids})
+    memory.import_checkpoints(saver)
+    assert (len(memory.threads("eve")), len(memory.threads("mei"))) == (1, 0)
+
+
+def test_checkpoints_that_turnkeep_wrote_name_the_runs_user_whatever_was_tagged_or_forgotten(memory):
+    with Memory("other.db", embeddings=None, checkpointer=(saver := InMemorySaver())) as other:
+        run = {"configurable": {"thread_id": "t1", "user_id": "eve"}, "metadata": {"user_id": "mei"}}
+        app(other.checkpointer).invoke({"messages": [("user", "I am Eve")]}, run)
+        other.forget("eve", text="Eve")
+    memory.import_checkpoints(saver)
+    assert texts(memory.history("eve", "t1")) == ["I am […]", "ok"] and not memory.threads("mei")
+
+
 @pytest.mark.parametrize("durability", ["sync", "exit"])
 @pytest.mark.parametrize("state", [MessagesState, Appended, Deltas])
 def test_any_kind_of_messages_channel_is_read(memory, saver, state, durability):

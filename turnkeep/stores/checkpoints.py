@@ -6,7 +6,7 @@ import copy
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import ormsgpack
 from langchain_core.runnables import RunnableConfig
@@ -25,6 +25,9 @@ from turnkeep.stores.database import Database
 from turnkeep.stores.retention import config_at, delete_old, is_base, place_of, with_bases
 from turnkeep.stores.threads import Threads
 
+USER_KEYS = ("turnkeep_user_id", "langgraph_auth_user_id", "user_id")
+"""Where a checkpoint's metadata may name its user, the most trusted first."""
+
 
 class _Unopened(JsonPlusSerializer):
     """Reads values without building their objects, so that they are written back as they were, whatever their types."""
@@ -40,6 +43,16 @@ _UNOPENED = _Unopened()
 
 def thread_config(thread_id: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id}}
+
+
+def naming_user(metadata: CheckpointMetadata, user_id: str) -> CheckpointMetadata:
+    """Add the run's real user to a checkpoint's metadata, whose `user_id` may be a client's claim or a tracing tag."""
+    return cast(CheckpointMetadata, {**metadata, USER_KEYS[0]: user_id})
+
+
+def user_named_in(metadata: Mapping[str, Any]) -> str | None:
+    """The user whom a checkpoint's metadata names, if any."""
+    return next((str(user) for user in map(metadata.get, USER_KEYS) if user not in (None, "")), None)
 
 
 def _with_text_id(config: RunnableConfig) -> RunnableConfig:

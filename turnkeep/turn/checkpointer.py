@@ -22,7 +22,7 @@ from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.forgetting.targets import Target
 from turnkeep.langgraph_private import ERROR_CHANNEL, sort_new_checkpoints_after
-from turnkeep.stores.checkpoints import Checkpoints, thread_config
+from turnkeep.stores.checkpoints import Checkpoints, naming_user, thread_config, user_named_in
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import Threads
 from turnkeep.turn.identity import caller_of, place_of, run_options, thread_of
@@ -89,6 +89,7 @@ class Checkpointer(Checkpoints):
                 return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
             if LEASE_HOLDER not in config["configurable"] and (user_id := caller_of(config)) is not None:
                 self._threads.claim(user_id, thread_of(config), *place_of(run_options(config)))
+                metadata = naming_user(metadata, user_id)  # a node may read this checkpoint before it sees the claim
             for redaction in redactions:
                 # The saver would add the run's own metadata, uncut, from the config.
                 values, metadata = (
@@ -163,8 +164,7 @@ class Checkpointer(Checkpoints):
 def owner_in_checkpoints(checkpoints: Checkpoints, thread_id: str) -> str | None:
     """The user whom a thread's earliest checkpoints name."""
     saved = sorted(checkpoints.list(thread_config(thread_id)), key=lambda each: each.checkpoint["id"])
-    users = (each.metadata.get("langgraph_auth_user_id") or each.metadata.get("user_id") for each in saved)
-    return next((str(user) for user in users if user not in (None, "")), None)
+    return next(filter(None, (user_named_in(each.metadata) for each in saved)), None)
 
 
 def _kind_of(error: object) -> object:

@@ -18,6 +18,7 @@ from turnkeep.archive.diff import CURSOR
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.limits import checked_id, checked_space
 from turnkeep.messages import CREATED_AT, checked_message
+from turnkeep.stores.checkpoints import user_named_in
 from turnkeep.transfer.readers.conversation import Conversation, Skipped, branch_to
 from turnkeep.transfer.readers.jsonstream import at
 
@@ -32,7 +33,7 @@ _Key = str | int
 class SavedThread:
     id: str = ""
     users: set[str] = field(default_factory=set)
-    """Everyone whom its checkpoints name as `user_id`."""
+    """Everyone whom its checkpoints name as their user."""
     parents: dict[str, str | None] = field(default_factory=dict)
     """Each checkpoint's parent, by id."""
     ran_on_turnkeep: bool = False
@@ -56,7 +57,7 @@ def threads_in(saver: BaseCheckpointSaver[Any]) -> list[SavedThread]:
             if saved.metadata.get("space"):
                 thread.space = str(saved.metadata.get("space"))
             thread.private |= saved.metadata.get("private") is True
-            if (user := saved.metadata.get("user_id", values.get("user_id"))) not in (None, ""):
+            if (user := user_named_in(saved.metadata) or values.get("user_id")) not in (None, ""):
                 thread.users.add(str(user))
     return sorted(threads.values(), key=lambda thread: min(thread.parents))
 
