@@ -64,10 +64,10 @@ def test_async_tools_that_run_turns_of_their_own_all_finish(build, memory):
     outer = build(StrictModel(reply=reply), memory, tools=[delegate], recall=False, learn=False)
 
     async def main():
-        await asyncio.gather(*(outer.ainvoke({"messages": "Go"}, config(f"t{n}", f"u{n}")) for n in range(10)))
+        await asyncio.gather(*(outer.ainvoke({"messages": "Go"}, config(f"t{n}", f"u{n}")) for n in range(32)))
 
     asyncio.run(main())
-    assert [len(memory.threads(f"u{n}")) for n in range(10)] == [9] * 10
+    assert [len(memory.threads(f"u{n}")) for n in range(32)] == [9] * 32
 
 
 @pytest.mark.langgraph
