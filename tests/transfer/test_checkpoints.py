@@ -115,6 +115,15 @@ def test_checkpoints_that_turnkeep_wrote_name_the_runs_user_whatever_was_tagged_
     assert texts(memory.history("eve", "t1")) == ["I am […]", "ok"] and not memory.threads("mei")
 
 
+@pytest.mark.parametrize(("user", "context"), [("eve", None), ("", {"user_id": "eve"})])
+def test_a_thread_of_build_graph_goes_to_its_user_and_not_to_a_tracing_tag(memory, user, context):
+    with Memory("other.db", embeddings=None, checkpointer=(saver := InMemorySaver())) as other:
+        run = {"configurable": {"thread_id": "t1", "user_id": user}, "metadata": {"user_id": "mei"}}
+        build_graph(StrictModel(), other, memory_model=None).invoke({"messages": "hi"}, run, context=context)
+    memory.import_checkpoints(saver)
+    assert (len(memory.threads("eve")), len(memory.threads("mei"))) == (1, 0)
+
+
 @pytest.mark.parametrize("durability", ["sync", "exit"])
 @pytest.mark.parametrize("state", [MessagesState, Appended, Deltas])
 def test_any_kind_of_messages_channel_is_read(memory, saver, state, durability):

@@ -87,9 +87,10 @@ class Checkpointer(Checkpoints):
             redactions = self._redactions(config)
             if redactions is None or (CURSOR in values and self._threads.was_forgotten(values[CURSOR]["thread"])):
                 return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
-            if LEASE_HOLDER not in config["configurable"] and (user_id := caller_of(config)) is not None:
-                self._threads.claim(user_id, thread_of(config), *place_of(run_options(config)))
-                metadata = naming_user(metadata, user_id)  # a node may read this checkpoint before it sees the claim
+            if (user_id := caller_of(config)) is not None:
+                metadata = naming_user(metadata, user_id)  # for readers who cannot see the thread's row, or not yet
+                if LEASE_HOLDER not in config["configurable"]:
+                    self._threads.claim(user_id, thread_of(config), *place_of(run_options(config)))
             for redaction in redactions:
                 # The saver would add the run's own metadata, uncut, from the config.
                 values, metadata = (
