@@ -19,6 +19,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 from turnkeep import Memory, Policy, build_graph
+from turnkeep.memory import services_of
 from turnkeep.prompt.tokens import count_tokens
 
 CONFIG = {"configurable": {"thread_id": "t", "user_id": "u"}}
@@ -89,7 +90,7 @@ def crash_and_check(url, kills, seed):
         memory, graph = opened(url)
         with memory:
             if "://" not in url:
-                assert memory._db.value("PRAGMA integrity_check") == "ok"
+                assert services_of(memory).db.value("PRAGMA integrity_check") == "ok"
             tally["turns cut short"] += any(message.text[:3] != "re " for message in memory.history("u", "t")[-1:])
             state = ask(graph, interrupted := f"q{run}-{len(names)}")["messages"]  # as its user would send it again
             history = memory.history("u", "t")
@@ -99,8 +100,10 @@ def crash_and_check(url, kills, seed):
             assert said[f"I like the number {interrupted}"] == said[f"re {interrupted}"] > 0
             assert [message.id for message in state] == [message.id for message in history[-len(state) :]]
             assert memory.flush()
-            passages, vectors = (memory._db.value(f"SELECT count(*) FROM {name}") for name in ("passages", "vectors"))
-            assert passages == vectors and not memory._db.query("SELECT 1 FROM extraction_queue")
+            passages, vectors = (
+                services_of(memory).db.value(f"SELECT count(*) FROM {name}") for name in ("passages", "vectors")
+            )
+            assert passages == vectors and not services_of(memory).db.query("SELECT 1 FROM extraction_queue")
     return tally
 
 

@@ -18,6 +18,7 @@ from langchain_core.language_models import FakeListChatModel
 from recall_sets import CachedEmbeddings
 
 from turnkeep import Memory, build_graph
+from turnkeep.memory import services_of
 from turnkeep.prompt.tokens import count_tokens
 from turnkeep.recall.terms import terms
 from turnkeep.stores.archive import StoredMessage
@@ -118,7 +119,7 @@ def cost(folder):
     print("| Facts | Learn from chat | Learn a fact | Facts for a prompt |\n|---|---|---|---|")
     for size in (100, 10_000):
         with Memory(":memory:", embeddings=None) as memory:
-            learner, thread = memory._learner, memory._threads.claim("u", "t")
+            learner, thread = services_of(memory).learner, services_of(memory).threads.claim("u", "t")
 
             def learn(text, learner=learner, thread=thread):
                 learner.learn(
@@ -126,11 +127,11 @@ def cost(folder):
                 )
 
             def show(text, learner=learner, thread=thread):
-                learner.prompt_block(thread.owner, text, max_tokens=400, count=count_tokens, zone=UTC)
+                learner.prompt_block(thread.partition, text, max_tokens=400, count=count_tokens, zone=UTC)
 
             ways = ("I like thing{}", "I live in Town{}", "I'm allergic to plant{}", "我喜欢东西{}")
             facts = [ways[number % len(ways)].format(number) for number in range(size + 200)]
-            with memory._db.transaction():
+            with services_of(memory).db.transaction():
                 timed(learn, facts[:size] + lines)
                 show("warm up")
                 times = timed(learn, lines), timed(learn, facts[size:]), timed(show, lines)

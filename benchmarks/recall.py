@@ -15,6 +15,7 @@ import numpy as np
 from recall_sets import CachedEmbeddings, embedded_texts, evidence_shown, read_sets, unrelated_questions
 
 from turnkeep import Memory
+from turnkeep.memory import services_of
 from turnkeep.prompt.tokens import count_tokens
 from turnkeep.recall.terms import terms
 
@@ -72,7 +73,9 @@ class Baselines:
 
 def in_a_turn(memory, user_id, query, budget, now):
     """What a turn in a new thread recalls. A real turn could not be given the set's date and budget."""
-    return memory._recaller.recall(memory._owner(user_id), query, max_tokens=budget, now=now, selective=True)
+    return services_of(memory).recaller.recall(
+        services_of(memory).catalog.partition(user_id), query, max_tokens=budget, now=now, selective=True
+    )
 
 
 def measure(data, url, embeddings):

@@ -17,6 +17,7 @@ from langchain_core.language_models import FakeListChatModel
 from scale_parts import SyntheticVectors, scratch_schema, sentence, table_sizes
 
 from turnkeep import Memory, build_graph
+from turnkeep.memory import services_of
 
 MEASURED = 5
 EXCHANGES = 50
@@ -92,8 +93,10 @@ def vacuum(server, memories):
     """Do what autovacuum would. It needs a connection of its own, since turnkeep's statements run in transactions."""
     with psycopg.connect(server, autocommit=True) as connection:
         for memory in memories:
-            schema = memory._db.value("SELECT current_schema()::text")
-            connection.execute(f"VACUUM ANALYZE {', '.join(f'{schema}.{table}' for table in table_sizes(memory._db))}")
+            schema = services_of(memory).db.value("SELECT current_schema()::text")
+            connection.execute(
+                f"VACUUM ANALYZE {', '.join(f'{schema}.{table}' for table in table_sizes(services_of(memory).db))}"
+            )
 
 
 def timed(times, work, *arguments, **options):
@@ -110,7 +113,9 @@ def measure(crowded, alone):
         for user, own in alone.items():
             query, found = sentence(random, 5), set()
             for side, memory in [("alone", own), ("crowded", crowded)][:: 1 if number % 2 else -1]:
-                memory._threads.revise(memory._threads.owner(user))  # the worker must load the user afresh
+                services_of(memory).threads.revise(
+                    services_of(memory).threads.partition(user)
+                )  # the worker must load the user afresh
                 for kind in ("Recall, user new to the worker", "Recall, user cached"):
                     found.add(timed(times[kind, side], memory.recall, user, query, max_tokens=600, now=now).text)
             assert len(found) == 1 and found != {""}, "both databases must recall the same passages"

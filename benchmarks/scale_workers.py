@@ -22,6 +22,7 @@ from langchain_core.language_models import SimpleChatModel
 from scale_parts import SyntheticVectors, scratch_schema, sentence, table_sizes
 
 from turnkeep import Memory, Policy, StorageError, build_graph
+from turnkeep.memory import services_of
 
 WORKERS = 4
 THREADS_PER_USER = 2
@@ -128,7 +129,7 @@ def faults_in(memory, returned):
         faults["threads whose state is not the end of their history"] += window != histories[thread][-len(window) :]
     memory.flush()
     unembedded = "SELECT count(*) FROM passages WHERE stop > 0 AND key NOT IN (SELECT passage FROM vectors)"
-    faults["passages with no vector"] = memory._db.value(unembedded)
+    faults["passages with no vector"] = services_of(memory).db.value(unembedded)
     return faults, sum(map(len, histories.values())) - 2 * len(returned)
 
 
@@ -150,7 +151,7 @@ def main():
         returned, events = run(url, turns, args.restart)
         seconds = time.time() - began
         with Memory(url, embeddings=SyntheticVectors()) as memory:
-            db = memory._db
+            db = services_of(memory).db
             faults, unreturned = faults_in(memory, returned)
             events["server restarts"] = int(db.value("SELECT date_part('epoch', pg_postmaster_start_time())") > began)
             events["replies stored by a turn that failed before it returned"] = unreturned

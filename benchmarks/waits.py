@@ -17,6 +17,7 @@ from random import Random
 
 from benchmarks.cost import CONFIG, LIMIT, Instant, help_with, made_up_turns, real_turns, wants_facts
 from turnkeep import Memory, Policy, build_graph
+from turnkeep.memory import services_of
 
 SYNC = b"S\0\0\0\4"
 
@@ -53,7 +54,7 @@ def during_an_import(path, args):
         memory.add(CONFIG["configurable"]["user_id"], "imported", said)
         chat.talk(1, pause=0)  # reads the new passages
         busy = chat.talk(30, pause=0.2)
-        if not memory._recaller.job.owed():
+        if not services_of(memory).recaller.job.owed():
             raise SystemExit("the backlog ran out before the questions did: give a larger set")
     for name, delays in (("idle", idle), ("busy", busy)):
         print(f"{name}: median {statistics.median(delays) * 1000:.0f} ms, slowest {max(delays) * 1000:.0f} ms")

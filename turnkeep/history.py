@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage
 
-from turnkeep.memory import Memory
+from turnkeep.memory import Memory, services_of
 
 __all__ = ["ChatHistory"]
 
@@ -15,6 +15,7 @@ class ChatHistory(BaseChatMessageHistory):
 
     def __init__(self, memory: Memory, user_id: str, thread_id: str) -> None:
         self._memory, self._user_id, self._thread_id = memory, user_id, thread_id
+        self._catalog, self._threads = services_of(memory).catalog, services_of(memory).threads
 
     @property
     def messages(self) -> list[BaseMessage]:  # type: ignore[override]
@@ -24,7 +25,7 @@ class ChatHistory(BaseChatMessageHistory):
         self._memory.add(self._user_id, self._thread_id, messages)
 
     def clear(self) -> None:
-        thread = self._memory._thread(self._user_id, self._thread_id)
+        thread = self._catalog.thread(self._user_id, self._thread_id)
         self._memory.forget(self._user_id, thread_id=self._thread_id)
         if thread and (thread.space or thread.private):  # or its next message would begin it in the default space
-            self._memory._threads.claim(thread.user_id, thread.id, thread.space, bool(thread.private))
+            self._threads.claim(thread.user_id, thread.id, thread.space, bool(thread.private))

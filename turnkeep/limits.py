@@ -15,6 +15,8 @@ MAX_QUERY_CHARACTERS = 100_000
 MAX_TEXT_CHARACTERS = 5_000_000
 MAX_MESSAGE_CHARACTERS = 50_000_000  # with images, files and metadata
 
+DEFAULT_SPACE = ""
+
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -66,6 +68,11 @@ def _check_nesting(value: object, levels: int) -> None:
 def checked_space(space: object) -> str | None:
     """A space's name. An empty one names the default space, and None names no space in particular."""
     return space if space is None or space == "" else checked_id(space, "space")
+
+
+def space_or_default(space: object) -> str:
+    """A space's name, for a call that works in exactly one."""
+    return checked_space(space) or DEFAULT_SPACE
 
 
 def check_flag(value: object, name: str) -> None:

@@ -15,7 +15,7 @@ from langgraph.runtime import Runtime
 
 from turnkeep.archive.diff import ArchiveCursor
 from turnkeep.errors import missing_extra
-from turnkeep.memory import Memory, checked_memory
+from turnkeep.memory import Memory, services_of
 from turnkeep.models.chat import adapted
 from turnkeep.nodes.state import SummaryChannel, Update, update_to
 from turnkeep.policy import DEFAULT_POLICY, Policy
@@ -55,8 +55,8 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         memory_model: BaseChatModel | EllipsisType | None = ...,
         namespaces: Namespaces = (),
     ) -> None:
-        self._new_turn = checked_memory(memory)._new_turn
-        self._agent = AgentConfig(memory._learner, policy, memory_model, namespaces)
+        self._new_turn = services_of(memory).new_turn
+        self._agent = AgentConfig(services_of(memory).learner, policy, memory_model, namespaces)
         self._adapted: tuple[BaseChatModel, BaseChatModel] | None = None
         self.tools = [read_message(memory, policy)]
 

@@ -15,7 +15,7 @@ from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL, summary_lines
 from turnkeep.errors import UsageError
 from turnkeep.learning.preferences import preferences_block
 from turnkeep.limits import check_count
-from turnkeep.memory import Memory, checked_memory
+from turnkeep.memory import Memory, services_of
 from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
 from turnkeep.prompt.budget import plan_budget
 from turnkeep.prompt.tokens import count_tokens, head
@@ -64,7 +64,7 @@ class Toolbox:
         if config["configurable"].get("thread_id") is None:
             return cls(memory, user_id, space, None, private, private)
         thread_id, policy = thread_of(config), policy_for_run(DEFAULT_POLICY, options)
-        if thread := memory._thread(user_id, thread_id):
+        if thread := services_of(memory).catalog.thread(user_id, thread_id):
             space, private = thread.space, private or bool(thread.private)
         if runs := runs_on(thread_id, config):
             policy = runs[-1].turn.plan.policy
@@ -86,39 +86,39 @@ class Toolbox:
         memory = self.memory
         if self.is_private:
             raise UsageError("this conversation is private, so nothing from it can be saved")
-        thread = memory._thread(self.user_id, self.thread_id) if self.thread_id else None
-        with memory._db.transaction():
-            owner = memory._threads.lock_space(self.user_id, self.space or "")
-            if self.thread_id and memory._pending.forbids(self.thread_id, text):
+        thread = services_of(memory).catalog.thread(self.user_id, self.thread_id) if self.thread_id else None
+        with services_of(memory).db.transaction():
+            partition = services_of(memory).threads.lock_space(self.user_id, self.space or "")
+            if self.thread_id and services_of(memory).pending.forbids(self.thread_id, text):
                 raise UsageError("the user has just asked for this to be forgotten, so it was not saved")
-            latest = memory._archive.latest(thread.key, 1) if thread else []
-            note = memory._learner.save_note(owner, text, latest[0].key if latest else None)
+            latest = services_of(memory).archive.latest(thread.key, 1) if thread else []
+            note = services_of(memory).learner.save_note(partition, text, latest[0].key if latest else None)
         return f"Saved as your note {note.id}."
 
     def retract(self, id: str) -> str:
-        owner = None if self.is_private else self.memory._owner(self.user_id, self.space)
-        facts = self.memory._learner.facts(owner, history=True) if owner else []
-        if not (owner and (fact := next((each for each in facts if each.id == id.strip()), None))):
+        partition = None if self.is_private else services_of(self.memory).catalog.partition(self.user_id, self.space)
+        facts = services_of(self.memory).learner.facts(partition, history=True) if partition else []
+        if not (partition and (fact := next((each for each in facts if each.id == id.strip()), None))):
             raise UsageError("you have no note with that id: search for the note to see its id")
         if not fact.by_assistant:
             raise UsageError("those are the user's own words, which only they can take back")
-        self.memory._learner.retract(owner, fact.id)
+        services_of(self.memory).learner.retract(partition, fact.id)
         return f"Your note {fact.id} is withdrawn."
 
     def profile(self) -> str:
         """The user's preferences and the space's facts, as a prompt would have them."""
         preferences, facts = [self.memory.preferences(self.user_id)], ""
-        if owner := self.memory._owner(self.user_id, self.space):
-            facts, _ = self.memory._learner.prompt_block(
-                owner, "", max_tokens=_PROFILE_TOKENS, count=count_tokens, zone=UTC
+        if partition := services_of(self.memory).catalog.partition(self.user_id, self.space):
+            facts, _ = services_of(self.memory).learner.prompt_block(
+                partition, "", max_tokens=_PROFILE_TOKENS, count=count_tokens, zone=UTC
             )
         blocks = [preferences_block(preferences, max_tokens=_PROFILE_TOKENS, count=count_tokens), facts]
         return "\n".join(filter(None, blocks)) or "Nothing is known about this user yet."
 
     def _facts_for(self, query: str, max_tokens: int) -> str:
-        if not (owner := self.memory._owner(self.user_id, self.space)):
+        if not (partition := services_of(self.memory).catalog.partition(self.user_id, self.space)):
             return ""
-        known, lines = self.memory._learner.known_for(owner, query, 0), list[str]()
+        known, lines = services_of(self.memory).learner.known_for(partition, query, 0), list[str]()
         for when, text in known.profile if known.is_profile_asked else known.answers:
             if count_tokens(block("facts", longer := [*lines, f"{when:%Y-%m-%d} {quoted(text)}"])) <= max_tokens:
                 lines = longer
@@ -127,7 +127,7 @@ class Toolbox:
 
 def search_memory(memory: Memory, *, max_tokens: int = 1000) -> BaseTool:
     """A tool that searches the past conversations, facts and notes of the run's user."""
-    checked_memory(memory)
+    services_of(memory)
     check_count(max_tokens, "max_tokens", least=1)
 
     @tool(SEARCH_TOOL, description=SEARCH_DESCRIPTION)
@@ -175,7 +175,7 @@ def _result_ids(found: Recall, thread_id: object, max_tokens: int) -> str:
 
 def _found(memory: Memory, thread: StoredThread, query: str) -> list[Found]:
     """The thread's messages that have the query's very words, or failing those, the ones that recall finds."""
-    said = partial(memory._archive.active, thread.key)
+    said = partial(services_of(memory).archive.active, thread.key)
     if exact := with_words(summary_lines(said()), query):
         return exact
     hits = memory.recall(thread.user_id, query, max_tokens=_NEAR_MATCH_TOKENS, thread_id=thread.id).hits
@@ -192,11 +192,11 @@ def read_message(memory: Memory, policy: Policy) -> BaseTool:
         options = run_options(config)
         user_id, thread_id = user_of(options), thread_of(config)
         room = plan_budget(policy_for_run(policy, options), 0).window // 3
-        thread = memory._threads.find(user_id, thread_id)
+        thread = services_of(memory).threads.find(user_id, thread_id)
         if query and not id:
             found = _found(memory, thread, query) if thread else []
             return listed(found, room) or "Nothing was found. Try other words."
-        row = thread and memory._archive.find(thread.key, id)
+        row = thread and services_of(memory).archive.find(thread.key, id)
         if not row or row.status != ACTIVE:
             return "This thread has no message with that id. Give a query to search for it."
         start = max(offset, 0)

@@ -19,6 +19,7 @@ from tests.backends.words import DOCTOR, DOG, SAID, Topics, best, tell
 from tests.fakes import config
 from turnkeep import Memory
 from turnkeep.archive import backlog
+from turnkeep.memory import services_of
 
 
 @pytest.fixture(
@@ -57,7 +58,7 @@ def test_vectors_are_stored_searched_and_forgotten(url):
         assert best(memory, "li", "puppy") == "我的狗很老了"
         assert memory.flush() and not model.embedded
         memory.forget("mei", everything=True)
-        assert memory._db.value("SELECT count(*) FROM vectors") == 1
+        assert services_of(memory).db.value("SELECT count(*) FROM vectors") == 1
 
 
 def test_workers_embed_each_passage_once(url):
@@ -132,7 +133,7 @@ def test_a_slow_look_through_all_users_is_not_repeated_at_once(memory, monkeypat
         looked.set()
         return []
 
-    with closing(backlog.Backlog([SimpleNamespace(name="slow", waiting=waiting)], memory._leases)) as work:
+    with closing(backlog.Backlog([SimpleNamespace(name="slow", waiting=waiting)], services_of(memory).leases)) as work:
         work.wake()
         looked.wait()
         time.sleep(0.5)

@@ -11,6 +11,7 @@ from tests.backends.words import DOG, SAID, Topics, best, tell
 from tests.fakes import StrictModel, calling, config, say, script, texts
 from turnkeep import Memory, Policy, StorageError, UsageError, build_graph
 from turnkeep.cli import main
+from turnkeep.memory import services_of
 from turnkeep.stores.postgres import copy as copying
 from turnkeep.transfer import databases as migrating
 
@@ -81,7 +82,7 @@ def test_everything_arrives_and_live_threads_go_on(source, postgres, capsys):
             say(graph, "我对什么过敏？")
             assert texts(graph.invoke(Command(resume="yes"), config("paused"))["messages"])[-2:] == ["yes", "ok"]
             tell(memory, "new", "Hello")
-            prompts.append((texts(model.requests[0]), memory._threads.owner("new")))
+            prompts.append((texts(model.requests[0]), services_of(memory).threads.partition("new")))
     assert prompts[0] == prompts[1] and "花生" in str(prompts[0])
 
 

@@ -14,6 +14,7 @@ import pytest
 from tests.backends.servers import Relay, driver
 from tests.backends.words import DOCTOR, DOG, SAID, TRAIN, Topics, best, tell
 from turnkeep import Memory
+from turnkeep.memory import services_of
 from turnkeep.recall import recaller
 from turnkeep.stores.milvus.client import Milvus
 
@@ -50,13 +51,13 @@ class Varied(Topics):
 def held(memory, address):
     """The keys of the passages that Milvus has vectors of."""
     with closing(Milvus(address)) as milvus, milvus.client() as client:
-        name = memory._db.value("SELECT name FROM collections")
+        name = services_of(memory).db.value("SELECT name FROM collections")
         client.load_collection(name)
         return sorted(row["passage"] for row in client.query(name, "passage > 0", ["passage"]))
 
 
 def passages(memory):
-    return [key for (key,) in memory._db.query("SELECT key FROM passages ORDER BY key")]
+    return [key for (key,) in services_of(memory).db.query("SELECT key FROM passages ORDER BY key")]
 
 
 def test_vectors_go_to_milvus_and_users_are_filtered_before_the_search(url, lite, monkeypatch):
@@ -72,7 +73,7 @@ def test_vectors_go_to_milvus_and_users_are_filtered_before_the_search(url, lite
         assert "train" not in memory.recall(intruder, "railway", max_tokens=500).text
         assert "dog" not in memory.recall("mei", "puppy", max_tokens=500, thread_id=f"mei: {TRAIN}").text
         assert memory.flush() and not model.embedded
-        assert held(memory, lite) == passages(memory) and not memory._db.query("SELECT 1 FROM vectors")
+        assert held(memory, lite) == passages(memory) and not services_of(memory).db.query("SELECT 1 FROM vectors")
 
 
 def test_a_long_history_is_ranked_as_it_is_without_milvus(path, lite):
@@ -162,9 +163,9 @@ def test_an_index_that_is_lost_while_the_model_works_is_filled_from_the_start(ur
         def embed_documents(self, texts):
             if texts == [TRAIN]:
                 with closing(Milvus(server)) as milvus, milvus.client() as client:
-                    client.drop_collection(memory._db.value("SELECT name FROM collections"))
+                    client.drop_collection(services_of(memory).db.value("SELECT name FROM collections"))
                 best(memory, "mei", "puppy")
-                memory._vector_upkeep.try_now()
+                services_of(memory).vector_upkeep.try_now()
             return super().embed_documents(texts)
 
     with Memory(url, embeddings=Slow(), vector_index=server) as memory:
@@ -179,9 +180,9 @@ def test_rebuilding_keeps_the_new_vectors_even_if_they_arrive_before_the_deletio
         tell(memory, "mei", *SAID)
         memory.flush()
     with Memory(url, embeddings=Topics(), vector_index=lite) as memory:
-        with memory._db.transaction():
-            memory._writer.rebuild(owner := memory._threads.lock_user("mei"))
-        memory._recaller.job.step(owner)
+        with services_of(memory).db.transaction():
+            services_of(memory).writer.rebuild(owner := services_of(memory).threads.lock_user("mei"))
+        services_of(memory).recaller.job.step(owner)
         assert len(held(memory, lite)) == 6
         assert memory.flush() and held(memory, lite) == passages(memory)
 

@@ -11,6 +11,7 @@ from tests.backends.words import DOG, SAID, Topics, best, tell
 from tests.fakes import StrictModel, say, texts
 from turnkeep import Memory, build_graph
 from turnkeep.cli import main
+from turnkeep.memory import services_of
 
 pytestmark = pytest.mark.services
 
@@ -61,8 +62,8 @@ def test_writes_share_a_round_trip_and_no_flush_follows_its_sync(postgres):
     with closing(Relay(postgres)) as relay, Memory(relay.url, embeddings=None) as memory:
         memory.threads("mei")
         relay.sent.clear()
-        with memory._db.transaction():
+        with services_of(memory).db.transaction():
             for user in "abc":
-                memory._db.query("INSERT INTO users (user_id) VALUES (?)", user)
-        assert memory._db.value("SELECT count(*) FROM users") == 3
+                services_of(memory).db.query("INSERT INTO users (user_id) VALUES (?)", user)
+        assert services_of(memory).db.value("SELECT count(*) FROM users") == 3
         assert (relay.sent.count(sync), relay.sent.count(flush)) == (2, 0)

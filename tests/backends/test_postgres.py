@@ -15,6 +15,7 @@ from tests.backends.words import SAID, Topics, tell
 from tests.fakes import StrictModel, config, say, texts
 from turnkeep import Memory, Policy, StorageError, UsageError, build_graph
 from turnkeep.forgetting.targets import Target
+from turnkeep.memory import services_of
 
 pytestmark = pytest.mark.services
 
@@ -42,8 +43,8 @@ def until_blocked(url, work):
 @contextmanager
 def erasing(memory, text):
     """An erasure that has done its work and has yet to commit."""
-    with ThreadPoolExecutor() as others, memory._db.transaction():
-        memory._eraser.erase("mei", Target(text=text))
+    with ThreadPoolExecutor() as others, services_of(memory).db.transaction():
+        services_of(memory).eraser.erase("mei", Target(text=text))
         yield others.submit
 
 
@@ -89,10 +90,10 @@ def test_a_restart_between_turns_goes_unnoticed(memory, url):
 
 
 def test_a_swallowed_error_cannot_pass_for_a_commit(memory):
-    with pytest.raises(StorageError, match="nothing was written"), memory._db.transaction():
+    with pytest.raises(StorageError, match="nothing was written"), services_of(memory).db.transaction():
         memory.add("mei", "t1", [("user", "Hello")])
         with suppress(StorageError):
-            memory._db.query("SELECT 1 / 0")
+            services_of(memory).db.query("SELECT 1 / 0")
     assert memory.threads("mei") == []
 
 
@@ -107,10 +108,10 @@ def test_a_turn_that_starts_during_an_erasure_brings_nothing_back(memory, url):
 
 def test_a_turn_that_ends_during_an_erasure_leaves_no_tombstone(memory, url):
     say(graph_of(memory), "The code is zebra4711")
-    (lease := memory._leases.lease("turn:t1")).acquire()
+    (lease := services_of(memory).leases.lease("turn:t1")).acquire()
     with erasing(memory, "zebra4711") as meanwhile:
         until_blocked(url, meanwhile(lease.release))
-    assert memory._db.query("SELECT * FROM tombstones") == []
+    assert services_of(memory).db.query("SELECT * FROM tombstones") == []
 
 
 @pytest.mark.parametrize("operation", ["prune", "copy"])
@@ -126,8 +127,8 @@ def test_checkpoints_that_are_rewritten_during_an_erasure_bring_nothing_back(mem
 
 def test_a_preference_that_is_set_during_an_erasure_waits_for_it(memory, url):
     tell(memory, "mei@example.com", "Hello")
-    with ThreadPoolExecutor() as others, memory._db.transaction():
-        memory._threads.lock_user("mei@example.com")
+    with ThreadPoolExecutor() as others, services_of(memory).db.transaction():
+        services_of(memory).threads.lock_user("mei@example.com")
         until_blocked(url, work := others.submit(memory.set_preference, "mei@example.com", "tone", "dry"))
         assert not work.done()
     assert memory.preferences("mei@example.com") == {"tone": "dry"}
@@ -148,7 +149,7 @@ def test_one_users_writers_never_deadlock(url):
         memory.forget("mei", everything=True)
         assert memory.flush()
         for table in ("messages", "passages", "vectors", "statements", "store", "checkpoint_blobs", "tombstones"):
-            assert memory._db.value(f"SELECT count(*) FROM {table}") == 0, table
+            assert services_of(memory).db.value(f"SELECT count(*) FROM {table}") == 0, table
 
 
 def test_retention_leaves_no_unused_blob(url):
@@ -156,15 +157,15 @@ def test_retention_leaves_no_unused_blob(url):
         graph, sizes = graph_of(memory), []
         for number in range(10):
             say(graph, f"Message {number}")
-            sizes.append(memory._db.value("SELECT count(*) FROM checkpoint_blobs"))
+            sizes.append(services_of(memory).db.value("SELECT count(*) FROM checkpoint_blobs"))
         assert sizes[4] == sizes[9] > 0
         assert [len(state.values["messages"]) for state in graph.get_state_history(config())] == [20, 18, 16]
 
 
 def test_leases_follow_the_servers_clock(memory, monkeypatch):
-    memory._leases.lease("turn:t1").acquire()
+    services_of(memory).leases.lease("turn:t1").acquire()
     monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3600)
-    assert not memory._leases.lease("turn:t1").try_acquire()
+    assert not services_of(memory).leases.lease("turn:t1").try_acquire()
 
 
 def test_forgotten_text_is_in_no_statistics_and_after_a_full_vacuum_in_no_table_file(url):
@@ -201,7 +202,7 @@ def test_vectors_are_pgvectors(url):
 def test_a_forked_worker_has_connections_of_its_own_and_an_unclosed_script_exits_quietly(url):
     script = """if True:
         import os, sys, turnkeep
-        db = turnkeep.Memory(sys.argv[1], embeddings=None)._db
+        db = turnkeep.memory.services_of(turnkeep.Memory(sys.argv[1], embeddings=None)).db
         mine = db.value("SELECT pg_backend_pid()")
         if not os.fork():
             sys.exit(db.value("SELECT pg_backend_pid()") == mine)
@@ -251,7 +252,7 @@ def test_another_programs_schema_and_a_newer_format_are_left_alone(url):
         Memory(url, embeddings=None)
     administer(f"DROP TABLE {schema_of(url)}.users")
     with Memory(url, embeddings=None) as memory:
-        memory._db.query("INSERT INTO turnkeep_migrations VALUES (999)")
+        services_of(memory).db.query("INSERT INTO turnkeep_migrations VALUES (999)")
     with pytest.raises(StorageError, match="upgrade turnkeep"):
         Memory(url, embeddings=None)
     with pytest.raises(UsageError, match="closed"):

@@ -9,6 +9,7 @@ import pytest
 from tests.backends.servers import driver, server
 from tests.fakes import StrictModel, config, say, texts
 from turnkeep import Memory, OwnershipError, Policy, StorageError, build_graph
+from turnkeep.memory import services_of
 
 pytestmark = pytest.mark.services
 
@@ -47,7 +48,7 @@ def test_a_conversation_goes_on_with_its_state_and_preferences_in_mysql(url, mys
             text = f"Call me Captain. Note {turn}. " + "Some more words. " * 30
             asyncio.run(graph.ainvoke({"messages": [("user", text)]}, config())) if turn % 2 else say(graph, text)
             assert len(memory.history("mei", "t1")) == 2 * turn + 2
-            assert not memory._db.query("SELECT 1 FROM checkpoints UNION SELECT 1 FROM store")
+            assert not services_of(memory).db.query("SELECT 1 FROM checkpoints UNION SELECT 1 FROM store")
     assert "Captain" in model.requests[-1][0].text and "Note 7" in mysql.dump()
 
 

@@ -13,6 +13,7 @@ from langgraph.types import Command, interrupt
 from tests.backends.servers import driver, server
 from tests.fakes import StrictModel, calling, config, say, script, texts
 from turnkeep import Memory, OwnershipError, Policy, build_graph
+from turnkeep.memory import services_of
 
 pytestmark = pytest.mark.services
 
@@ -55,7 +56,7 @@ def test_a_conversation_goes_on_with_its_state_in_valkey(url, saver, thread):
             given = {"messages": [("user", f"Call me Captain. Note {turn}. " + "Some more words. " * 30)]}
             asyncio.run(graph.ainvoke(given, config(thread))) if turn % 2 else graph.invoke(given, config(thread))
             assert len(memory.history("mei", thread)) == 2 * turn + 2
-            assert not memory._db.query("SELECT 1 FROM checkpoints")
+            assert not services_of(memory).db.query("SELECT 1 FROM checkpoints")
     assert "Captain" in model.requests[-1][0].text and b"Note 7" in stored(saver, thread)
 
 

@@ -9,6 +9,7 @@ from tests.fakes import bytes_of, texts
 from tests.providers.server import KEY, Failure, Provider
 from turnkeep import Memory
 from turnkeep.cli import main
+from turnkeep.memory import services_of
 from turnkeep.models import embeddings
 from turnkeep.models.embeddings import embedder_for
 
@@ -116,7 +117,7 @@ def test_backup_copies_a_file_that_is_in_use(run, path):
 def test_doctor_finds_and_mends_a_broken_index(run, path):
     assert run("doctor")[0] == 0
     with Memory(path, embeddings=None) as memory:
-        memory._db.query("DELETE FROM passages")
+        services_of(memory).db.query("DELETE FROM passages")
     status, out, _ = run("doctor")
     assert status == 1 and "2 messages are not indexed" in out
     assert run("doctor", "--rebuild")[0] == 0 and "walrus" in run("search", "walrus")[1]

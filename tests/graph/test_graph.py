@@ -8,6 +8,7 @@ from langgraph.graph import END, START, StateGraph
 
 from tests.fakes import StrictModel, calling, config, say, script, texts
 from turnkeep import Memory, MemoryNodes, MemoryState, Policy, UsageError, build_graph, limits, search_memory
+from turnkeep.memory import services_of
 
 
 def test_one_graph_serves_all_four_ways_of_running(memory):
@@ -112,7 +113,9 @@ def test_a_turns_context_is_recorded_as_references(memory):
     assert [(hit.thread_id, hit.message_id) for hit in context.hits] == [("old", "k")]
     assert 0 < context.parts["recalled"] < context.tokens <= context.budget
     assert "&lt;b&gt;kayak" in context._repr_html_()
-    assert "barn" not in repr(memory._db.query("SELECT * FROM turns")) + repr(list(memory.checkpointer.list(None)))
+    assert "barn" not in repr(services_of(memory).db.query("SELECT * FROM turns")) + repr(
+        list(memory.checkpointer.list(None))
+    )
     memory.forget("mei", thread_id="old")
     assert memory.context("mei", "t1").hits == ()
 

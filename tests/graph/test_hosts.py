@@ -18,6 +18,7 @@ from langgraph.graph import START, StateGraph
 
 from tests.fakes import StrictModel, calling, config, request_tokens, say, script, texts
 from turnkeep import Memory, MemoryNodes, MemoryState, OwnershipError, Policy, UsageError, build_graph
+from turnkeep.memory import services_of
 from turnkeep.middleware import MemoryMiddleware
 
 
@@ -79,7 +80,7 @@ def test_an_approval_that_other_middleware_asks_for_does_not_hold_the_thread(mem
     model, tools = StrictModel(reply=script(calling("pay", {}))), [tool("pay", description="Pay.")(lambda: "PAID")]
     agent = agent_with(model, memory, HumanInTheLoopMiddleware({"pay": True}), tools=tools)
     assert "__interrupt__" in agent.invoke({"messages": "Pay"}, config())
-    assert not memory._db.query("SELECT 1 FROM leases WHERE name = 'turn:t1'")
+    assert not services_of(memory).db.query("SELECT 1 FROM leases WHERE name = 'turn:t1'")
     assert say(agent, "Never mind") == "ok" and "PAID" not in model.prompt
 
 

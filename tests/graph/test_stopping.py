@@ -12,6 +12,7 @@ from langgraph.types import Command, interrupt
 from tests.fakes import StrictModel, calling, config, say, script, texts
 from turnkeep import TurnkeepError, build_graph
 from turnkeep.graph import compiled
+from turnkeep.memory import services_of
 from turnkeep.stores import leases
 
 
@@ -52,8 +53,8 @@ def test_collecting_a_stream_while_holding_the_database_does_not_deadlock(memory
     graph = build_graph(StrictModel(), memory)
     cycle = [read_until(graph.stream({"messages": "first"}, config()), "trim")]
     cycle.append(cycle)
-    with memory._db.transaction():
-        memory._threads.lock_user("mei")
+    with services_of(memory).db.transaction():
+        services_of(memory).threads.lock_user("mei")
         del cycle
         gc.collect()
     assert say(graph, "second") == "ok"

@@ -10,6 +10,7 @@ from tests.providers.server import Failure, Provider
 from turnkeep import Policy
 from turnkeep.inspector.routes import PAGE
 from turnkeep.inspector.views import MOST_LISTED, SHOWN_CHARACTERS
+from turnkeep.memory import services_of
 
 SHORT_WINDOW = Policy(max_turns=1, keep_turns=1)
 
@@ -112,8 +113,8 @@ def test_paging_both_ways_gives_each_message_once(client, memory, size):
 
 def test_a_deep_link_reads_a_page_of_rows_and_no_more(client, memory, monkeypatch):
     memory.add("mei", "t1", numbered(1000))
-    query, sizes = memory._db.query, []
-    monkeypatch.setattr(memory._db, "query", lambda *sql: sizes.append(len(rows := query(*sql))) or rows)
+    query, sizes = services_of(memory).db.query, []
+    monkeypatch.setattr(services_of(memory).db, "query", lambda *sql: sizes.append(len(rows := query(*sql))) or rows)
     assert "m400" in field("id", client.messages(around="m400"))
     assert PAGE < sum(sizes) < 2 * PAGE
 

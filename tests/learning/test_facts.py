@@ -9,11 +9,14 @@ import pytest
 from tests.fakes import StrictModel, bytes_of, say, tokens
 from tests.learning.telling import current, facts_shown, history, tell
 from turnkeep import Memory, UsageError, build_graph
+from turnkeep.memory import services_of
 
 
 def prompt(memory, question="", max_tokens=400, zone=UTC, **options):
-    owner = memory._threads.owner("mei")
-    return memory._learner.prompt_block(owner, question, max_tokens=max_tokens, count=tokens, zone=zone, **options)
+    owner = services_of(memory).threads.partition("mei")
+    return services_of(memory).learner.prompt_block(
+        owner, question, max_tokens=max_tokens, count=tokens, zone=zone, **options
+    )
 
 
 def test_a_move_leaves_dated_history(memory):
@@ -92,9 +95,9 @@ def test_arrival_order_and_erased_messages_leave_no_trace(memory):
         erased = rng.sample(messages, 4)
         memory.add(f"a{case}", f"a{case}", [message for message in messages if message not in erased])
         memory.add(user := f"b{case}", user, rng.sample(messages, len(messages)))
-        thread = memory._threads.by_id(user)
-        keys = [memory._archive.find(thread.key, message["id"]).key for message in erased]
-        memory._learner.unlearn(user, thread.owner, keys)
+        thread = services_of(memory).threads.by_id(user)
+        keys = [services_of(memory).archive.find(thread.key, message["id"]).key for message in erased]
+        services_of(memory).learner.unlearn(user, thread.partition, keys)
         assert state(user) == state(f"a{case}")
 
 
@@ -238,17 +241,19 @@ def test_what_was_asked_for_and_health_come_first_in_a_full_block(memory):
 
 def test_a_note_is_marked_supersedes_nothing_and_can_be_retracted(memory):
     tell(memory, "I live in Derby", id="m", created_at="2024-05-06T12:00:00")
-    thread = memory._threads.by_id("mei-t")
-    note = memory._learner.save_note(thread.owner, "I live in Leeds", memory._archive.find(thread.key, "m").key)
+    thread = services_of(memory).threads.by_id("mei-t")
+    note = services_of(memory).learner.save_note(
+        thread.partition, "I live in Leeds", services_of(memory).archive.find(thread.key, "m").key
+    )
     assert (note.by_assistant, note.message_id, note.quote) == (True, "m", "")
     assert facts_shown(memory) == f"2024-05-06 I live in Derby\n2024-05-06 (your note {note.id}) I live in Leeds"
-    assert memory._learner.retract(thread.owner, note.id).superseded_at
+    assert services_of(memory).learner.retract(thread.partition, note.id).superseded_at
     assert history(memory) == [("I live in Derby", True), ("I live in Leeds", False)]
-    assert not memory._learner.save_note(thread.owner, "I live in Leeds", None).superseded_at
+    assert not services_of(memory).learner.save_note(thread.partition, "I live in Leeds", None).superseded_at
     with pytest.raises(UsageError, match="password"):
-        memory._learner.save_note(thread.owner, "Their password is hunter2", None)
+        services_of(memory).learner.save_note(thread.partition, "Their password is hunter2", None)
     with pytest.raises(UsageError, match="no fact"):
-        memory._learner.retract(thread.owner, "nothing")
+        services_of(memory).learner.retract(thread.partition, "nothing")
     memory.forget("mei", text="Leeds")
     assert history(memory) == [("I live in Derby", True)]
 
@@ -263,21 +268,23 @@ def test_export_and_import_keep_everything_once(memory, tmp_path):
         "Kofi: I live in Accra",
         "我是王芳",
     )
-    memory._learner.save_note(memory._threads.owner("mei"), "Prefers short walks", None)
+    services_of(memory).learner.save_note(services_of(memory).threads.partition("mei"), "Prefers short walks", None)
     memory.add_fact("mei", "Shoe size 39", replaces=memory.add_fact("mei", "Shoe size 38").id)
     memory.export("mei", tmp_path / "mei.jsonl")
     with Memory(":memory:", embeddings=None) as other:
         for _ in range(2):
             other.import_file("mei", tmp_path / "mei.jsonl")
         assert other.facts("mei", history=True) == memory.facts("mei", history=True)
-        dumps = [list(each._learner.dump(each._threads.owner("mei"))) for each in (memory, other)]
+        dumps = [
+            list(services_of(each).learner.dump(services_of(each).threads.partition("mei"))) for each in (memory, other)
+        ]
         assert json.loads(json.dumps(dumps[0])) == dumps[1]
 
 
 @pytest.mark.parametrize("damage", [{"kind": "other"}, {"text": None}, {"stated_at": float("nan")}, {"weight": 2**70}])
 def test_a_damaged_record_is_refused_and_nothing_is_loaded(memory, damage):
     memory.add_fact("mei", "Tall")
-    (record,) = memory._learner.dump(memory._threads.owner("mei"))
+    (record,) = services_of(memory).learner.dump(services_of(memory).threads.partition("mei"))
     with pytest.raises(UsageError, match="export again"):
-        memory._learner.load("bob", [record, record | damage])
+        services_of(memory).learner.load("bob", [record, record | damage])
     assert not memory.facts("bob")

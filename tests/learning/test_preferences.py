@@ -6,6 +6,7 @@ from langgraph.store.memory import InMemoryStore
 from tests.fakes import StrictModel, say, tokens
 from turnkeep import Memory, UsageError, build_graph
 from turnkeep.learning.preferences import preferences_block, zone_of
+from turnkeep.memory import services_of
 
 
 def tell(memory, text, message_id=None, at=None):
@@ -91,7 +92,7 @@ def test_each_side_of_the_style_changes_alone(memory):
 def test_sources_name_their_messages(memory):
     tell(memory, "Call me Al", "a")
     tell(memory, "Call me Bert", "b")
-    sources = memory._learner.preference_sources(memory._threads.owner("mei"))
+    sources = services_of(memory).learner.preference_sources(services_of(memory).threads.partition("mei"))
     assert [(each.key, each.value, each.message_id) for each in sources] == [
         ("nickname", "Al", "a"),
         ("nickname", "Bert", "b"),

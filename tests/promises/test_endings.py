@@ -16,10 +16,11 @@ from langgraph.types import interrupt
 
 from tests.fakes import StrictModel, calling, config, say, script, texts
 from turnkeep import Memory
+from turnkeep.memory import services_of
 
 
 def is_free(memory):
-    return not memory._db.query("SELECT 1 FROM leases WHERE name = 'turn:t1'")
+    return not services_of(memory).db.query("SELECT 1 FROM leases WHERE name = 'turn:t1'")
 
 
 class Endless(StrictModel):

@@ -13,6 +13,7 @@ from langgraph.types import Command, interrupt
 
 from tests.fakes import StrictModel, bytes_of, calling, config, say, script, texts
 from turnkeep import Memory, Policy, UsageError, search_memory
+from turnkeep.memory import services_of
 
 
 def parrot(messages):
@@ -24,7 +25,7 @@ def everything_in(memory, url):
     """Each checkpoint and row as text, and for SQLite the files' bytes too."""
     found = [repr(list(memory.checkpointer.list(None))), repr(memory.store.search(("users",), limit=1000))]
     for table in ("users", "threads", "messages", "statements", "preference_changes", "tombstones", "turns"):
-        found.append(repr(memory._db.query(f"SELECT * FROM {table}")))
+        found.append(repr(services_of(memory).db.query(f"SELECT * FROM {table}")))
     return "".join(found) + ("" if "://" in url else bytes_of(url).decode(errors="ignore"))
 
 

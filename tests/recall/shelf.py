@@ -43,15 +43,15 @@ class Shelf:
         self.db, self.threads, self.archive = db, Threads(db), Archive(db)
         self.recaller = Recaller(db, embedder_for(embeddings) if embeddings else embedder, vectors)
 
-    def owner(self, user="mei"):
-        return self.threads.owner(user)
+    def partition(self, user="mei"):
+        return self.threads.partition(user)
 
     def say(self, *texts, user="mei", thread="t", role="user", name=None, at="2025-01-10T09:00Z"):
         stored, moment = self.threads.claim(user, f"{user}/{thread}"), datetime.fromisoformat(at).timestamp()
         rows = [StoredMessage(0, stored.key, f"m{next(_ids)}", role, name, moment, text, "") for text in texts]
         with self.db.transaction():
             rows = self.archive.insert(rows)
-            self.recaller.index_messages(stored.owner, rows)
+            self.recaller.index_messages(stored.partition, rows)
         return rows
 
     def summarise(self, summary, thread="t"):
@@ -61,8 +61,8 @@ class Shelf:
 
     def erase(self, *rows):
         with self.db.transaction():
-            self.recaller.drop_messages(self.owner(), [row.key for row in rows])
-            self.threads.revise(self.owner())
+            self.recaller.drop_messages(self.partition(), [row.key for row in rows])
+            self.threads.revise(self.partition())
 
     def flush(self):
         leases = Leases(self.db)
@@ -72,7 +72,7 @@ class Shelf:
             leases.close()
 
     def recall(self, query, *, user="mei", max_tokens=500, now=NOW, **options):
-        return self.recaller.recall(self.owner(user), query, max_tokens=max_tokens, now=now, **options)
+        return self.recaller.recall(self.partition(user), query, max_tokens=max_tokens, now=now, **options)
 
     def found(self, query, **options):
         return [hit.text for hit in self.recall(query, **options).hits]

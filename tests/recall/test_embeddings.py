@@ -157,7 +157,7 @@ def test_a_new_model_embeds_again_resumably_and_never_reads_the_old_vectors(db):
     old.flush()
     new = Shelf(db, Topics("another"))
     assert new.found("dog") == []
-    new.recaller.job.step(new.owner())
+    new.recaller.job.step(new.partition())
     restarted = Shelf(db, embeddings := Topics("another"))
     restarted.flush()
     assert len(embeddings.documents) == 5
@@ -168,7 +168,7 @@ def test_what_was_said_last_is_embedded_first_whatever_the_order_of_storing(db):
     shelf = Shelf(db, embeddings := Topics())
     for year in (2024, 2025, 2023):
         shelf.say(*(f"{year} note {number}" for number in range(10)), thread=str(year), at=f"{year}-01-10T09:00Z")
-    shelf.recaller.job.step(shelf.owner())
+    shelf.recaller.job.step(shelf.partition())
     assert shelf.recaller.job.owed() == 20
     shelf.say("2026, while the rest is owed", at="2026-01-10T09:00Z")
     assert shelf.flush() and shelf.recaller.job.owed() == 0
@@ -225,16 +225,16 @@ class Remote:
     def __init__(self):
         self.vectors = {}
 
-    def add(self, owner, space, passages, vectors):
+    def add(self, partition, space, passages, vectors):
         self.vectors |= zip(passages, vectors, strict=True)
 
-    def get(self, owner, space, passages):
+    def get(self, partition, space, passages):
         return {key: self.vectors[key] for key in passages}
 
-    def delete(self, owner, passages):
+    def delete(self, partition, passages):
         self.vectors = {key: vector for key, vector in self.vectors.items() if passages and key not in passages}
 
-    def searcher(self, owner, space):
+    def searcher(self, partition, space):
         return self
 
     def nearest(self, query, limit, within):

@@ -27,7 +27,7 @@ def test_scores_do_not_depend_on_the_caches_history(db, monkeypatch):
             writer.erase(row := rows.pop(chance.randrange(len(rows))))
             if chance.random() < 0.5:
                 reader.recall("dog")
-                writer.recaller.index_messages(writer.owner(), [row])
+                writer.recaller.index_messages(writer.partition(), [row])
         if chance.random() < 0.7:
             writer.flush()
         query = " ".join(chance.sample(words, 2))
@@ -70,9 +70,9 @@ def test_dropping_leaves_no_rows_in_any_space(db):
     assert left() == [4, 8, 2]
     Shelf(db).erase(first)
     assert left() == [3, 6, 2]
-    shelf.recaller.drop_thread(shelf.owner(), third.thread)
+    shelf.recaller.drop_thread(shelf.partition(), third.thread)
     assert left() == [1, 2, 2]
-    shelf.recaller.drop_user(shelf.owner())
+    shelf.recaller.drop_partition(shelf.partition())
     assert left() == [0, 0, 0]
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.fakes import StrictModel, say, texts
 from turnkeep import Memory, StorageError, UsageError, build_graph
+from turnkeep.memory import services_of
 
 
 def run_sql(path, sql):
@@ -57,7 +58,7 @@ def test_a_read_only_file_is_refused(path, monkeypatch):
 
 def test_a_full_disk_loses_nothing_and_work_goes_on_once_there_is_room(path):
     with Memory(path, embeddings=None) as memory:
-        graph, db = build_graph(StrictModel(), memory), memory._db
+        graph, db = build_graph(StrictModel(), memory), services_of(memory).db
         say(graph, "before")
         db.query(f"PRAGMA max_page_count = {db.value('PRAGMA page_count')}")
         for attempt in (lambda: say(graph, "big " * 50_000), lambda: memory.add("mei", "t1", ["x", "big " * 50_000])):
@@ -71,7 +72,7 @@ def test_a_full_disk_loses_nothing_and_work_goes_on_once_there_is_room(path):
 
 def test_a_new_file_is_private_and_in_wal_mode(tmp_path):
     with Memory(path := tmp_path / "new" / "memory.db", embeddings=None) as memory:
-        assert memory._db.value("PRAGMA journal_mode") == "wal"
+        assert services_of(memory).db.value("PRAGMA journal_mode") == "wal"
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 

@@ -10,6 +10,7 @@ from langgraph.types import Command
 from tests.fakes import StrictModel, config, say, texts
 from tests.stores.formats.write import USER, book, opened
 from turnkeep import build_graph
+from turnkeep.memory import services_of
 from turnkeep.stores.database import Database
 from turnkeep.stores.opening import open_database
 
@@ -49,7 +50,7 @@ def assert_spaces(memory, number):
 def test_a_released_database_opens_whole(number, path):
     Path(path).write_bytes(gzip.decompress((FORMATS / f"{number}.db.gz").read_bytes()))
     with opened(path) as memory:
-        assert memory._db.value("SELECT count(*) FROM vectors") > 10
+        assert services_of(memory).db.value("SELECT count(*) FROM vectors") > 10
         assert memory.context(USER, "talk").tokens > 0
         assert texts(memory.history("other", "theirs")) == ["I keep bees.", "ok"]
         assert_whole(memory)

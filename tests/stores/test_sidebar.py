@@ -8,6 +8,7 @@ from langchain_core.messages import HumanMessage, RemoveMessage
 
 from tests.fakes import StrictModel, bytes_of, config, say, texts
 from turnkeep import Memory, OwnershipError, UsageError, build_graph
+from turnkeep.memory import services_of
 
 
 def ids(items):
@@ -97,8 +98,8 @@ def test_the_count_follows_turns_edits_removals_forks_and_forgetting(memory):
 def test_a_page_does_no_more_work_in_a_longer_history(path):
     def steps_of_sqlite(memory):
         steps = []
-        with memory._db.session():
-            connection = memory._db.saver().conn
+        with services_of(memory).db.session():
+            connection = services_of(memory).db.saver().conn
             connection.set_progress_handler(lambda: steps.append(1), 1)
             memory.threads("mei", limit=5, before="t20")
             memory.history("mei", "t19", limit=5, before="m30")

@@ -2,6 +2,8 @@
 
 import json
 
+from turnkeep.memory import services_of
+
 MARCH_15 = 1710495000  # 2024-03-15 09:30 UTC
 
 
@@ -103,12 +105,12 @@ FORMATS = {
 
 
 def threads_of(memory, user="mei"):
-    owner = memory._threads.owner(user)
-    return [] if owner is None else sorted(memory._threads.for_user(owner))
+    owner = services_of(memory).threads.partition(user)
+    return [] if owner is None else sorted(services_of(memory).threads.in_partition(owner))
 
 
 def rows_of(memory, user="mei"):
-    return [list(memory._archive.active(thread.key)) for thread in threads_of(memory, user)]
+    return [list(services_of(memory).archive.active(thread.key)) for thread in threads_of(memory, user)]
 
 
 def texts_of(memory, user="mei"):

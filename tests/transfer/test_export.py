@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from tests.transfer.samples import chat, exported, lines, texts_of, threads_of
 from turnkeep import Memory, Policy, build_graph
 from turnkeep.errors import StorageError, UsageError
+from turnkeep.memory import services_of
 
 
 def say(memory, text, user="mei", thread="live"):
@@ -35,10 +36,10 @@ def backup(memory, tmp_path):
         say(memory, f"Chapter {number} is about the harbour. " * 25)
     memory.forget("mei", text="zx775533")
     memory.forget("mei", message_id="result")
-    with memory._db.transaction():
-        thread = memory._threads.by_id("facts")
-        reply = list(memory._archive.active(thread.key))[1]
-        memory._writer.amend(thread, [reply._replace(text="好的")], learn=True)
+    with services_of(memory).db.transaction():
+        thread = services_of(memory).threads.by_id("facts")
+        reply = list(services_of(memory).archive.active(thread.key))[1]
+        services_of(memory).writer.amend(thread, [reply._replace(text="好的")], learn=True)
     memory.store.put((*memory.namespace("mei", "notes"), "2024"), "trip", {"city": "Oslo"})
     memory.add("mei2", "theirs", chat("private"))
     memory.store.put(memory.namespace("mei2", "prefs"), "nickname", {"data": "private"})
@@ -132,7 +133,7 @@ def test_a_damaged_or_newer_export_restores_nothing(backup, other):
         backup.write_text(lines(changed), encoding="utf-8")
         with pytest.raises(UsageError, match=f"{cause}.*Nothing was imported"):
             other.import_file("mei", backup)
-    assert other._threads.owner("mei") is None
+    assert services_of(other).threads.partition("mei") is None
 
 
 def test_titles_and_metadata_are_restored(memory, other, tmp_path):
@@ -188,7 +189,7 @@ def test_a_failed_export_leaves_the_earlier_file(memory, tmp_path, monkeypatch):
     memory.add("mei", "t", chat("hello"))
     (folder := tmp_path / "exports").mkdir()
     earlier = exported(memory, folder / "out")
-    monkeypatch.setattr(memory._learner, "dump", fail)
+    monkeypatch.setattr(services_of(memory).learner, "dump", fail)
     with pytest.raises(StorageError, match="No space left"):
         exported(memory, folder / "out")
     assert [file.read_text(encoding="utf-8") for file in folder.iterdir()] == [earlier]

@@ -14,6 +14,7 @@ import pytest
 
 from tests.transfer.samples import FORMATS, chat, chatgpt, claude, dumped, lines, node, texts_of
 from turnkeep.errors import StorageError, UsageError
+from turnkeep.memory import services_of
 from turnkeep.transfer.readers import files, jsonstream, spool
 from turnkeep.transfer.readers.detect import conversations_in
 
@@ -187,7 +188,7 @@ def test_a_broken_file_is_named_with_the_place_and_the_cause(memory, load, conte
     with pytest.raises(UsageError, match=f"file0.*{BROKEN[content]}.*Nothing was imported") as error:
         load(content)
     assert "\n" not in str(error.value)
-    assert memory._threads.owner("mei") is None
+    assert services_of(memory).threads.partition("mei") is None
 
 
 def test_a_missing_file_and_a_folder(memory, tmp_path):
@@ -205,7 +206,7 @@ def test_a_cut_file_keeps_whole_threads_and_is_resumed(memory, load):
 
 
 def test_a_failure_while_storing_leaves_no_half_thread(memory, load, monkeypatch):
-    append, calls = memory._writer.append, Counter()
+    append, calls = services_of(memory).writer.append, Counter()
 
     def fail_the_second(*given, **options):
         calls["append"] += 1
@@ -213,7 +214,7 @@ def test_a_failure_while_storing_leaves_no_half_thread(memory, load, monkeypatch
             raise StorageError("the disk is full")
         return append(*given, **options)
 
-    monkeypatch.setattr(memory._writer, "append", fail_the_second)
+    monkeypatch.setattr(services_of(memory).writer, "append", fail_the_second)
     with pytest.raises(StorageError, match="Nothing was imported"):
         load(chat(*["ok"] * 150))
     assert texts_of(memory) == []

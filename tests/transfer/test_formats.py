@@ -19,6 +19,7 @@ from tests.transfer.samples import (
     threads_of,
 )
 from turnkeep.errors import UsageError
+from turnkeep.memory import services_of
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -321,4 +322,4 @@ def test_what_python_and_javascript_really_write_is_read(memory, load):
 
 @pytest.mark.parametrize("content", ["[]", "{}"])
 def test_a_history_with_no_messages_yet_leaves_no_trace(memory, load, content):
-    assert (load(content).format, memory._threads.owner("mei")) == ("empty", None)
+    assert (load(content).format, services_of(memory).threads.partition("mei")) == ("empty", None)

@@ -5,6 +5,7 @@ import pytest
 from tests.transfer.samples import chat, exported, texts_of
 from turnkeep.archive import late_indexing
 from turnkeep.archive.late_indexing import LateIndexing
+from turnkeep.memory import services_of
 from turnkeep.transfer import run
 
 CHAT = [
@@ -36,7 +37,7 @@ def interrupted(load, monkeypatch, every_thread_is_long):
 
 
 def passages(memory):
-    return memory._db.value("SELECT count(*) FROM passages")
+    return services_of(memory).db.value("SELECT count(*) FROM passages")
 
 
 def test_the_result_is_that_of_a_short_thread(memory, load, request, tmp_path):
@@ -64,4 +65,4 @@ def test_nothing_is_indexed_of_a_thread_forgotten_meanwhile(memory, load, interr
     memory.forget("mei", thread_id=memory.threads("mei")[0].id)
     load("[]")
     assert (passages(memory), memory.facts("mei")) == (0, [])
-    assert memory._late_indexing.waiting(None, eager=True) == []
+    assert services_of(memory).late_indexing.waiting(None, eager=True) == []

@@ -22,13 +22,13 @@ FLUSH_ATTEMPTS = 3
 class Job(Protocol):
     name: str
 
-    def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        """The owners with work due: among all users, or just `owner`, which is asked every turn and must be cheap.
+    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
+        """The partitions with work due: among all, or just `partition`, which is asked every turn and must be cheap.
 
         Unless `eager`, a job may hold work back to fill a batch.
         """
 
-    def step(self, owner: int) -> None:
+    def step(self, partition: int) -> None:
         """Do one batch, outside any transaction but its own. Raise to have it retried."""
 
 
@@ -38,10 +38,10 @@ class Backlog:
     def __init__(self, jobs: Iterable[Job], leases: Leases) -> None:
         self._workers = [_Worker(job, leases) for job in jobs]
 
-    def wake(self, owner: int | None = None) -> None:
+    def wake(self, partition: int | None = None) -> None:
         """Have the jobs look for one user's work, or anyone's. Call it after the transaction that made the work."""
         for worker in self._workers:
-            worker.wake(owner)
+            worker.wake(partition)
 
     def flush(self, after_step: Callable[[], None] = lambda: None) -> bool:
         """Finish all the work in the calling thread. False if some of it keeps failing, and so stays owed."""
@@ -65,9 +65,9 @@ class _Worker:
         self._closed = False
         self._next_sweep = 0.0
 
-    def wake(self, owner: int | None = None) -> None:
+    def wake(self, partition: int | None = None) -> None:
         with self._changed:
-            self._due.add(owner)
+            self._due.add(partition)
             self._changed.notify()
             is_running = self._worker and self._worker.is_alive()  # a forked child has no threads
             if not (is_running or self._closed or sys.is_finalizing()):
@@ -77,12 +77,14 @@ class _Worker:
 
     def flush(self, after_step: Callable[[], None]) -> bool:
         attempts: dict[int, int] = {}
-        while owners := self._job.waiting(None, eager=True):
-            if not (owners := [owner for owner in owners if attempts.get(owner, 0) < FLUSH_ATTEMPTS]):
+        while partitions := self._job.waiting(None, eager=True):
+            if not (
+                partitions := [partition for partition in partitions if attempts.get(partition, 0) < FLUSH_ATTEMPTS]
+            ):
                 return False
-            for owner in owners:
-                if not self._step(owner, eager=True):
-                    attempts[owner] = attempts.get(owner, 0) + 1
+            for partition in partitions:
+                if not self._step(partition, eager=True):
+                    attempts[partition] = attempts.get(partition, 0) + 1
                 after_step()
             time.sleep(0.1 if attempts else 0)
         return True
@@ -112,33 +114,33 @@ class _Worker:
                     self._note_failure(asked, error)
 
     def _serve(self, asked: int | None) -> None:
-        """One batch for each owner in turn, so that a long import does not starve the others."""
-        began, owners = time.monotonic(), self._job.waiting(asked, eager=False)
+        """One batch for each partition in turn, so that a long import does not starve the others."""
+        began, partitions = time.monotonic(), self._job.waiting(asked, eager=False)
         if asked is None:
             self._next_sweep = max(self._next_sweep, began + (time.monotonic() - began) / SWEEP_SHARE)
-        for owner in owners:
-            paused = (backoff := self._failing.get(owner)) and not backoff.ready
-            if not self._closed and not paused and self._step(owner, eager=False):
-                self.wake(owner)
+        for partition in partitions:
+            paused = (backoff := self._failing.get(partition)) and not backoff.ready
+            if not self._closed and not paused and self._step(partition, eager=False):
+                self.wake(partition)
 
-    def _step(self, owner: int, *, eager: bool) -> bool:
-        lease = self._leases.lease(f"{self._job.name}:{owner}")
+    def _step(self, partition: int, *, eager: bool) -> bool:
+        lease = self._leases.lease(f"{self._job.name}:{partition}")
         if eager:
             lease.acquire()
         elif not lease.try_acquire():
             return False
         try:
-            if self._job.waiting(owner, eager=eager):  # the last holder may have done it
-                self._job.step(owner)
+            if self._job.waiting(partition, eager=eager):  # the last holder may have done it
+                self._job.step(partition)
         except Exception as error:
-            self._note_failure(owner, error)
+            self._note_failure(partition, error)
             return False
         finally:
             lease.release()
-        self._failing.pop(owner, None)
+        self._failing.pop(partition, None)
         return True
 
-    def _note_failure(self, owner: int | None, error: Exception) -> None:
-        self._failing.setdefault(owner, Backoff(first=2.0)).failed()
+    def _note_failure(self, partition: int | None, error: Exception) -> None:
+        self._failing.setdefault(partition, Backoff(first=2.0)).failed()
         if not self._closed and threading.main_thread().is_alive():  # at exit, the database closes under the worker
             log.warning("%s failed and will be retried: %s", self._job.name, explain(error))

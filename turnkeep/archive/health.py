@@ -20,7 +20,7 @@ class Health:
 
     def check_database(self) -> str:
         self._db.check_integrity()
-        users, messages = len(self._threads.owners()), self._archive.count()
+        users, messages = len(self._threads.all_partitions()), self._archive.count()
         return f"{self._db.label} is sound; users: {users:,}, messages: {messages:,}"
 
     def check_index(self) -> str:
@@ -31,9 +31,9 @@ class Health:
         return "every message is indexed"
 
     def rebuild_index(self, progress: Callable[[int, int], None]) -> None:
-        owners = self._threads.owners()
-        for done, owner in enumerate(owners, start=1):
+        partitions = self._threads.all_partitions()
+        for done, partition in enumerate(partitions, start=1):
             with self._db.transaction():
-                if self._threads.lock_owner(owner) is not None:
-                    self._writer.rebuild(owner)
-            progress(done, len(owners))
+                if self._threads.lock_partition(partition) is not None:
+                    self._writer.rebuild(partition)
+            progress(done, len(partitions))

@@ -57,18 +57,18 @@ class LateIndexing:
             (row.key, row.role) for run in runs for batch in batches(run) for row in self._writer.store(thread, batch)
         ]
         if keys := [key for key, role in stored if role != "system"]:
-            self._archive.add_unindexed(thread.owner, UnindexedRun(keys[-1], keys[0], thread.key, int(learn)))
+            self._archive.add_unindexed(thread.partition, UnindexedRun(keys[-1], keys[0], thread.key, int(learn)))
         return len(stored)
 
-    def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        if owner is None or owner in self._owed:  # so a turn's wake costs no query; the sweep finds the rest
-            self._owed = set(self._archive.owners_with_unindexed())
-        return sorted(key for key in self._owed if owner in (None, key))
+    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
+        if partition is None or partition in self._owed:  # so a turn's wake costs no query; the sweep finds the rest
+            self._owed = set(self._archive.partitions_with_unindexed())
+        return sorted(key for key in self._owed if partition in (None, key))
 
-    def step(self, owner: int) -> None:
+    def step(self, partition: int) -> None:
         with self._db.transaction():
-            self._threads.lock_owner(owner)
-            if run := self._archive.next_unindexed(owner):
+            self._threads.lock_partition(partition)
+            if run := self._archive.next_unindexed(partition):
                 thread = self._threads.by_key(run.thread)
                 self._archive.advance_unindexed(run, self._index(thread, run) if thread else run.last + 1)
         time.sleep(_PAUSE_SECONDS)
@@ -79,7 +79,7 @@ class LateIndexing:
         for batch in batches(self._archive.active(thread.key, run.next, run.last + 1, page=20)):
             done = self._archive.indexed_among(row.key for row in batch)  # by an edit, an erasure or a rebuild
             original = [row for row in batch if is_original(row)]
-            self._recaller.index_messages(thread.owner, [row for row in original if row.key not in done])
+            self._recaller.index_messages(thread.partition, [row for row in original if row.key not in done])
             if run.learn:
                 self._learner.learn(thread, [row for row in original if not row.redacted], extract=False)
             if time.monotonic() > deadline:

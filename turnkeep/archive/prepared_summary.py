@@ -19,7 +19,7 @@ from turnkeep.waiting import Task, Wait, run_in_background
 
 
 class _Request(NamedTuple):
-    owner: int
+    partition: int
     model: SummaryModel
     max_tokens: int
 
@@ -37,7 +37,7 @@ class SummaryPreparer:
         """Have the messages with a key below `cut` summarised, once the backlog is woken."""
         if cut != thread.next_cut:
             self._threads.update(thread, next_cut=cut)
-        self._requests[thread.key] = _Request(thread.owner, model, max_tokens)
+        self._requests[thread.key] = _Request(thread.partition, model, max_tokens)
 
     def wait_for(self, thread: StoredThread) -> Task[None]:
         """Wait for a summary that any process is writing now, rather than pay for it twice. Call off one not begun."""
@@ -51,11 +51,11 @@ class SummaryPreparer:
                     return
             yield Wait(partial(time.sleep, pause), partial(asyncio.sleep, pause))
 
-    def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        return [*{each.owner for each in list(self._requests.values()) if owner in (None, each.owner)}]
+    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
+        return [*{each.partition for each in list(self._requests.values()) if partition in (None, each.partition)}]
 
-    def step(self, owner: int) -> None:
-        key, request = next((key, each) for key, each in list(self._requests.items()) if each.owner == owner)
+    def step(self, partition: int) -> None:
+        key, request = next((key, each) for key, each in list(self._requests.items()) if each.partition == partition)
         try:
             with self._lease_on(key) as lease:
                 if lease.try_acquire():
@@ -65,14 +65,14 @@ class SummaryPreparer:
                 del self._requests[key]
 
     def _prepare(self, key: int, request: _Request) -> None:
-        revision = self._threads.revision(request.owner)
+        revision = self._threads.revision(request.partition)
         thread = self._threads.by_key(key)  # read after the revision, so it is no older
         if not (thread and thread.next_cut) or thread.prepared_end:
             return
         as_after_the_cut = thread._replace(window_start=thread.next_cut)
         text, end = run_in_background(self._summarizer.ask(as_after_the_cut, request.model, request.max_tokens))
         with self._db.transaction():
-            is_unchanged = self._threads.lock_owner(request.owner) == revision
+            is_unchanged = self._threads.lock_partition(request.partition) == revision
             now = self._threads.by_key(key)
             if is_unchanged and now and now.next_cut == thread.next_cut and end > now.model_summary_end:
                 self._threads.update(now, prepared_summary=text, prepared_end=end)

@@ -16,6 +16,7 @@ from turnkeep.errors import UsageError
 from turnkeep.learning.learner import Learner
 from turnkeep.results import Fact, Hit, Thread, TurnContext
 from turnkeep.stores.archive import ACTIVE, END, ERASED, Archive, StoredMessage, moment
+from turnkeep.stores.preferences import PreferenceSource
 from turnkeep.stores.threads import StoredThread, Threads
 
 SummaryKind = Literal["summarized", "extracted", "noted"]
@@ -49,18 +50,25 @@ class ArchiveReader:
     def describe(self, thread: StoredThread) -> Thread:
         return self._describe_all([thread])[0]
 
-    def threads(self, owner: int, space: str, limit: int | None, before: StoredThread | None) -> list[Thread]:
-        return self._describe_all(self._threads.page(owner, space, min(limit or END, END), before))
+    def threads(self, partition: int, space: str, limit: int | None, before: StoredThread | None) -> list[Thread]:
+        return self._describe_all(self._threads.page(partition, space, min(limit or END, END), before))
 
     def spaces(self, user_id: str) -> list[str]:
         """List a user's spaces, most recently used first. The default one, named "", is always among them."""
-        if (owner := self._threads.owner(user_id)) is None:
+        if (partition := self._threads.partition(user_id)) is None:
             return [""]
 
         def last_used(space: str) -> float:
-            return max((thread.updated_at for thread in self._threads.page(owner, space, 1, None)), default=-math.inf)
+            return max(
+                (thread.updated_at for thread in self._threads.page(partition, space, 1, None)), default=-math.inf
+            )
 
         return sorted(self._threads.spaces(user_id), key=last_used, reverse=True)
+
+    def preference_sources(self, user_id: str) -> list[PreferenceSource]:
+        """List the messages that set a user's preferences, oldest first."""
+        partition = self._threads.partition(user_id)
+        return self._learner.preference_sources(partition) if partition else []
 
     def titles(self, thread_ids: Iterable[str]) -> dict[str, str]:
         threads = filter(None, map(self._threads.by_id, set(thread_ids)))
@@ -109,7 +117,7 @@ class ArchiveReader:
         if not reply or reply.status == ERASED or not (context := self._record(reply.key)):
             return None
         hits = tuple(hit for reference in context.get("hits", ()) if (hit := self._hit(*reference)))
-        known = self._learner.facts(thread.owner, history=True)
+        known = self._learner.facts(thread.partition, history=True)
         facts = tuple(fact for fact in known if fact.id in context.get("facts", ()))
         return TurnContext(reply.id, context["budget"], context["parts"], hits, facts)
 

@@ -74,7 +74,7 @@ class Summarizer:
 
         Extracts cover what the model has not, so a failing model never fails this.
         """
-        revision = self._threads.revision(stale.owner)
+        revision = self._threads.revision(stale.partition)
         if not (thread := self._threads.by_key(stale.key)):  # read after the revision, so it is no older
             return None
         summary, written, before = yield from (self._notes if as_notes else self._summary)(
@@ -82,7 +82,7 @@ class Summarizer:
         )
         with self._db.transaction():
             thread = self._threads.locked(stale.key)
-            if not thread or self._threads.revision(thread.owner) != revision:  # something was forgotten meanwhile
+            if not thread or self._threads.revision(thread.partition) != revision:  # something was forgotten meanwhile
                 return thread
             return self._writer.set_summary(thread, summary, settled=written, before=before)
 

@@ -60,7 +60,7 @@ class TranscriptWriter:
         self, thread: StoredThread, messages: Sequence[BaseMessage], *, from_turn: bool
     ) -> list[StoredMessage]:
         """Checked messages as rows to `append`."""
-        now = self._threads.now(thread.owner) if messages else None
+        now = self._threads.now(thread.partition) if messages else None
         return [StoredMessage.of(message, thread.key, from_turn=from_turn, now=now) for message in messages]
 
     def append(
@@ -105,9 +105,9 @@ class TranscriptWriter:
             if (old.text, old.extra) != (new.text, new.extra):  # an edit loses nothing either
                 self._archive.insert([replaced_version(old)])
             self._archive.replace(new)
-        self._recaller.drop_messages(thread.owner, keys)
-        self._learner.unlearn(thread.user_id, thread.owner, keys)
-        self._threads.revise(thread.owner)
+        self._recaller.drop_messages(thread.partition, keys)
+        self._learner.unlearn(thread.user_id, thread.partition, keys)
+        self._threads.revise(thread.partition)
         self._derive(thread, rows, learn=learn, extract=learn and self._learner.attached)
         if thread.summary and min(keys) < max(thread.window_start, thread.model_summary_end):
             self.discard_summary(thread)
@@ -134,17 +134,17 @@ class TranscriptWriter:
         extracts = extract("", said, max(count_tokens(thread.summary), 200), count_tokens)
         return self.set_summary(thread, extracts, settled="", before=0)
 
-    def rebuild(self, owner: int) -> None:
+    def rebuild(self, partition: int) -> None:
         """Index a user's archive and summaries again, from nothing."""
-        self._recaller.clear(owner)
-        for thread in self._threads.for_user(owner):
+        self._recaller.clear(partition)
+        for thread in self._threads.in_partition(partition):
             self._derive(thread, list(self._archive.active(thread.key)), learn=False, extract=False)
             self._recaller.index_summary(thread)
-        self._threads.revise(owner)
+        self._threads.revise(partition)
 
     def _derive(self, thread: StoredThread, rows: Sequence[StoredMessage], *, learn: bool, extract: bool) -> None:
         original = [row for row in rows if is_original(row)]
-        self._recaller.index_messages(thread.owner, original)
+        self._recaller.index_messages(thread.partition, original)
         if learn and (own_words := [row for row in original if row.role == "user"]):
             self._learner.learn(thread, own_words, extract=extract)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from turnkeep.cli.options import db_option, open_memory, space_option, user_option
+from turnkeep.cli.options import db_option, open_memory, services_of, space_option, user_option
 from turnkeep.cli.terminal import line_reader, note
 
 if TYPE_CHECKING:
@@ -85,7 +85,8 @@ def mcp(user: str, space: str | None, db: str | None) -> None:
     from turnkeep.tools import Toolbox
 
     memory = open_memory(db, creates=True, embeds=True)
-    memory._backlog.wake(memory._owner(user, space))  # this also refuses a bad user or space, before any client waits
+    services = services_of(memory)
+    services.backlog.wake(services.catalog.partition(user, space))  # refuses a bad user or space before a client waits
     build_server(Toolbox(memory, user, space)).run()
 
 
@@ -111,5 +112,5 @@ def _build_agent(
         policy = replace(policy, max_prompt_tokens=max_prompt_tokens)
     by_model = memory_by == "model" if memory_by else local is None  # small models invent facts
     graph = build_graph(model, memory, policy=policy, memory_model=model if by_model else None)
-    memory._backlog.wake(None)
+    services_of(memory).backlog.wake(None)
     return graph, name

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from turnkeep.cli.options import db_option, open_memory
+from turnkeep.cli.options import db_option, open_memory, services_of
 from turnkeep.cli.terminal import progress_bar, show
 from turnkeep.errors import ModelError
 from turnkeep.settings import Settings
@@ -24,31 +24,31 @@ def doctor(db: str | None, rebuild: bool, embed: bool) -> int:
     """Check the settings, the model and the database."""
     memory = cache(lambda: open_memory(db, embeds=True))  # opened inside a check, which reports a failure to open
     passed = [_check("settings", _settings), _check("model", _model), _check("embeddings", _embeddings)]
-    passed.append(is_sound := _check("database", lambda: memory()._health.check_database()))
+    passed.append(is_sound := _check("database", lambda: services_of(memory()).health.check_database()))
     if is_sound and rebuild:
         passed.append(_check("rebuild", lambda: _rebuild(memory())))
     if is_sound and embed:
         passed.append(_check("embed", lambda: finish_embedding(memory())))
     if is_sound:
-        passed.append(_check("index", memory()._health.check_index))
+        passed.append(_check("index", services_of(memory()).health.check_index))
     return 0 if all(passed) else 1
 
 
 def finish_embedding(memory: "Memory") -> str:
     """Embed what is owed. What an interruption or a failure leaves stays owed."""
     _flush(memory)
-    if owed := memory._recaller.job and memory._recaller.job.owed():
+    if (job := services_of(memory).recaller.job) and (owed := job.owed()):
         raise ModelError(f"passages left to embed: {owed:,}; keywords find them, and `turnkeep doctor --embed` goes on")
     return "every passage has its vector"
 
 
 def _flush(memory: "Memory") -> bool:
     """Work off the backlog, with a bar for the embedding."""
-    if not (job := memory._recaller.job):
+    if not (job := services_of(memory).recaller.job):
         return memory.flush()
     with progress_bar("Embedding", " passages") as progress:
         progress(0, total := job.owed())
-        return memory._backlog.flush(lambda: progress(min(job.finished, total), total))
+        return services_of(memory).backlog.flush(lambda: progress(min(job.finished, total), total))
 
 
 def _check(name: str, check: Callable[[], str]) -> bool:
@@ -92,7 +92,7 @@ def _embeddings() -> str:
 
 def _rebuild(memory: "Memory") -> str:
     with progress_bar("Indexing", " users") as progress:
-        memory._health.rebuild_index(progress)
+        services_of(memory).health.rebuild_index(progress)
     if not _flush(memory):
         raise ModelError("keywords are rebuilt, but embedding keeps failing: it goes on in the next chat")
     return "the indexes are rebuilt from the archive"

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from turnkeep.cli.options import TextCommand, db_option, json_option, open_memory, space_option, user_option
+from turnkeep.cli.options import (
+    TextCommand,
+    db_option,
+    json_option,
+    open_memory,
+    services_of,
+    space_option,
+    user_option,
+)
 from turnkeep.cli.terminal import Read, line_reader, minute, note, one_line, show, show_json
 from turnkeep.errors import UsageError
 from turnkeep.text import FORGOTTEN
@@ -64,7 +72,7 @@ def threads(user: str, db: str | None, as_json: bool, space: str | None) -> None
         show_json([asdict(thread) for thread in listed])
     else:
         show_threads(listed)
-        if others := [name for name in memory._threads.spaces(user) if name and name != space]:
+        if others := [name for name in services_of(memory).threads.spaces(user) if name and name != space]:
             note(f"--space shows your other spaces: {one_line(', '.join(others), 400)}")
 
 

@@ -11,6 +11,7 @@ from turnkeep.errors import UsageError
 
 if TYPE_CHECKING:
     from turnkeep.memory import Memory
+    from turnkeep.services import Services
 
 _DASHED_TEXT = re.compile(r"-\d*\.?\d+|-[^=]* .*", re.DOTALL)
 
@@ -48,6 +49,13 @@ def open_memory(db: str | None, *, creates: bool = False, embeds: bool = False) 
     if not creates:
         require_existing(db)
     return click.get_current_context().with_resource(Memory(db, embeddings=... if embeds else None))
+
+
+def services_of(memory: "Memory") -> "Services":
+    """`turnkeep.memory.services_of`, which is imported only once a command runs."""
+    from turnkeep.memory import services_of
+
+    return services_of(memory)
 
 
 def require_existing(db: str | None) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from turnkeep.cli.doctor import finish_embedding
-from turnkeep.cli.options import db_option, json_option, open_memory, require_existing, user_option
+from turnkeep.cli.options import db_option, json_option, open_memory, require_existing, services_of, user_option
 from turnkeep.cli.terminal import complain, progress_bar, show
 from turnkeep.errors import TurnkeepError, UsageError
 from turnkeep.results import ImportReport
@@ -59,7 +59,7 @@ def import_(user: str, db: str | None, as_json: bool, file: str, encoding: str |
 def export(user: str, db: str | None, output: str) -> None:
     """Write all of a user's data as JSON Lines."""
     memory = open_memory(db)
-    memory._exporter.check_user(user)
+    services_of(memory).exporter.check_user(user)
     memory.export(user, getattr(sys.stdout, "buffer", sys.stdout) if output == "-" else output)
 
 

@@ -126,49 +126,53 @@ class ForgetRun:
         )
 
     def erase(self) -> None:
-        eraser, owner, target = self._eraser, self._owner, self._target
+        eraser, partition, target = self._eraser, self._owner, self._target
         for partition in self._partitions:
             (self._erase_partition if target.everything else self._erase_from_archive)(partition)
         for partition in self._emptied:
-            eraser.learner.drop_user(partition)
-            eraser.recaller.drop_user(partition)
+            eraser.learner.drop_partition(partition)
+            eraser.recaller.drop_partition(partition)
             eraser.threads.forget_partition(partition)
             self._tally.changed = True
         if target.everything or self._text:
             self._erase_from_store()
         if self._tally.changed:
             eraser.purger.owe(expired=target.expired)
-            if owner is not None:
-                eraser.threads.revise(owner, threads_expired=target.expired and not target.fact_ids)
+            if partition is not None:
+                eraser.threads.revise(partition, threads_expired=target.expired and not target.fact_ids)
 
     def _reached(self) -> list[int]:
         """The partitions that the target may lie in."""
         threads, target = self._eraser.threads, self._target
         keys = {*target.thread_keys, *(row.thread for row in self._eraser.archive.by_keys(target.message_keys))}
-        owners = {thread.owner for key in keys if (thread := threads.by_key(key))}
+        partitions = {thread.partition for key in keys if (thread := threads.by_key(key))}
         if target.text or target.everything or target.fact_ids:
-            partitions = threads.partitions(self._user_id, private=not target.fact_ids)
-            owners |= {each.owner for each in partitions if target.space in (None, each.space)}
-        return sorted(owners)
+            known = threads.partitions(self._user_id, private=not target.fact_ids)
+            partitions |= {each.key for each in known if target.space in (None, each.space)}
+        return sorted(partitions)
 
     def _contents_of_space(self) -> Target:
         """Name a space's threads and facts, so that the preferences which they set are undone as well."""
         self._emptied |= set(self._partitions) - {self._owner}
-        threads = [thread.key for owner in self._partitions for thread in self._eraser.threads.for_user(owner)]
+        threads = [
+            thread.key for partition in self._partitions for thread in self._eraser.threads.in_partition(partition)
+        ]
         return Target(thread_keys=threads, fact_ids=list(self._facts()))
 
     def _facts(self) -> dict[str, Fact]:
-        facts = (fact for owner in self._partitions for fact in self._eraser.learner.facts(owner, history=True))
+        facts = (fact for partition in self._partitions for fact in self._eraser.learner.facts(partition, history=True))
         return {fact.id: fact for fact in facts}
 
     def _statements(self) -> dict[int, str]:
         """The fact of each statement, by key."""
-        return {row.key: row.fact_id for owner in self._partitions for row in self._eraser.facts.everything(owner)}
+        return {
+            row.key: row.fact_id for partition in self._partitions for row in self._eraser.facts.everything(partition)
+        }
 
-    def _erase_partition(self, owner: int) -> None:
+    def _erase_partition(self, partition: int) -> None:
         eraser = self._eraser
-        self._emptied.add(owner)
-        for thread in eraser.threads.for_user(owner):
+        self._emptied.add(partition)
+        for thread in eraser.threads.in_partition(partition):
             self._tally.add_deleted(thread, eraser.archive.everything(thread.key))
             self._delete_thread(thread)
 
@@ -179,39 +183,41 @@ class ForgetRun:
                 store.delete(item.namespace, item.key)
             self._tally.changed |= self._target.everything or cut_from_item(store, item, self._text)
 
-    def _erase_from_archive(self, owner: int) -> None:
+    def _erase_from_archive(self, partition: int) -> None:
         eraser, target = self._eraser, self._target
         whole = [
-            thread for key in target.thread_keys if (thread := eraser.threads.by_key(key)) and thread.owner == owner
+            thread
+            for key in target.thread_keys
+            if (thread := eraser.threads.by_key(key)) and thread.partition == partition
         ]
         deleted = [row for thread in whole for row in eraser.archive.everything(thread.key)]
         deleted += eraser.archive.by_keys(target.message_keys)
         sources = Sources(eraser.archive, eraser.facts, target)
-        sources.add_facts(owner)
+        sources.add_facts(partition)
         if not target.expired:
-            sources.add_messages(deleted, self._preferences_set_by(owner, deleted))
+            sources.add_messages(deleted, self._preferences_set_by(partition, deleted))
         self._tally.changed |= bool(whole or deleted or sources.phrases)
 
         if target.fact_ids:
-            eraser.learner.delete(owner, target.fact_ids)
+            eraser.learner.delete(partition, target.fact_ids)
         if deleted:
-            eraser.learner.unlearn(self._user_id, owner, [row.key for row in deleted])
+            eraser.learner.unlearn(self._user_id, partition, [row.key for row in deleted])
         for thread in whole:
             self._tally.add_deleted(thread, (row for row in deleted if row.thread == thread.key))
-            eraser.recaller.drop_thread(owner, thread.key, expired=target.expired)
+            eraser.recaller.drop_thread(partition, thread.key, expired=target.expired)
             self._delete_thread(thread)
         if target.expired:
             self._cut_expired_quotes(sources)
         else:
-            self._cut_text_and_echoes(owner, sources)
+            self._cut_text_and_echoes(partition, sources)
         sources.requote_the_rest()
         if self._text:
-            self._tally.changed |= self._erase_learned_text(owner)
+            self._tally.changed |= self._erase_learned_text(partition)
 
-    def _preferences_set_by(self, owner: int, rows: Sequence[StoredMessage]) -> list[object]:
+    def _preferences_set_by(self, partition: int, rows: Sequence[StoredMessage]) -> list[object]:
         threads = {key: self._eraser.threads.by_key(key) for key in {row.thread for row in rows}}
         ids = {(thread.id, row.id) for row in rows if (thread := threads[row.thread])}
-        sources = self._eraser.learner.preference_sources(owner) if ids else []
+        sources = self._eraser.learner.preference_sources(partition) if ids else []
         return [source.value for source in sources if (source.thread_id, source.message_id) in ids]
 
     def _cut_expired_quotes(self, sources: Sources) -> None:
@@ -219,20 +225,20 @@ class ForgetRun:
             if thread := self._eraser.threads.by_key(key):
                 self._redactor.redact(thread, sources, Trace({}, {}, {}))
 
-    def _cut_text_and_echoes(self, owner: int, sources: Sources) -> None:
-        owners = [owner]
+    def _cut_text_and_echoes(self, partition: int, sources: Sources) -> None:
+        partitions = [partition]
         if PREFERENCES in sources.phrases:  # they are shown in every space
-            owners = [each.owner for each in self._eraser.threads.partitions(self._user_id)]
-        threads = [thread for each in owners for thread in self._eraser.threads.for_user(each)]
+            partitions = [each.key for each in self._eraser.threads.partitions(self._user_id)]
+        threads = [thread for each in partitions for thread in self._eraser.threads.in_partition(each)]
         sources.add_sentences(threads)
         # A note that was saved in a turn may itself be an echo, so it is no other origin of its words.
-        statements = (row for each in owners for row in self._eraser.facts.everything(each))
+        statements = (row for each in partitions for row in self._eraser.facts.everything(each))
         notes = [row for row in statements if row.source == "assistant" and row.message]
         noted = {note.fact_id for note in notes}
         facts_left = (fact.text for fact in self._facts().values() if not self._text and fact.id not in noted)
         trace = EchoTracer(self._eraser.archive, sources, notes).trace(threads, facts_left)
         for note in trace.notes:
-            self._eraser.learner.delete(note.owner, [note.fact_id])
+            self._eraser.learner.delete(note.partition, [note.fact_id])
         self._tally.near_matches |= set(trace.unlinked)
         source_threads = set(sources.threads.values())
         for thread in threads:
@@ -240,7 +246,7 @@ class ForgetRun:
             if is_reached or (trace.all and self._eraser.pending.is_running(thread.id)):
                 self._redactor.redact(thread, sources, trace)
 
-    def _erase_learned_text(self, owner: int) -> bool:
+    def _erase_learned_text(self, partition: int) -> bool:
         """Whether any fact or history of a preference held the text."""
         found = []
 
@@ -248,13 +254,13 @@ class ForgetRun:
             found.append(bool(self._text.found_in(text)))
             return found[-1]
 
-        self._eraser.learner.erase_matching(self._user_id, owner, matches)
+        self._eraser.learner.erase_matching(self._user_id, partition, matches)
         return any(found)
 
     def _delete_thread(self, thread: StoredThread) -> None:
         eraser = self._eraser
         self._tally.threads.append(thread.id)
-        self._emptied |= {thread.owner} if thread.private else set()
+        self._emptied |= {thread.partition} if thread.private else set()
         eraser.archive.delete_thread(thread.key)
         eraser.threads.forget(thread.key)
         eraser.pending.add(thread.id, None)

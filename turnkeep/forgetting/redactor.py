@@ -91,8 +91,8 @@ class ThreadRedactor:
                 self.archive.replace(left)
         if changes:
             self.tally.changed = True
-            self.recaller.drop_messages(thread.owner, [row.key for row, _ in changes])
-            self.recaller.index_messages(thread.owner, [left for _, left in changes if is_original(left)])
+            self.recaller.drop_messages(thread.partition, [row.key for row, _ in changes])
+            self.recaller.index_messages(thread.partition, [left for _, left in changes if is_original(left)])
         return changes
 
     def _list_what_stays(self, left: StoredMessage, values: TextMatcher) -> None:

@@ -49,9 +49,9 @@ class Sources:
         self.values: dict[str, set[str]] = defaultdict(set)
         """The facts' values, each with the search terms of its fact: "daughter" for Emma."""
 
-    def add_facts(self, owner: int) -> None:
+    def add_facts(self, partition: int) -> None:
         """The facts that were named, with the words that stated them, also in a message's earlier versions."""
-        forgotten = [each for fact_id in self._target.fact_ids for each in self._facts.stating(owner, fact_id)]
+        forgotten = [each for fact_id in self._target.fact_ids for each in self._facts.stating(partition, fact_id)]
         for statement in forgotten:
             rows = list(self._versions(statement.message))
             self._add_statement(statement, rows)

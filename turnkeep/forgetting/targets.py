@@ -77,7 +77,7 @@ def target_of(
     if fact_id is not None:
         return Target(fact_ids=[checked_id(fact_id, "fact_id")], space=space)
     if thread_id is None:
-        named = [thread for partition in threads.partitions(user_id) for thread in threads.for_user(partition.owner)]
+        named = [thread for partition in threads.partitions(user_id) for thread in threads.in_partition(partition.key)]
     else:
         named = [thread] if (thread := threads.find(user_id, checked_id(thread_id, "thread_id"))) else []
     named = [thread for thread in named if space in (None, thread.space)]

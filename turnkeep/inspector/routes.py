@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationError, validate_call
 
-from turnkeep.archive.reader import summary_kind
+from turnkeep.archive.reader import ArchiveReader, summary_kind
 from turnkeep.errors import UsageError
+from turnkeep.forgetting.expiry import Catalog
 from turnkeep.forgetting.matcher import TextMatcher
 from turnkeep.inspector.markdown import parse
 from turnkeep.inspector.replies import LiveReply, Replies
@@ -57,6 +58,8 @@ def route(method: Callable[..., object]) -> Callable[..., object]:
 @dataclass(frozen=True)
 class Routes:
     memory: Memory
+    catalog: Catalog
+    reader: ArchiveReader
     user_id: str
     replies: Replies
     _drafts: dict[str, Json] = field(default_factory=dict)
@@ -65,7 +68,7 @@ class Routes:
     @route
     def threads(self, limit: Place = 100, space: str | None = None) -> Json:
         """List the user's spaces, and the threads of one: `space` if it exists, or else the one used last."""
-        spaces = self.memory._reader.spaces(self.user_id)
+        spaces = self.reader.spaces(self.user_id)
         if space not in spaces:
             space = spaces[0]
         found = self.memory.threads(self.user_id, limit=limit + 1, space=space)
@@ -81,10 +84,10 @@ class Routes:
     @route
     def thread(self, thread_id: str, around: str | None = None, mark: Mark | None = None) -> Json:
         """Open a thread at its last page, or around a message. `mark` is the span to highlight in that message."""
-        reader = self.memory._reader
+        reader = self.reader
         # Read first: a turn that ends meanwhile is then either in the page or still reported.
         live = {"answering": bool(self.replies.get(thread_id))}
-        if not (thread := self.memory._thread(self.user_id, thread_id)):
+        if not (thread := self.catalog.thread(self.user_id, thread_id)):
             return {"thread": None, **live}
         described = reader.describe(thread)
         outline = {**_describe_thread(described), "summary": thread.summary, "kind": summary_kind(thread.summary)}
@@ -100,8 +103,8 @@ class Routes:
 
     @route
     def page(self, thread_id: str, side: Literal["earlier", "later"], key: Place) -> Json:
-        reader = self.memory._reader
-        if not (thread := self.memory._thread(self.user_id, thread_id)):
+        reader = self.reader
+        if not (thread := self.catalog.thread(self.user_id, thread_id)):
             raise UsageError("that thread is no longer stored: reload the page")
         entries, more = (reader.entries_before if side == "earlier" else reader.entries_after)(thread, key, PAGE)
         return {"messages": [*map(describe_message, entries)], side: more}
@@ -109,8 +112,8 @@ class Routes:
     @route
     def message(self, thread_id: str, message_id: str) -> Json:
         """Give the whole of a message that was folded."""
-        thread = self.memory._thread(self.user_id, thread_id)
-        if not (entry := thread and self.memory._reader.entry(thread, checked_id(message_id, "message_id"))):
+        thread = self.catalog.thread(self.user_id, thread_id)
+        if not (entry := thread and self.reader.entry(thread, checked_id(message_id, "message_id"))):
             raise UsageError("that message is no longer stored: reload the page")
         return describe_message(entry, whole=True)
 
@@ -121,7 +124,7 @@ class Routes:
     @route
     def turn(self, thread_id: str, message_id: str) -> Json | None:
         """Say what the model was sent for a reply. Its sources are shown as they are now."""
-        reader, thread = self.memory._reader, self.memory._thread(self.user_id, thread_id)
+        reader, thread = self.reader, self.catalog.thread(self.user_id, thread_id)
         if not thread or not (reply := reader.entry(thread, checked_id(message_id, "message_id"))):
             return None
         if not (context := reader.context(thread, message_id)):
@@ -135,7 +138,7 @@ class Routes:
             "window": {"size": asked, "first": window[0].id} if asked else None,
             "question_shortened": bool(window) and window[asked].id in shortened,
             "tool_rounds": sum(row.calls_tools for row in window[asked:]),
-            "hits": describe_hits(self.memory, context.hits),
+            "hits": describe_hits(self.reader, context.hits),
             "facts": context.facts,
             "only_quotes": reply.message.only_quotes,
         }
@@ -145,7 +148,7 @@ class Routes:
         self, thread_id: str, text: str, timezone: str | None = None, space: str = "", private: bool = False
     ) -> Iterator[Json]:
         """Begin a turn, and follow it. `timezone` is the browser's; `space` and `private` are for a new thread."""
-        self.memory._thread(self.user_id, thread_id)  # refuses another user's
+        self.catalog.thread(self.user_id, thread_id)  # refuses another user's
         if not text.strip():
             raise UsageError("the message is empty: type something")
         options = {"timezone": timezone if zone_of(timezone) else None, "space": space, "private": private}
@@ -166,12 +169,13 @@ class Routes:
         words = query.casefold().split()
         known = self.memory.facts(self.user_id, space=space) if words else []
         facts = [fact for fact in known if all(word in fact.text.casefold() for word in words)]
-        return {"hits": describe_hits(self.memory, hits), "facts": describe_facts(self.memory, facts)}
+        return {"hits": describe_hits(self.reader, hits), "facts": describe_facts(self.reader, facts)}
 
     @route
     def profile(self, space: str = "") -> Json:
-        facts = describe_facts(self.memory, self.memory.facts(self.user_id, history=True, space=space)[::-1])
-        return {"preferences": describe_preferences(self.memory, self.user_id), "facts": facts}
+        facts = describe_facts(self.reader, self.memory.facts(self.user_id, history=True, space=space)[::-1])
+        values, sources = self.memory.preferences(self.user_id), self.reader.preference_sources(self.user_id)
+        return {"preferences": describe_preferences(values, sources), "facts": facts}
 
     @route
     def save_fact(self, text: str, replaces: str | None = None, space: str = "") -> Json:
@@ -220,13 +224,13 @@ class Routes:
     @route
     def drafts(self) -> list[Json]:
         return [
-            {**draft, "id": thread_id, "is_new": not self.memory._thread(self.user_id, thread_id)}
+            {**draft, "id": thread_id, "is_new": not self.catalog.thread(self.user_id, thread_id)}
             for thread_id, draft in list(self._drafts.items())
         ]
 
     @route
     def save_draft(self, thread_id: str, text: str, private: bool = False) -> None:
-        self.memory._thread(self.user_id, thread_id)  # refuses another user's
+        self.catalog.thread(self.user_id, thread_id)  # refuses another user's
         self._drafts.pop(thread_id, None)
         if text:
             self._drafts[thread_id] = {"text": text, "private": private}

@@ -15,7 +15,7 @@ from turnkeep.inspector.handler import LOOPBACK, Access, Handler
 from turnkeep.inspector.replies import Replies
 from turnkeep.inspector.routes import Routes
 from turnkeep.limits import checked_id
-from turnkeep.memory import Memory
+from turnkeep.memory import Memory, services_of
 from turnkeep.text import printable
 
 log = logging.getLogger("turnkeep")
@@ -52,7 +52,9 @@ class Inspector(ThreadingTCPServer):
         except OSError as error:
             raise UsageError(f"cannot listen on port {port}: {error.strerror}; choose another port") from None
         self.access = Access(self.server_address[1])
-        self.RequestHandlerClass = partial(Handler, self.access, Routes(memory, user_id, self.replies))
+        services = services_of(memory)
+        routes = Routes(memory, services.catalog, services.reader, user_id, self.replies)
+        self.RequestHandlerClass = partial(Handler, self.access, routes)
 
     def server_close(self) -> None:
         super().server_close()

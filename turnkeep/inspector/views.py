@@ -4,11 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from turnkeep.archive.reader import Entry
+from turnkeep.archive.reader import ArchiveReader, Entry
 from turnkeep.errors import UsageError
 from turnkeep.inspector.markdown import MAX_MARKDOWN_CHARACTERS, Span, parse, parse_passage
-from turnkeep.learning.preferences import parts_of
-from turnkeep.memory import Memory
+from turnkeep.learning.preferences import PreferenceSource, parts_of
 from turnkeep.messages import CUT
 from turnkeep.results import ErasedMessage, Erasure, Fact, Hit
 from turnkeep.text import sentences
@@ -65,24 +64,24 @@ def _describe_call(call: Json) -> Json:
     return {"name": call.get("name"), "arguments": _excerpt(arguments, 0, SHOWN_CHARACTERS)}
 
 
-def describe_hits(memory: Memory, hits: Sequence[Hit]) -> list[Json]:
+def describe_hits(reader: ArchiveReader, hits: Sequence[Hit]) -> list[Json]:
     """Describe recalled passages, each with its thread's title."""
-    titles = memory._reader.titles(hit.thread_id for hit in hits)
+    titles = reader.titles(hit.thread_id for hit in hits)
     return [
         {
             **vars(hit),
             "title": titles.get(hit.thread_id, ""),
             "tree": parse_passage(text, hit.span) if hit.role == "assistant" else None,
         }
-        for hit, text in zip(hits, memory._reader.source_texts(hits), strict=True)
+        for hit, text in zip(hits, reader.source_texts(hits), strict=True)
     ]
 
 
-def describe_facts(memory: Memory, facts: Sequence[Fact]) -> list[Json]:
+def describe_facts(reader: ArchiveReader, facts: Sequence[Fact]) -> list[Json]:
     """Describe facts, each with the whole sentence that stated it."""
     return [
         {**vars(fact), "quote": sentence_around(fact.quote, text)}
-        for fact, text in zip(facts, memory._reader.source_texts(facts), strict=True)
+        for fact, text in zip(facts, reader.source_texts(facts), strict=True)
     ]
 
 
@@ -126,11 +125,10 @@ def _excerpt(text: str, start: int, size: int = _EXCERPT) -> str:
     return ("…" if start else "") + text[start : start + size] + ("…" if len(text) > start + size else "")
 
 
-def describe_preferences(memory: Memory, user_id: str) -> list[Json]:
+def describe_preferences(values: Json, sources: Sequence[PreferenceSource]) -> list[Json]:
     """List the preferences, each with the messages that set it. One that was removed has no text."""
-    values, owner = memory.preferences(user_id), memory._threads.owner(user_id)
     histories: dict[str, list[Json]] = {key: [] for key in values}
-    for source in reversed(memory._learner.preference_sources(owner) if owner else []):
+    for source in reversed(sources):
         history = histories.setdefault(source.key, [])
         held = source.value is not None and source.value in parts_of(source.key, values.get(source.key)).values()
         current = held and not any(newer["value"] == source.value for newer in history)

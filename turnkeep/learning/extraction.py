@@ -87,75 +87,77 @@ class Extraction:
     def attached(self) -> bool:
         return None in self._models
 
-    def attach(self, ask: Ask, count: Count, max_prompt_tokens: int, owner: int | None, callbacks: Handlers) -> None:
-        if (known := self._models.get(owner)) and known[:3] == (ask, count, max_prompt_tokens):
-            self._models[owner] = known._replace(callbacks=callbacks)
+    def attach(
+        self, ask: Ask, count: Count, max_prompt_tokens: int, partition: int | None, callbacks: Handlers
+    ) -> None:
+        if (known := self._models.get(partition)) and known[:3] == (ask, count, max_prompt_tokens):
+            self._models[partition] = known._replace(callbacks=callbacks)
             return
         room = max_prompt_tokens - _size(proposals.request([""], [Shown("")]), count)
-        if room < _SMALLEST_ROOM and owner is None:
+        if room < _SMALLEST_ROOM and partition is None:
             log.warning("%d tokens are too few for a model to extract facts: using rules only", max_prompt_tokens)
         if len(self._models) > _MOST_USERS:
-            owed = {None, *self.queue.owners()}
+            owed = {None, *self.queue.partitions()}
             self._models = {one: model for one, model in list(self._models.items()) if one in owed}
-        self._models[owner] = _Model(ask, count, max_prompt_tokens, room, callbacks)
+        self._models[partition] = _Model(ask, count, max_prompt_tokens, room, callbacks)
 
-    def _model(self, owner: int) -> _Model | None:
-        model = self._models.get(owner) or self._models.get(None)
+    def _model(self, partition: int) -> _Model | None:
+        model = self._models.get(partition) or self._models.get(None)
         return model if model and model.room >= _SMALLEST_ROOM else None
 
-    def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        owners = [] if not self._models else self.queue.owners() if owner is None else [owner]
-        return [one for one in owners if self._model(one) and self._due(one, eager=eager)]
+    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
+        partitions = [] if not self._models else self.queue.partitions() if partition is None else [partition]
+        return [one for one in partitions if self._model(one) and self._due(one, eager=eager)]
 
-    def catch_up(self, owner: int, before: int, wake: Callable[[int], None]) -> Task[None]:
+    def catch_up(self, partition: int, before: int, wake: Callable[[int], None]) -> Task[None]:
         """Have a user's messages with a smaller key read now. Wait a little for that, unless the model is failing."""
-        if not (self._model(owner) and self.queue.hurry(owner, before)):
+        if not (self._model(partition) and self.queue.hurry(partition, before)):
             return
-        wake(owner)
+        wake(partition)
         deadline = time.monotonic() + CATCH_UP_SECONDS
         while time.monotonic() < deadline:
-            if not any(entry.is_hurried and not entry.failures for entry in self.queue.front(owner, 1)):
+            if not any(entry.is_hurried and not entry.failures for entry in self.queue.front(partition, 1)):
                 return
             yield Wait(partial(time.sleep, _POLL_SECONDS), partial(asyncio.sleep, _POLL_SECONDS))
 
-    def step(self, owner: int) -> None:
-        revision = self._threads.revision(owner)
-        if not (model := self._model(owner)) or not (batch := self._batch(owner)):
+    def step(self, partition: int) -> None:
+        revision = self._threads.revision(partition)
+        if not (model := self._model(partition)) or not (batch := self._batch(partition)):
             return
         rows = {row.key: row for row in self._archive.by_keys(entry.message for entry in batch)}
         pieces, empty = _pieces(batch, rows, model)
         # A message that the model cannot take must not come back as the context of its neighbours.
-        known, shown = self._material(owner, pieces, model, with_context=not batch[0].failures)
+        known, shown = self._material(partition, pieces, model, with_context=not batch[0].failures)
         asked = [entry for entry in batch if any(piece.row.key == entry.message for piece in pieces)]
-        answer = self._ask(owner, model, known, shown, asked) if pieces else Answer([], {}, [])
+        answer = self._ask(partition, model, known, shown, asked) if pieces else Answer([], {}, [])
         with self._db.transaction():
-            if self._threads.lock_owner(owner) != revision:
+            if self._threads.lock_partition(partition) != revision:
                 return  # something was forgotten or edited meanwhile: read what is left afresh
-            self._apply(owner, answer, [piece.row for piece in pieces], list(known))
+            self._apply(partition, answer, [piece.row for piece in pieces], list(known))
             self.queue.remove(empty + [piece.row.key for piece in pieces if piece.resume_at is None])
             for piece in pieces:
                 if piece.resume_at is not None:
                     self.queue.advance(piece.row.key, piece.resume_at)
 
-    def _due(self, owner: int, *, eager: bool) -> bool:
-        front = self.queue.front(owner, BATCH)
+    def _due(self, partition: int, *, eager: bool) -> bool:
+        front = self.queue.front(partition, BATCH)
         return bool(front) and (eager or is_due(front, time.time()))
 
-    def _batch(self, owner: int) -> list[Queued]:
-        front = self.queue.front(owner, BATCH)
+    def _batch(self, partition: int) -> list[Queued]:
+        front = self.queue.front(partition, BATCH)
         failures = front[0].failures if front else 0
         size = max(BATCH >> max(failures - WHOLE_BATCH_TRIES + 1, 0), 1)
         return [entry for entry in front if entry.failures == failures][:size]
 
     def _material(
-        self, owner: int, pieces: list[_Piece], model: _Model, *, with_context: bool
+        self, partition: int, pieces: list[_Piece], model: _Model, *, with_context: bool
     ) -> tuple[dict[Statement | Change, str], list[Shown]]:
         """The known facts, each with its line, and the messages with their context, as far as there is room."""
         facts, numbers = self._profile.facts, {piece.row.key: number for number, piece in enumerate(pieces, 1)}
         guesses = self._profile.guesses_in(list(numbers))
         lines = {guess: f"{_line(guess)} (guessed from message {numbers[guess.message or 0]})" for guess in guesses}
-        bearing = facts.bearing_on(owner, " ".join(piece.text for piece in pieces), _KNOWN_FACTS // 2)
-        for row in (bearing + facts.foremost(owner, _KNOWN_FACTS))[:_KNOWN_FACTS]:
+        bearing = facts.bearing_on(partition, " ".join(piece.text for piece in pieces), _KNOWN_FACTS // 2)
+        for row in (bearing + facts.foremost(partition, _KNOWN_FACTS))[:_KNOWN_FACTS]:
             lines.setdefault(row, _line(row))
         known = list(lines.items())
         contexts = self._contexts(pieces) if with_context else {}
@@ -184,33 +186,40 @@ class Extraction:
         return contexts
 
     def _ask(
-        self, owner: int, model: _Model, known: dict[Statement | Change, str], shown: list[Shown], batch: list[Queued]
+        self,
+        partition: int,
+        model: _Model,
+        known: dict[Statement | Change, str],
+        shown: list[Shown],
+        batch: list[Queued],
     ) -> Answer:
         lines, failures = list(known.values()), batch[0].failures
-        metadata = {"user_id": self._profile.changes.user_id(owner)}
+        metadata = {"user_id": self._profile.changes.user_id(partition)}
         config = RunnableConfig(callbacks=list(model.callbacks), tags=[TAG], metadata=metadata)
         try:
             return proposals.accepted(model.ask(proposals.request(lines, shown), config), lines, shown)
         except Exception as error:
-            latest = self._model(owner)  # a newer turn may have brought another model
+            latest = self._model(partition)  # a newer turn may have brought another model
             if is_overflow(error) and latest and latest.ask == model.ask and model.room >= 8 * _SMALLEST_ROOM:
-                self._models[owner] = latest._replace(room=model.room // 2)
+                self._models[partition] = latest._replace(room=model.room // 2)
             if failures + 1 < MOST_FAILURES or _is_outage(error):
                 self.queue.note_failure(entry.message for entry in batch)
                 raise
         log.warning("the memory model failed %d times on one message: only the rules have read it", failures + 1)
         return Answer([], {}, [])
 
-    def _apply(self, owner: int, answer: Answer, rows: list[StoredMessage], known: list[Statement | Change]) -> None:
+    def _apply(
+        self, partition: int, answer: Answer, rows: list[StoredMessage], known: list[Statement | Change]
+    ) -> None:
         profile, keys = self._profile, {row.key for row in rows}
         threads = {key: self._threads.by_key(key) for key in {row.thread for row in rows}}
         guesses = [known[index] for index in answer.withdrawals if _is_guess(known[index], keys)]
-        profile.withdraw(owner, guesses)
+        profile.withdraw(partition, guesses)
         for index, message in answer.withdrawals.items():
             # The rules' guesses go on the model's word. Anything older goes only on the user's.
             wrong = known[index]
             if message is not None and isinstance(wrong, Statement) and wrong not in guesses:
-                profile.retract(owner, wrong.fact_id, rows[message].created_at)
+                profile.retract(partition, wrong.fact_id, rows[message].created_at)
         for number, proposal in enumerate(answer.facts):
             row, old = rows[proposal.message], None if proposal.replaces is None else known[proposal.replaces]
             if (thread := threads[row.thread]) and proposal.quote in row.text:
@@ -233,7 +242,7 @@ class Extraction:
             claim = claim._replace(weight=VITAL)
         if old and (old.message == row.key or old.stated_at > row.created_at or old.speaker != claim.speaker):
             old = None
-        new = statement_of(claim, thread.owner, row.key, row.created_at)._replace(source="model")
+        new = statement_of(claim, thread.partition, row.key, row.created_at)._replace(source="model")
         for earlier in self._profile.facts.made_in([row.key]):
             same = (earlier.slot, earlier.value, earlier.negated) == (new.slot, new.value, new.negated)
             restated = earlier.source == "user" and proposals.restates(proposal, earlier.text, earlier.quote)

@@ -65,11 +65,11 @@ def singular(key: str) -> str:
     return _ENDING.sub("", key)
 
 
-def statement_of(claim: Claim, owner: int, message: int | None, stated_at: float) -> Statement:
+def statement_of(claim: Claim, partition: int, message: int | None, stated_at: float) -> Statement:
     """Turn a claim into a row to record. It has no key or fact id until then."""
     keys = digest(claim.slot or normalised(simplified(claim.text))), claim.value and digest(claim.value)
     kind = int(claim.negated), int(claim.adds), claim.weight
-    row = Statement(0, owner, "", message, stated_at, claim.text, claim.quote, *keys, *kind)
+    row = Statement(0, partition, "", message, stated_at, claim.text, claim.quote, *keys, *kind)
     return row._replace(tentative=int(claim.tentative), speaker=claim.speaker)
 
 

@@ -49,40 +49,42 @@ class Learner:
         return self.job.attached
 
     def attach(
-        self, ask: Ask, count: Count, max_prompt_tokens: int, owner: int | None = None, callbacks: Handlers = ()
+        self, ask: Ask, count: Count, max_prompt_tokens: int, partition: int | None = None, callbacks: Handlers = ()
     ) -> None:
         """Set the memory model, and the callbacks that hear its requests, for one user or by default."""
-        self.job.attach(ask, count, max_prompt_tokens, owner, callbacks)
+        self.job.attach(ask, count, max_prompt_tokens, partition, callbacks)
 
     def learn(self, thread: StoredThread, rows: Sequence[StoredMessage], *, extract: bool) -> None:
         """Run the rules now, in the caller's transaction. With `extract`, queue the rows for the model too."""
         if thread.private:
             return
         spoken = [row for row in rows if row.role == "user" and row.status == ACTIVE and row.text.strip()]
-        self._upgrade(thread.owner)
+        self._upgrade(thread.partition)
         for row in spoken:
             self._apply_rules(thread, row)
         if extract and spoken:
-            self.job.queue.add(thread.owner, [row.key for row in spoken])
+            self.job.queue.add(thread.partition, [row.key for row in spoken])
 
-    def facts(self, owner: int, *, history: bool = False) -> list[Fact]:
-        return self._facts.listed(owner, history=history)
+    def facts(self, partition: int, *, history: bool = False) -> list[Fact]:
+        return self._facts.listed(partition, history=history)
 
     def prompt_block(
-        self, owner: int, question: str, *, max_tokens: int, count: Count, zone: tzinfo, visible: str = ""
+        self, partition: int, question: str, *, max_tokens: int, count: Count, zone: tzinfo, visible: str = ""
     ) -> tuple[str, list[str]]:
         """Write the facts for a prompt, and return their ids too. One whose words are `visible` there is left out."""
-        self._upgrade(owner)
-        return facts_block(self._facts, owner, question, max_tokens=max_tokens, count=count, zone=zone, visible=visible)
+        self._upgrade(partition)
+        return facts_block(
+            self._facts, partition, question, max_tokens=max_tokens, count=count, zone=zone, visible=visible
+        )
 
-    def known_for(self, owner: int, question: str, asked_in: int) -> Known:
+    def known_for(self, partition: int, question: str, asked_in: int) -> Known:
         """Find what could answer a question when there is no model. `asked_in` is its message's key."""
-        self._upgrade(owner)
-        return known_for(self._facts, owner, question, asked_in, self._profile.preferences.in_force(owner))
+        self._upgrade(partition)
+        return known_for(self._facts, partition, question, asked_in, self._profile.preferences.in_force(partition))
 
-    def unread_lately(self, owner: int, thread: int | None, asked_in: int) -> list[Dated]:
+    def unread_lately(self, partition: int, thread: int | None, asked_in: int) -> list[Dated]:
         """The user's last messages from which no fact was learned, newest first, in one thread or in any."""
-        said = self._facts.said_lately(owner, thread, _LATELY)
+        said = self._facts.said_lately(partition, thread, _LATELY)
         read = {asked_in, *(row.message for row in self._facts.made_in(key for key, _, _ in said))}
         return [(moment(at), text) for key, at, text in said if key not in read and FORGOTTEN not in text]
 
@@ -94,78 +96,80 @@ class Learner:
         """Add a fact by hand. The fact that it `replaces` is taken to be wrong, and becomes history for good."""
         text = _checked(text)
         with self._db.transaction():
-            owner = self._threads.lock_space(user_id, space)
-            self._upgrade(owner)
+            partition = self._threads.lock_space(user_id, space)
+            self._upgrade(partition)
             claim = rules.claim_of(text, text)
-            row = statement_of(claim._replace(weight=max(claim.weight, CORE)), owner, None, time.time())
-            old = None if replaces is None else self._latest(owner, replaces)
+            row = statement_of(claim._replace(weight=max(claim.weight, CORE)), partition, None, time.time())
+            old = None if replaces is None else self._latest(partition, replaces)
             row = row._replace(speaker=claim.speaker or (old.speaker if old else self._usual_name(row)))
             interests = [choice for choice in rules.read(text).choices if choice.name == "interests"]
             if old and old.text != text:
                 if claim.slot.startswith("like:") and not claim.negated and self._profile.interests_from([old]):
                     interests = [Choice("interests", claim.named, text, text)]
                 row = replacing(row, old, slotless=not claim.slot)._replace(stated_at=max(row.stated_at, old.stated_at))
-                self._profile.retract(owner, old.fact_id, row.stated_at)
+                self._profile.retract(partition, old.fact_id, row.stated_at)
             row = self._timeline.record(row, uuid.uuid4().hex)
             for choice in interests if not claim.speaker else ():
-                self._profile.preferences.choose(user_id, choice._replace(quote=text), owner, None, row.stated_at)
-            return self._fact(owner, row.fact_id)
+                self._profile.preferences.choose(user_id, choice._replace(quote=text), partition, None, row.stated_at)
+            return self._fact(partition, row.fact_id)
 
-    def save_note(self, owner: int, text: str, message_key: int | None) -> Fact:
+    def save_note(self, partition: int, text: str, message_key: int | None) -> Fact:
         """Keep a note that the assistant wrote in the turn of a message. It supersedes nothing."""
         text = _checked(text)
         if holds_secret(text):
             raise UsageError("the note looks like a password, key or card number, and those are not kept: leave it out")
         with self._db.transaction():
-            self._lock(owner)
+            self._lock(partition)
             turn = self._archive.by_keys([message_key] if message_key else [])
             claim = Claim(text, "", slot=f"note:{normalised(text)}", weight=CORE)
-            row = statement_of(claim, owner, *((turn[0].key, turn[0].created_at) if turn else (None, time.time())))
-            retractions = (old.retracted_at or 0 for old in self._facts.in_slot(owner, row.slot))
+            row = statement_of(claim, partition, *((turn[0].key, turn[0].created_at) if turn else (None, time.time())))
+            retractions = (old.retracted_at or 0 for old in self._facts.in_slot(partition, row.slot))
             row = row._replace(source="assistant", stated_at=max([row.stated_at, *filter(None, retractions)]))
-            return self._fact(owner, self._timeline.record(row, uuid.uuid4().hex).fact_id)
+            return self._fact(partition, self._timeline.record(row, uuid.uuid4().hex).fact_id)
 
-    def retract(self, owner: int, fact_id: str) -> Fact:
+    def retract(self, partition: int, fact_id: str) -> Fact:
         """Make a fact or a note history, and return it as it is then."""
         with self._db.transaction():
-            self._lock(owner)
-            row = self._latest(owner, fact_id)
-            self._profile.retract(owner, row.fact_id, max(time.time(), row.stated_at))
-            return self._fact(owner, row.fact_id)
+            self._lock(partition)
+            row = self._latest(partition, fact_id)
+            self._profile.retract(partition, row.fact_id, max(time.time(), row.stated_at))
+            return self._fact(partition, row.fact_id)
 
     def set_preference(self, user_id: str, key: str, value: Any) -> None:
         self._profile.preferences.set(user_id, key, value)
 
-    def sources(self, owner: int, fact_id: str) -> list[tuple[int, str]]:
+    def sources(self, partition: int, fact_id: str) -> list[tuple[int, str]]:
         """The key of each message that stated a fact, with the quotation."""
-        return [(row.message, row.quote) for row in self._facts.stating(owner, fact_id) if row.message and row.quote]
+        return [
+            (row.message, row.quote) for row in self._facts.stating(partition, fact_id) if row.message and row.quote
+        ]
 
-    def preference_sources(self, owner: int) -> list[PreferenceSource]:
-        return self._changes.sources(owner)
+    def preference_sources(self, partition: int) -> list[PreferenceSource]:
+        return self._changes.sources(partition)
 
-    def expired(self, before: float, owner: int | None = None) -> list[tuple[str, str]]:
+    def expired(self, before: float, partition: int | None = None) -> list[tuple[str, str]]:
         """The user id and fact id of each fact that was last stated before then."""
-        return self._facts.stated_before(before, owner)
+        return self._facts.stated_before(before, partition)
 
-    def delete(self, owner: int, fact_ids: Sequence[str]) -> None:
+    def delete(self, partition: int, fact_ids: Sequence[str]) -> None:
         """Delete facts, with any interest that was learned from the same words."""
         with self._db.transaction():
-            self._threads.lock_owner(owner)
-            rows = [row for fact_id in fact_ids for row in self._facts.stating(owner, fact_id)]
-            self._profile.undo(owner, self._profile.interests_from(rows))
-            self._timeline.remove(owner, rows)
+            self._threads.lock_partition(partition)
+            rows = [row for fact_id in fact_ids for row in self._facts.stating(partition, fact_id)]
+            self._profile.undo(partition, self._profile.interests_from(rows))
+            self._timeline.remove(partition, rows)
 
-    def unlearn(self, user_id: str, owner: int, message_keys: Sequence[int]) -> None:
+    def unlearn(self, user_id: str, partition: int, message_keys: Sequence[int]) -> None:
         """Undo what only these messages taught."""
         with self._db.transaction():
             self.job.queue.remove(message_keys)
-            self._timeline.remove(owner, self._facts.made_in(message_keys))
+            self._timeline.remove(partition, self._facts.made_in(message_keys))
             self._profile.preferences.undo(user_id, self._changes.made_in(message_keys))
 
-    def erase_matching(self, user_id: str, owner: int, matches: Callable[[str], bool]) -> None:
+    def erase_matching(self, user_id: str, partition: int, matches: Callable[[str], bool]) -> None:
         """Erase forgotten text. Call it once the messages are redacted."""
         with self._db.transaction():
-            rows, changes = self._facts.everything(owner), self._changes.everything(owner)
+            rows, changes = self._facts.everything(partition), self._changes.everything(partition)
             cited = {row.message for row in rows} | {change.message for change in changes}
             redacted = self._redacted([key for key in cited if key is not None])
 
@@ -183,38 +187,38 @@ class Learner:
                 speaker = FORGOTTEN if row.speaker and matches(row.speaker) else row.speaker
                 if (quote := quotes[row.key]) is not None and (quote, speaker) != (row.quote, row.speaker):
                     self._facts.update(row._replace(quote=quote, speaker=speaker))
-                    self._facts.reindex(owner, row.fact_id)
-            self._timeline.remove(owner, [row for row in rows if quotes[row.key] is None])
+                    self._facts.reindex(partition, row.fact_id)
+            self._timeline.remove(partition, [row for row in rows if quotes[row.key] is None])
             self._profile.preferences.undo(
                 user_id, [change for change in changes if quote_left(change) != change.quote]
             )
 
-    def drop_user(self, owner: int) -> None:
+    def drop_partition(self, partition: int) -> None:
         with self._db.transaction():
-            self._facts.drop_user(owner)
-            self._changes.drop_user(owner)
-            self.job.queue.drop_user(owner)
+            self._facts.drop_partition(partition)
+            self._changes.drop_partition(partition)
+            self.job.queue.drop_partition(partition)
 
-    def dump(self, owner: int, space: str = "") -> Iterator[dict[str, Any]]:
+    def dump(self, partition: int, space: str = "") -> Iterator[dict[str, Any]]:
         """Everything learned or still to be learned in a space, as JSON-able records."""
-        return learned_records.dump(self._db, self._profile, owner, space)
+        return learned_records.dump(self._db, self._profile, partition, space)
 
     def load(self, user_id: str, records: Iterable[dict[str, Any]]) -> None:
         """Restore what `dump` wrote, once the messages are back. What is already here is skipped."""
         learned_records.load(self._db, self._profile, user_id, records)
 
-    def _upgrade(self, owner: int) -> None:
+    def _upgrade(self, partition: int) -> None:
         """Bring the keys of a user's facts from format 1 up to date. A process looks once, when it first needs them."""
-        if owner in self._upgraded:
+        if partition in self._upgraded:
             return
-        if any(map(learned_records.has_old_keys, self._facts.from_format_1(owner))):
+        if any(map(learned_records.has_old_keys, self._facts.from_format_1(partition))):
             with self._db.transaction():
-                self._threads.lock_owner(owner)
-                learned_records.upgrade(self._profile, owner)
+                self._threads.lock_partition(partition)
+                learned_records.upgrade(self._profile, partition)
             return  # the caller's transaction may yet be rolled back, so look again next time
         if len(self._upgraded) >= _MOST_USERS_NOTED:
             self._upgraded.clear()
-        self._upgraded.add(owner)
+        self._upgraded.add(partition)
 
     def _apply_rules(self, thread: StoredThread, row: StoredMessage) -> None:
         self._reconsider_last(thread, row)
@@ -236,7 +240,7 @@ class Learner:
         last = [said.key for said in self._facts.said_before(thread.key, row.key, 1) if said.name == (row.name or "")]
         guesses = self._profile.guesses_in(last)
         if was_a_joke:
-            self._profile.withdraw(thread.owner, guesses)
+            self._profile.withdraw(thread.partition, guesses)
             return
         for guess in guesses:  # "that" may as well be the reply, so they only lose the power to supersede
             if isinstance(guess, Statement):
@@ -244,20 +248,20 @@ class Learner:
 
     def _usual_name(self, row: Statement) -> str:
         """Where an application puts one name on every message, a fact added by hand is that speaker's too."""
-        rivals = self._facts.lasting_past(row.owner, row.slot, row.stated_at)
-        return self._facts.sole_name(row.owner) if any(rival.speaker for rival in rivals) else ""
+        rivals = self._facts.lasting_past(row.partition, row.slot, row.stated_at)
+        return self._facts.sole_name(row.partition) if any(rival.speaker for rival in rivals) else ""
 
-    def _lock(self, owner: int) -> None:
-        if self._threads.lock_owner(owner) is None:
+    def _lock(self, partition: int) -> None:
+        if self._threads.lock_partition(partition) is None:
             raise UsageError("this user has just been forgotten, so nothing was changed")
 
-    def _latest(self, owner: int, fact_id: str) -> Statement:
-        if not (rows := self._facts.stating(owner, storable(str(fact_id)))):
+    def _latest(self, partition: int, fact_id: str) -> Statement:
+        if not (rows := self._facts.stating(partition, storable(str(fact_id)))):
             raise UsageError(f"this user has no fact {fact_id!r:.40}: list their facts to see the ids")
         return rows[-1]
 
-    def _fact(self, owner: int, fact_id: str) -> Fact:
-        return self._facts.listed(owner, history=True, fact_id=fact_id)[0]
+    def _fact(self, partition: int, fact_id: str) -> Fact:
+        return self._facts.listed(partition, history=True, fact_id=fact_id)[0]
 
     def _redacted(self, keys: list[int]) -> dict[int | None, str]:
         pages = (self._archive.by_keys(keys[start : start + 200]) for start in range(0, len(keys), 200))

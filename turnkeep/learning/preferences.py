@@ -17,6 +17,7 @@ from turnkeep.learning.facts import is_now, normalised
 from turnkeep.stores.facts import digest
 from turnkeep.stores.keyvalue import checked_value, items_under, unwrapped, user_namespace
 from turnkeep.stores.preferences import Change, PreferenceChanges
+from turnkeep.stores.preferences import PreferenceSource as PreferenceSource
 from turnkeep.text import Count, block, quoted
 
 WELL_KNOWN = ("nickname", "language", "style", "timezone", "interests")
@@ -74,7 +75,7 @@ class Choice(NamedTuple):
 
 
 class Preferences:
-    """Keeps the values in the key-value store in step with their history. The caller holds the owner's lock."""
+    """Keeps the values in the key-value store in step with their history. The caller holds the user's lock."""
 
     def __init__(self, changes: PreferenceChanges, store: BaseStore) -> None:
         self._changes = changes
@@ -93,11 +94,11 @@ class Preferences:
         if name != key:
             self._store.delete(namespace, key)
 
-    def choose(self, user_id: str, choice: Choice, owner: int, message: int | None, stated_at: float) -> None:
+    def choose(self, user_id: str, choice: Choice, partition: int, message: int | None, stated_at: float) -> None:
         """Record a choice, and put it in force unless there is a newer one."""
         name = f"{choice.name} ({choice.speaker})" if choice.speaker else choice.name
         part, value = digest(_part(choice.name, choice.value)), None if choice.withdrawn else choice.value
-        change = Change(0, owner, message, stated_at, name, part, value, choice.text, choice.quote)
+        change = Change(0, partition, message, stated_at, name, part, value, choice.text, choice.quote)
         parts, written_at = self._read(user_id, name)
         held, last = parts.get(part), self._changes.last(change)
         if choice.withdrawn and not choice.withdraws(held):
@@ -105,16 +106,16 @@ class Preferences:
         newest = last.stated_at if last else float("-inf")
         if held != (last.value if last else None):  # an application wrote it: that is history too
             newest = newest if held is None else max(newest, written_at)
-            self._changes.insert(last := Change(0, owner, None, newest, name, part, held))
+            self._changes.insert(last := Change(0, partition, None, newest, name, part, held))
         if last and (message is None or last.message is None) and is_now(stated_at):
             stated_at = max(stated_at, newest)
         self._changes.insert(change._replace(stated_at=stated_at))
         if stated_at >= newest and held != value:
             self._write(user_id, name, {**parts, part: value})
 
-    def in_force(self, owner: int) -> list[tuple[str, str, datetime]]:
+    def in_force(self, partition: int) -> list[tuple[str, str, datetime]]:
         """The key and wording of each of a user's preferences, and when it was written."""
-        items = items_under(self._store, user_namespace(self._changes.user_id(owner), "prefs"))
+        items = items_under(self._store, user_namespace(self._changes.user_id(partition), "prefs"))
         return [(item.key, _shown(unwrapped(item.value))[:_SHORTEST_LINE], _written_at(item)) for item in items]
 
     def withdraw(self, user_id: str, change: Change, at: float) -> None:
@@ -122,7 +123,7 @@ class Preferences:
         parts, _ = self._read(user_id, change.name)
         if parts.get(change.part) == change.value:
             self._changes.insert(
-                Change(0, change.owner, None, max(at, change.stated_at), change.name, change.part, None)
+                Change(0, change.partition, None, max(at, change.stated_at), change.name, change.part, None)
             )
             self._write(user_id, change.name, {**parts, change.part: None})
 

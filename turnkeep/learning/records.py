@@ -47,11 +47,11 @@ _ADDED_LATER = {"tentative": 0, "source": ""}
 _FIRST_SECOND, _LAST_SECOND = -62_104_147_200, 253_370_851_200  # the years that a message may have
 
 
-def dump(db: Database, profile: Profile, owner: int, space: str) -> Iterator[Record]:
-    unread = ExtractionQueue(db).front(owner, END)
+def dump(db: Database, profile: Profile, partition: int, space: str) -> Iterator[Record]:
+    unread = ExtractionQueue(db).front(partition, END)
     tables: dict[str, Iterable[Any]] = {
-        "statement": profile.facts.everything(owner),
-        "preference": [] if space else profile.changes.everything(owner),
+        "statement": profile.facts.everything(partition),
+        "preference": [] if space else profile.changes.everything(partition),
         "unread": unread,
     }
     for kind, rows in tables.items():
@@ -69,22 +69,22 @@ def load(db: Database, profile: Profile, user_id: str, records: Iterable[Record]
         changes = {_change_identity(change) for change in profile.changes.everything(threads.lock_user(user_id))}
         for record in records:
             fields = _checked(record)
-            owner = threads.lock_space(user_id, checked_space(record.get("space")) or "")
-            message = _message(db, user_id, None if record["kind"] == "preference" else owner, record)
+            partition = threads.lock_space(user_id, checked_space(record.get("space")) or "")
+            message = _message(db, user_id, None if record["kind"] == "preference" else partition, record)
             if message is None and (record.get("message_id") is not None or record["kind"] == "unread"):
                 continue
             key = message and message.key
             if record["kind"] == "statement":
                 if fields["speaker"] is None:
                     fields["speaker"] = (message and message.name) or ""
-                statements[owner].append(Statement(0, owner, message=key, **fields))
+                statements[partition].append(Statement(0, partition, message=key, **fields))
             elif record["kind"] == "preference":
-                if _change_identity(change := Change(0, owner, key, **fields)) not in changes:
+                if _change_identity(change := Change(0, partition, key, **fields)) not in changes:
                     profile.changes.insert(change)
             elif key:
-                ExtractionQueue(db).add(owner, [key])
-        for owner, rows in statements.items():
-            _load_statements(profile, owner, rows)
+                ExtractionQueue(db).add(partition, [key])
+        for partition, rows in statements.items():
+            _load_statements(profile, partition, rows)
 
 
 def has_old_keys(row: Statement) -> bool:
@@ -92,16 +92,16 @@ def has_old_keys(row: Statement) -> bool:
     return not row.source and simplified(row.text) != row.text
 
 
-def upgrade(profile: Profile, owner: int) -> None:
-    """Give a user's facts from format 1 today's keys. The caller holds the owner's lock."""
-    old = list(filter(has_old_keys, profile.facts.from_format_1(owner)))
+def upgrade(profile: Profile, partition: int) -> None:
+    """Give a user's facts from format 1 today's keys. The caller holds the user's lock."""
+    old = list(filter(has_old_keys, profile.facts.from_format_1(partition)))
     new = list(map(_rekeyed, old))
     for row in new:
         profile.facts.update(row)
     for fact_id in {row.fact_id for row in new}:
-        profile.facts.reindex(owner, fact_id)
+        profile.facts.reindex(partition, fact_id)
     for slot in {row.slot for row in old + new}:
-        profile.timeline.settle(owner, slot)
+        profile.timeline.settle(partition, slot)
 
 
 def _rekeyed(row: Statement) -> Statement:
@@ -110,24 +110,24 @@ def _rekeyed(row: Statement) -> Statement:
     had_no_slot = row.slot == digest(normalised(row.text))
     if not (claim.slot or had_no_slot):
         return row
-    new = statement_of(claim, row.owner, row.message, row.stated_at)
+    new = statement_of(claim, row.partition, row.message, row.stated_at)
     row = row._replace(slot=new.slot, value=new.value, negated=new.negated, adds=new.adds)
     # A fact that only now gets a slot ends no other value there.
     return row._replace(weight=max(row.weight, new.weight), tentative=int(had_no_slot))
 
 
-def _load_statements(profile: Profile, owner: int, rows: list[Statement]) -> None:
+def _load_statements(profile: Profile, partition: int, rows: list[Statement]) -> None:
     facts = profile.facts
-    upgrade(profile, owner)
+    upgrade(profile, partition)
     rows = [_rekeyed(row) if has_old_keys(row) else row for row in rows]
-    here = {_statement_identity(row): row for row in facts.everything(owner)}
+    here = {_statement_identity(row): row for row in facts.everything(partition)}
     taken = {row.fact_id for row in here.values()}
     # A fact that is already here keeps the id that it has. Any other keeps its own, if that is free.
     ids = {row.fact_id: known.fact_id for row in rows if (known := here.get(_statement_identity(row)))}
     for row in rows:
         if row.fact_id not in ids:
             is_free = row.fact_id and row.fact_id not in taken
-            ids[row.fact_id] = row.fact_id if is_free else facts.free_id(owner, row.fact_id)
+            ids[row.fact_id] = row.fact_id if is_free else facts.free_id(partition, row.fact_id)
     for row in rows:
         row = row._replace(fact_id=ids[row.fact_id], replaces=row.replaces and ids.get(row.replaces, row.replaces))
         if known := here.get(_statement_identity(row)):
@@ -136,7 +136,7 @@ def _load_statements(profile: Profile, owner: int, rows: list[Statement]) -> Non
         else:
             facts.index(facts.insert(row))
     for slot in {row.slot for row in rows}:
-        profile.timeline.settle(owner, slot)
+        profile.timeline.settle(partition, slot)
 
 
 def _statement_identity(row: Statement) -> object:
@@ -154,10 +154,15 @@ def _message_ids(db: Database, key: int | None) -> tuple[str | None, str | None]
     return None, None
 
 
-def _message(db: Database, user_id: str, owner: int | None, record: Record) -> StoredMessage | None:
+def _message(db: Database, user_id: str, partition: int | None, record: Record) -> StoredMessage | None:
     """Find the message that a record cites. None if it, or the quotation in it, has been forgotten since."""
     thread = Threads(db).by_id(storable(str(record.get("thread_id"))))
-    if record.get("message_id") is None or not thread or thread.user_id != user_id or owner not in (None, thread.owner):
+    if (
+        record.get("message_id") is None
+        or not thread
+        or thread.user_id != user_id
+        or partition not in (None, thread.partition)
+    ):
         return None
     message = Archive(db).find(thread.key, storable(str(record["message_id"])))
     return message if message and message.status == ACTIVE and record.get("quote", "") in message.text else None

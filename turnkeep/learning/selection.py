@@ -54,7 +54,7 @@ class Known(NamedTuple):
 
 
 def facts_block(
-    facts: Facts, owner: int, question: str, *, max_tokens: int, count: Count, zone: tzinfo, visible: str
+    facts: Facts, partition: int, question: str, *, max_tokens: int, count: Count, zone: tzinfo, visible: str
 ) -> tuple[str, list[str]]:
     """Write the facts for a prompt, and return their ids too. One whose words are `visible` there is left out.
 
@@ -67,10 +67,10 @@ def facts_block(
         return {row: f"{dates[row]} {quoted(text)}" for row, text in _worded(facts, unseen).items()}
 
     most = max(max_tokens, 0) // _SHORTEST_LINE_TOKENS + 1
-    foremost = lines(rows := facts.foremost(owner, most))
+    foremost = lines(rows := facts.foremost(partition, most))
     shown = _fitting(foremost, max_tokens, count, {})
     if len(rows) == most or len(shown) < len(foremost):
-        bearing = lines(facts.bearing_on(owner, question, most))
+        bearing = lines(facts.bearing_on(partition, question, most))
         vital = {row: line for row, line in (bearing | foremost).items() if row.weight >= VITAL}
         shown = _fitting(vital, max_tokens, count, {})
         # Chance matches get half of what is left, so that they do not crowd out a name or a home.
@@ -84,13 +84,13 @@ def facts_block(
 
 
 def known_for(
-    facts: Facts, owner: int, question: str, asked_in: int, preferences: Iterable[tuple[str, str, datetime]]
+    facts: Facts, partition: int, question: str, asked_in: int, preferences: Iterable[tuple[str, str, datetime]]
 ) -> Known:
     """Find the facts and preferences that could answer a question. What its own message states is left out."""
     plain = simplified(question)
     slots = {slot for names, cue in _TOPICS.items() if compiled(cue).search(plain) for slot in names.split()}
-    foremost = [row for row in facts.foremost(owner, _MOST_CONSIDERED) if row.message != asked_in]
-    bearing = [row for row in facts.bearing_on(owner, question, _MOST_CONSIDERED) if row.message != asked_in]
+    foremost = [row for row in facts.foremost(partition, _MOST_CONSIDERED) if row.message != asked_in]
+    bearing = [row for row in facts.bearing_on(partition, question, _MOST_CONSIDERED) if row.message != asked_in]
     stated = [(moment(row.stated_at), row.text) for row in facts.made_in([asked_in])]
     on_topic = [row for row in foremost if slots and claim_of(row.text, "").slot.partition(":")[0] in slots]
     answers = list(dict.fromkeys(on_topic + bearing))

@@ -70,20 +70,20 @@ def _runs(statements: Sequence[Statement], replacements: Iterable[Statement]) ->
 
 
 class Timeline:
-    """Changes a user's statements, and keeps their facts settled. The caller holds the owner's lock."""
+    """Changes a user's statements, and keeps their facts settled. The caller holds the user's lock."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
 
     def record(self, row: Statement, origin: object) -> Statement:
         """Add a statement, and return it as stored. If it begins a fact, the id is made from `origin`."""
-        rivals = self._facts.lasting_past(row.owner, row.slot, row.stated_at)
+        rivals = self._facts.lasting_past(row.partition, row.slot, row.stated_at)
         if is_now(row.stated_at):
             by_hand = [rival.stated_at for rival in rivals if row.message is None or rival.message is None]
             row = row._replace(stated_at=max([row.stated_at, *by_hand]))
         row = self._facts.insert(row)
         if any(rival.stated_at > row.stated_at or rival.superseded_at is not None for rival in rivals):
-            rows = self.settle(row.owner, row.slot, origin)
+            rows = self.settle(row.partition, row.slot, origin)
         else:  # it is the newest, so what has ended already cannot change
             rows = self._save([*rivals, row], [], origin)
         self._settle_replaced([row])
@@ -91,66 +91,68 @@ class Timeline:
 
     def superseded_by(self, row: Statement) -> list[Statement]:
         """The current facts that a statement would end or reword, if it were recorded."""
-        rivals = self._facts.lasting_past(row.owner, row.slot, row.stated_at)
+        rivals = self._facts.lasting_past(row.partition, row.slot, row.stated_at)
         return [old for old in rivals if old.stated_at <= row.stated_at and old.text != row.text and ends(row, old)]
 
     def revise(self, row: Statement) -> None:
         """Store a new version of a recorded statement."""
         self._facts.update(row)
-        self.settle(row.owner, row.slot)
+        self.settle(row.partition, row.slot)
         self._settle_replaced([row])
 
-    def retract(self, owner: int, fact_id: str, at: float) -> None:
+    def retract(self, partition: int, fact_id: str, at: float) -> None:
         """Mark a fact as wrong. It stays history, whatever is forgotten later."""
-        rows = [row for row in self._facts.stating(owner, fact_id) if row.stated_at <= at and row.retracted_at is None]
+        rows = [
+            row for row in self._facts.stating(partition, fact_id) if row.stated_at <= at and row.retracted_at is None
+        ]
         for row in rows:
             self._facts.update(row._replace(retracted_at=at))
         if rows:
-            self.settle(owner, rows[0].slot)
+            self.settle(partition, rows[0].slot)
 
     def withdraw(self, guess: Statement) -> None:
         """Remove a statement that was misread, and restore all that it superseded or retracted."""
-        for row in self._facts.in_slot(guess.owner, guess.slot):
+        for row in self._facts.in_slot(guess.partition, guess.slot):
             if row.retracted_at == guess.stated_at:
                 self._facts.update(row._replace(retracted_at=None))
-        self.remove(guess.owner, [guess])
+        self.remove(guess.partition, [guess])
 
-    def remove(self, owner: int, rows: Sequence[Statement]) -> None:
+    def remove(self, partition: int, rows: Sequence[Statement]) -> None:
         """Leave things as if these statements had never been made, except that what was corrected stays wrong."""
         for row in rows:
             if row.replaces and row.message is None:  # format 1 recorded a correction by hand as a link alone
-                self.retract(owner, row.replaces, row.stated_at)
+                self.retract(partition, row.replaces, row.stated_at)
         self._facts.delete(row.key for row in rows)
         links = {row.fact_id: row.replaces for row in rows if row.replaces}
         gone = {row.fact_id for row in rows}
         for fact_id in gone:
-            self._facts.reindex(owner, fact_id)
-        self._bridge(owner, {each: links.get(each) for each in gone if not self._facts.stating(owner, each)})
+            self._facts.reindex(partition, fact_id)
+        self._bridge(partition, {each: links.get(each) for each in gone if not self._facts.stating(partition, each)})
         for slot in {row.slot for row in rows}:
-            self.settle(owner, slot)
+            self.settle(partition, slot)
         self._settle_replaced(rows)
 
-    def settle(self, owner: int, slot: str, origin: object = None) -> list[Statement]:
+    def settle(self, partition: int, slot: str, origin: object = None) -> list[Statement]:
         """Work out a slot's facts again from all its statements, and return those."""
-        return self._save(self._facts.in_slot(owner, slot), self._facts.replacing(owner, slot), origin)
+        return self._save(self._facts.in_slot(partition, slot), self._facts.replacing(partition, slot), origin)
 
-    def _bridge(self, owner: int, gone: dict[str, str | None]) -> None:
+    def _bridge(self, partition: int, gone: dict[str, str | None]) -> None:
         """Close the gaps in chains of links. `gone` maps each fact that went to the one that it had replaced."""
         for fact_id in gone:
             earlier, passed = gone[fact_id], {fact_id}
             while earlier in gone and earlier not in passed:
                 passed.add(earlier)
                 earlier = gone[earlier]
-            self._facts.relink(owner, fact_id, earlier)
+            self._facts.relink(partition, fact_id, earlier)
 
     def _settle_replaced(self, rows: Sequence[Statement]) -> None:
-        for owner, fact_id in {(row.owner, row.replaces) for row in rows if row.replaces}:
-            for old in self._facts.stating(owner, fact_id)[:1]:
-                self.settle(owner, old.slot)
+        for partition, fact_id in {(row.partition, row.replaces) for row in rows if row.replaces}:
+            for old in self._facts.stating(partition, fact_id)[:1]:
+                self.settle(partition, old.slot)
 
     def _save(self, rows: list[Statement], replacements: list[Statement], origin: object) -> list[Statement]:
         def new_id(first: Statement) -> str:
-            return self._facts.free_id(first.owner, (first.fact_id, first.key) if first.fact_id else origin)
+            return self._facts.free_id(first.partition, (first.fact_id, first.key) if first.fact_id else origin)
 
         before = {row.key: row for row in rows}
         after = list(settled(rows, replacements, new_id))
@@ -161,7 +163,7 @@ class Timeline:
             if not old.fact_id:
                 self._facts.index(row)
             elif old.fact_id != row.fact_id:
-                regrouped |= {(row.owner, old.fact_id), (row.owner, row.fact_id)}
-        for owner, fact_id in regrouped:
-            self._facts.reindex(owner, fact_id)
+                regrouped |= {(row.partition, old.fact_id), (row.partition, row.fact_id)}
+        for partition, fact_id in regrouped:
+            self._facts.reindex(partition, fact_id)
         return after

@@ -15,7 +15,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from turnkeep.archive.writer import READ_TOOL
 from turnkeep.errors import UsageError
-from turnkeep.memory import Memory, checked_memory
+from turnkeep.memory import Memory, services_of
 from turnkeep.messages import text_of
 from turnkeep.nodes.state import MemoryState, Update, update_to
 from turnkeep.policy import DEFAULT_POLICY, Policy
@@ -57,7 +57,7 @@ class _node:
     def __init__(self, step: Step) -> None:
         self._step = step
 
-    def __get__(self, nodes: "MemoryNodes | None", owner: type) -> Any:
+    def __get__(self, nodes: "MemoryNodes | None", partition: type) -> Any:
         step = self._step
         return _BoundNode(nodes, step) if nodes else lambda self, state, config: _BoundNode(self, step)(state, config)
 
@@ -81,8 +81,9 @@ class MemoryNodes:
     ) -> None:
         self._write_prompt = system_prompt if callable(system_prompt) else None
         system_prompt = "" if callable(system_prompt) else checked_system_prompt(system_prompt)
-        model, self._memory = checked_model(model, "model"), checked_memory(memory)
-        self._agent = AgentConfig(memory._learner, policy, model if memory_model is ... else memory_model, namespaces)
+        model, services = checked_model(model, "model"), services_of(memory)
+        self._memory, self._new_turn = memory, services.new_turn
+        self._agent = AgentConfig(services.learner, policy, model if memory_model is ... else memory_model, namespaces)
         names = [convert_to_openai_tool(tool).get("function", {}).get("name") for tool in tools]
         reads_back = bool(tools) and READ_TOOL not in names  # the application's own tool of that name stays
         self.tools: Tools = [*tools, read_message(memory, policy)] if reads_back else list(tools)
@@ -134,13 +135,13 @@ class MemoryNodes:
         return update_to(run.turn.window, state)
 
     def _open_run(self, config: RunnableConfig, run_id: UUID, context: object) -> Run:
-        run = Run.open(self._memory._new_turn, config, run_id, context)
+        run = Run.open(self._new_turn, config, run_id, context)
         run.turn.configure(self._agent, self._overhead)
         return run
 
     def _in_turn(self, step: Step, state: MemoryState, config: RunnableConfig) -> Task[Update]:
         """Every node first archives what the state has gained."""
-        with joined_run(self._memory._new_turn, config) as run:
+        with joined_run(self._new_turn, config) as run:
             yield from run.turn.begin()
             run.turn.configure(self._agent, self._overhead_for(run, config))
             run.turn.archive(state["messages"], state.get("archive_mark"))

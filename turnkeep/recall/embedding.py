@@ -33,33 +33,33 @@ class EmbeddingJob:
         self.finished = 0
         """How many passages this process has dealt with."""
 
-    def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
-        return self._queue.owners(owner) if self._embedder.usable else []
+    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
+        return self._queue.partitions(partition) if self._embedder.usable else []
 
     def owed(self) -> int:
         """How many passages have no vector yet."""
         return self._queue.count()
 
-    def step(self, owner: int) -> None:
+    def step(self, partition: int) -> None:
         if not self._embedder.prepare():
             return
         with self._db.transaction():
-            if self._threads.lock_owner(owner) is None or not self._queue.admit(owner):
+            if self._threads.lock_partition(partition) is None or not self._queue.admit(partition):
                 return
-            batch = self._queue.newest(owner, BATCH)
-        vectors = self._vectors_of(owner, batch)
+            batch = self._queue.newest(partition, BATCH)
+        vectors = self._vectors_of(partition, batch)
         with self._db.transaction():
-            if self._threads.lock_owner(owner) is None:
+            if self._threads.lock_partition(partition) is None:
                 return
             if keys := sorted(self._passages.existing(list(vectors))):  # some may have been erased meanwhile
-                self._vectors.add(owner, self._embedder.space, keys, np.stack([vectors[key] for key in keys]))
+                self._vectors.add(partition, self._embedder.space, keys, np.stack([vectors[key] for key in keys]))
             self._queue.remove(batch)
         self.finished += len(batch)
 
-    def _vectors_of(self, owner: int, batch: list[int]) -> dict[int, Floats]:
+    def _vectors_of(self, partition: int, batch: list[int]) -> dict[int, Floats]:
         twins = self._queue.embedded_twins(batch)
         texts = self._texts([*batch, *twins])
-        stored = self._vectors.get(owner, self._embedder.space, twins) if twins else {}
+        stored = self._vectors.get(partition, self._embedder.space, twins) if twins else {}
         by_text = {texts[key]: vector for key, vector in stored.items() if key in texts}
         wanted = {key: texts[key] for key in batch if key in texts}
         if new := [text for text in dict.fromkeys(wanted.values()) if text not in by_text]:
@@ -90,10 +90,10 @@ class VectorUpkeep:
     def __init__(self, index: MilvusVectors) -> None:
         self._index = index
 
-    def waiting(self, owner: int | None, *, eager: bool) -> list[int]:
+    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
         return [_EVERYONE] * self._index.needs_upkeep()
 
-    def step(self, owner: int) -> None:
+    def step(self, partition: int) -> None:
         self._index.keep_up()
 
     def try_now(self) -> None:

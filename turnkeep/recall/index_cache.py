@@ -40,57 +40,57 @@ class IndexCache:
         self.nbytes = 0
 
     @contextmanager
-    def current(self, owner: int) -> Iterator[Cached]:
+    def current(self, partition: int) -> Iterator[Cached]:
         """A user's index as the database has it now, for this thread alone. Not for use inside a transaction."""
         with self._lock:
-            cached = self._users[owner] = self._users.get(owner) or Cached()
-            self._users.move_to_end(owner)
+            cached = self._users[partition] = self._users.get(partition) or Cached()
+            self._users.move_to_end(partition)
         with cached.lock:
             try:
-                self._catch_up(owner, cached)
+                self._catch_up(partition, cached)
                 yield cached
             finally:
-                self._account(owner, cached)
+                self._account(partition, cached)
 
-    def evict(self, owner: int) -> None:
+    def evict(self, partition: int) -> None:
         with self._lock:
-            if cached := self._users.pop(owner, None):
+            if cached := self._users.pop(partition, None):
                 self.nbytes -= cached.nbytes
 
-    def _catch_up(self, owner: int, cached: Cached) -> None:
-        (revision, expiries), index = self._threads.changes(owner), cached.index
+    def _catch_up(self, partition: int, cached: Cached) -> None:
+        (revision, expiries), index = self._threads.changes(partition), cached.index
         reusable = revision == cached.revision is not None and index.replaced <= max(MAX_REPLACED, len(index) // 4)
         cached.revision = None  # until it is whole again, should this be interrupted
-        added = self._read(owner, index.last_key) if reusable else []
+        added = self._read(partition, index.last_key) if reusable else []
         if not (reusable and index.continues_with(added)):
             cached.index, cached.searcher = Index(), None
-            added = self._read(owner, 0)
+            added = self._read(partition, 0)
         if added:
             cached.index.extend(added)
         if reusable and expiries != cached.expiries:
-            cached.index.retire_threads_except(self._threads.keys_of(owner))
+            cached.index.retire_threads_except(self._threads.keys_of(partition))
         cached.revision, cached.expiries = revision, expiries
 
-    def _read(self, owner: int, after: int) -> list[Passage]:
+    def _read(self, partition: int, after: int) -> list[Passage]:
         """A user's passages past a key. Those that an older turnkeep indexed are first indexed again."""
-        passages = self._passages.after(owner, after)
+        passages = self._passages.after(partition, after)
         outdated = [passage.key for passage in passages if passage.version < VERSION]
         for start in range(0, len(outdated), _REINDEXED_AT_ONCE):
-            self._reindex(owner, outdated[start : start + _REINDEXED_AT_ONCE])
-        return self._passages.after(owner, after) if outdated else passages
+            self._reindex(partition, outdated[start : start + _REINDEXED_AT_ONCE])
+        return self._passages.after(partition, after) if outdated else passages
 
-    def _reindex(self, owner: int, keys: list[int]) -> None:
+    def _reindex(self, partition: int, keys: list[int]) -> None:
         """Each batch is committed, so an interruption loses little. Spans stay as they are, and so do the vectors."""
         excerpts = self._passages.excerpts(keys)
         descriptions = {key: described(excerpts[key].text if key in excerpts else "") for key in keys}
         with self._db.transaction():
-            self._threads.lock_owner(owner)
+            self._threads.lock_partition(partition)
             self._passages.update(descriptions)
 
-    def _account(self, owner: int, cached: Cached) -> None:
+    def _account(self, partition: int, cached: Cached) -> None:
         size = cached.index.nbytes + (cached.searcher.nbytes if cached.searcher else 0)
         with self._lock:
-            if self._users.get(owner) is cached:
+            if self._users.get(partition) is cached:
                 self.nbytes += size - cached.nbytes
                 cached.nbytes = size
             while self.nbytes > MAX_BYTES and len(self._users) > 1:

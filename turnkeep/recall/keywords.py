@@ -83,12 +83,12 @@ def _affordable(best_first: Ints, frequencies: Ints, *, always: int) -> Ints:
 
 def second_hop(index: Index, seeds: Ints, shares: Floats, asked: Ints, allowed: Mask) -> Floats:
     """How much each row shares the rare words of the best ones, such as the name that they give to the subject."""
-    owners = np.arange(len(seeds)).repeat(index.length.values[seeds])
-    owners, found = np.divmod(np.unique(owners << 32 | index.terms_of(seeds)), 2**32)
+    partitions = np.arange(len(seeds)).repeat(index.length.values[seeds])
+    partitions, found = np.divmod(np.unique(partitions << 32 | index.terms_of(seeds)), 2**32)
     frequencies = index.frequencies(found)
     rarity = index.rarity(frequencies) * ((frequencies > 1) & (found[:, None] != asked).all(axis=1))
-    worth = rarity * (shares / (np.bincount(owners, rarity, len(seeds)) + 10))[owners]
-    kept = best(rarity * np.sqrt(shares)[owners], _HOP_TERMS)
+    worth = rarity * (shares / (np.bincount(partitions, rarity, len(seeds)) + 10))[partitions]
+    kept = best(rarity * np.sqrt(shares)[partitions], _HOP_TERMS)
     kept = _affordable(kept[rarity[kept] > 0], frequencies, always=0)
     which, rows, _ = index.find(found[kept], allowed)
-    return 3.0 * np.bincount(rows, worth[kept][which] * (rows != seeds[owners[kept]][which]), len(index))
+    return 3.0 * np.bincount(rows, worth[kept][which] * (rows != seeds[partitions[kept]][which]), len(index))

@@ -49,47 +49,47 @@ class Recaller:
         self._vectors_backoff = Backoff()
         self.job = EmbeddingJob(db, embedder, self._vectors) if embedder else None
 
-    def index_messages(self, owner: int, rows: Sequence[StoredMessage]) -> None:
+    def index_messages(self, partition: int, rows: Sequence[StoredMessage]) -> None:
         spoken = (row for row in rows if row.role != "system" and row.status == ACTIVE)
         passages = (passages_of(row.thread, row.key, row.text, is_output=row.role == "tool") for row in spoken)
-        self._passages.insert(owner, (new for each in passages for new in each))
+        self._passages.insert(partition, (new for each in passages for new in each))
 
     def index_summary(self, thread: StoredThread) -> None:
         """Replace a thread's summary. Caches see the newer rows and retire the older, with no reload."""
         replaced = self._passages.delete_summary(thread.key)
-        self._delete_vectors(thread.owner, replaced)
+        self._delete_vectors(thread.partition, replaced)
         passages = list(passages_of(thread.key, 0, thread.summary))
         if passages or replaced:
             first, *rest = passages or [NewPassage(thread.key, 0, 0, 0, *described(""))]
             dated = (new._replace(summarised_at=thread.updated_at) for new in [first._replace(start=0), *rest])
-            self._passages.insert(thread.owner, dated)
+            self._passages.insert(thread.partition, dated)
 
-    def drop_messages(self, owner: int, keys: Sequence[int]) -> None:
-        self._delete_vectors(owner, self._passages.delete_messages(keys))
-        self._cache.evict(owner)
+    def drop_messages(self, partition: int, keys: Sequence[int]) -> None:
+        self._delete_vectors(partition, self._passages.delete_messages(keys))
+        self._cache.evict(partition)
 
-    def drop_thread(self, owner: int, thread_key: int, *, expired: bool = False) -> None:
+    def drop_thread(self, partition: int, thread_key: int, *, expired: bool = False) -> None:
         """Call it before the thread's messages are deleted."""
-        self._delete_vectors(owner, self._passages.delete_thread(thread_key))
+        self._delete_vectors(partition, self._passages.delete_thread(thread_key))
         if not expired:  # threads expire all day long, so the cache retires their rows and is not loaded afresh
-            self._cache.evict(owner)
+            self._cache.evict(partition)
 
-    def drop_user(self, owner: int) -> None:
-        self.clear(owner)
+    def drop_partition(self, partition: int) -> None:
+        self.clear(partition)
 
-    def clear(self, owner: int) -> None:
-        self._passages.delete_all(owner)
-        self._delete_vectors(owner, None)
-        self._cache.evict(owner)
+    def clear(self, partition: int) -> None:
+        self._passages.delete_all(partition)
+        self._delete_vectors(partition, None)
+        self._cache.evict(partition)
 
-    def _delete_vectors(self, owner: int, passages: list[int] | None) -> None:
+    def _delete_vectors(self, partition: int, passages: list[int] | None) -> None:
         if passages != []:
             for store in self._vector_stores:
-                store.delete(owner, passages)
+                store.delete(partition, passages)
 
     def recall(
         self,
-        owner: int | None,
+        partition: int | None,
         query: str,
         *,
         max_tokens: int,
@@ -107,15 +107,15 @@ class Recaller:
         If `selective`, small talk and general questions recall nothing, or only what plainly matches.
         """
         asked = read_query(query, now, context)
-        if owner is None or (selective and asked.is_small_talk):
+        if partition is None or (selective and asked.is_small_talk):
             return Recall()
         scope = Scope(thread, window)
-        vector = self._embedded(owner, asked, scope)
-        with self._cache.current(owner) as cached:
+        vector = self._embedded(partition, asked, scope)
+        with self._cache.current(partition) as cached:
             if not (allowed := scope.rows(cached.index)).any():
                 return Recall()
             similar = (
-                None if vector is None else self._similar(owner, cached, vector, allowed, narrow=thread is not None)
+                None if vector is None else self._similar(partition, cached, vector, allowed, narrow=thread is not None)
             )
             order = ranked(cached.index, asked, scope, similar, max_tokens, selective=selective)
             room = int(max_tokens / _strictness(count))
@@ -141,24 +141,26 @@ class Recaller:
 
         return [hit for hit in hits if not keywords.isdisjoint(index_terms(hit.text)) or is_close(hit)]
 
-    def _embedded(self, owner: int, query: Query, scope: Scope) -> Floats | None:
+    def _embedded(self, partition: int, query: Query, scope: Scope) -> Floats | None:
         """The query's vector, if there is anything to compare it with. No lock is held while the model works."""
         if not (self._embedder and query.gist):
             return None
-        with self._cache.current(owner) as cached:
+        with self._cache.current(partition) as cached:
             if not scope.rows(cached.index).any():
                 return None
             names = names_in(query.words, cached.index.speakers)
         return self._embedder.query(in_first_person(query.gist, names))
 
-    def _similar(self, owner: int, cached: Cached, vector: Floats, allowed: Mask, *, narrow: bool) -> Similar | None:
+    def _similar(
+        self, partition: int, cached: Cached, vector: Floats, allowed: Mask, *, narrow: bool
+    ) -> Similar | None:
         if self._embedder is None or not self._vectors_backoff.ready:
             return None
         index, total = cached.index, int(np.count_nonzero(allowed))
         within = index.key.values[allowed] if narrow else None
         spare = 0 if narrow else len(index) - total  # for the closest that turn out not to be allowed
         try:
-            cached.searcher = cached.searcher or self._vectors.searcher(owner, self._embedder.space)
+            cached.searcher = cached.searcher or self._vectors.searcher(partition, self._embedder.space)
             keys, cosines = cached.searcher.nearest(vector, NEAREST + spare, within)
         except Exception as error:
             from turnkeep.models.failures import explain

@@ -235,15 +235,15 @@ class Archive:
         rows = self._db.query(f"SELECT reply, context FROM turns WHERE reply IN {among(replies)}")
         return {reply: json.loads(context) for reply, context in rows}
 
-    def add_unindexed(self, owner: int, run: UnindexedRun) -> None:
-        self._db.query("INSERT INTO unindexed_runs VALUES (?, ?, ?, ?, ?)", *run[:3], owner, run.learn)
+    def add_unindexed(self, partition: int, run: UnindexedRun) -> None:
+        self._db.query("INSERT INTO unindexed_runs VALUES (?, ?, ?, ?, ?)", *run[:3], partition, run.learn)
 
-    def owners_with_unindexed(self) -> list[int]:
-        return [owner for (owner,) in self._db.query("SELECT DISTINCT owner FROM unindexed_runs")]
+    def partitions_with_unindexed(self) -> list[int]:
+        return [partition for (partition,) in self._db.query("SELECT DISTINCT owner FROM unindexed_runs")]
 
-    def next_unindexed(self, owner: int) -> UnindexedRun | None:
+    def next_unindexed(self, partition: int) -> UnindexedRun | None:
         sql = "SELECT last_message, next_message, thread, learn FROM unindexed_runs WHERE owner = ? ORDER BY 1 LIMIT 1"
-        return next(map(UnindexedRun._make, self._db.query(sql, owner)), None)
+        return next(map(UnindexedRun._make, self._db.query(sql, partition)), None)
 
     def advance_unindexed(self, run: UnindexedRun, next_key: int) -> None:
         if next_key > run.last:

@@ -140,7 +140,7 @@ class Checkpoints(BaseCheckpointSaver[Any]):
         thread_id = str(config["configurable"]["thread_id"])
         with self._db.transaction():
             # Or an overlapping write's retention could delete a value that this one shares.
-            self._db.lock(thread_id, with_next_read=not self._foreign)
+            self._db.lock(thread_id)
             saved = self._saver().put(_with_text_id(config), checkpoint, metadata, {**held, **new_versions})
             # A subgraph's checkpoints are judged by the age of the root's, so only the root's writes delete any.
             if not self._foreign and not config["configurable"].get("checkpoint_ns"):

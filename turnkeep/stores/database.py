@@ -70,11 +70,8 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def lock(self, name: str, *, with_next_read: bool = False) -> None:  # noqa: B027 - SQLite has one writer at a time
-        """Hold off other transactions that lock this name, until this one ends.
-
-        `with_next_read` saves a round trip: the lock is then held only once the transaction's next read has returned.
-        """
+    def lock(self, name: str) -> None:  # noqa: B027 - SQLite has one writer at a time
+        """Hold off other transactions that lock this name, until this one ends."""
 
     def owe_purge(self, due: float) -> None:  # noqa: B027 - on a server, that is for its operator to schedule
         """Record, with an erasure, that the bytes it leaves behind are to be removed by some time."""

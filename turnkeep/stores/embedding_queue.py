@@ -18,34 +18,34 @@ class EmbeddingQueue:
     def __init__(self, db: Database, index: str, space: str | None) -> None:
         self._db, self._target = db, f"{index} {space}"
 
-    def owners(self, owner: int | None) -> list[int]:
-        """The users who are owed vectors: among all, or just `owner`."""
+    def partitions(self, partition: int | None) -> list[int]:
+        """The users who are owed vectors: among all, or just `partition`."""
         sql = f"SELECT key FROM users u WHERE (EXISTS (SELECT 1 {_NEW}) OR EXISTS (SELECT 1 {_QUEUED}))"
-        sql, values = (sql, []) if owner is None else (f"{sql} AND u.key = ?", [owner])
+        sql, values = (sql, []) if partition is None else (f"{sql} AND u.key = ?", [partition])
         return [key for (key,) in self._db.query(sql, self._target, self._target, *values)]
 
     def count(self) -> int:
         sql = f"SELECT sum((SELECT count(*) {_NEW}) + (SELECT count(*) {_QUEUED})) FROM users u"
         return int(self._db.value(sql, self._target, self._target) or 0)
 
-    def admit(self, owner: int) -> bool:
+    def admit(self, partition: int) -> bool:
         """Queue a user's new passages, in a transaction with the user locked. False if there are more to admit."""
         sql = f"""SELECT p.key, coalesce(m.created_at, p.summarised_at, 0)
             FROM passages p LEFT JOIN messages m ON m.key = p.message
             WHERE p.owner = ? AND p.key > (SELECT {_MARK} FROM users u WHERE u.key = ?) ORDER BY p.key LIMIT ?"""
-        if rows := self._db.query(sql, owner, self._target, owner, _ADMITTED_AT_ONCE):
+        if rows := self._db.query(sql, partition, self._target, partition, _ADMITTED_AT_ONCE):
             sql = "INSERT INTO embedding_queue VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-            self._db.execute_many(sql, [(owner, self._target, *row) for row in rows])
+            self._db.execute_many(sql, [(partition, self._target, *row) for row in rows])
             sql = """INSERT INTO embedded VALUES (?, ?, ?)
                 ON CONFLICT (owner, target) DO UPDATE SET passage = excluded.passage"""
-            self._db.query(sql, owner, self._target, rows[-1][0])
+            self._db.query(sql, partition, self._target, rows[-1][0])
         return len(rows) < _ADMITTED_AT_ONCE
 
-    def newest(self, owner: int, limit: int) -> list[int]:
+    def newest(self, partition: int, limit: int) -> list[int]:
         """The queued passages that were said last."""
         sql = """SELECT passage FROM embedding_queue WHERE owner = ? AND target = ?
             ORDER BY said_at DESC, passage DESC LIMIT ?"""
-        return [key for (key,) in self._db.query(sql, owner, self._target, limit)]
+        return [key for (key,) in self._db.query(sql, partition, self._target, limit)]
 
     def embedded_twins(self, passages: Iterable[int]) -> list[int]:
         """For each passage, an embedded one of the same user with the same digest, if there is one."""

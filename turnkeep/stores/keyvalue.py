@@ -68,12 +68,12 @@ class KeyValueStore(BaseStore):
         writes = {op.namespace[:2] for op in ops if isinstance(op, PutOp)}
         with self.db.transaction() if writes else self.db.session():
             for namespace in sorted(writes):  # a write comes wholly before or after an erasure
-                if len(namespace) == 2 and namespace[0] == "users" and (owner := self._owner(namespace[1])):
-                    self._threads.lock_owner(owner)
+                if len(namespace) == 2 and namespace[0] == "users" and (partition := self._owner(namespace[1])):
+                    self._threads.lock_partition(partition)
             return self.db.store().batch(ops)
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await asyncio.to_thread(self.batch, ops)
 
     def _owner(self, label: str) -> int | None:
-        return self._threads.owner(storable(unquote(label)))
+        return self._threads.partition(storable(unquote(label)))

@@ -65,20 +65,20 @@ class Passages:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def insert(self, owner: int, passages: Iterable[NewPassage]) -> None:
+    def insert(self, partition: int, passages: Iterable[NewPassage]) -> None:
         sql = f"INSERT INTO passages (owner, {', '.join(NewPassage._fields)}) VALUES (?,?,?,?,?,?,?,?,?,?,?)"
-        self._db.execute_many(sql, [(owner, *passage) for passage in passages])
+        self._db.execute_many(sql, [(partition, *passage) for passage in passages])
 
     def update(self, descriptions: Mapping[int, Description]) -> None:
         sql = f"UPDATE passages SET {', '.join(f'{field} = ?' for field in Description._fields)} WHERE key = ?"
         self._db.execute_many(sql, [(*description, key) for key, description in descriptions.items()])
 
-    def after(self, owner: int, key: int) -> list[Passage]:
+    def after(self, partition: int, key: int) -> list[Passage]:
         """A user's passages with a higher key: summaries first, then messages in the order of the archive."""
         sql = """SELECT p.key, p.thread, message, start, stop, tokens, terms, traits, digest, version,
             coalesce(role, 'summary'), name, coalesce(created_at, summarised_at, 0)
             FROM passages p LEFT JOIN messages m ON m.key = message WHERE owner = ? AND p.key > ?"""
-        return sorted(map(Passage._make, self._db.query(sql, owner, key)), key=lambda row: (row.message, row.key))
+        return sorted(map(Passage._make, self._db.query(sql, partition, key)), key=lambda row: (row.message, row.key))
 
     def excerpts(self, keys: Iterable[int]) -> dict[int, Excerpt]:
         """The texts of those passages that still exist. It is one statement, so that spans and texts agree."""
@@ -109,9 +109,9 @@ class Passages:
         said = self._delete("message IN (SELECT key FROM messages WHERE thread = ?)", thread)
         return said + self.delete_summary(thread)
 
-    def delete_all(self, owner: int) -> None:
-        self._db.query("DELETE FROM passages WHERE owner = ?", owner)
-        self._db.query("DELETE FROM embedded WHERE owner = ?", owner)
+    def delete_all(self, partition: int) -> None:
+        self._db.query("DELETE FROM passages WHERE owner = ?", partition)
+        self._db.query("DELETE FROM embedded WHERE owner = ?", partition)
 
     def _delete(self, condition: str, *values: object) -> list[int]:
         return [key for (key,) in self._db.query(f"DELETE FROM passages WHERE {condition} RETURNING key", *values)]

@@ -15,7 +15,7 @@ _COLUMNS = "owner, message, stated_at, name, part, value, text, quote"
 
 class Change(NamedTuple):
     key: int
-    owner: int
+    partition: int
     message: int | None
     stated_at: float
     name: str
@@ -35,7 +35,7 @@ class PreferenceSource(NamedTuple):
 
 
 class PreferenceChanges:
-    """Reads and writes changes. They are the user's, whichever space `owner` names. A writer must hold the lock."""
+    """Reads and writes changes. They are the user's, whichever space `partition` names. A writer must hold the lock."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -47,42 +47,42 @@ class PreferenceChanges:
     def delete(self, keys: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM preference_changes WHERE key IN {among(keys)}")
 
-    def user_id(self, owner: int) -> str:
-        return str(self._db.value(f"SELECT user_id FROM users WHERE key = {USER_OF}", owner))
+    def user_id(self, partition: int) -> str:
+        return str(self._db.value(f"SELECT user_id FROM users WHERE key = {USER_OF}", partition))
 
-    def drop_user(self, owner: int) -> None:
-        self._db.query("DELETE FROM preference_changes WHERE owner = ?", owner)
+    def drop_partition(self, partition: int) -> None:
+        self._db.query("DELETE FROM preference_changes WHERE owner = ?", partition)
 
-    def everything(self, owner: int) -> list[Change]:
-        return self._select(f"owner = {USER_OF} ORDER BY key", owner)
+    def everything(self, partition: int) -> list[Change]:
+        return self._select(f"owner = {USER_OF} ORDER BY key", partition)
 
     def made_in(self, messages: Iterable[int]) -> list[Change]:
         return self._select(f"message IN {among(messages)} ORDER BY key")
 
-    def by_hand(self, owner: int, quote: str) -> list[Change]:
+    def by_hand(self, partition: int, quote: str) -> list[Change]:
         """The changes that came with a fact added by hand."""
-        return self._select(f"owner = {USER_OF} AND message IS NULL AND quote = ? ORDER BY key", owner, quote)
+        return self._select(f"owner = {USER_OF} AND message IS NULL AND quote = ? ORDER BY key", partition, quote)
 
-    def last_speaker(self, owner: int, name: str) -> str | None:
+    def last_speaker(self, partition: int, name: str) -> str | None:
         """The name on the message that last set a preference: empty if it has none, and None if no message did."""
         sql = f"""SELECT coalesce(m.name, '') FROM preference_changes p JOIN messages m ON m.key = p.message
             WHERE owner = {USER_OF} AND p.name = ? ORDER BY stated_at DESC, p.key DESC LIMIT 1"""
-        speaker: str | None = self._db.value(sql, owner, name)
+        speaker: str | None = self._db.value(sql, partition, name)
         return speaker
 
-    def sources(self, owner: int) -> list[PreferenceSource]:
+    def sources(self, partition: int) -> list[PreferenceSource]:
         sql = f"""SELECT p.name, value, stated_at, thread_id, message_id FROM preference_changes p
             JOIN messages m ON m.key = p.message JOIN threads t ON t.key = m.thread
             WHERE p.owner = {USER_OF} ORDER BY stated_at, p.key"""
         return [
             PreferenceSource(name, json.loads(value), moment(at), thread_id, message_id)
-            for name, value, at, thread_id, message_id in self._db.query(sql, owner)
+            for name, value, at, thread_id, message_id in self._db.query(sql, partition)
         ]
 
     def last(self, like: Change) -> Change | None:
         """The latest change to the same part of the same preference."""
         condition = f"owner = {USER_OF} AND name = ? AND part = ? ORDER BY stated_at DESC, key DESC LIMIT 1"
-        return next(iter(self._select(condition, like.owner, like.name, like.part)), None)
+        return next(iter(self._select(condition, like.partition, like.name, like.part)), None)
 
     def _select(self, condition: str, *values: object) -> list[Change]:
         rows = self._db.query(f"SELECT key, {_COLUMNS} FROM preference_changes WHERE {condition}", *values)

@@ -84,13 +84,13 @@ class SqliteDatabase(Database):
         self._saver, self._store = SqliteSaver(self._connection), SqliteStore(self._connection)
 
     def _set_up(self) -> None:
-        owner, tables = self.query("SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id")[0]
-        if owner != APPLICATION_ID and (owner or tables):
+        partition, tables = self.query("SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id")[0]
+        if partition != APPLICATION_ID and (partition or tables):
             raise StorageError(f"{self.label} is another program's database: choose another path")
         self.query("PRAGMA journal_mode = WAL")
         self._configure()
         with self.transaction():
-            if not owner:
+            if not partition:
                 self.query(f"PRAGMA application_id = {APPLICATION_ID}")
             self.migrate()
             self._saver.setup()

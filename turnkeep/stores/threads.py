@@ -1,7 +1,7 @@
 """Users, the partitions of their memory, and their threads.
 
-A partition is one space of a user, or one private thread. An `owner` is a partition's key: passages, vectors and facts
-are filed under it, so no search can see across two. The default space's key also stands for the user.
+A partition is one space of a user, or one private thread. Passages, vectors and facts are filed under its key, in
+the column `owner`, so no search can see across two. The default space's key also stands for the user.
 """
 
 import time
@@ -16,7 +16,7 @@ from turnkeep.stores.database import Database
 
 class StoredThread(NamedTuple):
     key: int
-    owner: int
+    partition: int
     id: str
     user_id: str
     created_at: float
@@ -44,7 +44,7 @@ class StoredThread(NamedTuple):
 
 
 class Partition(NamedTuple):
-    owner: int
+    key: int
     space: str
     private: int
 
@@ -66,7 +66,7 @@ class Threads:
         """`earlier_owner` names the user of a thread that an application began before it used turnkeep."""
         self._db, self._earlier_owner = db, earlier_owner
 
-    def owner(self, user_id: str, space: str = "") -> int | None:
+    def partition(self, user_id: str, space: str = "") -> int | None:
         """The key of a user's space, or None if they have nothing there."""
         key: int | None = self._db.value("SELECT key FROM users WHERE user_id = ?", user_id)
         sql = "SELECT key FROM users WHERE parent = ? AND private = 0 AND space = ?"
@@ -74,7 +74,7 @@ class Threads:
 
     def partitions(self, user_id: str, *, private: bool = True) -> list[Partition]:
         """A user's spaces, the default one first, and with `private` their private threads too."""
-        if (user := self.owner(user_id)) is None:
+        if (user := self.partition(user_id)) is None:
             return []
         sql = "SELECT key, space, private FROM users WHERE parent = ? AND private <= ? ORDER BY key"
         return [Partition(user, "", 0), *map(Partition._make, self._db.query(sql, user, int(private)))]
@@ -82,13 +82,13 @@ class Threads:
     def spaces(self, user_id: str) -> list[str]:
         return list(dict.fromkeys(partition.space for partition in self.partitions(user_id)))
 
-    def owners(self) -> list[int]:
+    def all_partitions(self) -> list[int]:
         return [key for (key,) in self._db.query("SELECT key FROM users")]
 
     def lock_user(self, user_id: str) -> int:
         """Create the user if need be, and hold off their other writers until this transaction ends.
 
-        Every write of a user's data starts with this or `lock_owner`, so one user's keys commit in order.
+        Every write of a user's data starts with this or `lock_partition`, so one user's keys commit in order.
         """
         sql = f"SELECT key FROM users WHERE user_id = ? {self._db.locking_rows}"
         while (key := self._db.value(sql, user_id)) is None:
@@ -98,7 +98,7 @@ class Threads:
     def lock_space(self, user_id: str, space: str, *, private: bool = False) -> int:
         """Like `lock_user`, and return the key of a space, or of a new partition for a private thread in it."""
         user = self.lock_user(user_id)
-        if not private and (known := self.owner(user_id, space)):
+        if not private and (known := self.partition(user_id, space)):
             return known
         unique = uuid.uuid4().hex.ljust(MAX_ID_CHARACTERS + 1)  # too long to be any user's id
         sql = "INSERT INTO users (user_id, parent, space, private) VALUES (?, ?, ?, ?) RETURNING key"
@@ -109,30 +109,30 @@ class Threads:
         key: int | None = self._db.value(f"SELECT key FROM users WHERE user_id = ? {self._db.locking_rows}", user_id)
         return key
 
-    def lock_owner(self, owner: int) -> int | None:
+    def lock_partition(self, partition: int) -> int | None:
         """Like `lock_user`, by key. Returns the user's revision, or None if they were forgotten."""
         sql = f"SELECT revision FROM users WHERE key = {USER_OF} {self._db.locking_rows}"
-        revision: int | None = self._db.value(sql, owner)
+        revision: int | None = self._db.value(sql, partition)
         return revision
 
-    def lock_owner_of(self, thread_id: str, *, with_next_read: bool = False) -> None:
-        """Like `lock_user`, for whoever owns a thread, if anyone does. `with_next_read` is as in `Database.lock`."""
-        self._lock_owner_where("thread_id = ?", thread_id, with_next_read=with_next_read)
+    def lock_owner_of(self, thread_id: str) -> None:
+        """Like `lock_user`, for whoever owns a thread, if anyone does."""
+        self._lock_owner_where("thread_id = ?", thread_id)
 
-    def revision(self, owner: int) -> int | None:
-        revision: int | None = self._db.value(f"SELECT revision FROM users WHERE key = {USER_OF}", owner)
+    def revision(self, partition: int) -> int | None:
+        revision: int | None = self._db.value(f"SELECT revision FROM users WHERE key = {USER_OF}", partition)
         return revision
 
-    def changes(self, owner: int) -> tuple[int | None, int]:
+    def changes(self, partition: int) -> tuple[int | None, int]:
         """The user's revision as two counts: of all other changes, and of the times that only threads expired."""
-        rows = self._db.query(f"SELECT revision - expiries, expiries FROM users WHERE key = {USER_OF}", owner)
+        rows = self._db.query(f"SELECT revision - expiries, expiries FROM users WHERE key = {USER_OF}", partition)
         return (rows[0][0], rows[0][1]) if rows else (None, 0)
 
-    def revise(self, owner: int, *, threads_expired: bool = False) -> None:
+    def revise(self, partition: int, *, threads_expired: bool = False) -> None:
         """Tell every cache and all work in flight, in any process, that what they hold of this user is stale."""
         sql = f"UPDATE users SET revision = revision + 1, expiries = expiries + ? WHERE key = {USER_OF}"
-        self._db.query(sql, int(threads_expired), owner)
-        self._db.query(f"UPDATE threads SET {_UNPREPARED} WHERE user_key = {USER_OF} AND next_cut > 0", owner)
+        self._db.query(sql, int(threads_expired), partition)
+        self._db.query(f"UPDATE threads SET {_UNPREPARED} WHERE user_key = {USER_OF} AND next_cut > 0", partition)
 
     def by_id(self, thread_id: str) -> StoredThread | None:
         """A thread, whoever owns it."""
@@ -143,7 +143,7 @@ class Threads:
 
     def locked(self, key: int) -> StoredThread | None:
         """A thread as it is once its owner is locked."""
-        self._lock_owner_where("key = ?", key, with_next_read=True)
+        self._lock_owner_where("key = ?", key)
         return self.by_key(key)
 
     def find(self, user_id: str, thread_id: str) -> StoredThread | None:
@@ -162,8 +162,8 @@ class Threads:
                     VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING key"""
                 key = self._db.value(sql, user, user, thread_id, space or "", int(private), now, now)
                 if key and (space or private):
-                    owner = self.lock_space(user_id, space or "", private=private)
-                    self._db.query("UPDATE threads SET owner = ? WHERE key = ?", owner, key)
+                    partition = self.lock_space(user_id, space or "", private=private)
+                    self._db.query("UPDATE threads SET owner = ? WHERE key = ?", partition, key)
                 if thread := self.find(user_id, thread_id):  # if another user won the race, this rolls back
                     break
         check_space(thread, space)
@@ -171,29 +171,29 @@ class Threads:
             raise UsageError(f"thread {thread_id!r} did not begin as private, and cannot become so: begin a new one")
         return thread
 
-    def for_user(self, owner: int) -> list[StoredThread]:
+    def in_partition(self, partition: int) -> list[StoredThread]:
         """A partition's threads, most recently used first."""
-        return self._select("WHERE owner = ? ORDER BY updated_at DESC, t.key DESC", owner)
+        return self._select("WHERE owner = ? ORDER BY updated_at DESC, t.key DESC", partition)
 
-    def keys_of(self, owner: int) -> list[int]:
-        return [key for (key,) in self._db.query("SELECT key FROM threads WHERE owner = ?", owner)]
+    def keys_of(self, partition: int) -> list[int]:
+        return [key for (key,) in self._db.query("SELECT key FROM threads WHERE owner = ?", partition)]
 
-    def page(self, owner: int, space: str, limit: int, before: StoredThread | None) -> list[StoredThread]:
+    def page(self, partition: int, space: str, limit: int, before: StoredThread | None) -> list[StoredThread]:
         """List a space's threads that have messages, most recently used first, from just after `before`."""
         older, place = ("AND (updated_at, t.key) < (?, ?)", (before.updated_at, before.key)) if before else ("", ())
         order = "ORDER BY updated_at DESC, t.key DESC LIMIT ?"
         return self._select(
             f"WHERE user_key = {USER_OF} AND t.space = ? AND message_count > 0 {older} {order}",
-            owner,
+            partition,
             space,
             *place,
             limit,
         )
 
-    def idle_since(self, moment: float, owner: int | None = None) -> list[StoredThread]:
-        if owner is None:
+    def idle_since(self, moment: float, partition: int | None = None) -> list[StoredThread]:
+        if partition is None:
             return self._select("WHERE updated_at < ?", moment)
-        return self._select(f"WHERE updated_at < ? AND user_key = {USER_OF}", moment, owner)
+        return self._select(f"WHERE updated_at < ? AND user_key = {USER_OF}", moment, partition)
 
     def update(self, thread: StoredThread, **columns: str | float) -> StoredThread:
         assignments = ", ".join(f"{_STORED_AS.get(column, column)} = ?" for column in columns)
@@ -204,11 +204,11 @@ class Threads:
         """Withdraw the request for a prepared summary, unless that is written already."""
         self._db.query("UPDATE threads SET next_cut = 0 WHERE key = ? AND prepared_end = 0", key)
 
-    def now(self, owner: int) -> float:
+    def now(self, partition: int) -> float:
         """The time for a user's new message: never before their last, in case the clock has gone back."""
         sql = "SELECT max(updated_at) FROM threads WHERE owner = ? AND updated_at < ? AND has_messages = 1"
         now = time.time()
-        return max(now, float(self._db.value(sql, owner, now + _MOST_CLOCK_DRIFT) or 0))
+        return max(now, float(self._db.value(sql, partition, now + _MOST_CLOCK_DRIFT) or 0))
 
     def was_forgotten(self, key: int) -> bool:
         return bool(self._db.query("SELECT 1 FROM threads WHERE key = ? AND owner IS NULL", key))
@@ -219,14 +219,13 @@ class Threads:
             title = '', metadata = '', space = '', message_count = 0, created_at = 0, updated_at = 0 WHERE key = ?"""
         self._db.query(sql, key)
 
-    def forget_partition(self, owner: int) -> None:
-        self._db.query("DELETE FROM users WHERE key = ?", owner)
+    def forget_partition(self, partition: int) -> None:
+        self._db.query("DELETE FROM users WHERE key = ?", partition)
 
-    def _lock_owner_where(self, condition: str, value: object, *, with_next_read: bool) -> None:
+    def _lock_owner_where(self, condition: str, value: object) -> None:
         if locking := self._db.locking_rows:
-            owner = f"SELECT user_key FROM threads WHERE {condition}"
-            columns = "" if with_next_read else "1"  # a statement with no answer waits for one that has
-            self._db.query(f"SELECT {columns} FROM users WHERE key = ({owner}) {locking}", value)
+            user = f"SELECT user_key FROM threads WHERE {condition}"
+            self._db.query(f"SELECT 1 FROM users WHERE key = ({user}) {locking}", value)
 
     def _select(self, condition: str, *values: object) -> list[StoredThread]:
         return [StoredThread(*row) for row in self._db.query(f"{_SELECT} {condition}", *values)]

@@ -33,19 +33,19 @@ class VectorIndex(Protocol):
     name: str
     """Stable. Progress is recorded under it, so that a new index is filled from the start."""
 
-    def add(self, owner: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
+    def add(self, partition: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
         """Store unit vectors. Raise to have them offered again; the same passage may come twice."""
 
-    def get(self, owner: int, space: str, passages: Sequence[int]) -> dict[int, Floats]:
+    def get(self, partition: int, space: str, passages: Sequence[int]) -> dict[int, Floats]:
         """The stored vectors of those passages that have one."""
 
-    def delete(self, owner: int, passages: Sequence[int] | None) -> None:
+    def delete(self, partition: int, passages: Sequence[int] | None) -> None:
         """Delete some of a user's vectors, or all of them, in every space.
 
         A remote index must not fail here: it records the deletion in the transaction, and replays it until it is done.
         """
 
-    def searcher(self, owner: int, space: str) -> Searcher:
+    def searcher(self, partition: int, space: str) -> Searcher:
         """Does no I/O."""
 
 
@@ -67,33 +67,33 @@ class SqlVectors:
             raise ValueError("the vectors differ in size")
         return np.frombuffer(b"".join(values), "<f2").reshape(len(values), -1)
 
-    def add(self, owner: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
+    def add(self, partition: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
         while not (key := self._db.value("SELECT key FROM spaces WHERE name = ?", space)):
             self._db.query("INSERT INTO spaces (name) VALUES (?) ON CONFLICT DO NOTHING", space)
         sql = "INSERT INTO vectors (owner, space, passage, embedding) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
         rows = zip(passages, map(self.encode, vectors), strict=True)
-        self._db.execute_many(sql, [(owner, key, *row) for row in rows])
+        self._db.execute_many(sql, [(partition, key, *row) for row in rows])
 
-    def get(self, owner: int, space: str, passages: Sequence[int]) -> dict[int, Floats]:
+    def get(self, partition: int, space: str, passages: Sequence[int]) -> dict[int, Floats]:
         sql = f"""SELECT passage, embedding FROM vectors
             WHERE passage IN {among(passages)} AND space = (SELECT key FROM spaces WHERE name = ?)"""
         return {key: self.decode([value])[0] for key, value in self._db.query(sql, space)}
 
-    def delete(self, owner: int, passages: Sequence[int] | None) -> None:
-        condition = f"owner = {int(owner)}" if passages is None else f"passage IN {among(passages)}"
+    def delete(self, partition: int, passages: Sequence[int] | None) -> None:
+        condition = f"owner = {int(partition)}" if passages is None else f"passage IN {among(passages)}"
         for table in ("vectors", "embedding_queue"):
             self._db.query(f"DELETE FROM {table} WHERE {condition}")
-        Collections(self._db).owe_deletion(owner, passages)  # this process or another may keep vectors in Milvus
+        Collections(self._db).owe_deletion(partition, passages)  # this process or another may keep vectors in Milvus
 
-    def searcher(self, owner: int, space: str) -> Searcher:
-        return _Matrix(self._db, self, owner, space)
+    def searcher(self, partition: int, space: str) -> Searcher:
+        return _Matrix(self._db, self, partition, space)
 
 
 class _Matrix:
     """A copy of the vectors, caught up by key before each search."""
 
-    def __init__(self, db: Database, codec: SqlVectors, owner: int, space: str) -> None:
-        self._db, self._codec, self._owner, self._space = db, codec, owner, space
+    def __init__(self, db: Database, codec: SqlVectors, partition: int, space: str) -> None:
+        self._db, self._codec, self._owner, self._space = db, codec, partition, space
         self._last_key = 0
         self._passages = Growing(np.int64)
         self._vectors = Growing(np.float32, 0)
@@ -135,7 +135,7 @@ class _Matrix:
 class Deletion(NamedTuple):
     key: int
     collection: str
-    owner: int
+    partition: int
     passage: int | None
 
 
@@ -152,11 +152,11 @@ class Collections:
             self._db.query(sql, space, f"turnkeep_{uuid.uuid4().hex}")
         return str(name)
 
-    def owe_deletion(self, owner: int, passages: Sequence[int] | None) -> None:
+    def owe_deletion(self, partition: int, passages: Sequence[int] | None) -> None:
         if names := self._db.query("SELECT name FROM collections"):
             keys = [None] if passages is None else passages
             sql = "INSERT INTO vector_deletions (collection, owner, passage) VALUES (?, ?, ?)"
-            self._db.execute_many(sql, [(name, owner, key) for (name,) in names for key in keys])
+            self._db.execute_many(sql, [(name, partition, key) for (name,) in names for key in keys])
 
     def deletions(self, limit: int) -> list[Deletion]:
         sql = "SELECT key, collection, owner, passage FROM vector_deletions ORDER BY key LIMIT ?"

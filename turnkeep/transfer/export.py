@@ -49,7 +49,7 @@ class Exporter:
 
     def check_user(self, user_id: str) -> None:
         """Refuse a user of whom nothing is kept, or a mistyped id would replace a good export with an empty one."""
-        if self._threads.owner(user_id) is None and not any(items_under(self._store, user_namespace(user_id))):
+        if self._threads.partition(user_id) is None and not any(items_under(self._store, user_namespace(user_id))):
             raise UsageError(f"{self._db.label} has nothing of the user {user_id!r}: check --user and --db")
 
     def write(self, user_id: str, out: IO[Any]) -> None:
@@ -87,11 +87,11 @@ class Exporter:
             raise StorageError(f"cannot write {path}: {error.strerror}; choose a writable folder with room") from error
 
     def _records(self, user_id: str, partitions: list[Partition]) -> Iterator[dict[str, Any]]:
-        threads = (thread for partition in partitions for thread in self._threads.for_user(partition.owner))
+        threads = (thread for partition in partitions for thread in self._threads.in_partition(partition.key))
         for thread in sorted(threads, key=lambda thread: thread.key):
             yield from self._thread(thread)
-        for owner, space, _ in (partition for partition in partitions if not partition.private):
-            yield from (dict(LearnedRecord(data=data)) for data in self._learner.dump(owner, space))
+        for partition, space, _ in (partition for partition in partitions if not partition.private):
+            yield from (dict(LearnedRecord(data=data)) for data in self._learner.dump(partition, space))
         root = user_namespace(user_id)
         for item in sorted(items_under(self._store, root), key=lambda item: (item.namespace, item.key)):
             namespace = list(item.namespace[len(root) :])

@@ -127,7 +127,7 @@ class Importer:
         finally:
             lease.release()
         for partition in self._threads.partitions(user_id):
-            self._wake(partition.owner)
+            self._wake(partition.key)
 
     def _read_file(self, run: ImportRun, path: Path, encoding: str | None, progress: Progress) -> None:
         with documents_in(path, encoding) as documents:

@@ -98,7 +98,7 @@ class ThreadMatcher:
         self._families: dict[str, dict[str, int]] = {}
         self._tries: dict[str, Iterator[int]] = defaultdict(itertools.count)
         for partition in threads.partitions(user_id):
-            for thread in reversed(threads.for_user(partition.owner)):
+            for thread in reversed(threads.in_partition(partition.key)):
                 self.offer(thread.id, thread.key)
 
     def offer(self, thread_id: str, key: int) -> None:

@@ -90,8 +90,8 @@ class Restorer:
             return 0
         return next((later.key for later in self._archive.everything(thread.key, row.key + 1)), row.key + 1)
 
-    def _restore_items(self, run: ImportRun, backup: Backup, owner: int) -> None:
-        stated = {source.key for source in self._learner.preference_sources(owner)}
+    def _restore_items(self, run: ImportRun, backup: Backup, partition: int) -> None:
+        stated = {source.key for source in self._learner.preference_sources(partition)}
         for item in backup.items:
             namespace = user_namespace(run.user_id, *item.namespace)
             here = self._store.get(namespace, item.key, refresh_ttl=False)

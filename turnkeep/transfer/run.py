@@ -129,8 +129,8 @@ class ImportRun:
 
     def finish_indexing(self) -> None:
         """Index the long threads of this import, and any that an interrupted one left."""
-        owners = {partition.owner for partition in self._threads.partitions(self.user_id)}
-        while owed := owners.intersection(self._late_indexing.waiting(None, eager=True)):
+        partitions = {partition.key for partition in self._threads.partitions(self.user_id)}
+        while owed := partitions.intersection(self._late_indexing.waiting(None, eager=True)):
             self._late_indexing.step(min(owed))
 
     def _add_named(self, name: str, staged: StagedConversation) -> str:

@@ -93,10 +93,10 @@ class AgentConfig:
         if self.policy.learn and self._reads_added:
             self.extract_for(None, self.policy)
 
-    def extract_for(self, owner: int | None, policy: Policy, callbacks: Handlers = ()) -> None:
+    def extract_for(self, partition: int | None, policy: Policy, callbacks: Handlers = ()) -> None:
         """Have this agent's memory model read a user's new messages; with None, those of users with no turn yet."""
         if self._extract:
-            self._learner.attach(self._extract, *self._memory_request(policy), owner, callbacks)
+            self._learner.attach(self._extract, *self._memory_request(policy), partition, callbacks)
 
     def summary_model(self, policy: Policy, *, is_resting: bool = False) -> SummaryModel | None:
         """The memory model as the summariser takes it. While it rests, extracts stand in and its work stays owed."""

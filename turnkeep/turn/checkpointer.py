@@ -137,12 +137,12 @@ class Checkpointer(Checkpoints):
     def _admit(self, config: RunnableConfig) -> None:
         user_id, thread_id = caller_of(config), thread_of(config)
         if thread := self._threads.by_id(thread_id) if user_id is None else self._threads.find(user_id, thread_id):
-            self._expiry.expire(thread.owner)
+            self._expiry.expire(thread.partition)
 
     def _redactions(self, config: RunnableConfig) -> Sequence[Redaction] | None:
         """What to cut from a write, or None to drop it."""
         thread_id, holder = thread_of(config), config["configurable"].get(LEASE_HOLDER)
-        self._threads.lock_owner_of(thread_id, with_next_read=True)  # so the write is wholly before or after an erasure
+        self._threads.lock_owner_of(thread_id)  # so the write is wholly before or after an erasure
         is_inside_turn = runs_on(thread_id, config) or any(turn.is_in_tool_round for turn in blocks_on(thread_id))
         if is_inside_turn and not (holder or config["configurable"].get("checkpoint_ns")):
             return None  # a nested run that was given the thread's id outright would replace the outer run's state

@@ -57,7 +57,7 @@ class ContextFinder:
         """In a thread's first turn, have the memory model read what is left of the user's other threads."""
         is_first = not window.thread.window_start and len(turns_of(window.messages)) == 1
         if is_first and window.keys and plan.policy.learn:
-            yield from self._learner.job.catch_up(window.thread.owner, min(window.keys.values()), wake)
+            yield from self._learner.job.catch_up(window.thread.partition, min(window.keys.values()), wake)
 
     def find(self, window: Window, plan: Plan, namespaces: Namespaces, timezone: object) -> RecalledContext:
         """`timezone` serves for a user who has no such preference."""
@@ -77,12 +77,12 @@ class ContextFinder:
         scope = thread.key if plan.policy.recall_scope == "thread" else None
         if budget.facts:
             facts, fact_ids = self._learner.prompt_block(
-                thread.owner, query, max_tokens=budget.facts, count=count, zone=zone, visible=visible.own_words
+                thread.partition, query, max_tokens=budget.facts, count=count, zone=zone, visible=visible.own_words
             )
         taken = plan.fixed_tokens + visible.tokens + sum(map(count, (preferences, facts, thread.summary)))
         if (room := min(budget.recall, budget.total - taken - _FRAMING_TOKENS)) > 0:
             found = self._recaller.recall(
-                thread.owner,
+                thread.partition,
                 query,
                 max_tokens=room,
                 now=now,
@@ -97,13 +97,13 @@ class ContextFinder:
             related = self._recaller.plainly_related(query, found.hits[:_QUOTABLE], now, context)
             asked_in = window.keys.get(live[0].id, 0)
             known = (
-                self._learner.known_for(thread.owner, query, asked_in)
+                self._learner.known_for(thread.partition, query, asked_in)
                 if budget.facts and not thread.private
                 else Known([], [], False)
             )
             outdated = self._learner.outdated_quotes(hit.key for hit in related if hit.kind == "message")
             lately = (
-                self._learner.unread_lately(thread.owner, scope, asked_in)
+                self._learner.unread_lately(thread.partition, scope, asked_in)
                 if known.is_unanswered and budget.recall
                 else []
             )

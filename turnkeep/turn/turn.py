@@ -142,7 +142,7 @@ class Turn:
             for redaction in self._pending.for_thread(self.thread_id, self.lock.holder) or ():
                 messages, sent = redaction.state(messages), redaction.state(sent)
             if extract := learn and self.agent.has_memory_model:
-                self.agent.extract_for(thread.owner, self.plan.policy, self.callbacks)
+                self.agent.extract_for(thread.partition, self.plan.policy, self.callbacks)
             reopened = self._reconciler.reopen(thread, sent, keeps_answer=keeps_answer, learn=learn)
             if not reopened and (transcript := self._reconciler.as_transcript(thread, sent)):
                 messages, cursor = transcript, None
@@ -344,4 +344,4 @@ class Turn:
         finally:
             self.lock.release()
         if was_open and self._has_begun and not self.is_nested:
-            self._backlog.wake(self.window.thread.owner)
+            self._backlog.wake(self.window.thread.partition)

@@ -35,11 +35,11 @@ class MilvusVectors:
         self._queue = EmbeddingQueue(db, self.name, space)
         self._checked = self._exists = False
 
-    def add(self, owner: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
+    def add(self, partition: int, space: str, passages: Sequence[int], vectors: Floats) -> None:
         if not self._checked:  # a transaction is open, so this is no time to wait for a server that may be down
             raise StorageError(f"Milvus at {self._milvus.label} has not answered since its last failure")
         rows = [
-            {"passage": int(key), "owner": owner, "vector": vector.tolist()}
+            {"passage": int(key), "owner": partition, "vector": vector.tolist()}
             for key, vector in zip(passages, vectors, strict=True)
         ]
         with self._client() as client:
@@ -47,24 +47,24 @@ class MilvusVectors:
                 self._create(client, vectors.shape[1])
             client.upsert(self._collection, rows, timeout=WRITE_SECONDS)
 
-    def get(self, owner: int, space: str, passages: Sequence[int]) -> dict[int, Floats]:
+    def get(self, partition: int, space: str, passages: Sequence[int]) -> dict[int, Floats]:
         with self._client() as client:
             if not (self._exists or self._find(client)):
                 return {}
-            rows = client.query(self._collection, _filter(owner, passages), ["vector"], timeout=SEARCH_SECONDS)
+            rows = client.query(self._collection, _filter(partition, passages), ["vector"], timeout=SEARCH_SECONDS)
         return {row["passage"]: np.array(row["vector"], np.float32) for row in rows}
 
-    def delete(self, owner: int, passages: Sequence[int] | None) -> None:
+    def delete(self, partition: int, passages: Sequence[int] | None) -> None:
         """Does nothing: recall also deletes from `SqlVectors`, which records the deletion for `keep_up`."""
 
-    def searcher(self, owner: int, space: str) -> Searcher:
-        return _Search(self, owner, space)
+    def searcher(self, partition: int, space: str) -> Searcher:
+        return _Search(self, partition, space)
 
-    def nearest(self, owner: int, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
+    def nearest(self, partition: int, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
         hits: Any = []
         with self._client() as client:
             if (self._exists or self._find(client)) and limit and (within is None or len(within)):
-                condition, limit = _filter(owner, within), min(limit, _MOST_HITS)
+                condition, limit = _filter(partition, within), min(limit, _MOST_HITS)
                 hits = client.search(self._collection, [query.tolist()], condition, limit, timeout=SEARCH_SECONDS)[0]
         keys, cosines = [hit["passage"] for hit in hits], [hit["distance"] for hit in hits]
         return np.array(keys, np.int64), np.array(cosines, np.float32)
@@ -93,11 +93,11 @@ class MilvusVectors:
         client.load_collection(collection, timeout=WRITE_SECONDS)
         if keys := [each.passage for each in deletions if each.passage is not None]:
             client.delete(collection, keys, timeout=WRITE_SECONDS)
-        for owner in {each.owner for each in deletions if each.passage is None}:
+        for partition in {each.partition for each in deletions if each.passage is None}:
             with self._db.transaction():  # a user who was indexed afresh keeps the newer vectors
-                Threads(self._db).lock_owner(owner)
-                first = self._db.value("SELECT min(key) FROM passages WHERE owner = ?", owner)
-                condition = _filter(owner) + (f" and passage < {int(first)}" if first else "")
+                Threads(self._db).lock_partition(partition)
+                first = self._db.value("SELECT min(key) FROM passages WHERE owner = ?", partition)
+                condition = _filter(partition) + (f" and passage < {int(first)}" if first else "")
                 client.delete(collection, filter=condition, consistency_level="Strong", timeout=WRITE_SECONDS)
 
     def _find(self, client: Any) -> bool:
@@ -134,8 +134,8 @@ class MilvusVectors:
 class _Search:
     nbytes = 0
 
-    def __init__(self, index: MilvusVectors, owner: int, space: str) -> None:
-        self._index, self._owner, self._space = index, owner, space
+    def __init__(self, index: MilvusVectors, partition: int, space: str) -> None:
+        self._index, self._owner, self._space = index, partition, space
 
     def nearest(self, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
         return self._index.nearest(self._owner, query, limit, within)
@@ -145,6 +145,6 @@ def _collection(deletion: Deletion) -> str:
     return deletion.collection
 
 
-def _filter(owner: int, within: Ints | Sequence[int] | None = None) -> str:
+def _filter(partition: int, within: Ints | Sequence[int] | None = None) -> str:
     """Milvus Lite takes no parameters in a filter, so nothing but the database's integer keys ever enters one."""
-    return f"owner == {int(owner)}" + ("" if within is None else f" and passage in {[int(key) for key in within]}")
+    return f"owner == {int(partition)}" + ("" if within is None else f" and passage in {[int(key) for key in within]}")

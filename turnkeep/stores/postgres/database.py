@@ -178,9 +178,8 @@ class PostgresDatabase(Database):
         self.query(f"DELETE FROM checkpoints {old}", thread_id, namespace, before)
         self.query(_UNUSED_BLOBS, thread_id, thread_id)
 
-    def lock(self, name: str, *, with_next_read: bool = False) -> None:
-        sql = f"SELECT {'' if with_next_read else 1} FROM pg_advisory_xact_lock({_LOCKS}, hashtext(?))"
-        self.query(sql, f"{self._url.schema} {name}")
+    def lock(self, name: str) -> None:
+        self.query(f"SELECT pg_advisory_xact_lock({_LOCKS}, hashtext(?))", f"{self._url.schema} {name}")
 
     def close(self) -> None:
         self._pool.close()

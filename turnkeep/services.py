@@ -1,0 +1,187 @@
+"""Builds the services behind one `Memory`. Each is given its collaborators by name."""
+
+import os
+from datetime import timedelta
+from functools import partial
+from types import EllipsisType
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.store.base import BaseStore
+
+from turnkeep.archive.backlog import Backlog
+from turnkeep.archive.health import Health
+from turnkeep.archive.late_indexing import LateIndexing
+from turnkeep.archive.prepared_summary import SummaryPreparer
+from turnkeep.archive.reader import ArchiveReader
+from turnkeep.archive.reconcile import Reconciler
+from turnkeep.archive.summarizer import Summarizer
+from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.forgetting.eraser import Eraser
+from turnkeep.forgetting.expiry import Catalog, Expiry
+from turnkeep.forgetting.purge import Purger
+from turnkeep.forgetting.redaction import PendingRedactions
+from turnkeep.learning.learner import Learner
+from turnkeep.models.embeddings import Embedder, open_embedder
+from turnkeep.models.local_embeddings import LocalEmbedder
+from turnkeep.recall.embedding import VectorUpkeep
+from turnkeep.recall.recaller import Recaller
+from turnkeep.recall.terms import terms
+from turnkeep.settings import Settings
+from turnkeep.stores.archive import Archive
+from turnkeep.stores.checkpoints import Checkpoints
+from turnkeep.stores.facts import Facts
+from turnkeep.stores.keyvalue import KeyValueStore
+from turnkeep.stores.leases import Leases
+from turnkeep.stores.milvus.vectors import MilvusVectors
+from turnkeep.stores.opening import open_database, open_vectors
+from turnkeep.stores.threads import Threads
+from turnkeep.stores.vectors import VectorIndex
+from turnkeep.transfer.export import Exporter
+from turnkeep.transfer.importer import Importer
+from turnkeep.transfer.restore import Restorer
+from turnkeep.turn.checkpointer import Checkpointer, owner_in_checkpoints
+from turnkeep.turn.context import ContextFinder
+from turnkeep.turn.turn import Turn
+
+
+class Services:
+    """The arguments are `Memory`'s, already checked."""
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str] | None,
+        *,
+        embeddings: Embeddings | EllipsisType | None,
+        vector_index: str | None,
+        keep_checkpoints: int,
+        thread_ttl: timedelta | None,
+        fact_ttl: timedelta | None,
+        checkpointer: BaseCheckpointSaver[Any] | None,
+        store: BaseStore | None,
+        purge_within: timedelta | None,
+    ) -> None:
+        settings = Settings.load()
+        self.db = db = open_database(settings.database if url is None else url)
+        try:
+            embedder = open_embedder(embeddings, settings)
+            vectors = open_vectors(db, vector_index or settings.vector_index, embedder.space if embedder else None)
+            self._build_archive(embedder, vectors, store, Checkpoints(db, keep_checkpoints, checkpointer))
+            self._build_upkeep(thread_ttl, fact_ttl, purge_within)
+            self._build_turns(keep_checkpoints, checkpointer)
+            self._build_transfer()
+        except BaseException:
+            db.close()
+            raise
+
+    def flush(self) -> bool:
+        return all([self.backlog.flush(), self.purger.flush()])
+
+    def close(self) -> None:
+        self.backlog.close()
+        if self.vector_upkeep:
+            self.vector_upkeep.close()
+        self.purger.close()
+        self.leases.close()
+        self.db.close()
+
+    def _build_archive(
+        self, embedder: Embedder | None, vectors: VectorIndex, store: BaseStore | None, checkpoints: Checkpoints
+    ) -> None:
+        db, self.checkpoints = self.db, checkpoints
+        self.threads = threads = Threads(db, partial(owner_in_checkpoints, checkpoints))
+        self.archive = archive = Archive(db)
+        self.leases = Leases(db)
+        self.store = store or KeyValueStore(db)
+        self.embeds_elsewhere = not isinstance(embedder, LocalEmbedder | None)
+        self.recaller = recaller = Recaller(db, embedder, vectors)
+        self.vector_upkeep = VectorUpkeep(vectors) if isinstance(vectors, MilvusVectors) else None
+        if self.vector_upkeep and embedder:
+            self.vector_upkeep.try_now()
+        self.learner = learner = Learner(db, self.store)
+        self.writer = writer = TranscriptWriter(threads=threads, archive=archive, recaller=recaller, learner=learner)
+        self.reader = ArchiveReader(threads=threads, archive=archive, writer=writer, learner=learner)
+        self.health = Health(db=db, threads=threads, archive=archive, recaller=recaller, writer=writer)
+        self.late_indexing = LateIndexing(
+            db=db, threads=threads, archive=archive, writer=writer, recaller=recaller, learner=learner
+        )
+
+    def _build_upkeep(
+        self, thread_ttl: timedelta | None, fact_ttl: timedelta | None, purge_within: timedelta | None
+    ) -> None:
+        self.purger = Purger(self.db, purge_within)
+        self.pending = PendingRedactions(self.leases)
+        self.eraser = Eraser(
+            db=self.db,
+            threads=self.threads,
+            archive=self.archive,
+            facts=Facts(self.db, terms),
+            writer=self.writer,
+            recaller=self.recaller,
+            learner=self.learner,
+            store=self.store,
+            checkpoints=self.checkpoints,
+            pending=self.pending,
+            purger=self.purger,
+            vector_upkeep=self.vector_upkeep,
+        )
+        self.expiry = Expiry(
+            threads=self.threads, learner=self.learner, eraser=self.eraser, thread_ttl=thread_ttl, fact_ttl=fact_ttl
+        )
+        self.catalog = Catalog(threads=self.threads, expiry=self.expiry)
+        expiry = self.expiry if self.expiry.is_on else None
+        self.summarizer = Summarizer(db=self.db, threads=self.threads, archive=self.archive, writer=self.writer)
+        self.preparer = SummaryPreparer(
+            db=self.db, threads=self.threads, leases=self.leases, summarizer=self.summarizer
+        )
+        jobs = (expiry, self.preparer, self.late_indexing, self.learner.job, self.vector_upkeep, self.recaller.job)
+        self.backlog = Backlog((job for job in jobs if job), self.leases)
+
+    def _build_turns(self, keep_checkpoints: int, foreign: BaseCheckpointSaver[Any] | None) -> None:
+        db, threads, archive, writer = self.db, self.threads, self.archive, self.writer
+        reconciler = Reconciler(threads=threads, archive=archive, writer=writer)
+        self.checkpointer = Checkpointer(
+            db,
+            keep_checkpoints,
+            foreign,
+            threads=threads,
+            writer=writer,
+            reconciler=reconciler,
+            eraser=self.eraser,
+            pending=self.pending,
+            expiry=self.expiry,
+        )
+        self.new_turn = partial(
+            Turn,
+            db=db,
+            threads=threads,
+            leases=self.leases,
+            reconciler=reconciler,
+            summarizer=self.summarizer,
+            preparer=self.preparer,
+            finder=ContextFinder(
+                store=self.store, learner=self.learner, recaller=self.recaller, may_wait=self.embeds_elsewhere
+            ),
+            pending=self.pending,
+            expiry=self.expiry,
+            backlog=self.backlog,
+        )
+
+    def _build_transfer(self) -> None:
+        db, threads, archive, store, learner = self.db, self.threads, self.archive, self.store, self.learner
+        expire = self.expiry.expire_user
+        self.exporter = Exporter(db=db, threads=threads, archive=archive, store=store, learner=learner, expire=expire)
+        self.importer = Importer(
+            db=db,
+            threads=threads,
+            archive=archive,
+            leases=self.leases,
+            writer=self.writer,
+            late_indexing=self.late_indexing,
+            restorer=Restorer(
+                db=db, threads=threads, archive=archive, store=store, learner=learner, recaller=self.recaller
+            ),
+            expire=expire,
+            wake=self.backlog.wake,
+        )
