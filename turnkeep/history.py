@@ -27,5 +27,5 @@ class ChatHistory(BaseChatMessageHistory):
     def clear(self) -> None:
         thread = self._catalog.thread(self._user_id, self._thread_id)
         self._memory.forget(self._user_id, thread_id=self._thread_id)
-        if thread and (thread.space or thread.private):  # or its next message would begin it in the default space
-            self._threads.claim(thread.user_id, thread.id, thread.space, bool(thread.private))
+        if thread:
+            self._threads.reserve(thread)

@@ -20,6 +20,7 @@ from turnkeep.learning.preferences import local_time
 from turnkeep.limits import (
     MAX_QUERY_CHARACTERS,
     check_count,
+    check_flag,
     check_length,
     checked_id,
     checked_metadata,
@@ -36,7 +37,9 @@ from turnkeep.stores.keyvalue import Namespace, preferences_in, user_namespace
 from turnkeep.stores.threads import check_space
 from turnkeep.text import storable
 from turnkeep.turn.agent import AgentConfig, RequestOverhead, checked_system_prompt
+from turnkeep.turn.runs import turn_inside
 from turnkeep.turn.sdk import SdkTurn, checked_schemas
+from turnkeep.turn.turn import Turn
 
 if TYPE_CHECKING:  # models and graphs take most of a second to import, and reading a memory needs neither
     from langchain_core.language_models import BaseChatModel
@@ -119,11 +122,20 @@ class Memory:
             tools: The schemas that you will send with the request, so that the budget counts them.
             memory_model: A LangChain chat model that writes summaries and extracts facts. With None, rules do both.
         """
-        options = {"user_id": user_id, "space": space, "private": private}
-        turn = self._services.new_turn(checked_id(thread_id, "thread_id"), options)
-        agent = AgentConfig(self._services.learner, policy, memory_model, (), reads_added=False)
-        turn.configure(agent, RequestOverhead(None, checked_system_prompt(system_prompt), checked_schemas(tools)))
-        return SdkTurn(turn, checked_messages(messages))
+        thread_id, services = checked_id(thread_id, "thread_id"), self._services
+        check_flag(private, "private")
+        place = {"space": checked_space(space), "private": private or None}
+        options = {"user_id": checked_id(user_id, "user_id")} | {k: v for k, v in place.items() if v is not None}
+        agent = AgentConfig(services.learner, policy, memory_model, (), reads_added=False)
+        overhead = RequestOverhead(None, checked_system_prompt(system_prompt), checked_schemas(tools))
+        agent.plan(policy, overhead)  # a budget that cannot work is refused now
+
+        def new_turn() -> Turn:
+            turn = turn_inside(services.new_turn, thread_id, options, {})
+            turn.configure(agent, overhead)
+            return turn
+
+        return SdkTurn(new_turn, checked_messages(messages))
 
     def add(
         self,
@@ -147,7 +159,9 @@ class Memory:
             self._services.threads.lock_user(user_id)
             thread = self._services.threads.claim(user_id, thread_id, checked_space(space))
             rows = self._services.writer.rows_for(thread, checked, from_turn=False)
-            added = self._services.writer.append(thread, rows, extract=extract and self._services.learner.attached)
+            added = self._services.writer.append(
+                thread, rows, "model" if extract and self._services.learner.attached else "plain"
+            )
         self._services.backlog.wake(thread.partition)
         return len(added)
 

@@ -94,10 +94,10 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         """Hold the thread, and archive the state if one is given. Input waits for the middleware that redacts it."""
         with joined_run(self._new_turn, get_config()) as run:
             run.turn.configure(self._agent)
-            yield from run.turn.begin()
             if state is None:
+                yield from run.turn.thread.hold()
                 return {}
-            run.turn.archive(state["messages"], state.get("archive_mark"))
+            yield from run.turn.follow(state["messages"], state.get("archive_mark"))
             return update_to(run.turn.window, state)
 
     def _respond(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Task[ModelResponse[Any]]:
@@ -116,8 +116,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         with joined_run(self._new_turn, get_config()) as run:
             turn, state = run.turn, cast(_State, request.state)
             turn.configure(self._agent, _overhead_of(request, can_read_back=self.tools[0] in request.tools))
-            yield from turn.begin()
-            turn.archive(state["messages"], state.get("archive_mark"))
+            yield from turn.follow(state["messages"], state.get("archive_mark"))
             turn.cut(_as_requested(turn.window.messages, state["messages"], request.messages))
             yield from turn.summarize()
             reply = yield from run.answer(ask, _as_requested(turn.window.messages, state["messages"], request.messages))
@@ -128,7 +127,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         """Hold the thread during a call, which may be the first step of a resumed run."""
         with joined_run(self._new_turn, request.runtime.config) as run:
             run.turn.configure(self._agent)
-            yield from run.turn.begin()
+            yield from run.turn.thread.hold()
             return (yield Wait(partial(handler, request), partial(handler, request)))
 
     def _prepared(self, request: ModelRequest[Any]) -> ModelRequest[Any]:

@@ -55,6 +55,9 @@ class Policy:
     learn: bool = True
     """Learn facts and preferences from the user's words, and show the facts. Stored preferences always show."""
 
+    input_is_transcript: bool = False
+    """Each input is the client's whole transcript, so stored messages that it has changed or dropped are replaced."""
+
     max_memory_prompt_tokens: int | None = None
     """Bounds the memory model's requests, where its window differs from the main model's."""
 
@@ -69,7 +72,7 @@ class Policy:
         for kept, limit in _KEPT_WITHIN.items():
             if getattr(self, limit) is not None and (getattr(self, kept) or 0) > getattr(self, limit):
                 raise UsageError(f"{kept} is more than {limit}: lower it, or leave it out")
-        for name in _WINDOW_ONLY:
+        for name in (*_WINDOW_ONLY, "input_is_transcript"):
             if not isinstance(getattr(self, name), bool):
                 raise UsageError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if self.recall_scope not in ("user", "thread"):

@@ -12,6 +12,7 @@ from langgraph.store.base import BaseStore
 
 from turnkeep.archive.backlog import Backlog
 from turnkeep.archive.health import Health
+from turnkeep.archive.intake import Intake
 from turnkeep.archive.late_indexing import LateIndexing
 from turnkeep.archive.prepared_summary import SummaryPreparer
 from turnkeep.archive.reader import ArchiveReader
@@ -43,6 +44,8 @@ from turnkeep.transfer.importer import Importer
 from turnkeep.transfer.restore import Restorer
 from turnkeep.turn.checkpointer import Checkpointer, owner_in_checkpoints
 from turnkeep.turn.context import ContextFinder
+from turnkeep.turn.held_thread import HeldThread, NestedThread
+from turnkeep.turn.identity import Place
 from turnkeep.turn.turn import Turn
 
 
@@ -152,19 +155,31 @@ class Services:
             pending=self.pending,
             expiry=self.expiry,
         )
+        intake = Intake(threads=threads, archive=archive, reconciler=reconciler, checkpoints=self.checkpoints)
+
+        def hold_thread(user_id: str, thread_id: str, place: Place, *, is_nested: bool) -> HeldThread:
+            return (NestedThread if is_nested else HeldThread)(
+                user_id,
+                thread_id,
+                place,
+                db=db,
+                threads=threads,
+                leases=self.leases,
+                intake=intake,
+                reconciler=reconciler,
+                checkpoints=self.checkpoints,
+                pending=self.pending,
+                expiry=self.expiry,
+            )
+
         self.new_turn = partial(
             Turn,
-            db=db,
-            threads=threads,
-            leases=self.leases,
-            reconciler=reconciler,
+            hold_thread=hold_thread,
             summarizer=self.summarizer,
             preparer=self.preparer,
             finder=ContextFinder(
                 store=self.store, learner=self.learner, recaller=self.recaller, may_wait=self.embeds_elsewhere
             ),
-            pending=self.pending,
-            expiry=self.expiry,
             backlog=self.backlog,
         )
 

@@ -6,6 +6,7 @@ A task is a generator. It does its database work directly, and yields a `Wait` f
 
 import asyncio
 import os
+import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -25,6 +26,10 @@ class Wait(NamedTuple):
 
 
 Task = Generator[Wait, Any, Result]
+
+
+def pause_for(seconds: float) -> Wait:
+    return Wait(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
 
 
 def run_sync(task: Task[Result], perform: Callable[[Wait], Any] = lambda wait: wait.blocking()) -> Result:

@@ -23,7 +23,7 @@ def test_one_graph_serves_all_four_ways_of_running(memory):
 
     assert asyncio.run(main()) == ("a reply", ["a ", "reply"])
     steps = [next(iter(update)) for update in graph.stream(question, config())]
-    assert steps == ["trim", "recall", "respond", "remember"]
+    assert steps == ["trim", "recall", "respond"]
     result = graph.invoke(question, {"configurable": {"thread_id": "t1"}}, context={"user_id": "mei"})
     assert result.keys() == {"messages", "summary"} and len(result["messages"]) == 8
 
@@ -217,3 +217,29 @@ def test_with_no_model_it_quotes_what_is_close_in_meaning_and_nothing_else(path)
         assert "nothing" in say(graph, "What is the capital of Peru?")
         reply = say(graph, "What am I allergic to?", "t2")
     assert "花生" in reply and "violin" not in reply
+
+
+def test_a_plain_turn_writes_once_before_the_model_and_once_after(path):
+    with Memory(path, embeddings=None) as memory:
+        steps, connection = [], services_of(memory).db.saver().conn
+        graph = build_graph(StrictModel(reply=lambda _: steps.append("model") or "ok"), memory, memory_model=None)
+        say(graph, "Hello")
+        steps.clear()
+
+        def note(sql):
+            if sql == "END" or (not connection.in_transaction and sql.split()[0] in ("INSERT", "UPDATE", "DELETE")):
+                steps.append("write")
+
+        connection.set_trace_callback(note)
+        say(graph, "Hello again")
+        assert steps == ["write", "model", "write"]
+        assert texts(graph.get_state(config()).values["messages"]) == texts(memory.history("mei", "t1"))
+
+
+@pytest.mark.parametrize("where", ["graph", "run"])
+def test_an_edit_learns_nothing_after_a_turn_that_did_not(memory, where):
+    graph = build_graph(StrictModel(), memory, policy=Policy(learn=where != "graph"), memory_model=None)
+    say(graph, "Hello", **({"policy": {"learn": False}} if where == "run" else {}))
+    graph.update_state(config(), {"messages": [("user", "I am allergic to sesame. Call me Al.")]})
+    assert texts(memory.history("mei", "t1"))[-1].startswith("I am allergic")
+    assert (memory.facts("mei"), memory.preferences("mei")) == ([], {})

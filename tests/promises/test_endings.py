@@ -144,3 +144,14 @@ def test_slow_embeddings_wait_side_by_side_and_not_in_the_applications_pool(buil
         agent = build(StrictModel(), memory)
         asyncio.run(main())
     assert everyone.is_set()
+
+
+@pytest.mark.langgraph
+def test_a_finished_call_is_kept_when_its_sibling_interrupts_and_the_user_moves_on(build, memory):
+    act = tool("act", description="Pay or ask.")(lambda what: "PAID" if what == "pay" else interrupt("Sure?"))
+    model = StrictModel(reply=script(calling("act", {"what": "pay"}, {"what": "ask"})))
+    agent = build(model, memory, tools=[act])
+    say(agent, "Go")
+    say(agent, "Never mind")
+    has_a_task_for_each_call = "trim" not in agent.nodes or agent.name == "turnkeep"  # or both calls are lost together
+    assert texts(memory.history("mei", "t1")) == ["Go", "", *["PAID"] * has_a_task_for_each_call, "Never mind", "ok"]

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
@@ -79,3 +80,45 @@ def test_a_sub_agent_of_a_turn_with_no_graph_leaves_no_state_for_the_next_turn(b
         turn.add({"role": "tool", "tool_call_id": reply.tool_calls[0]["id"], "content": "found"})
     say(agent, "Thanks")
     assert texts(memory.history("mei", "t1")) == ["Find it", "", "found", "Thanks", "ok"]
+
+
+def delegating(build, memory, passed_on):
+    inner = build(StrictModel(reply=lambda _: "In the barn"), memory)
+
+    @tool
+    def delegate(config: RunnableConfig) -> str:
+        """Ask a helper."""
+        return inner.invoke({"messages": "Where is the kayak?"}, passed_on(config))["messages"][-1].text
+
+    return build(StrictModel(reply=script(calling("delegate", {}))), memory, tools=[delegate])
+
+
+ON_ANOTHER_THREAD = {
+    "its config": lambda given: {**given, "configurable": {**given["configurable"], "thread_id": "side"}},
+    "the ids": lambda given: config("side"),
+}
+
+
+@pytest.mark.parametrize("passed", ON_ANOTHER_THREAD)
+@pytest.mark.parametrize("place", [{}, {"private": True}, {"space": "clinic"}], ids=str)
+def test_an_agent_on_another_thread_is_stored_in_the_place_of_the_turn_that_called_it(build, memory, passed, place):
+    with memory.turn("mei", "t1", "Hello", **place) as turn:
+        turn.add({"role": "assistant", "content": "Hi"})
+    say(delegating(build, memory, ON_ANOTHER_THREAD[passed]), "Find it")
+    assert texts(memory.history("mei", "side")) == ["Where is the kayak?", "In the barn"]
+    side = next(thread for thread in memory.threads("mei", space=place.get("space")) if thread.id == "side")
+    assert side.private == ("private" in place)
+    assert bool(memory.recall("mei", "kayak", max_tokens=200).hits) == (not place)
+
+
+@pytest.mark.langgraph
+def test_an_agent_on_another_thread_is_stored_under_an_agent_with_no_memory(build, memory):
+    inner = build(StrictModel(), memory)
+
+    @tool
+    def delegate(config: RunnableConfig) -> str:
+        """Ask a helper."""
+        return inner.invoke({"messages": "Work"}, ON_ANOTHER_THREAD["its config"](config))["messages"][-1].text
+
+    say(create_agent(StrictModel(reply=script(calling("delegate", {}))), [delegate], system_prompt="Help."), "Go")
+    assert texts(memory.history("mei", "side")) == ["Work", "ok"]

@@ -45,7 +45,7 @@ def test_the_same_word_sent_alone_again_and_again_is_kept_each_time(build, memor
 
 def test_a_missing_reply_is_regenerated_and_a_changed_question_is_an_edit(build, memory):
     model = StrictModel(reply=script("a", "b", "a walrus", "a heron", "Noted"))
-    agent = build(model, memory, max_turns=0)
+    agent = build(model, memory, max_turns=0, input_is_transcript=True)
     transcript = chat(agent, ["Hello", "I live in Oslo.", "Name an animal"])
     assert send(agent, transcript[:-1]) == "a heron"
     assert texts(memory.history("mei", "t1")) == [*said(transcript[:-1]), "a heron"]
@@ -63,21 +63,22 @@ def test_input_that_does_not_line_up_replaces_nothing(build, memory):
 
 
 @pytest.mark.langgraph
+@pytest.mark.parametrize("is_transcript", [False, True])
 @pytest.mark.parametrize("by", ["text", "message_id"])
-def test_forgotten_text_stays_gone(build, memory, by):
+def test_forgotten_text_stays_gone(build, memory, by, is_transcript):
     model = StrictModel(reply=script("Fine", "Noted", "Sure"))
-    agent = build(model, memory)
+    agent = build(model, memory, input_is_transcript=is_transcript)
     transcript = chat(agent, ["Hello", "My code is zx884213, keep it", "Go on"])
     memory.forget("mei", **{by: {"text": "zx884213", "message_id": memory.history("mei", "t1")[2].id}[by]})
     before = texts(memory.history("mei", "t1"))
     send(agent, [*transcript, ("user", "And now?")])
     assert texts(memory.history("mei", "t1")) == [*before, "And now?", "ok"]
-    assert "zx884213" not in model.prompt + str(agent.get_state(config()).values)
+    assert "zx884213" not in model.prompt + repr(list(memory.checkpointer.list(None)))
 
 
 def test_a_client_need_not_know_of_tool_rounds_and_may_change_its_system_message(build, memory):
     model = StrictModel(reply=script(calling("clock", {}), "It is noon"))
-    agent = build(model, memory, tools=[tool("clock", description="Time.")(lambda: "noon")])
+    agent = build(model, memory, tools=[tool("clock", description="Time.")(lambda: "noon")], input_is_transcript=True)
     transcript = chat(agent, ["Time?"], system=[("system", "It is Monday.")])
     send(agent, [("system", "It is Tuesday."), *transcript, ("user", "Thanks")])
     assert texts(memory.history("mei", "t1")) == ["Time?", "", "noon", "It is noon", "It is Tuesday.", "Thanks", "ok"]
@@ -92,13 +93,55 @@ def test_forgotten_text_stays_gone_from_input_that_does_not_line_up(build, memor
     assert "zx884213" not in model.prompt + str(memory.history("mei", "t1"))
 
 
-def test_a_client_may_join_what_was_said_between_tool_calls_to_the_reply(build, memory):
-    looking = calling("clock", {}).model_copy(update={"content": "Let me look."})
-    model = StrictModel(reply=script(looking, "It is noon"))
-    agent = build(model, memory, tools=[tool("clock", description="Time.")(lambda: "noon")])
-    send(agent, [("user", "Time?")])
-    send(agent, [("user", "Time?"), ("assistant", "Let me look.\n\nIt is noon"), ("user", "Thanks")])
-    assert texts(memory.history("mei", "t1")) == ["Time?", "Let me look.", "noon", "It is noon", "Thanks", "ok"]
+@pytest.mark.parametrize("is_transcript", [False, True])
+@pytest.mark.parametrize("by", ["text", "message_id"])
+def test_a_new_message_is_never_taken_for_a_forgotten_one(build, memory, by, is_transcript):
+    with pytest.raises(ZeroDivisionError):
+        say(build(StrictModel(reply=lambda _: 1 / 0), memory), "I owe Sam 900.")
+    memory.forget("mei", **{by: {"text": "I owe Sam 900", "message_id": memory.history("mei", "t1")[0].id}[by]})
+    say(build(model := StrictModel(), memory, input_is_transcript=is_transcript), "My flight is at six.")
+    assert texts(memory.history("mei", "t1"))[-2:] == ["My flight is at six.", "ok"]
+    assert model.requests[-1][-1].text.endswith("My flight is at six.")
+
+
+def test_text_forgotten_from_the_last_exchange_stays_gone(build, memory):
+    agent = build(StrictModel(reply=echo), memory, recall=False, learn=False)
+    transcript = chat(agent, ["Hello", "My code is zx884213"])
+    memory.forget("mei", text="zx884213")
+    send(agent, [*transcript, ("user", "Bye")])
+    assert texts(memory.history("mei", "t1"))[2:] == ["My code is […]", "re My code is […]", "Bye", "re Bye"]
+
+
+@pytest.mark.parametrize("is_transcript", [False, True])
+def test_a_change_of_white_space_alone_is_kept(build, memory, is_transcript):
+    agent = build(StrictModel(reply=script("a", "b", "c", "d")), memory, input_is_transcript=is_transcript)
+    transcript = chat(agent, ["Hello", "if x:\nprint(x)"])
+    edited = [*transcript[:2], ("user", "if x:\n    print(x)")]
+    send(agent, [*edited, ("assistant", send(agent, edited)), ("user", "Thanks")])
+    before = said(transcript[:2] if is_transcript else transcript)
+    assert texts(memory.history("mei", "t1")) == [*before, "if x:\n    print(x)", "c", "Thanks", "d"]
+
+
+def test_a_fixed_example_before_each_question_replaces_nothing(build, memory):
+    agent = build(StrictModel(reply=echo), memory)
+    for word in ("dog", "bird", "fish"):
+        send(agent, [("user", "cat"), ("assistant", "chat"), ("user", word)])
+    assert texts(memory.history("mei", "t1")) == ["cat", "chat", "dog", "re dog", "bird", "re bird", "fish", "re fish"]
+
+
+def test_an_earlier_word_said_again_before_a_question_is_kept(build, memory):
+    agent = build(StrictModel(), memory)
+    for text in ("Hello", "yes", "Go on"):
+        say(agent, text)
+    send(agent, [("user", "yes"), ("user", "and then?")])
+    assert texts(memory.history("mei", "t1"))[-3:] == ["yes", "and then?", "ok"]
+
+
+def test_a_transcript_may_edit_its_first_question(build, memory):
+    agent = build(StrictModel(reply=echo), memory, input_is_transcript=True)
+    chat(agent, ["one", "two"])
+    send(agent, [("user", "uno")])
+    assert texts(memory.history("mei", "t1")) == ["uno", "re uno"]
 
 
 def asking(number, text=None):
@@ -209,7 +252,7 @@ def test_a_client_with_ids_may_return_to_an_earlier_branch(build, memory, reply_
 
 @pytest.mark.parametrize("reply_ids", [False, True])
 def test_a_client_may_give_an_edited_question_a_new_id(build, memory, reply_ids):
-    agent = build(StrictModel(reply=echo), memory, recall=False, learn=False)
+    agent = build(StrictModel(reply=echo), memory, recall=False, learn=False, input_is_transcript=True)
     transcript = chat_with_ids(agent, 2, reply_ids)
     send(agent, [*transcript[:2], asking(9, "changed")])
     assert texts(memory.history("mei", "t1")) == ["m0", "re m0", "changed", "re changed"]

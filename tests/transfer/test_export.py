@@ -39,7 +39,7 @@ def backup(memory, tmp_path):
     with services_of(memory).db.transaction():
         thread = services_of(memory).threads.by_id("facts")
         reply = list(services_of(memory).archive.active(thread.key))[1]
-        services_of(memory).writer.amend(thread, [reply._replace(text="好的")], learn=True)
+        services_of(memory).writer.amend(thread, [reply._replace(text="好的")], None)
     memory.store.put((*memory.namespace("mei", "notes"), "2024"), "trip", {"city": "Oslo"})
     memory.add("mei2", "theirs", chat("private"))
     memory.store.put(memory.namespace("mei2", "prefs"), "nickname", {"data": "private"})

@@ -37,6 +37,8 @@ class Changes(NamedTuple):
     """Rows with new metadata only, such as feedback."""
     moved: StoredMessage | None
     """A question that was stored ahead of its turn, and is now among `new`."""
+    had_forgotten: bool
+    """Whether the state holds words that were forgotten."""
 
 
 def diff(
@@ -62,7 +64,9 @@ def diff(
         elif cause == "edit" and (noted := _as_row(message, row)._replace(redacted=row.redacted)) != row:
             annotated.append(noted)
     moved = _stored_early(messages[-1], window) if messages and cause == "turn" else None
-    return Changes(window_start, [*new, messages[-1]] if moved else new, amended, annotated, moved)
+    forgotten = {id: row for id, row in known.items() if row.is_forgotten}
+    had_forgotten = any(not forgotten[message.id].says(message) for message in messages if message.id in forgotten)
+    return Changes(window_start, [*new, messages[-1]] if moved else new, amended, annotated, moved, had_forgotten)
 
 
 def messages_after(messages: Sequence[BaseMessage], cursor: ArchiveCursor | None) -> Sequence[BaseMessage]:

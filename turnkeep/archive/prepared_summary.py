@@ -4,18 +4,16 @@ A turn that sees a cut coming notes it in the thread's row, and this job puts th
 erasure of the user's clears both. A cut that finds no text summarises as it always could.
 """
 
-import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import NamedTuple
 
 from turnkeep.archive.summarizer import SECONDS_PER_TURN, Summarizer, SummaryModel
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Lease, Leases, pauses
 from turnkeep.stores.threads import StoredThread, Threads
-from turnkeep.waiting import Task, Wait, run_in_background
+from turnkeep.waiting import Task, pause_for, run_in_background
 
 
 class _Request(NamedTuple):
@@ -49,7 +47,7 @@ class SummaryPreparer:
                 if lease.try_acquire() or time.monotonic() > deadline:
                     self._threads.call_off_cut(thread.key)
                     return
-            yield Wait(partial(time.sleep, pause), partial(asyncio.sleep, pause))
+            yield pause_for(pause)
 
     def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
         return [*{each.partition for each in list(self._requests.values()) if partition in (None, each.partition)}]

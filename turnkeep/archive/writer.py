@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from turnkeep.archive.notes import has_notes, with_progress
 from turnkeep.archive.summary import SummaryLine, with_extracts
 from turnkeep.learning.learner import Learner
+from turnkeep.learning.readers import PLAIN, Reader
 from turnkeep.prompt.budget import as_json
 from turnkeep.prompt.tokens import count_tokens
 from turnkeep.recall.recaller import Recaller
@@ -63,12 +64,10 @@ class TranscriptWriter:
         now = self._threads.now(thread.partition) if messages else None
         return [StoredMessage.of(message, thread.key, from_turn=from_turn, now=now) for message in messages]
 
-    def append(
-        self, thread: StoredThread, rows: Iterable[StoredMessage], *, learn: bool = True, extract: bool = False
-    ) -> list[StoredMessage]:
+    def append(self, thread: StoredThread, rows: Iterable[StoredMessage], reader: Reader) -> list[StoredMessage]:
         """Store, index and learn from the rows that are new to the thread, and return those."""
         if added := self.store(thread, rows):
-            self._derive(thread, added, learn=learn, extract=extract)
+            self._derive(thread, added, reader)
         return added
 
     def store(self, thread: StoredThread, rows: Iterable[StoredMessage]) -> list[StoredMessage]:
@@ -80,7 +79,7 @@ class TranscriptWriter:
 
     def copy(self, source: StoredThread, target: StoredThread) -> None:
         rows = list(self._archive.active(source.key))
-        added = self.append(target, [row._replace(thread=target.key) for row in rows], learn=False)
+        added = self.append(target, [row._replace(thread=target.key) for row in rows], None)
         keys = {row.id: row.key for row in added}
 
         def moved(key: int) -> int:
@@ -96,7 +95,7 @@ class TranscriptWriter:
         rows = self._archive.active(thread.key, thread.instructions, thread.window_start, page=4)
         return list(takewhile(lambda row: row.role == "system", rows))
 
-    def amend(self, thread: StoredThread, rows: Sequence[StoredMessage], *, learn: bool) -> None:
+    def amend(self, thread: StoredThread, rows: Sequence[StoredMessage], reader: Reader) -> None:
         """Put new versions in the place of stored rows: edited, replaced, or active again."""
         keys = [row.key for row in rows]
         new_versions = {row.key: row for row in rows}
@@ -108,7 +107,7 @@ class TranscriptWriter:
         self._recaller.drop_messages(thread.partition, keys)
         self._learner.unlearn(thread.user_id, thread.partition, keys)
         self._threads.revise(thread.partition)
-        self._derive(thread, rows, learn=learn, extract=learn and self._learner.attached)
+        self._derive(thread, rows, reader)
         if thread.summary and min(keys) < max(thread.window_start, thread.model_summary_end):
             self.discard_summary(thread)
 
@@ -138,15 +137,15 @@ class TranscriptWriter:
         """Index a user's archive and summaries again, from nothing."""
         self._recaller.clear(partition)
         for thread in self._threads.in_partition(partition):
-            self._derive(thread, list(self._archive.active(thread.key)), learn=False, extract=False)
+            self._derive(thread, list(self._archive.active(thread.key)), None)
             self._recaller.index_summary(thread)
         self._threads.revise(partition)
 
-    def _derive(self, thread: StoredThread, rows: Sequence[StoredMessage], *, learn: bool, extract: bool) -> None:
+    def _derive(self, thread: StoredThread, rows: Sequence[StoredMessage], reader: Reader) -> None:
         original = [row for row in rows if is_original(row)]
         self._recaller.index_messages(thread.partition, original)
-        if learn and (own_words := [row for row in original if row.role == "user"]):
-            self._learner.learn(thread, own_words, extract=extract)
+        if reader is not None and (own_words := [row for row in original if row.role == "user"]):
+            self._learner.learn(thread, own_words, extract=reader != PLAIN)
 
 
 def _start_of_last_instructions(rows: Sequence[StoredMessage]) -> int | None:

@@ -266,3 +266,5 @@ class ForgetRun:
         eraser.pending.add(thread.id, None)
         if not self._dry_run:
             eraser.checkpoints.clear(thread.id)
+        if self._target.expired:
+            eraser.threads.reserve(thread)

@@ -11,13 +11,22 @@ from turnkeep.forgetting.matcher import Span, TextMatcher, without
 from turnkeep.forgetting.phrases import Echoes
 from turnkeep.forgetting.walk import Find, Walk, is_message_dict, refilled
 from turnkeep.stores.archive import ERASED, StoredMessage
-from turnkeep.stores.checkpoints import USER_KEYS
+from turnkeep.stores.checkpoints import PLACE_KEYS, USER_KEYS
 from turnkeep.stores.leases import Leases, turn_lease
 from turnkeep.text import FORGOTTEN
 
 _WHOLE_THREAD = "*"
 _CURSOR_KEYS = {"thread", "start", "seen", "id"}
-_OWN_METADATA = ("source", "step", "parents", "run_id", "counters_since_delta_snapshot", "thread_id", *USER_KEYS)
+_OWN_METADATA = (
+    "source",
+    "step",
+    "parents",
+    "run_id",
+    "counters_since_delta_snapshot",
+    "thread_id",
+    *USER_KEYS,
+    *PLACE_KEYS,
+)
 
 
 @dataclass(frozen=True)

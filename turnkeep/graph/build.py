@@ -1,4 +1,4 @@
-"""START → trim → (summarize) → recall → respond ⇄ (tools) → remember → END"""
+"""START → trim → (summarize) → recall → respond ⇄ (tools) → (remember) → END"""
 
 from types import EllipsisType
 from typing import Annotated, Any, Required
@@ -22,6 +22,7 @@ from turnkeep.prompt.pairing import turns_of
 from turnkeep.turn.agent import Namespaces
 from turnkeep.turn.identity import thread_of
 from turnkeep.turn.runs import runs_on
+from turnkeep.turn.turn import Turn
 
 _TRIES_AT_VALID_ARGUMENTS = 3
 
@@ -66,22 +67,36 @@ def build_graph(
     graph.add_edge("recall", "respond")
     if tools:
         graph.add_node("tools", ToolNode(nodes.tools))
-        graph.add_conditional_edges("respond", _after_reply, ["tools", "respond", "remember"])
         graph.add_edge("tools", "respond")
-    else:
-        graph.add_edge("respond", "remember")
+    graph.add_conditional_edges(
+        "respond", _after_reply if tools else _after_answer, [*["tools", "respond"] * bool(tools), "remember", END]
+    )
     graph.add_edge("remember", END)
     return MemoryGraph.of(graph.compile(memory.checkpointer, store=memory.store, name="turnkeep"), nodes)
 
 
 def _after_trim(state: MemoryState, config: RunnableConfig) -> str:
-    turn = runs_on(thread_of(config), config)[-1].turn
-    return END if turn.is_answered else "summarize" if turn.owes_summary else "recall"
+    turn = _turn_of(config)
+    return "recall" if not turn else END if turn.is_answered else "summarize" if turn.owes_summary else "recall"
 
 
-def _after_reply(state: MemoryState) -> str | list[Send]:
-    replies = [message for message in turns_of(state["messages"])[-1] if isinstance(message, AIMessage)]
-    if replies[-1].tool_calls:
+def _after_reply(state: MemoryState, config: RunnableConfig) -> str | list[Send]:
+    replies = [
+        message for turn in turns_of(state["messages"])[-1:] for message in turn if isinstance(message, AIMessage)
+    ]
+    if replies and replies[-1].tool_calls:
         return [Send("tools", [call]) for call in replies[-1].tool_calls]  # a finished call is not run again
     failed_tries = sum(bool(reply.invalid_tool_calls) for reply in replies)
-    return "respond" if replies[-1].invalid_tool_calls and failed_tries < _TRIES_AT_VALID_ARGUMENTS else "remember"
+    may_try_again = replies and replies[-1].invalid_tool_calls and failed_tries < _TRIES_AT_VALID_ARGUMENTS
+    return "respond" if may_try_again else _after_answer(state, config)
+
+
+def _after_answer(state: MemoryState, config: RunnableConfig) -> str:
+    """End the run, unless the archive has changed under it, so that the state must catch up."""
+    turn = _turn_of(config)
+    return END if not turn or turn.last_reply or state.get("archive_mark") == turn.window.cursor else "remember"
+
+
+def _turn_of(config: RunnableConfig) -> Turn | None:
+    """The running turn. `update_state` follows the edges too, and has none."""
+    return next((run.turn for run in reversed(runs_on(thread_of(config), config))), None)

@@ -1,4 +1,4 @@
-"""The compiled graph. It begins each run's turn before LangGraph reads a checkpoint, and ends it afterwards."""
+"""The compiled graph. It makes each run's turn before LangGraph reads a checkpoint, and closes it afterwards."""
 
 import threading
 import uuid
@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
 
-from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import merge_configs
 from langgraph.graph.state import CompiledStateGraph
@@ -52,12 +51,17 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
         """Fold all but the thread's last turn into its summary now, and return the summary."""
         run, config = self._open(config, {"context": context})
         with closing(run):
-            run_sync(run.turn.begin())
-            run.turn.archive([], None)
+            run_sync(run.turn.open([]))
             run_sync(run.turn.compact())
             if self.checkpointer and (update := update_to(run.turn.window, {"messages": []})):
                 self.update_state(config, update, as_node="remember")
             return run.turn.window.thread.summary
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return super().invoke(input, config, **options, is_unwatched=True)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return await super().ainvoke(input, config, **options, is_unwatched=True)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         input = _checked_input(input)
@@ -66,28 +70,28 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
             _OPEN_STREAMS.add(stack)
             stack.callback(_OPEN_STREAMS.discard, stack)
             stack.push(lambda kind, error, trace: run.close(error))
-            run_sync(self._begin(run, input, config))
+            run_sync(_hold_early(run, input, options))
             for chunk in stack.enter_context(closing(cast(Any, super().stream(input, config, **options)))):
-                run.turn.lock.pause()
+                run.turn.thread.lease.pause()
                 try:
                     yield chunk
                 except GeneratorExit as error:
                     run.stop()
                     _close_aside(stack.pop_all(), error)
                     raise
-                run.turn.lock.resume()
+                run.turn.thread.lease.resume()
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         input = await in_thread(partial(_checked_input, input))
         run, config = await in_thread(partial(self._open, config, options))
         ending: BaseException | None = None
         try:
-            await run_async(self._begin(run, input, config))
+            await run_async(_hold_early(run, input, options))
             async with aclosing(cast(Any, super().astream(input, config, **options))) as chunks:
                 async for chunk in chunks:
-                    run.turn.lock.pause()
+                    run.turn.thread.lease.pause()
                     yield chunk
-                    run.turn.lock.resume()
+                    run.turn.thread.lease.resume()
         except BaseException as error:
             ending = error
             raise
@@ -100,24 +104,25 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
         inherited = ensure_config(given)
         configurable = {**(self.config or {}).get("configurable", {}), **inherited["configurable"]}
         run_id = given.get("run_id") or uuid.uuid4()
-        run = self._steps._open_run({**inherited, "configurable": configurable}, run_id, options.get("context"))
+        run = self._steps._new_run({**inherited, "configurable": configurable}, run_id, options.get("context"))
         configurable |= {"user_id": run.turn.user_id, "thread_id": run.turn.thread_id}
         if not run.turn.is_nested:
-            configurable[LEASE_HOLDER] = run.turn.lock.holder
+            configurable[LEASE_HOLDER] = (run.turn.thread_id, run.turn.thread.lease.holder)
         if self.checkpointer and options.get("durability") is None and options.get("checkpoint_during") is None:
             options["durability"] = "exit"  # the archive is written as the turn goes, so one checkpoint is enough
+        is_root = not (run.turn.is_nested or configurable.get("checkpoint_ns"))
+        is_unwatched = options.pop("is_unwatched", False)
+        run.turn.ends_with_checkpoint = bool(
+            is_unwatched and is_root and self.checkpointer and options["durability"] == "exit"
+        )
         callbacks = merge_configs({"callbacks": given.get("callbacks")}, {"callbacks": [run]})["callbacks"]
         return run, {**given, "configurable": configurable, "run_id": run_id, "callbacks": callbacks}
 
-    def _begin(self, run: Run, input: Any, config: RunnableConfig) -> Task[None]:
-        """Begin the turn, and keep the results of an unfinished tool round, which new input makes LangGraph discard."""
-        turn = run.turn
-        yield from turn.begin()
-        if "tools" in self.nodes and isinstance(input, Mapping) and turn.awaits_results():
-            saved = self._steps._memory.checkpointer.get_tuple(config)
-            written = [value for _, channel, value in (saved and saved.pending_writes) or () if channel == "messages"]
-            messages = (each for value in written if isinstance(value, list) for each in value)
-            turn.keep_results([each for each in messages if isinstance(each, ToolMessage)])
+
+def _hold_early(run: Run, input: Any, options: Mapping[str, Any]) -> Task[None]:
+    """Take the thread before the first node does, if the run may start elsewhere or write a checkpoint before that."""
+    if not isinstance(input, Mapping) or options.get("durability") != "exit" or options.get("interrupt_before"):
+        yield from run.turn.thread.hold()
 
 
 def _close_aside(stack: ExitStack, error: BaseException) -> None:

@@ -82,7 +82,7 @@ class MemoryNodes:
         self._write_prompt = system_prompt if callable(system_prompt) else None
         system_prompt = "" if callable(system_prompt) else checked_system_prompt(system_prompt)
         model, services = checked_model(model, "model"), services_of(memory)
-        self._memory, self._new_turn = memory, services.new_turn
+        self._new_turn = services.new_turn
         self._agent = AgentConfig(services.learner, policy, model if memory_model is ... else memory_model, namespaces)
         names = [convert_to_openai_tool(tool).get("function", {}).get("name") for tool in tools]
         reads_back = bool(tools) and READ_TOOL not in names  # the application's own tool of that name stays
@@ -121,9 +121,14 @@ class MemoryNodes:
             yield from turn.summarize()
         left = held.keys() - turn.window.keys.keys()
         reply = yield from run.answer(partial(self._ask, turn))
-        turn.add(reply)
+        if turn.ends_with_checkpoint and not (
+            getattr(reply, "tool_calls", ()) or getattr(reply, "invalid_tool_calls", ())
+        ):
+            turn.last_reply = reply
+        else:
+            turn.add(reply)
         kept = [message for message in state["messages"] if message.id not in left]
-        update = update_to(turn.window, {**state, "messages": [*kept, reply]})
+        update = update_to(turn.window, {**state, "messages": kept if turn.last_reply else [*kept, reply]})
         if "messages" in update:  # the state is out of step: the next node sees to that
             return {"messages": [reply]}
         removals = [RemoveMessage(str(message.id)) for message in state["messages"] if message.id in left]
@@ -134,23 +139,25 @@ class MemoryNodes:
         """Leave the state as the archive has it, with whatever other nodes have added."""
         return update_to(run.turn.window, state)
 
-    def _open_run(self, config: RunnableConfig, run_id: UUID, context: object) -> Run:
-        run = Run.open(self._new_turn, config, run_id, context)
+    def _new_run(self, config: RunnableConfig, run_id: UUID, context: object) -> Run:
+        """Make the run of a graph that begins its turn itself, before any node."""
+        run = Run.of(self._new_turn, config, run_id, context)
         run.turn.configure(self._agent, self._overhead)
         return run
 
     def _in_turn(self, step: Step, state: MemoryState, config: RunnableConfig) -> Task[Update]:
-        """Every node first archives what the state has gained."""
+        """The first node opens the turn, and each later one stores what the state has gained."""
         with joined_run(self._new_turn, config) as run:
-            yield from run.turn.begin()
-            run.turn.configure(self._agent, self._overhead_for(run, config))
-            run.turn.archive(state["messages"], state.get("archive_mark"))
+            run.turn.configure(self._agent, None if self._write_prompt else self._overhead)
+            yield from run.turn.follow(state["messages"], state.get("archive_mark"))
+            if self._write_prompt:
+                run.turn.configure(self._agent, self._overhead_for(run, self._write_prompt, config))
             done = step(self, run, state)
             return done if isinstance(done, dict) else (yield from done)
 
-    def _overhead_for(self, run: Run, config: RunnableConfig) -> RequestOverhead:
-        if not (write := self._write_prompt):
-            return self._overhead
+    def _overhead_for(
+        self, run: Run, write: Callable[[RunnableConfig], str], config: RunnableConfig
+    ) -> RequestOverhead:
         if write not in run.system_prompts:
             known = {"user_id": run.turn.user_id, "space": run.turn.window.thread.space or None}
             written = write({**config, "configurable": {**config["configurable"], **known}})

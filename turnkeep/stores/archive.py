@@ -70,6 +70,16 @@ class StoredMessage(NamedTuple):
         return '"tool_calls"' in self.extra and "tool_calls" in json.loads(self.extra)
 
     @property
+    def is_answer(self) -> bool:
+        """Whether this is a reply that ends its turn."""
+        return self.role == "assistant" and not self.calls_tools
+
+    @property
+    def is_forgotten(self) -> bool:
+        """Whether this was forgotten, whole or in part."""
+        return bool(self.redacted) or self.status == ERASED
+
+    @property
     def only_quotes(self) -> bool:
         """Whether this is a reply made without a model, which repeats the memory and says nothing new."""
         return f'"response_metadata":{{"{ONLY_QUOTES}":true}}' in self.extra

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 import ormsgpack
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
@@ -23,10 +24,14 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.stores.database import Database
 from turnkeep.stores.retention import config_at, delete_old, is_base, place_of, with_bases
-from turnkeep.stores.threads import Threads
+from turnkeep.stores.threads import StoredThread, Threads
 
 USER_KEYS = ("turnkeep_user_id", "langgraph_auth_user_id", "user_id")
 """Where a checkpoint's metadata may name its user, the most trusted first."""
+
+PLACE_KEYS = ("turnkeep_space", "turnkeep_private")
+
+_RECENT = 10
 
 
 class _Unopened(JsonPlusSerializer):
@@ -45,9 +50,11 @@ def thread_config(thread_id: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id}}
 
 
-def naming_user(metadata: CheckpointMetadata, user_id: str) -> CheckpointMetadata:
-    """Add the run's real user to a checkpoint's metadata, whose `user_id` may be a client's claim or a tracing tag."""
-    return cast(CheckpointMetadata, {**metadata, USER_KEYS[0]: user_id})
+def naming_thread(metadata: CheckpointMetadata, thread: StoredThread) -> CheckpointMetadata:
+    """Add a thread's real user and place to a checkpoint's metadata, for readers who cannot see the thread's row."""
+    space, private = PLACE_KEYS
+    named = {USER_KEYS[0]: thread.user_id, space: thread.space, private: bool(thread.private)}
+    return cast(CheckpointMetadata, {**metadata, **named})
 
 
 def user_named_in(metadata: Mapping[str, Any]) -> str | None:
@@ -187,6 +194,29 @@ class Checkpoints(BaseCheckpointSaver[Any]):
                 self._keep_only(thread_id, _latest_of_each_namespace)
             else:
                 self.clear(thread_id)
+
+    def results_after(self, thread_id: str, reply_id: str) -> builtins.list[ToolMessage]:
+        """The results that some calls of a reply had returned when their run stopped."""
+        for saved in self.list({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}, limit=_RECENT):
+            messages = saved.checkpoint["channel_values"].get("messages")
+            if isinstance(messages, builtins.list) and messages and getattr(messages[-1], "id", None) == reply_id:
+                written = (value for _, channel, value in saved.pending_writes or () if channel == "messages")
+                items = (item for value in written if isinstance(value, builtins.list) for item in value)
+                if results := [item for item in items if isinstance(item, ToolMessage)]:
+                    return results
+        return []
+
+    def drop_since_input(self, thread_id: str) -> None:
+        """Delete the checkpoint of the latest run's input and those after it, but for the last."""
+
+        def kept(saved: Sequence[CheckpointTuple]) -> Sequence[CheckpointTuple]:
+            inputs = (each for each in saved if each.metadata.get("source") == "input" and not place_of(each.config)[0])
+            first, latest = max(each.checkpoint["id"] for each in inputs), _latest_of_each_namespace(saved)
+            return [each for each in saved if each.checkpoint["id"] < first or any(each is one for one in latest)]
+
+        root: RunnableConfig = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
+        if any(self.list(root, filter={"source": "input"}, limit=1)):
+            self._keep_only(thread_id, kept)
 
     def _keep_only(
         self, thread_id: str, choose: Callable[[Sequence[CheckpointTuple]], Sequence[CheckpointTuple]]

@@ -46,6 +46,9 @@ class Lease:
                 return
             time.sleep(pause)
 
+    def is_held(self) -> bool:
+        return self._leases.holder(self.name) == self.holder
+
     def pause(self) -> None:
         self.idle_since = time.monotonic()
 

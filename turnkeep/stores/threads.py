@@ -41,6 +41,8 @@ class StoredThread(NamedTuple):
     """The `model_summary` that was written ahead for that cut."""
     prepared_end: int
     """`prepared_summary` covers the messages with a smaller key. 0 until it is written."""
+    learns: int
+    """0 if its last turn had `learn=False`, which then holds for edits between turns too."""
 
 
 class Partition(NamedTuple):
@@ -52,12 +54,15 @@ class Partition(NamedTuple):
 USER_OF = "(SELECT coalesce(parent, key) FROM users WHERE key = ?)"
 """SQL for the key of the user whom a partition belongs to."""
 
+RESERVED = 253_370_851_200
+"""The `updated_at` of an empty thread that only keeps an expired one's place. It is too late ever to expire."""
+
 _MOST_CLOCK_DRIFT = 3600  # a later time is a wrong date in an import, which new messages should not follow
 _STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_before"}
 _UNPREPARED = "next_cut = 0, prepared_summary = '', prepared_end = 0"
 _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
     summary, settled_summary, settled_before, title, metadata, t.space, t.private, message_count,
-    next_cut, prepared_summary, prepared_end
+    next_cut, prepared_summary, prepared_end, learns
     FROM threads t JOIN users u ON u.key = t.user_key"""
 
 
@@ -169,7 +174,18 @@ class Threads:
         check_space(thread, space)
         if private and not thread.private:
             raise UsageError(f"thread {thread_id!r} did not begin as private, and cannot become so: begin a new one")
-        return thread
+        return (
+            self.update(thread, created_at=(now := time.time()), updated_at=now)
+            if thread.updated_at == RESERVED
+            else thread
+        )
+
+    def reserve(self, expired: StoredThread) -> None:
+        """Keep a deleted thread's id in its space, and private if it was, for a client that goes on without saying."""
+        if expired.space or expired.private:
+            self.update(
+                self.claim(expired.user_id, expired.id, expired.space, bool(expired.private)), updated_at=RESERVED
+            )
 
     def in_partition(self, partition: int) -> list[StoredThread]:
         """A partition's threads, most recently used first."""

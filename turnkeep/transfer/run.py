@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from turnkeep.archive.late_indexing import LateIndexing, batches
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import UsageError
+from turnkeep.learning.readers import PLAIN
 from turnkeep.results import ImportReport
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.database import Database
@@ -111,14 +112,14 @@ class ImportRun:
                 mended |= {row.id: mended[row.id]._replace(text=row.text) for row in staged.rows if row.id in mended}
             for row in mended.values():
                 self._archive.replace(row)  # first, so that the marked text is not kept as an earlier version
-            self._writer.amend(thread, list(mended.values()), learn=False)
+            self._writer.amend(thread, list(mended.values()), None)
 
     def append(self, thread: StoredThread, rows: Iterable[StoredMessage], size: int, *, learn: bool) -> int:
         """Store rows of `size` bytes in the caller's transaction, and return how many were new."""
         placed = (row._replace(thread=thread.key) for row in rows)
         if size > _LONG_THREAD_BYTES:
             return self._late_indexing.append(thread, placed, learn=learn)
-        return sum(len(self._writer.append(thread, batch, learn=learn)) for batch in batches(placed))
+        return sum(len(self._writer.append(thread, batch, PLAIN if learn else None)) for batch in batches(placed))
 
     def count(self, thread_id: str, added: int, given: int) -> None:
         """Add a thread's messages to the report, once their transaction has ended."""

@@ -1,6 +1,7 @@
 """The checkpointer that graphs get. It guards ownership, and lets no forgotten text back in."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -22,14 +23,16 @@ from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.forgetting.targets import Target
 from turnkeep.langgraph_private import ERROR_CHANNEL, sort_new_checkpoints_after
-from turnkeep.stores.checkpoints import Checkpoints, naming_user, thread_config, user_named_in
+from turnkeep.learning.readers import PLAIN
+from turnkeep.policy import Policy, policy_for_run
+from turnkeep.stores.checkpoints import Checkpoints, naming_thread, thread_config, user_named_in
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import Threads
 from turnkeep.turn.identity import caller_of, place_of, run_options, thread_of
-from turnkeep.turn.runs import blocks_on, runs_on
+from turnkeep.turn.runs import blocks_on, inherited, open_turns, runs_on
 
 LEASE_HOLDER = "__turnkeep_lease"
-"""In the `configurable` of a run that was admitted and holds its thread. Once it is taken over, it may not write."""
+"""In the `configurable` of a run of `build_graph`: its thread's id, and the lease holder that it writes as."""
 
 _PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
@@ -61,11 +64,10 @@ class Checkpointer(Checkpoints):
         return super().with_allowlist(extra_allowlist)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        if LEASE_HOLDER in config["configurable"]:
+        self._admit(config)
+        if _holder_in(config):
             # An erasure that began before this run took its lease leaves it no pending redaction: wait for its end.
             self._threads.lock_owner_of(thread_of(config))
-        else:
-            self._admit(config)
         if saved := super().get_tuple(config):
             sort_new_checkpoints_after(saved.checkpoint["id"])
         return saved
@@ -82,15 +84,20 @@ class Checkpointer(Checkpoints):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        values = checkpoint["channel_values"]
-        with self._db.transaction():
+        values, holder = checkpoint["channel_values"], _holder_in(config)
+        turn = next((each for each in open_turns(config) if each.thread.lease.holder == holder), None)
+        with self._db.transaction(), ExitStack() as afterwards:
+            if turn and turn.last_reply:  # the reply, the checkpoint and the end of the lease commit together
+                turn.store_last_reply()
+                values = {**values, "messages": turn.window.messages, CURSOR: turn.window.cursor}
+                afterwards.callback(turn.thread.release)
             redactions = self._redactions(config)
             if redactions is None or (CURSOR in values and self._threads.was_forgotten(values[CURSOR]["thread"])):
                 return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
             if (user_id := caller_of(config)) is not None:
-                metadata = naming_user(metadata, user_id)  # for readers who cannot see the thread's row, or not yet
-                if LEASE_HOLDER not in config["configurable"]:
-                    self._threads.claim(user_id, thread_of(config), *place_of(run_options(config)))
+                place = place_of(inherited(run_options(config), open_turns(config)))
+                thread = turn.window.thread if turn else self._threads.claim(user_id, thread_of(config), *place)
+                metadata = naming_thread(metadata, thread)
             for redaction in redactions:
                 # The saver would add the run's own metadata, uncut, from the config.
                 values, metadata = (
@@ -99,7 +106,7 @@ class Checkpointer(Checkpoints):
                 )
                 config = {"configurable": {key: config["configurable"].get(key) for key in _PLACE}}
             if metadata.get("source") in ("update", "fork"):
-                self._follow_edit(thread_of(config), values)
+                self._follow_edit(thread_of(config), values, run_options(config))
             return super().put(config, {**checkpoint, "channel_values": values}, metadata, new_versions)
 
     def put_writes(
@@ -132,7 +139,7 @@ class Checkpointer(Checkpoints):
         super().delete_for_runs(run_ids)
         for thread_id in threads:
             saved = self.get_tuple(thread_config(thread_id))
-            self._follow_edit(thread_id, saved.checkpoint["channel_values"] if saved else None)
+            self._follow_edit(thread_id, saved.checkpoint["channel_values"] if saved else None, {})
 
     def _admit(self, config: RunnableConfig) -> None:
         user_id, thread_id = caller_of(config), thread_of(config)
@@ -141,7 +148,7 @@ class Checkpointer(Checkpoints):
 
     def _redactions(self, config: RunnableConfig) -> Sequence[Redaction] | None:
         """What to cut from a write, or None to drop it."""
-        thread_id, holder = thread_of(config), config["configurable"].get(LEASE_HOLDER)
+        thread_id, holder = thread_of(config), _holder_in(config)
         self._threads.lock_owner_of(thread_id)  # so the write is wholly before or after an erasure
         is_inside_turn = runs_on(thread_id, config) or any(turn.is_in_tool_round for turn in blocks_on(thread_id))
         if is_inside_turn and not (holder or config["configurable"].get("checkpoint_ns")):
@@ -151,7 +158,7 @@ class Checkpointer(Checkpoints):
         except Superseded:
             return None
 
-    def _follow_edit(self, thread_id: str, values: dict[str, Any] | None) -> None:
+    def _follow_edit(self, thread_id: str, values: dict[str, Any] | None, options: Mapping[str, Any]) -> None:
         """Make the archive follow a state that was edited or rolled back; None is the state before any turn."""
         with self._between_erasures(thread_id):
             if not (thread := self._threads.by_id(thread_id)):
@@ -159,13 +166,20 @@ class Checkpointer(Checkpoints):
             values = {CURSOR: {"thread": thread.key, "start": 0, "seen": 0, "id": None}} if values is None else values
             if cursor := values.get(CURSOR):
                 own = cursor if cursor["thread"] == thread.key else None  # or this thread is a copy
-                self._reconciler.reconcile(thread, values.get("messages", []), own, "edit", learn=True)
+                learns = policy_for_run(Policy(learn=bool(thread.learns)), options).learn
+                self._reconciler.reconcile(thread, values.get("messages", []), own, "edit", PLAIN if learns else None)
 
 
 def owner_in_checkpoints(checkpoints: Checkpoints, thread_id: str) -> str | None:
     """The user whom a thread's earliest checkpoints name."""
     saved = sorted(checkpoints.list(thread_config(thread_id)), key=lambda each: each.checkpoint["id"])
     return next(filter(None, (user_named_in(each.metadata) for each in saved)), None)
+
+
+def _holder_in(config: RunnableConfig) -> str | None:
+    """The holder of this thread's lease. A tool may pass its own run's config on to another thread."""
+    thread_id, holder = config["configurable"].get(LEASE_HOLDER) or (None, None)
+    return holder if thread_id == thread_of(config) else None
 
 
 def _kind_of(error: object) -> object:

@@ -1,7 +1,7 @@
 """Who a run is for, and which thread it continues."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 
@@ -14,6 +14,14 @@ _UNSET = (None, "")  # LangGraph's server fills in an empty user_id
 _SERVER_USER = "langgraph_auth_user"
 _EXAMPLE = "{'configurable': {'thread_id': ..., 'user_id': ...}}"
 _ON_A_SERVER = "In Studio, set User Id under Manage Assistants; from the server's SDK, pass context={'user_id': ...}"
+
+
+class Place(NamedTuple):
+    """Where a run asks its thread to be."""
+
+    space: str | None
+    """None if it names none: a new thread then begins in the default space, and any other stays where it is."""
+    private: bool
 
 
 def run_options(config: RunnableConfig, context: object = None) -> dict[str, Any]:
@@ -37,10 +45,9 @@ def user_of(options: Mapping[str, Any]) -> str:
     return checked_id(options["user_id"], "user_id")
 
 
-def place_of(options: Mapping[str, Any]) -> tuple[str | None, bool]:
-    """The space that a run names, if any, and whether it asks for a private thread."""
+def place_of(options: Mapping[str, Any]) -> Place:
     check_flag(private := options.get("private", False), "private")
-    return checked_space(options.get("space")), private
+    return Place(checked_space(options.get("space")), private)
 
 
 def caller_of(config: RunnableConfig) -> str | None:

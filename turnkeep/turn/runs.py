@@ -1,7 +1,7 @@
 """Tying a turn to the LangGraph run that it belongs to, so that the turn ends however the run does."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol, Self
@@ -29,7 +29,9 @@ _SDK_TURNS: ContextVar[tuple[Turn, ...]] = ContextVar("turnkeep_turns", default=
 
 
 class NewTurn(Protocol):
-    def __call__(self, thread_id: str, options: Mapping[str, Any], cause: Cause = ...) -> Turn: ...
+    def __call__(
+        self, thread_id: str, options: Mapping[str, Any], cause: Cause, *, is_nested: bool, outer: Turn | None
+    ) -> Turn: ...
 
 
 class _ReaderLeft(BaseException):
@@ -56,18 +58,13 @@ class Run(BaseCallbackHandler):
         self._reply: BaseMessage | None = None
 
     @classmethod
-    def open(cls, new_turn: NewTurn, config: RunnableConfig, run_id: UUID | None, context: object = None) -> Self:
-        """Make the turn that a config asks for. It has yet to `begin`."""
-        thread_id, options = thread_of(config), run_options(config, context)
-        outer = _outer_turns(thread_id, config)
+    def of(cls, new_turn: NewTurn, config: RunnableConfig, run_id: UUID | None, context: object = None) -> Self:
+        """Make the turn that a config asks for. It has yet to `open`."""
         # A node's config has the id of a checkpoint in its metadata, and only when the caller chose that checkpoint.
         is_fork = config["configurable"].get("checkpoint_id") or config.get("metadata", {}).get("checkpoint_id")
-        cause: Cause = "fork" if is_fork else "turn"
-        turn = new_turn(thread_id, {"user_id": outer[-1].user_id, **options} if outer else options, cause)
         in_a_tool = any(node.startswith("tools:") for node in cls._nodes_above(config))
-        turn.is_nested = in_a_tool or any(turn.lock.is_held_by(each.lock.holder) for each in outer)
-        turn.outer = outer[0] if outer and turn.is_nested else None
-        turn.callbacks = _applications_handlers(config, ambient_config())
+        thread_id, options = thread_of(config), run_options(config, context)
+        turn = turn_inside(new_turn, thread_id, options, config, "fork" if is_fork else "turn", in_a_tool=in_a_tool)
         return cls(new_turn, turn, run_id)
 
     @staticmethod
@@ -132,12 +129,12 @@ class _JoinedRun(Run):
     def on_chain_start(self, *event: Any, run_id: UUID, parent_run_id: UUID | None = None, **more: Any) -> None:
         if parent_run_id == self.id:
             self._working.add(run_id)
-            self.turn.lock.resume()
+            self.turn.thread.lease.resume()
 
     def on_chain_end(self, *event: Any, run_id: UUID, **more: Any) -> None:
         self._working.discard(run_id)
         if not self._working:
-            self.turn.lock.pause()
+            self.turn.thread.lease.pause()
 
     on_chain_error = on_chain_end
 
@@ -159,7 +156,7 @@ class _RunEnd(BaseCallbackHandler):
 def joined_run(new_turn: NewTurn, config: RunnableConfig) -> Iterator[Run]:
     """Enter the run of the graph whose node or tool is calling. Outside a graph, the block is a run of its own."""
     if not (graph_run := GraphRun.current()):
-        with closing(Run.open(new_turn, config, None)) as run:
+        with closing(Run.of(new_turn, config, None)) as run:
             yield run
         return
     wanted = (graph_run.id, new_turn, thread_of(config))
@@ -168,7 +165,7 @@ def joined_run(new_turn: NewTurn, config: RunnableConfig) -> Iterator[Run]:
         if found := next((each for each in runs if (each.id, each.new_turn, each.turn.thread_id) == wanted), None):
             run = found
         else:
-            run = _JoinedRun.open(new_turn, config, graph_run.id)
+            run = _JoinedRun.of(new_turn, config, graph_run.id)
             graph_run.add_handler(run, inherit=True)
             graph_run.add_handler(_RunEnd(run), inherit=False)
             graph_run.before_exit(run.stop)
@@ -185,21 +182,49 @@ def joined_run(new_turn: NewTurn, config: RunnableConfig) -> Iterator[Run]:
         run.on_chain_end({}, run_id=step)
 
 
-def enter_sdk_turn(turn: Turn) -> None:
-    """Do for `Memory.turn` what `Run.open` does for a graph, and let the agents that its tools call find it."""
-    outer = [each for each in _outer_turns(turn.thread_id, {}) if turn.lock.is_held_by(each.lock.holder)]
-    turn.is_nested, turn.outer = bool(outer), outer[0] if outer else None
-    turn.callbacks = _applications_handlers(ambient_config())
+def turn_inside(
+    new_turn: NewTurn,
+    thread_id: str,
+    options: Mapping[str, Any],
+    config: RunnableConfig,
+    cause: Cause = "turn",
+    *,
+    in_a_tool: bool = False,
+) -> Turn:
+    """Make a turn, which is nested if the running code is inside another on the same thread."""
+    blocks = blocks_on(thread_id)
+    if blocks and not blocks[0].is_in_tool_round:  # so this is no sub-agent, and it would wait for ever
+        raise UsageError(f"a turn on thread {thread_id!r} is still open here: leave its `with` block first")
+    around = open_turns(config, ambient_config())
+    outer = [turn for turn in around if turn.thread_id == thread_id]
+    options = inherited(options, around)
+    if outer:
+        options = {"user_id": outer[-1].user_id, **options}
+    # Under a graph that turnkeep does not run, only the metadata tells which thread the tool was called on.
+    tool_thread = around[-1].thread_id if around else str(config.get("metadata", {}).get("thread_id", thread_id))
+    is_nested = (in_a_tool and tool_thread == thread_id) or any(turn.thread.lease.is_held() for turn in outer)
+    turn = new_turn(thread_id, options, cause, is_nested=is_nested, outer=outer[0] if outer and is_nested else None)
+    turn.callbacks = _applications_handlers(config, ambient_config())
+    return turn
+
+
+def inherited(options: Mapping[str, Any], around: Sequence[Turn]) -> Mapping[str, Any]:
+    """A run's options, with the space and the privacy of the turn that it is inside, unless it names its own."""
+    if not (outer := next((turn.window.thread for turn in reversed(around) if turn.has_thread), None)):
+        return options
+    return {**({"space": outer.space} if outer.space else {}), "private": bool(outer.private), **options}
+
+
+def enter_block(turn: Turn) -> None:
+    """Let the agents that are called inside a block of `Memory.turn` find it."""
     # It is never reset, since a streaming response may end the block in another context.
     _SDK_TURNS.set((*(each for each in _SDK_TURNS.get() if not each.is_closed), turn))
 
 
-def _outer_turns(thread_id: str, config: RunnableConfig) -> list[Turn]:
-    """The open turns on a thread from whose tools the running code was called."""
-    blocks = blocks_on(thread_id)
-    if blocks and not blocks[0].is_in_tool_round:  # so this is no sub-agent, and it would wait for ever
-        raise UsageError(f"a turn on thread {thread_id!r} is still open here: leave its `with` block first")
-    return [*blocks, *(run.turn for run in runs_on(thread_id, config, ambient_config()))]
+def open_turns(*configs: RunnableConfig) -> list[Turn]:
+    """The open turns that the running code is inside, on any thread, outermost first."""
+    turns = (*_SDK_TURNS.get(), *(run.turn for run in _runs_in(configs)))
+    return [turn for turn in dict.fromkeys(turns) if not turn.is_closed]
 
 
 def blocks_on(thread_id: str) -> list[Turn]:
@@ -209,11 +234,12 @@ def blocks_on(thread_id: str) -> list[Turn]:
 
 def runs_on(thread_id: str, *configs: RunnableConfig) -> list[Run]:
     """The open runs on a thread that these configs descend from, outermost first."""
+    return [run for run in _runs_in(configs) if run.turn.thread_id == thread_id and not run.turn.is_closed]
+
+
+def _runs_in(configs: Sequence[RunnableConfig]) -> Iterator[Run]:
     callbacks: list[Any] = [config.get("callbacks") or () for config in configs]
-    handlers = (handler for each in callbacks for handler in getattr(each, "handlers", each))
-    return [
-        run for run in handlers if isinstance(run, Run) and run.turn.thread_id == thread_id and not run.turn.is_closed
-    ]
+    return (run for each in callbacks for run in getattr(each, "handlers", each) if isinstance(run, Run))
 
 
 def _applications_handlers(*configs: RunnableConfig) -> list[BaseCallbackHandler]:

@@ -1,6 +1,6 @@
 """A turn with no graph, for callers who talk to a model's SDK themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
@@ -11,7 +11,7 @@ from turnkeep.messages import checked_messages, fields_of
 from turnkeep.models.reasoning_fields import ReasoningReader, reasoning_fields, sign_calls
 from turnkeep.prompt.assembly import Prompt
 from turnkeep.turn.context import RecalledContext
-from turnkeep.turn.runs import enter_sdk_turn
+from turnkeep.turn.runs import enter_block
 from turnkeep.turn.turn import Turn
 from turnkeep.waiting import Task, in_thread, run_async, run_sync
 
@@ -19,8 +19,8 @@ from turnkeep.waiting import Task, in_thread, run_async, run_sync
 class SdkTurn:
     """What `Memory.turn` returns. Inside its `with` or `async with` block, it holds the thread."""
 
-    def __init__(self, turn: Turn, messages: list[BaseMessage]) -> None:
-        self._turn, self._input = turn, messages
+    def __init__(self, new_turn: Callable[[], Turn], messages: list[BaseMessage]) -> None:
+        self._new_turn, self._input = new_turn, messages
         self._is_async = self._is_entered = self._is_stale = False
         self._request: tuple[Prompt, RecalledContext] | None = None
 
@@ -62,7 +62,7 @@ class SdkTurn:
     def __enter__(self) -> Self:
         self._enter()
         try:
-            run_sync(self._begin())
+            run_sync(self._open())
         except BaseException:
             self._turn.close()
             raise
@@ -74,7 +74,7 @@ class SdkTurn:
     async def __aenter__(self) -> Self:
         self._enter()
         try:
-            await run_async(self._begin())
+            await run_async(self._open())
         except BaseException:
             await in_thread(self._turn.close)
             raise
@@ -87,14 +87,12 @@ class SdkTurn:
     def _enter(self) -> None:
         if self._is_entered:
             raise UsageError("a turn is entered once: call memory.turn again for the next one")
-        self._is_entered = True
-        enter_sdk_turn(self._turn)
+        self._turn, self._is_entered = self._new_turn(), True
+        enter_block(self._turn)
 
-    def _begin(self) -> Task[None]:
-        turn = self._turn
-        yield from turn.begin()
-        turn.given = self._input
-        turn.archive(self._input, None, keeps_answer=False)
+    def _open(self) -> Task[None]:
+        self._turn.given = self._input
+        yield from self._turn.open(self._input, keeps_answer=False)
         yield from self._prepare()
 
     def _prepare(self, *, asks_model: bool = True) -> Task[None]:

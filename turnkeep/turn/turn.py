@@ -5,56 +5,50 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from turnkeep.archive.backlog import Backlog
-from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
-from turnkeep.archive.notes import has_notes, with_progress
+from turnkeep.archive.diff import ArchiveCursor, Cause
+from turnkeep.archive.intake import Input
+from turnkeep.archive.notes import has_notes
 from turnkeep.archive.prepared_summary import SummaryPreparer
-from turnkeep.archive.reconcile import Reconciler, Window
-from turnkeep.archive.resending import as_sent
+from turnkeep.archive.reconcile import Window
 from turnkeep.archive.summarizer import Summarizer
-from turnkeep.archive.writer import summary_lines
 from turnkeep.errors import Superseded, TurnkeepError
-from turnkeep.forgetting.expiry import Expiry
-from turnkeep.forgetting.redaction import PendingRedactions
 from turnkeep.learning.extraction import Handlers
+from turnkeep.learning.readers import PLAIN, Reader
 from turnkeep.messages import checked_message
 from turnkeep.models.failures import is_overflow, overflow_limit
 from turnkeep.policy import policy_for_run
 from turnkeep.prompt.assembly import Prompt, PromptInputs, assemble, free_tokens
 from turnkeep.prompt.budget import LEAST_ROOM, size_of
-from turnkeep.prompt.cuts import first_kept, from_first_kept, may_move_cut, turns_leaving_soon
+from turnkeep.prompt.cuts import first_kept, may_move_cut, turns_leaving_soon
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.prompt.reasoning import bound_to_request
-from turnkeep.stores.archive import StoredMessage
-from turnkeep.stores.database import Database
-from turnkeep.stores.leases import Leases
-from turnkeep.stores.threads import Threads
 from turnkeep.turn.agent import AgentConfig, RequestOverhead
 from turnkeep.turn.context import ContextFinder, RecalledContext
-from turnkeep.turn.identity import place_of, user_of
-from turnkeep.turn.lock import TurnLock
+from turnkeep.turn.held_thread import HeldThread
+from turnkeep.turn.identity import Place, place_of, user_of
 from turnkeep.waiting import Task, Wait, in_thread
 
 log = logging.getLogger("turnkeep")
 
 
+class HoldThread(Protocol):
+    def __call__(self, user_id: str, thread_id: str, place: Place, *, is_nested: bool) -> HeldThread: ...
+
+
 class Turn:
-    """The steps, in order: `configure`, `begin`, `archive`, `cut`, `summarize`, `recall`, `request`, `note_reply`,
-    `archive` again, and `close`. With tools, those from `archive` on repeat for each round.
+    """Open, prepare, answer, close.
 
-    A turn is *nested* when its agent was called from a tool on the same thread. Its messages are then not the user's:
-    it reads their memory, takes no lock and writes nothing.
+    `open` takes the thread and stores the input. `cut`, `summarize` and `recall` prepare. `request` is what the model
+    answers, and `note_reply` and `add` store that. `close` lets the thread go. With tools, the middle two repeat.
+
+    A turn is *nested* when its agent was called from a tool on the same thread. It then reads the user's memory, takes
+    no lease and writes nothing.
     """
-
-    window: Window
-    """What the thread's window holds, as of the last `archive` or `cut`."""
-
-    outer: "Turn | None" = None
-    """The turn whose tool runs this one. It records what this one is shown, so that forgetting can follow it."""
 
     callbacks: Handlers = ()
     """The application's own, which also hear the memory model's work in the background."""
@@ -65,35 +59,45 @@ class Turn:
     stored_answer: BaseMessage | None = None
     """The reply that the input's question has already, if the turn is a retry. It is given in place of a new one."""
 
+    ends_with_checkpoint: bool = False
+    """Whether nobody can see the last reply before the run's one checkpoint, so that the two are stored together."""
+
+    last_reply: BaseMessage | None = None
+    """That reply, until it is stored."""
+
     def __init__(
         self,
         thread_id: str,
         options: Mapping[str, Any],
         cause: Cause = "turn",
         *,
-        db: Database,
-        threads: Threads,
-        leases: Leases,
-        reconciler: Reconciler,
+        is_nested: bool = False,
+        outer: "Turn | None" = None,
+        hold_thread: HoldThread,
         summarizer: Summarizer,
         preparer: SummaryPreparer,
         finder: ContextFinder,
-        pending: PendingRedactions,
-        expiry: Expiry,
         backlog: Backlog,
     ) -> None:
+        """`outer` is the turn whose tool runs this one. It records what this one is shown, for forgetting to follow."""
         self.user_id, self.thread_id, self._options, self._cause = user_of(options), thread_id, options, cause
-        self._db, self._threads, self._reconciler, self._summarizer = db, threads, reconciler, summarizer
-        self._finder, self._pending, self._expiry, self._backlog = finder, pending, expiry, backlog
-        self._place, self._preparer = place_of(options), preparer
-        self.lock = TurnLock(leases, thread_id)
-        self.is_nested = self.is_closed = self.is_answered = self._has_begun = self._has_input = False
+        self._summarizer, self._preparer, self._finder, self._backlog = summarizer, preparer, finder, backlog
+        self.is_nested, self._outer = is_nested, outer
+        self.thread = hold_thread(self.user_id, thread_id, place_of(options), is_nested=is_nested)
+        self.is_open = self.is_closed = self.is_answered = False
         self._configured: tuple[AgentConfig, RequestOverhead] | None = None
         self._recalled: RecalledContext | None = None
-        self._shown: dict[str | None, dict[str, Any]] = {}
         self._nested_shown: dict[Turn, dict[str, Any]] = {}
         self._summarized_to = 0
-        self._cut_unstored: set[str | None] = set()
+
+    @property
+    def window(self) -> Window:
+        return self.thread.window
+
+    @property
+    def has_thread(self) -> bool:
+        """Whether it has looked its thread up, and so has a window."""
+        return hasattr(self.thread, "window")
 
     def configure(self, agent: AgentConfig, overhead: RequestOverhead | None = None) -> None:
         """Work out the policy and the budget. That is done again only if the agent or its overhead changes."""
@@ -102,77 +106,47 @@ class Turn:
             self.agent, self.plan = agent, agent.plan(policy_for_run(agent.policy, self._options), overhead)
             self._configured = (agent, overhead)
 
-    def begin(self) -> Task[None]:
-        """Check that the thread is the user's, and wait until no other turn holds it."""
-        if not self._has_begun:
-            self._expiry.expire_user(self.user_id)
-            self.window = Window(thread := self._threads.claim(self.user_id, self.thread_id, *self._place), [], {})
-            self._place = thread.space, bool(thread.private)  # should it be forgotten and begin again
-            if not self.is_nested:
-                yield from self.lock.acquire()
-            self._has_begun = True
-
-    def archive(
-        self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None, *, keeps_answer: bool = True
-    ) -> None:
-        """Store what is new in a state's messages, and read the window back from the archive.
-
-        If the thread has been forgotten, only a turn's input begins it again: later steps go on without storing.
-        A caller that will ask the model in any case gives `keeps_answer=False`, so that a retry replaces its answer.
-        """
-        thread, learn = self.window.thread, self.plan.policy.learn
-        is_input, self._has_input = not self._has_input, True
-        if self.is_nested:
-            kept = [checked_message(message) for message in messages if message.id not in self._cut_unstored]
-            self.window = Window(thread if self._cut_unstored else thread._replace(summary=""), kept, {})
-            return
-        if self.window.keys and cursor == self.window.cursor and messages == self.window.messages:
-            return
-        with self._db.transaction():
-            current = self._threads.locked(thread.key)
-            if cursor and not (current and cursor["thread"] == current.key):
-                if self._threads.was_forgotten(cursor["thread"]):
-                    messages, current = (messages_after(messages, cursor), current) if is_input else (messages, None)
-                cursor = None  # or it is that of the thread which this one was copied from
-            if not (current or is_input):
-                self.window = Window(thread, list(messages), {})
-                return
-            thread = current or self._threads.claim(self.user_id, self.thread_id, *self._place)
-            sent = as_sent(self.given) if is_input and self._cause == "turn" else []
-            for redaction in self._pending.for_thread(self.thread_id, self.lock.holder) or ():
-                messages, sent = redaction.state(messages), redaction.state(sent)
-            if extract := learn and self.agent.has_memory_model:
-                self.agent.extract_for(thread.partition, self.plan.policy, self.callbacks)
-            reopened = self._reconciler.reopen(thread, sent, keeps_answer=keeps_answer, learn=learn)
-            if not reopened and (transcript := self._reconciler.as_transcript(thread, sent)):
-                messages, cursor = transcript, None
-            self.window = reopened or self._reconciler.reconcile(
-                thread, messages, cursor, self._cause, learn=learn, extract=extract
-            )
-            self._reconciler.record_shown(self.window, self._shown)
-        self._cause, self._shown = "turn", {}
-        if reopened or (is_input and cursor and cursor["seen"] == self.window.cursor["seen"]):  # nothing is new
-            last = next(reversed(self.window.messages), None)
+    def open(
+        self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None = None, *, keeps_answer: bool = True
+    ) -> Task[None]:
+        """Check that the thread is the user's, wait until no other turn holds it, and store the input."""
+        is_transcript = self.plan.policy.input_is_transcript
+        input = Input(messages, cursor, self.given, self._cause, is_transcript, keeps_answer)
+        window, is_retry, _ = yield from self.thread.open(input, self._reader)
+        self.is_open = True
+        if self._reader not in (None, PLAIN) and not self.is_nested:
+            self.agent.extract_for(window.thread.partition, self.plan.policy, self.callbacks)
+        if is_retry or (cursor and window.keys and cursor["seen"] == window.cursor["seen"]):  # nothing is new
+            last = next(reversed(window.messages), None)
             self.is_answered = isinstance(last, AIMessage) and not last.tool_calls
-            self.stored_answer = last if reopened and self.is_answered else None
-        if self.window.thread.summary and not self.agent.policy.summarize and not self.plan.budget.summary:
-            self.plan = self.plan.with_policy(summarize=True)._replace(policy=self.plan.policy)  # `compact` wrote it
+            self.stored_answer = last if is_retry and self.is_answered else None
+
+    def follow(self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None) -> Task[None]:
+        """Open the turn on a graph's state, or store what other nodes have added to that since."""
+        if self.is_open:
+            self.thread.follow(messages, cursor, self._reader)
+        else:
+            yield from self.open(messages, cursor)
+
+    @property
+    def _reader(self) -> Reader:
+        return None if not self.plan.policy.learn else "model" if self.agent.has_memory_model else PLAIN
 
     def cut(self, requested: Sequence[BaseMessage] | None = None) -> None:
         """Cut the window if it is over its limit. `requested` is the window with what a caller adds to the request."""
-        plan, window = self.plan, self.window
+        window = self.window
+        if window.thread.summary and not self.agent.policy.summarize and not self.plan.budget.summary:
+            self.plan = self.plan.with_policy(summarize=True)._replace(policy=self.plan.policy)  # `compact` wrote it
+        plan = self.plan
         free = free_tokens(self._inputs(self._recalled, window.messages), plan.budget, plan.count)
         if requested is not None and requested != window.messages:
             free -= size_of(requested, plan.count) - size_of(window.messages, plan.count)
-        first = first_kept(window.messages, plan.policy, plan.budget, plan.count, free=free)
-        if first and window.keys:
-            self.window = self._reconciler.cut(window, self._prepared_cut(first, free) or first)
-        elif first and first.type == "ai" and self.is_nested:
-            self._cut_in_memory(first)
+        if first := first_kept(window.messages, plan.policy, plan.budget, plan.count, free=free):
+            self.thread.cut((window.keys and self._prepared_cut(first, free)) or first, plan)
 
     def _prepared_cut(self, first: BaseMessage, free: int) -> BaseMessage | None:
         """The question at which the prepared summary ends, if the window may as well start there as at `first`."""
-        plan, (thread, messages, keys) = self.plan, self.window
+        plan, (thread, messages, keys, _) = self.plan, self.window
         questions = [message for message in messages if message.type == "human"]
         start = next((question for question in questions if keys[question.id] >= thread.next_cut), None)
         if not (thread.next_cut and start and first.type == "human" and may_move_cut(plan.policy)):
@@ -183,7 +157,7 @@ class Turn:
 
     def _prepare_summary(self) -> None:
         """Have the next summary written in the background, once it is clear what the next cut will take."""
-        plan, (thread, messages, keys) = self.plan, self.window
+        plan, (thread, messages, keys, _) = self.plan, self.window
         is_finished = isinstance(last := messages[-1], AIMessage) and not last.tool_calls
         is_behind = thread.model_summary_end < thread.window_start
         if not is_finished or is_behind or thread.prepared_end or self._has_notes:
@@ -194,18 +168,6 @@ class Turn:
                 cut = keys[turns_of([each for each in messages if each.type != "system"])[leaving - 1][-1].id] + 1
             if cut:
                 self._preparer.request(thread, cut, model, plan.budget.summary)
-
-    def _cut_in_memory(self, first: BaseMessage) -> None:
-        """Cut a nested turn. Its notes are extracts, and last only as long as it does."""
-        thread, messages, _ = self.window
-        kept = {message.id for message in from_first_kept(messages, first)}
-        left = [message for message in messages if message.id not in kept and message.type != "system"]
-        self._cut_unstored |= {message.id for message in left}
-        lines = summary_lines(StoredMessage.of(message, thread.key) for message in left)
-        notes = with_progress(thread.summary, lines, self.plan.budget.notes, self.plan.count)
-        self.window = Window(
-            thread._replace(summary=notes), [it for it in messages if it.id not in self._cut_unstored], {}
-        )
 
     @property
     def owes_summary(self) -> bool:
@@ -225,7 +187,7 @@ class Turn:
             folded = yield from self._summarizer.fold(
                 thread, model, max_tokens=size, count=plan.count, as_notes=as_notes
             )
-            self.window = self.window._replace(thread=folded or thread._replace(summary=""))
+            self.thread.window = self.window._replace(thread=folded or thread._replace(summary=""))
             self._summarized_to = thread.window_start
 
     @property
@@ -236,7 +198,7 @@ class Turn:
         """Cut all but the last turn and summarise it, whatever the policy."""
         if self.window.keys:
             self.plan = self.plan.with_policy(summarize=True)
-            self.window = self._reconciler.cut(self.window, turns_of(self.window.messages)[-1][0])
+            self.thread.cut(turns_of(self.window.messages)[-1][0], self.plan)
             yield from self.summarize()
 
     def recall(self) -> Task[RecalledContext]:
@@ -284,13 +246,13 @@ class Turn:
         return True
 
     def note_reply(self, reply: BaseMessage, prompt: Prompt, recalled: RecalledContext) -> BaseMessage:
-        """Return a reply with ids of its own, and note what it was shown. `archive` stores both."""
+        """Return a reply with ids of its own, and note what it was shown. `add` stores both."""
         reply = bound_to_request(checked_message(reply), self.plan.overhead.tool_schemas, prompt.messages)
-        if any(held.id == reply.id for held in self.window.messages) or self._reconciler.knows(self.window, reply):
+        if self.thread.knows(reply):
             reply.id = str(uuid.uuid4())  # a cache or a provider may use an id twice
         for call in reply.tool_calls if isinstance(reply, AIMessage) else ():
             call["id"] = call["id"] or f"call_{uuid.uuid4().hex[:16]}"
-        self._shown[reply.id] = shown = {
+        self.thread.shown[reply.id] = shown = {
             "budget": self.plan.budget.total,
             "parts": prompt.parts,
             "window_start": max(self.window.keys.get(prompt.messages[1].id, 0), self.window.thread.window_start),
@@ -299,16 +261,18 @@ class Turn:
         }
         if self._nested_shown:
             shown["nested"], self._nested_shown = list(self._nested_shown.values()), {}
-        if self.outer:
-            self.outer._nested_shown[self] = shown
+        if self._outer:
+            self._outer._nested_shown[self] = shown
         return reply
 
     def add(self, *messages: BaseMessage) -> None:
-        """Archive messages that follow the window."""
-        if self.window.keys:
-            self.archive([*self.window.messages, *messages], self.window.cursor)
-        else:
-            self.window = self.window._replace(messages=[*self.window.messages, *messages])
+        """Store messages that follow the window."""
+        self.thread.follow([*self.window.messages, *messages], self.window.cursor, self._reader)
+
+    def store_last_reply(self) -> None:
+        if reply := self.last_reply:
+            self.add(reply)
+            self.last_reply = None
 
     @property
     def is_in_tool_round(self) -> bool:
@@ -316,32 +280,22 @@ class Turn:
         said = (message for message in reversed(self.window.messages) if message.type in ("ai", "human"))
         return bool(getattr(next(said, None), "tool_calls", None))
 
-    def awaits_results(self) -> bool:
-        """Whether the thread ends in tool calls that have no stored results."""
-        return not self.is_nested and self._reconciler.ends_in_calls(self.window.thread)
-
-    def keep_results(self, results: Sequence[BaseMessage]) -> None:
-        """Store the results of such calls, ahead of this turn's input."""
-        with self._db.transaction():
-            if results and (thread := self._threads.locked(self.window.thread.key)):
-                self._reconciler.reconcile(thread, results, None, "turn", learn=False)
-
     def is_archived(self, reply: BaseMessage) -> bool:
-        return reply.id not in self._shown
+        return reply.id not in self.thread.shown
 
     def close(self, unsaved_reply: BaseMessage | None = None) -> None:
         """Let the thread go and start the slow work. `unsaved_reply` is what the user saw of a run that was stopped."""
-        was_open, self.is_closed = not self.is_closed, True
+        was_open, self.is_closed = self.is_open and not (self.is_closed or self.is_nested), True
         try:
-            if was_open and unsaved_reply:
+            if was_open and (unsaved_reply := unsaved_reply or self.last_reply):
                 with suppress(Superseded):
                     self.add(unsaved_reply)
-            elif was_open and self._has_begun and self.window.keys and self.plan.policy.summarize:
+            elif was_open and self.window.keys and self.plan.policy.summarize:
                 with suppress(TurnkeepError):  # the cut can do without it
                     self._prepare_summary()
         except TurnkeepError as error:
             log.warning("a stopped reply could not be stored: %s", error)
         finally:
-            self.lock.release()
-        if was_open and self._has_begun and not self.is_nested:
+            self.thread.release()
+        if was_open:
             self._backlog.wake(self.window.thread.partition)
