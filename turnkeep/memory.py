@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import EllipsisType
@@ -266,16 +267,19 @@ class Memory:
         everything: bool = False,
         dry_run: bool = False,
         space: str | None = None,
+        related: bool = False,
     ) -> Erasure:
         """Erase one thing, from everywhere, and return what went. `dry_run` only reports it.
 
         Give `thread_id` as well as `message_id` where several threads use that id.
         `space` keeps the erasure to that space, and by itself erases the whole space.
+        `related` also deletes the replies, tool results and notes that the result lists as related.
         """
         user_id = checked_id(user_id, "user_id")
         self._services.expiry.expire_user(user_id)
         named = (text, fact_id, message_id, thread_id, everything, checked_space(space))
-        target = target_of(self._services.threads, self._services.archive, user_id, *named)
+        check_flag(related, "related")
+        target = replace(target_of(self._services.threads, self._services.archive, user_id, *named), related=related)
         erasure = (
             self._services.eraser.preview(user_id, target) if dry_run else self._services.eraser.forget(user_id, target)
         )

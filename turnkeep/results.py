@@ -126,6 +126,17 @@ class ErasedMessage:
 
 
 @dataclass(frozen=True)
+class RelatedMessage:
+    """A reply, tool result or note that was shown what is forgotten, and shares a rare word with it."""
+
+    thread_id: str
+    message_id: str
+    text: str
+    fact_id: str | None = None
+    """Set for a note, or a fact that was learned from a reply. The two ids then say where that was."""
+
+
+@dataclass(frozen=True)
 class Erasure:
     """False when nothing matched."""
 
@@ -148,6 +159,9 @@ class Erasure:
 
     near_matches: tuple[str, ...] = ()
     """Longer words and numbers that hold the text and were left, such as "Christmas" for "Chris"."""
+
+    related: tuple[RelatedMessage, ...] = ()
+    """What may repeat the forgotten words. It stays as it is, unless `related=True` was given."""
 
     def __bool__(self) -> bool:
         return str(self) != "nothing"

@@ -13,6 +13,9 @@ Count = Callable[[str], int]
 FORGOTTEN = "[…]"
 """Stands where text was forgotten. It has no letters, so it is never indexed and never matches a later erasure."""
 
+HIDDEN = "[withheld]"
+"""What a model is shown in place of a message that is related to something forgotten."""
+
 HAN = re.compile("[\u3400-\u9fff]")
 BASE64 = re.compile(
     r"""(?<![\w+/-]) (?= [\w+/-]{0,9} [A-Za-z0-9] )

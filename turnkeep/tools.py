@@ -20,7 +20,7 @@ from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
 from turnkeep.prompt.budget import plan_budget
 from turnkeep.prompt.tokens import count_tokens, head
 from turnkeep.results import Recall
-from turnkeep.stores.archive import ACTIVE
+from turnkeep.stores.archive import ACTIVE, FROM_MODELS
 from turnkeep.stores.threads import StoredThread
 from turnkeep.text import block, quoted
 from turnkeep.turn.identity import place_of, run_options, thread_of, user_of
@@ -197,7 +197,7 @@ def read_message(memory: Memory, policy: Policy) -> BaseTool:
             found = _found(memory, thread, query) if thread else []
             return listed(found, room) or "Nothing was found. Try other words."
         row = thread and services_of(memory).archive.find(thread.key, id)
-        if not row or row.status != ACTIVE:
+        if not row or row.status != ACTIVE or row.hidden == FROM_MODELS:
             return "This thread has no message with that id. Give a query to search for it."
         start = max(offset, 0)
         text = head(row.text[start:], room, count_tokens)

@@ -71,14 +71,8 @@ IMAGE = "data:image/png;base64,AAAA/Zoe+AAAA"
 def test_a_text_is_found_however_it_is_written_and_by_its_hash_too(forgotten, text, left):
     redaction, left = Redaction(TextMatcher([forgotten])), left or text
     assert redaction.state(text) == left
-    assert Redaction.from_tombstone(redaction.tombstone()).state(text) == left
-    assert f'"{forgotten}"' not in redaction.tombstone()
-
-
-def test_a_pending_redaction_of_the_first_release_is_read():
-    sealed = [TextMatcher([text]).sealed() for text in ("Zoe", "a blue walrus", "Paris")]
-    redaction = Redaction.from_tombstone(json.dumps([*sealed, True, ["m1"]]))
-    assert redaction.state("Zoe saw a blue walrus in Paris. You like Paris.") == "[…] saw […] in Paris. You like […]."
+    assert Redaction.from_hashed(redaction.hashed(())).state(text) == left
+    assert f'"{forgotten}"' not in redaction.hashed(())
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ class History:
         target = self.random.choice(targets)
         gone = {each for each, (where, _) in self.secrets.items() if each == secret or where == target.get("thread_id")}
         self.secrets = {each: source for each, source in self.secrets.items() if each not in gone}
-        return target, gone
+        return {**target, "related": True}, gone
 
 
 def messages_in(url):
@@ -141,8 +141,9 @@ def test_the_target_is_nowhere_and_everything_else_is_unchanged(url, seed):
             forgotten |= gone
             left, after = everything_in(url), messages_in(url)
             assert not [each for each in forgotten if re.search(f"{each}(?!y)", left)], target
+            related = {(each.thread_id, each.message_id) for each in preview.related}
             for key, (thread, row) in before.items():
-                if thread != target.get("thread_id") and not holds(row, gone):
+                if thread != target.get("thread_id") and not holds(row, gone) and (thread, row[2]) not in related:
                     assert after[key][1] == row, target
         before = messages_in(url)
 

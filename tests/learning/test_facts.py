@@ -97,7 +97,7 @@ def test_arrival_order_and_erased_messages_leave_no_trace(memory):
         memory.add(user := f"b{case}", user, rng.sample(messages, len(messages)))
         thread = services_of(memory).threads.by_id(user)
         keys = [services_of(memory).archive.find(thread.key, message["id"]).key for message in erased]
-        services_of(memory).learner.unlearn(user, thread.partition, keys)
+        services_of(memory).learner.unlearn(thread, keys)
         assert state(user) == state(f"a{case}")
 
 

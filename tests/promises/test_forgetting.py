@@ -59,7 +59,7 @@ def test_a_text_goes_from_every_thread_summary_fact_preference_and_checkpoint(bu
 
 
 @pytest.mark.parametrize("by", ["fact_id", "message_id", "thread_id"])
-def test_replies_that_repeated_it_in_other_threads_go_too(build, memory, url, by):
+def test_replies_that_repeated_it_in_other_threads_go_too_on_request(build, memory, url, by):
     model = StrictModel(reply=parrot)
     agent = build(model, memory, max_turns=1)
     say(agent, "I am allergic to quinoa.")
@@ -67,10 +67,10 @@ def test_replies_that_repeated_it_in_other_threads_go_too(build, memory, url, by
         say(agent, text, "t2")
     assert "quinoa" in memory.history("mei", "t2")[1].text
     ids = {"fact_id": memory.facts("mei")[0].id, "message_id": memory.history("mei", "t1")[0].id, "thread_id": "t1"}
-    assert memory.forget("mei", **{by: ids[by]})
+    assert memory.forget("mei", **{by: ids[by]}, related=True)
     assert "quinoa" not in everything_in(memory, url)
     assert not memory.forget("mei", **{by: ids[by]})
-    assert texts(memory.history("mei", "t2"))[::2] == [
+    assert [each.text for each in memory.history("mei", "t2") if each.type == "human"] == [
         "What am I allergic to?",
         "The ferry leaves at nine.",
         "Thanks",
@@ -178,10 +178,11 @@ def test_expired_threads_and_facts_are_never_shown(build, url):
     with Memory(url, embeddings=None, thread_ttl=timedelta(90), fact_ttl=timedelta(30)) as memory:
         model = StrictModel()
         say(build(model, memory), "What colour is the walrus, and where do I live?", "stale")
-        assert "grey" in model.prompt and "blue" not in model.prompt and "Oslo" not in model.prompt
+        assert "grey" in model.prompt and "blue" not in model.prompt
         assert [fact.text for fact in memory.facts("mei")] == ["I am a nurse"]
         memory.flush()
-        assert not [text for text in ("is blue", "Oslo", "narwhal") if text in everything_in(memory, url)]
+        assert texts(memory.history("mei", "fresh"))[0] == "I live in Oslo. The walrus is grey."
+        assert not [text for text in ("is blue", "narwhal") if text in everything_in(memory, url)]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -210,7 +211,7 @@ def test_random_chat_compaction_forgetting_and_restarts(build, url, seed):
             secret = random.choice(sorted(kept))
             thread, message_id = kept[secret]
             target = random.choice([{"text": secret.upper()}, {"message_id": message_id}, {"thread_id": thread}])
-            memory.forget("mei", **target)
+            memory.forget("mei", **target, related=True)
             forgotten |= {each for each in kept if each == secret or kept[each][0] == target.get("thread_id")}
             kept = {each: source for each, source in kept.items() if each not in forgotten}
             left = everything_in(memory, url)
@@ -260,8 +261,8 @@ def test_chance_likenesses_and_the_users_own_repeats_survive(build, memory, by):
     )
     say(agent, "I am a nurse. Explain quicksort.", "t2")
     memory.forget("mei", **{by: {"thread_id": "t1", "message_id": "m"}[by]})
-    assert texts(memory.history("mei", "t2")) == ["I am a nurse. Explain quicksort.", answer + "You live in […]."]
-    assert "Paris" not in repr(memory.history("mei", "t1"))
+    assert texts(memory.history("mei", "t2")) == ["I am a nurse. Explain quicksort.", answer + "You live in Paris."]
+    assert texts(memory.history("mei", "t1")) == ([] if by == "thread_id" else ["Paris, lovely."])
 
 
 @pytest.mark.langgraph
@@ -282,7 +283,7 @@ def test_a_threads_replies_go_from_search_results_elsewhere(build, memory, url):
     model = StrictModel(reply=script(calling("search_memory", {"query": "biopsy"})))
     say(build(model, memory, tools=[search_memory(memory)], recall=False), "Look it up")
     assert "lipoma" in model.prompt
-    memory.forget("mei", thread_id="clinic")
+    memory.forget("mei", thread_id="clinic", related=True)
     assert "lipoma" not in everything_in(memory, url)
 
 

@@ -8,7 +8,8 @@ from langchain_core.messages import BaseMessage
 from typing_extensions import TypedDict
 
 from turnkeep.messages import checked_message
-from turnkeep.stores.archive import ACTIVE, ERASED, REPLACED, StoredMessage
+from turnkeep.stores.archive import ACTIVE, ERASED, FROM_MODELS, REPLACED, StoredMessage
+from turnkeep.text import HIDDEN
 
 CURSOR = "archive_mark"
 """The state's key for its `ArchiveCursor`."""
@@ -57,7 +58,9 @@ def diff(
             new.append(message)
         elif row.status == ERASED or (row.status == REPLACED and cause == "turn" and position < first_input):
             continue  # a stale state undoes neither an erasure nor an edit
-        elif (cause == "edit" or not row.redacted) and not row.says(message):
+        elif row.hidden == FROM_MODELS and message.content == HIDDEN:  # the state has its stand-in, which is no edit
+            amended += [row._replace(status=ACTIVE)] * (row.status == REPLACED)
+        elif (cause == "edit" or not row.differs_for_models) and not row.says(message):
             amended.append(_as_row(message, row))
         elif row.status == REPLACED:
             amended.append(row._replace(status=ACTIVE))
@@ -77,7 +80,7 @@ def messages_after(messages: Sequence[BaseMessage], cursor: ArchiveCursor | None
 
 def _as_row(message: BaseMessage, row: StoredMessage) -> StoredMessage:
     edited = StoredMessage.of(checked_message(message), row.thread)
-    return edited._replace(key=row.key, created_at=row.created_at, from_turn=row.from_turn)
+    return edited._replace(key=row.key, created_at=row.created_at, from_turn=row.from_turn, hidden=row.hidden)
 
 
 def _removed(

@@ -6,20 +6,20 @@ after an import, a crash or an overlapping turn.
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from turnkeep.archive.diff import ArchiveCursor, Cause, diff
-from turnkeep.archive.writer import TranscriptWriter, replaced_version
+from turnkeep.archive.writer import TranscriptWriter, replaced_version, with_calls
 from turnkeep.errors import UsageError
 from turnkeep.learning.readers import Reader
 from turnkeep.limits import MAX_TEXT_CHARACTERS
 from turnkeep.messages import checked_message, text_of
 from turnkeep.prompt.cuts import from_first_kept
 from turnkeep.prompt.excerpts import BRIEF_MARK
-from turnkeep.stores.archive import ACTIVE, REPLACED, Archive, StoredMessage
+from turnkeep.stores.archive import ACTIVE, FROM_MODELS, REPLACED, Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread, Threads
 
 log = logging.getLogger("turnkeep")
@@ -104,15 +104,18 @@ class Reconciler:
             thread, rows = self.amend(thread, amended, reader)
         return Draft(thread, rows, messages, new, changes.had_forgotten)
 
-    def append(self, draft: Draft, reader: Reader) -> Window:
-        """Store a draft's new messages, and return the window."""
-        thread = draft.thread
-        added = self._writer.append(thread, self._writer.rows_for(thread, draft.new, from_turn=True), reader)
+    def append(self, draft: Draft, reader: Reader, is_related: Callable[[str], bool] | None = None) -> Window:
+        """Store a draft's new messages, and return the window. A reply or result that `is_related` is hidden."""
+        thread, new = draft.thread, self._writer.rows_for(draft.thread, draft.new, from_turn=True)
+        for place, row in enumerate(new):
+            if is_related and row.role in ("assistant", "tool") and is_related(with_calls(row)):
+                new[place] = row._replace(hidden=FROM_MODELS)
+        added = self._writer.append(thread, new, reader)
         rows = [*draft.rows, *added]
         if any(row.role == "system" for row in added):
             rows = self._window_rows(thread := self._threads.by_key(thread.key) or thread)
         held = {message.id: message for message in (*draft.state, *draft.new)}
-        shown = [held[row.id] if row.id in held and not row.redacted else row.to_message() for row in rows]
+        shown = [held[row.id] if row.id in held and not row.differs_for_models else row.as_shown() for row in rows]
         return Window(thread, shown, {row.id: row.key for row in rows}, {row.id: row.created_at for row in rows})
 
     def cut(self, window: Window, first: BaseMessage) -> Window:

@@ -1,14 +1,14 @@
 """Pure: how far a turn's input repeats the stored thread, where no ids tell."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from turnkeep.messages import role_of, text_of
-from turnkeep.stores.archive import ERASED, StoredMessage
-from turnkeep.text import FORGOTTEN, storable
+from turnkeep.stores.archive import ERASED, FROM_MODELS, StoredMessage
+from turnkeep.text import FORGOTTEN, HIDDEN, storable
 
 
 class _Match(NamedTuple):
@@ -82,6 +82,8 @@ def _retried(message: BaseMessage, rows: Sequence[StoredMessage], matched: list[
 
 def repeats(message: BaseMessage, row: StoredMessage) -> bool:
     """Whether a message is an exact copy of a row. A client may leave out the speaker's name, and attachments."""
+    if row.hidden == FROM_MODELS and message.content == HIDDEN:  # the client has it from a run's output
+        return _same_speaker(message, row)
     if row.is_forgotten or not _same_speaker(message, row) or storable(text_of(message)) != row.text:
         return False
     if row.calls_tools or getattr(message, "tool_calls", None):
@@ -107,7 +109,7 @@ def has_words_left(row: StoredMessage) -> bool:
     return any(map(str.isalnum, row.text))
 
 
-def without_forgotten(messages: Sequence[BaseMessage], rows: Iterable[StoredMessage]) -> list[BaseMessage]:
+def without_forgotten(messages: Sequence[BaseMessage], rows: Sequence[StoredMessage]) -> list[BaseMessage]:
     """Messages that are stored a second time, each as its first copy now is if the one after it repeats exactly."""
     pairs = [(row, following) for row, following in pairwise(rows) if row.redacted and has_words_left(row)]
 

@@ -13,7 +13,7 @@ from turnkeep.learning.readers import PLAIN, Reader
 from turnkeep.prompt.budget import as_json
 from turnkeep.prompt.tokens import count_tokens
 from turnkeep.recall.recaller import Recaller
-from turnkeep.stores.archive import ACTIVE, REPLACED, Archive, StoredMessage
+from turnkeep.stores.archive import ACTIVE, FROM_RECALL, REPLACED, Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread, Threads
 
 READ_TOOL = "read_message"
@@ -27,12 +27,23 @@ _SHORT_ARGUMENT = 80  # characters
 def is_original(row: StoredMessage) -> bool:
     """Whether a message says something, rather than instructing the model or repeating the memory."""
     repeats = (row.role == "tool" and row.name in (READ_TOOL, SEARCH_TOOL)) or row.only_quotes
-    return row.status == ACTIVE and row.role != "system" and not repeats
+    return row.status == ACTIVE and row.role != "system" and not repeats and row.hidden < FROM_RECALL
 
 
 def replaced_version(row: StoredMessage) -> StoredMessage:
     """A copy of a row that is marked as replaced, under an id of its own."""
     return row._replace(id=f"{row.id}{VERSION_MARK}{uuid.uuid4().hex[:8]}", status=REPLACED)
+
+
+def base_id(row: StoredMessage) -> str:
+    """The id that a message shares with what it said before an edit."""
+    return row.id.partition(VERSION_MARK)[0]
+
+
+def with_calls(row: StoredMessage) -> str:
+    """A message's text and its tool calls' arguments."""
+    calls = getattr(row.to_message(), "tool_calls", ()) if row.calls_tools else ()
+    return "\n".join([row.text, *(str(value) for call in calls for value in call["args"].values())])
 
 
 def summary_lines(rows: Iterable[StoredMessage]) -> Iterator[SummaryLine]:
@@ -105,7 +116,7 @@ class TranscriptWriter:
                 self._archive.insert([replaced_version(old)])
             self._archive.replace(new)
         self._recaller.drop_messages(thread.partition, keys)
-        self._learner.unlearn(thread.user_id, thread.partition, keys)
+        self._learner.unlearn(thread, keys)
         self._threads.revise(thread.partition)
         self._derive(thread, rows, reader)
         if thread.summary and min(keys) < max(thread.window_start, thread.model_summary_end):

@@ -1,30 +1,32 @@
 """Forgetting: from the archive, all that derives from it, the store, the checkpoints and turns in flight."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
-from turnkeep.archive.writer import TranscriptWriter
-from turnkeep.forgetting.echoes import EchoTracer, Trace
+from turnkeep.archive.writer import TranscriptWriter, with_calls
 from turnkeep.forgetting.items import cut_from_item, items_of, text_of_item
 from turnkeep.forgetting.matcher import TextMatcher
 from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions
-from turnkeep.forgetting.redactor import Tally, ThreadRedactor
-from turnkeep.forgetting.sources import PREFERENCES, Sources
-from turnkeep.forgetting.targets import Target
+from turnkeep.forgetting.redactor import Edits, Report, ThreadRedactor
+from turnkeep.forgetting.related import PREFERENCES, RelatedFinder
+from turnkeep.forgetting.targets import Target, with_earlier_versions
 from turnkeep.learning.learner import Learner
 from turnkeep.recall.embedding import VectorUpkeep
 from turnkeep.recall.recaller import Recaller
-from turnkeep.results import Erasure, Fact
-from turnkeep.stores.archive import Archive, StoredMessage
+from turnkeep.results import Erasure, Fact, RelatedMessage
+from turnkeep.stores.archive import ERASED, FROM_MODELS, Archive, StoredMessage
 from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.database import Database
-from turnkeep.stores.facts import Facts
+from turnkeep.stores.facts import Facts, Statement
 from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.text import FORGOTTEN
 
 
 class _RollBack(Exception):
@@ -85,10 +87,12 @@ class ForgetRun:
         self._partitions = self._reached()
         self._emptied: set[int] = set()
         """Partitions that go whole."""
-        if target.everything and target.space is not None:
+        if target.everything and target.only_space is not None:
             self._target = self._contents_of_space()
         self._text = TextMatcher([target.text] if target.text else [])
-        self._tally = Tally()
+        self._report = Report()
+        self._edits: dict[int, Edits] = defaultdict(Edits)
+        """By thread."""
         self._redactor = ThreadRedactor(
             threads=eraser.threads,
             archive=eraser.archive,
@@ -97,9 +101,8 @@ class ForgetRun:
             checkpoints=eraser.checkpoints,
             pending=eraser.pending,
             text=self._text,
-            erased_keys=target.message_keys,
             dry_run=dry_run,
-            tally=self._tally,
+            report=self._report,
         )
 
     def run(self) -> Erasure:
@@ -109,34 +112,40 @@ class ForgetRun:
         self.erase()
         facts_left, items_left = self._facts(), items_of(store, user_id)
         for text in (*(fact.text for fact in facts_left.values()), *map(text_of_item, items_left.values())):
-            self._tally.near_matches |= self._text.near_matches(text)
+            self._report.near_matches |= self._text.near_matches(text)
         values_left = {path: item.value for path, item in items_left.items()}
         # By its statements, since a fact that is merged with a repeat of itself loses its id but is not erased.
         kept = {statements[key] for key in statements.keys() & self._statements().keys()}
         ended = {fact.id for fact in facts.values() if fact.superseded_at}
         return Erasure(
-            messages=tuple(self._tally.messages),
+            messages=tuple(self._report.messages),
             facts=tuple(fact for fact in facts.values() if fact.id not in kept),
             preferences=tuple(item.key for path, item in sorted(items.items()) if values_left.get(path) != item.value),
-            summaries=tuple(self._tally.summaries),
-            threads=tuple(self._tally.threads),
-            titles=tuple(self._tally.titles),
+            summaries=tuple(self._report.summaries),
+            threads=tuple(self._report.threads),
+            titles=tuple(self._report.titles),
             restored=tuple(fact for fact in facts_left.values() if fact.id in ended and not fact.superseded_at),
-            near_matches=tuple(sorted(self._tally.near_matches)),
+            near_matches=tuple(sorted(self._report.near_matches)),
+            related=tuple(self._report.related),
         )
 
     def erase(self) -> None:
         eraser, partition, target = self._eraser, self._owner, self._target
-        for partition in self._partitions:
-            (self._erase_partition if target.everything else self._erase_from_archive)(partition)
+        if target.everything:
+            for partition in self._partitions:
+                self._erase_partition(partition)
+        elif self._text:
+            self._erase_text()
+        else:
+            self._erase_named()
         for partition in self._emptied:
             eraser.learner.drop_partition(partition)
             eraser.recaller.drop_partition(partition)
             eraser.threads.forget_partition(partition)
-            self._tally.changed = True
+            self._report.changed = True
         if target.everything or self._text:
             self._erase_from_store()
-        if self._tally.changed:
+        if self._report.changed:
             eraser.purger.owe(expired=target.expired)
             if partition is not None:
                 eraser.threads.revise(partition, threads_expired=target.expired and not target.fact_ids)
@@ -148,7 +157,7 @@ class ForgetRun:
         partitions = {thread.partition for key in keys if (thread := threads.by_key(key))}
         if target.text or target.everything or target.fact_ids:
             known = threads.partitions(self._user_id, private=not target.fact_ids)
-            partitions |= {each.key for each in known if target.space in (None, each.space)}
+            partitions |= {each.key for each in known if target.only_space in (None, each.space)}
         return sorted(partitions)
 
     def _contents_of_space(self) -> Target:
@@ -157,7 +166,7 @@ class ForgetRun:
         threads = [
             thread.key for partition in self._partitions for thread in self._eraser.threads.in_partition(partition)
         ]
-        return Target(thread_keys=threads, fact_ids=list(self._facts()))
+        return Target(thread_keys=threads, fact_ids=list(self._facts()), related=self._target.related)
 
     def _facts(self) -> dict[str, Fact]:
         facts = (fact for partition in self._partitions for fact in self._eraser.learner.facts(partition, history=True))
@@ -173,7 +182,7 @@ class ForgetRun:
         eraser = self._eraser
         self._emptied.add(partition)
         for thread in eraser.threads.in_partition(partition):
-            self._tally.add_deleted(thread, eraser.archive.everything(thread.key))
+            self._report.add_deleted(thread, eraser.archive.everything(thread.key))
             self._delete_thread(thread)
 
     def _erase_from_store(self) -> None:
@@ -181,70 +190,99 @@ class ForgetRun:
         for item in items_of(store, self._user_id).values():
             if self._target.everything:
                 store.delete(item.namespace, item.key)
-            self._tally.changed |= self._target.everything or cut_from_item(store, item, self._text)
+            self._report.changed |= self._target.everything or cut_from_item(store, item, self._text)
 
-    def _erase_from_archive(self, partition: int) -> None:
+    def _erase_text(self) -> None:
+        for partition in self._partitions:
+            for thread in self._eraser.threads.in_partition(partition):
+                self._redactor.redact(thread, Edits())
+            self._report.changed |= self._erase_learned_text(partition)
+
+    def _erase_named(self) -> None:
+        """Erase the threads, messages and facts that the target names, and what only they taught."""
         eraser, target = self._eraser, self._target
-        whole = [
-            thread
-            for key in target.thread_keys
-            if (thread := eraser.threads.by_key(key)) and thread.partition == partition
-        ]
-        deleted = [row for thread in whole for row in eraser.archive.everything(thread.key)]
-        deleted += eraser.archive.by_keys(target.message_keys)
-        sources = Sources(eraser.archive, eraser.facts, target)
-        sources.add_facts(partition)
+        whole = {thread: list(eraser.archive.everything(thread.key)) for thread in self._threads(target.thread_keys)}
+        messages = eraser.archive.by_keys(target.message_keys)
+        stated = [row for each in self._partitions for id in target.fact_ids for row in eraser.facts.stating(each, id)]
+        self._report.changed |= bool(whole or messages or stated)
+        finder = RelatedFinder(eraser.archive)
         if not target.expired:
-            sources.add_messages(deleted, self._preferences_set_by(partition, deleted))
-        self._tally.changed |= bool(whole or deleted or sources.phrases)
-
-        if target.fact_ids:
-            eraser.learner.delete(partition, target.fact_ids)
-        if deleted:
-            eraser.learner.unlearn(self._user_id, partition, [row.key for row in deleted])
-        for thread in whole:
-            self._tally.add_deleted(thread, (row for row in deleted if row.thread == thread.key))
-            eraser.recaller.drop_thread(partition, thread.key, expired=target.expired)
+            self._cut_quotes(stated, finder)
+            messages += self._follow(finder, [*messages, *chain(*whole.values())], stated)
+        for row in messages:
+            self._edits[row.thread].erased.add(row.key)
+        eraser.learner.delete(stated, keeps_endings=target.expired)
+        for thread, rows in whole.items():
+            if target.expired:
+                eraser.learner.outlive(rows, all_facts=target.keeps_facts)
+            eraser.learner.unlearn(thread, [row.key for row in rows])
+            self._report.add_deleted(thread, rows)
+            eraser.recaller.drop_thread(thread.partition, thread.key, expired=target.expired)
             self._delete_thread(thread)
-        if target.expired:
-            self._cut_expired_quotes(sources)
-        else:
-            self._cut_text_and_echoes(partition, sources)
-        sources.requote_the_rest()
-        if self._text:
-            self._tally.changed |= self._erase_learned_text(partition)
+        # A turn that is running has yet to record what it was shown.
+        rare = finder.rare if self._hides_related else set()
+        threads = (thread for each in self._partitions if rare for thread in eraser.threads.in_partition(each))
+        running = [thread.key for thread in threads if eraser.pending.is_running(thread.id)]
+        for thread in self._threads({*self._edits, *running}):
+            eraser.learner.unlearn(thread, sorted(self._edits[thread.key].erased))
+            self._redactor.redact(thread, self._edits[thread.key], rare)
 
-    def _preferences_set_by(self, partition: int, rows: Sequence[StoredMessage]) -> list[object]:
-        threads = {key: self._eraser.threads.by_key(key) for key in {row.thread for row in rows}}
-        ids = {(thread.id, row.id) for row in rows if (thread := threads[row.thread])}
-        sources = self._eraser.learner.preference_sources(partition) if ids else []
-        return [source.value for source in sources if (source.thread_id, source.message_id) in ids]
+    @property
+    def _hides_related(self) -> bool:
+        """Deleting a conversation is housekeeping, where naming a fact or a message is about what it said."""
+        return self._target.related or not (self._target.thread_keys or self._emptied)
 
-    def _cut_expired_quotes(self, sources: Sources) -> None:
-        for key in {row.thread for row in self._eraser.archive.by_keys(sources.quotes)}:
-            if thread := self._eraser.threads.by_key(key):
-                self._redactor.redact(thread, sources, Trace({}, {}, {}))
+    def _cut_quotes(self, stated: Sequence[Statement], finder: RelatedFinder) -> None:
+        """Have the words that stated some facts cut from their messages, and from other facts' quotations."""
+        archive, facts = self._eraser.archive, self._eraser.facts
+        for statement in stated:
+            quote = statement.quote if statement.quote not in ("", FORGOTTEN) else statement.text
+            finder.add(("fact", statement.fact_id), words := f"{statement.text}\n{quote}")
+            for row in with_earlier_versions(archive, archive.by_keys(filter(None, [statement.message]))):
+                finder.add_message(row, words)
+                self._edits[row.thread].quotes[row.key].append(quote)
+                for other in facts.made_in([row.key]):
+                    left = (
+                        FORGOTTEN
+                        if other.quote and other.quote in quote
+                        else TextMatcher([quote]).cut_from(other.quote)
+                    )
+                    facts.requote(other, left)
 
-    def _cut_text_and_echoes(self, partition: int, sources: Sources) -> None:
-        partitions = [partition]
-        if PREFERENCES in sources.phrases:  # they are shown in every space
-            partitions = [each.key for each in self._eraser.threads.partitions(self._user_id)]
-        threads = [thread for each in partitions for thread in self._eraser.threads.in_partition(each)]
-        sources.add_sentences(threads)
-        # A note that was saved in a turn may itself be an echo, so it is no other origin of its words.
-        statements = (row for each in partitions for row in self._eraser.facts.everything(each))
-        notes = [row for row in statements if row.source == "assistant" and row.message]
-        noted = {note.fact_id for note in notes}
-        facts_left = (fact.text for fact in self._facts().values() if not self._text and fact.id not in noted)
-        trace = EchoTracer(self._eraser.archive, sources, notes).trace(threads, facts_left)
-        for note in trace.notes:
-            self._eraser.learner.delete(note.partition, [note.fact_id])
-        self._tally.near_matches |= set(trace.unlinked)
-        source_threads = set(sources.threads.values())
-        for thread in threads:
-            is_reached = self._text or thread.key in source_threads or thread.key in trace.by_thread
-            if is_reached or (trace.all and self._eraser.pending.is_running(thread.id)):
-                self._redactor.redact(thread, sources, trace)
+    def _follow(
+        self, finder: RelatedFinder, deleted: Sequence[StoredMessage], stated: Sequence[Statement]
+    ) -> list[StoredMessage]:
+        """List what is related to the facts and messages that go, and hide it. Returns the messages to delete too."""
+        eraser, partitions = self._eraser, self._partitions
+        for row in deleted:
+            finder.add_message(row, with_calls(row))
+        taught = eraser.facts.made_in(keys := [row.key for row in deleted])
+        for statement in taught:
+            finder.add(("fact", statement.fact_id), f"{statement.text}\n{statement.quote}")
+        for value in eraser.learner.preferences_set_in(keys):  # they are shown in every space
+            finder.add(PREFERENCES, str(value))
+            partitions = [each.key for each in eraser.threads.partitions(self._user_id, private=False)]
+        gone = {row.fact_id for row in (*stated, *taught)}
+        left = [row for each in partitions for row in eraser.facts.everything(each) if row.fact_id not in gone]
+        messages, statements = finder.find({*partitions, *self._partitions}, left, self._target.thread_keys)
+
+        cited = {row.key: row for row in eraser.archive.by_keys(row.message for row in statements if row.message)}
+        ids = {thread.key: thread.id for thread in self._threads(row.thread for row in (*messages, *cited.values()))}
+        self._report.related += [RelatedMessage(ids[row.thread], row.id, with_calls(row).strip()) for row in messages]
+        for each in statements:
+            if source := cited.get(each.message or 0):
+                self._report.related.append(RelatedMessage(ids[source.thread], source.id, each.text, each.fact_id))
+        if self._target.related:
+            eraser.learner.delete(statements)
+            return [row for row in with_earlier_versions(eraser.archive, messages) if row.status != ERASED]
+        if self._hides_related:
+            eraser.learner.withhold(statements)
+            for row in messages:
+                self._edits[row.thread].hidden[row.key] = FROM_MODELS
+        return []
+
+    def _threads(self, keys: Iterable[int]) -> list[StoredThread]:
+        return [thread for key in sorted(set(keys)) if (thread := self._eraser.threads.by_key(key))]
 
     def _erase_learned_text(self, partition: int) -> bool:
         """Whether any fact or history of a preference held the text."""
@@ -259,7 +297,7 @@ class ForgetRun:
 
     def _delete_thread(self, thread: StoredThread) -> None:
         eraser = self._eraser
-        self._tally.threads.append(thread.id)
+        self._report.threads.append(thread.id)
         self._emptied |= {thread.partition} if thread.private else set()
         eraser.archive.delete_thread(thread.key)
         eraser.threads.forget(thread.key)

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from dataclasses import replace
 from datetime import timedelta
 
 from turnkeep.forgetting.eraser import Eraser
@@ -52,7 +53,8 @@ class Expiry:
             for user_id, fact_id in self._learner.expired(time.time() - self._fact_ttl.total_seconds(), partition):
                 facts[user_id].append(fact_id)
         users = {*threads, *facts}
-        return {user: Target(thread_keys=threads[user], fact_ids=facts[user], expired=True) for user in users}
+        due = Target(expired=True, keeps_facts=bool(self._fact_ttl))
+        return {user: replace(due, thread_keys=threads[user], fact_ids=facts[user]) for user in users}
 
 
 class Catalog:

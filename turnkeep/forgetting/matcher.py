@@ -222,12 +222,12 @@ class TextMatcher:
     def sealed(self) -> list[Any]:
         """The same matcher as JSON that holds only salted hashes."""
         salt = secrets.token_hex(8)
-        return [salt, self._entries(_hasher(salt))]
+        return [salt, self._entries(hasher(salt))]
 
     @classmethod
     def unsealed(cls, sealed: list[Any]) -> Self:
         matcher = cls()
-        matcher._digest = _hasher(sealed[0])
+        matcher._digest = hasher(sealed[0])
         matcher._index(sealed[1])
         return matcher
 
@@ -269,14 +269,13 @@ class TextMatcher:
         texts = ([_ACCENTS.join([*word, ""]) for word in re.findall(r"[^\W_]+", text)] for text in bare)
         return [re.compile(r"[\W_]{0,4}".join(words)) for words in texts if words]
 
-    def _entries(self, digest: Callable[[str], str]) -> list[tuple[str, int, str, bool]]:
-        """The last field, "whole words only", is part of the stored format."""
-        return [(digest(text[:_PREFIX]), len(text), digest(text), True) for text in self._named]
+    def _entries(self, digest: Callable[[str], str]) -> list[tuple[str, int, str]]:
+        return [(digest(text[:_PREFIX]), len(text), digest(text)) for text in self._named]
 
-    def _index(self, entries: Iterable[tuple[str, int, str, bool]]) -> None:
+    def _index(self, entries: Iterable[tuple[str, int, str]]) -> None:
         self._lengths: dict[int, dict[str, set[int]]] = defaultdict(dict)
         self._wanted: set[str] = set()
-        for prefix, length, whole, _ in entries:
+        for prefix, length, whole in entries:
             self._lengths[min(length, _PREFIX)].setdefault(prefix, set()).add(length)
             self._wanted.add(whole)
 
@@ -331,5 +330,5 @@ def _unescaped(escape: str) -> str:
     return "'" if escape[-1] == "'" else str(json.loads('"' + re.sub(r"\\+", r"\\", escape) + '"'))
 
 
-def _hasher(salt: str) -> Callable[[str], str]:
+def hasher(salt: str) -> Callable[[str], str]:
     return lambda text: hashlib.blake2s((salt + text).encode(errors="replace"), digest_size=10).hexdigest()

@@ -1,15 +1,16 @@
 """What to cut from one thread's messages and state, and how its running turn is told."""
 
 import json
-from collections.abc import Mapping
+import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 
-from turnkeep.forgetting.matcher import Span, TextMatcher, without
-from turnkeep.forgetting.phrases import Echoes
+from turnkeep.forgetting.matcher import Span, TextMatcher, hasher
 from turnkeep.forgetting.walk import Find, Walk, is_message_dict, refilled
+from turnkeep.recall.terms import index_terms
 from turnkeep.stores.archive import ERASED, StoredMessage
 from turnkeep.stores.checkpoints import PLACE_KEYS, USER_KEYS
 from turnkeep.stores.leases import Leases, turn_lease
@@ -33,18 +34,18 @@ _OWN_METADATA = (
 class Redaction:
     everywhere: TextMatcher = field(default_factory=TextMatcher)
     """The text that was asked to be forgotten."""
-    by_message: Mapping[str, Echoes | None] = field(default_factory=dict)
-    """What else goes from each archived message, by its id. None for one that repeats nothing."""
-    elsewhere: Echoes = field(default_factory=Echoes)
-    """What else goes from the rest: the graph's other state, and messages that the archive does not have."""
+    own_words: TextMatcher = field(default_factory=TextMatcher)
+    """The very words of a forgotten message or fact, which a graph's state may hold outside that message."""
+    spared_ids: frozenset[str] = frozenset()
+    """The other stored messages that have those words, and keep them."""
     erased_ids: frozenset[str] = frozenset()
     """The messages that go whole."""
-
-    def text(self, text: str) -> str:
-        return without(text, self.spans(text))
+    rare: frozenset[str] = frozenset()
+    """The rare terms of what is forgotten, hashed with `salt`. A reply yet to be stored is hidden if it has one."""
+    salt: str = ""
 
     def spans(self, text: str) -> list[Span]:
-        return self.everywhere.spans(text) + self.elsewhere.spans(text)
+        return self.everywhere.spans(text) + self.own_words.spans(text)
 
     def state(self, value: Any) -> Any:
         """Any value that a graph may hold or write, as the very same object if nothing is cut."""
@@ -52,8 +53,7 @@ class Redaction:
 
     def row(self, row: StoredMessage) -> StoredMessage:
         """An archived message, as the very same object if nothing is cut."""
-        is_plain = row.id in self.by_message and not (row.extra or row.name or self.by_message[row.id])
-        if is_plain and not self.everywhere.spans(row.text):  # most rows, and building a message costs far more
+        if not (row.extra or row.name or self.spans(row.text)):  # most rows, and building a message costs far more
             return row
         if row.status == ERASED or (left := self.state(message := row.to_message())) is message:
             return row
@@ -75,24 +75,19 @@ class Redaction:
         """Keep it for all of a thread's checkpoints: they repeat each other, and it searches each string once."""
         return _StateWalk(self)
 
-    def tombstone(self) -> str:
-        """The stored form, which holds only salted hashes and ids."""
-        anywhere, in_prose, about_the_user = self.elsewhere.sealed()
-        messages = {each: echoes.sealed() if echoes else None for each, echoes in self.by_message.items()}
-        links = {"anywhere": anywhere, "messages": messages}
-        return json.dumps([self.everywhere.sealed(), in_prose, about_the_user, links, sorted(self.erased_ids)])
+    def shares_a_rare_word(self, text: str) -> bool:
+        return bool(self.rare) and not self.rare.isdisjoint(map(hasher(self.salt), index_terms(text)))
+
+    def hashed(self, rare: Iterable[str]) -> str:
+        """The stored form, which holds only ids and salted hashes."""
+        ids, salt = [sorted(self.spared_ids), sorted(self.erased_ids)], secrets.token_hex(8)
+        return json.dumps([self.everywhere.sealed(), self.own_words.sealed(), *ids, [*map(hasher(salt), rare)], salt])
 
     @classmethod
-    def from_tombstone(cls, tombstone: str) -> Self:
-        everywhere, in_prose, about_the_user, links, erased_ids = json.loads(tombstone)
-        if not isinstance(links, dict):  # written by version 0.1
-            links = {"anywhere": TextMatcher().sealed(), "messages": {}}
-        return cls(
-            TextMatcher.unsealed(everywhere),
-            {each: sealed and Echoes.unsealed(sealed) for each, sealed in links["messages"].items()},
-            Echoes.unsealed([links["anywhere"], in_prose, about_the_user]),
-            frozenset(erased_ids),
-        )
+    def from_hashed(cls, stored: str) -> Self:
+        everywhere, own_words, spared, erased, rare, salt = json.loads(stored)
+        matchers = TextMatcher.unsealed(everywhere), TextMatcher.unsealed(own_words)
+        return cls(*matchers, frozenset(spared), frozenset(erased), frozenset(rare), salt)
 
 
 class _StateWalk(Walk):
@@ -114,14 +109,10 @@ class _StateWalk(Walk):
         return refilled(items, [items[0], self.value(items[1])]) if is_message else super().items(items)
 
     def message(self, message: Any) -> Any:
-        message_id, by_message = _id_of(message), self._redaction.by_message
-        if message_id in self._redaction.erased_ids:
+        if (message_id := _id_of(message)) in self._redaction.erased_ids:
             return _emptied(message)
-        if message_id not in by_message:
-            return super().message(message)
-        if not (echoes := by_message[message_id]):
-            return Walk(self._find_text).message(message)
-        return Walk(lambda text: self._find_text(text) + echoes.spans(text)).message(message)
+        is_spared = message_id in self._redaction.spared_ids
+        return Walk(self._find_text).message(message) if is_spared else super().message(message)
 
 
 def _remembering(find: Find) -> Find:
@@ -155,16 +146,16 @@ class PendingRedactions:
     def is_running(self, thread_id: str) -> bool:
         return self._leases.holder(turn_lease(thread_id)) is not None
 
-    def add(self, thread_id: str, redaction: Redaction | None) -> None:
+    def add(self, thread_id: str, redaction: Redaction | None, rare: Iterable[str] = ()) -> None:
         """Tell the thread's running turn, if it has one. None says that the thread itself was forgotten."""
         if self.is_running(thread_id):
-            stored = _WHOLE_THREAD if redaction is None else redaction.tombstone()
-            self._leases.add_pending_redactions(turn_lease(thread_id), [stored])
+            stored = _WHOLE_THREAD if redaction is None else redaction.hashed(rare)
+            self._leases.add_pending_redaction(turn_lease(thread_id), stored)
 
     def forbids(self, thread_id: str, text: str) -> bool:
         """Whether a text that the thread's running turn wrote holds something that was forgotten meanwhile."""
         redactions = self.for_thread(thread_id)
-        return redactions is None or any(each.spans(text) for each in redactions)
+        return redactions is None or any(each.spans(text) or each.shares_a_rare_word(text) for each in redactions)
 
     def for_thread(self, thread_id: str, holder: str | None = None) -> list[Redaction] | None:
         """What the thread's running turn must cut; None if the thread itself was forgotten.
@@ -172,4 +163,4 @@ class PendingRedactions:
         Raises `Superseded` if another turn has taken the thread from `holder`.
         """
         stored = self._leases.pending_redactions(turn_lease(thread_id), holder)
-        return None if _WHOLE_THREAD in stored else [Redaction.from_tombstone(each) for each in stored]
+        return None if _WHOLE_THREAD in stored else [Redaction.from_hashed(each) for each in stored]

@@ -1,6 +1,6 @@
 """Reading the arguments of `Memory.forget`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from typing import ParamSpec, TypeVar
@@ -9,7 +9,7 @@ from turnkeep.archive.writer import VERSION_MARK
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.matcher import folded
 from turnkeep.limits import MAX_QUERY_CHARACTERS, check_flag, check_length, checked_id
-from turnkeep.stores.archive import ERASED, Archive
+from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import encodable
 
@@ -27,10 +27,14 @@ class Target:
     message_keys: Sequence[int] = ()
     thread_keys: Sequence[int] = ()
     everything: bool = False
-    space: str | None = None
-    """Keeps the erasure to one space. With `everything`, that space goes whole."""
+    only_space: str | None = None
+    """Keeps the erasure to one space, where None reaches all. With `everything`, that space goes whole."""
+    related: bool = False
+    """Whether the related messages go too."""
     expired: bool = False
-    """Nobody asked for it and nobody sees a preview, so no echo is touched."""
+    """Nobody asked for it, so no other message is touched."""
+    keeps_facts: bool = False
+    """Whether the facts of expired threads stay, since they have a time to live of their own."""
 
 
 def refusing_blank_targets(forget: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -62,20 +66,20 @@ def target_of(
     check_flag(everything, "everything")
     kinds = [text is not None, fact_id is not None, message_id is not None or thread_id is not None, everything]
     if space and not any(kinds):
-        return Target(everything=True, space=space)
+        return Target(everything=True, only_space=space)
     if sum(kinds) != 1:
         raise UsageError(_SAY_WHAT)
     if everything:
-        return Target(everything=True, space=space)
+        return Target(everything=True, only_space=space)
     if text is not None:
         if not isinstance(text, str) or not any(
             character.isalnum() or ord(character) > 0xFFFF for character in folded(text)
         ):
             raise UsageError("the text to forget must have a letter or a digit in it")
         check_length(text, MAX_QUERY_CHARACTERS, "the text to forget")
-        return Target(text=encodable(text), space=space)
+        return Target(text=encodable(text), only_space=space)
     if fact_id is not None:
-        return Target(fact_ids=[checked_id(fact_id, "fact_id")], space=space)
+        return Target(fact_ids=[checked_id(fact_id, "fact_id")], only_space=space)
     if thread_id is None:
         named = [thread for partition in threads.partitions(user_id) for thread in threads.in_partition(partition.key)]
     else:
@@ -91,4 +95,8 @@ def _versions(archive: Archive, threads: list[StoredThread], message_id: str) ->
     found = [row for thread in threads if (row := archive.find(thread.key, message_id)) and row.status != ERASED]
     if len(found) > 1:
         raise UsageError(f"{len(found)} threads have a message {message_id!r}: give its thread too")
-    return [each.key for row in found for each in (row, *archive.with_id_prefix(row.thread, row.id + VERSION_MARK))]
+    return [each.key for each in with_earlier_versions(archive, found)]
+
+
+def with_earlier_versions(archive: Archive, rows: Iterable[StoredMessage]) -> list[StoredMessage]:
+    return [each for row in rows for each in (row, *archive.with_id_prefix(row.thread, row.id + VERSION_MARK))]

@@ -180,7 +180,9 @@ class Extraction:
         reached: dict[int, int] = {}
         for row, _, _ in pieces:
             earlier = self._archive.latest(row.thread, _CONTEXT_MESSAGES, row.key)
-            spoken = (each for each in earlier if each.role in ("user", "assistant") and not each.only_quotes)
+            spoken = (
+                each for each in earlier if each.role in ("user", "assistant") and not (each.only_quotes or each.hidden)
+            )
             contexts[row.key] = [each for each in spoken if each.key > reached.get(row.thread, 0) and each.text]
             reached[row.thread] = row.key
         return contexts

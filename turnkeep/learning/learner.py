@@ -151,20 +151,33 @@ class Learner:
         """The user id and fact id of each fact that was last stated before then."""
         return self._facts.stated_before(before, partition)
 
-    def delete(self, partition: int, fact_ids: Sequence[str]) -> None:
-        """Delete facts, with any interest that was learned from the same words."""
-        with self._db.transaction():
-            self._threads.lock_partition(partition)
-            rows = [row for fact_id in fact_ids for row in self._facts.stating(partition, fact_id)]
-            self._profile.undo(partition, self._profile.interests_from(rows))
-            self._timeline.remove(partition, rows)
+    def delete(self, rows: Sequence[Statement], *, keeps_endings: bool = False) -> None:
+        """Delete statements, with any interest that was learned from the same words."""
+        for partition in {row.partition for row in rows}:
+            own = [row for row in rows if row.partition == partition]
+            self._profile.undo(partition, self._profile.interests_from(own))
+            self._timeline.remove(partition, own)
 
-    def unlearn(self, user_id: str, partition: int, message_keys: Sequence[int]) -> None:
+    def withhold(self, rows: Sequence[Statement]) -> None:
+        """Make some notes and facts history, so that no model is shown them."""
+        for row in rows:
+            self.retract(row.partition, row.fact_id)
+
+    def outlive(self, rows: Sequence[StoredMessage], *, all_facts: bool) -> None:
+        """Let facts outlast their expiring messages: all of them, or those that the user asked to have remembered."""
+        for row in self._facts.made_in(row.key for row in rows):
+            if all_facts:
+                self._facts.update(row._replace(message=None))
+
+    def preferences_set_in(self, message_keys: Sequence[int]) -> list[Any]:
+        return [change.value for change in self._changes.made_in(message_keys) if change.value]
+
+    def unlearn(self, thread: StoredThread, message_keys: Sequence[int]) -> None:
         """Undo what only these messages taught."""
         with self._db.transaction():
             self.job.queue.remove(message_keys)
-            self._timeline.remove(partition, self._facts.made_in(message_keys))
-            self._profile.preferences.undo(user_id, self._changes.made_in(message_keys))
+            self._timeline.remove(thread.partition, self._facts.made_in(message_keys))
+            self._profile.preferences.undo(thread.user_id, self._changes.made_in(message_keys))
 
     def erase_matching(self, user_id: str, partition: int, matches: Callable[[str], bool]) -> None:
         """Erase forgotten text. Call it once the messages are redacted."""

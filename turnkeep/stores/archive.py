@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from turnkeep.messages import CREATED_AT, CUT, ONLY_QUOTES, ROLES, role_of, text_of, time_of
 from turnkeep.stores.database import Database, among
-from turnkeep.text import encodable, storable
+from turnkeep.text import HIDDEN, encodable, storable
 
 Status = Literal["standing", "retired", "erased"]
 ACTIVE: Status = "standing"
@@ -20,13 +20,16 @@ REPLACED: Status = "retired"
 ERASED: Status = "erased"
 """Forgotten: only the id is left."""
 
+FROM_OTHER_THREADS, FROM_RECALL, FROM_MODELS = 1, 2, 3
+"""What a message is `hidden` from. Each includes those before it, and `history` shows it all the same."""
 
 END = 2**62
 """Beyond every key."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_COLUMNS = "thread, message_id, role, name, created_at, text, extra, status, from_turn, redacted"
-_INSERT = f"""INSERT INTO messages ({_COLUMNS}, follows) VALUES (?,?,?,?,?,?,?,?,?,?, {{}})
+_COLUMNS = "thread, message_id, role, name, created_at, text, extra, status, from_turn, redacted, hidden"
+_VALUES = ",".join("?" for _ in _COLUMNS.split())
+_INSERT = f"""INSERT INTO messages ({_COLUMNS}, follows) VALUES ({_VALUES}, {{}})
     ON CONFLICT DO NOTHING RETURNING key"""
 _LAST_ACTIVE = "SELECT key FROM messages WHERE thread = ? AND status = 'standing' ORDER BY 1 DESC LIMIT 1"
 _INSERT_FIRST, _INSERT_NEXT = _INSERT.format(f"coalesce(({_LAST_ACTIVE}), 0)"), _INSERT.format("NULL")
@@ -48,6 +51,7 @@ class StoredMessage(NamedTuple):
     status: Status = ACTIVE
     from_turn: int = 0
     redacted: int = 0
+    hidden: int = 0
 
     @classmethod
     def of(
@@ -80,6 +84,11 @@ class StoredMessage(NamedTuple):
         return bool(self.redacted) or self.status == ERASED
 
     @property
+    def differs_for_models(self) -> bool:
+        """Whether a state's copy of this may say more than a model is to be shown."""
+        return bool(self.redacted) or self.hidden == FROM_MODELS
+
+    @property
     def only_quotes(self) -> bool:
         """Whether this is a reply made without a model, which repeats the memory and says nothing new."""
         return f'"response_metadata":{{"{ONLY_QUOTES}":true}}' in self.extra
@@ -105,6 +114,15 @@ class StoredMessage(NamedTuple):
         if dated:
             fields["additional_kwargs"] = {**fields.get("additional_kwargs", {}), CREATED_AT: self.written.isoformat()}
         return ROLES[self.role](**fields)
+
+    def as_shown(self) -> BaseMessage:
+        """The message for a model. A hidden one keeps only its place, and its calls' ids, so that rounds stay whole."""
+        if self.hidden < FROM_MODELS:
+            return self.to_message()
+        fields = json.loads(self.extra or "{}")
+        calls = [{**call, "args": {}} for call in fields.get("tool_calls", ())]
+        shape = {"tool_call_id": fields.get("tool_call_id")} if self.role == "tool" else {"tool_calls": calls}
+        return ROLES[self.role](HIDDEN, id=self.id, name=self.name, **shape)
 
 
 class UnindexedRun(NamedTuple):
@@ -154,7 +172,7 @@ class Archive:
         was_active = self._db.value("SELECT status FROM messages WHERE key = ?", row.key) == ACTIVE
         if change := (row.status == ACTIVE) - was_active:
             self._db.query("UPDATE threads SET message_count = message_count + ? WHERE key = ?", change, row.thread)
-        self._db.query(f"UPDATE messages SET ({_COLUMNS}) = (?,?,?,?,?,?,?,?,?,?) WHERE key = ?", *row[1:], row.key)
+        self._db.query(f"UPDATE messages SET ({_COLUMNS}) = ({_VALUES}) WHERE key = ?", *row[1:], row.key)
 
     def find(self, thread: int, message_id: str) -> StoredMessage | None:
         """A message by its id, whatever its status."""
@@ -240,6 +258,14 @@ class Archive:
         recent = "SELECT key FROM messages WHERE thread = ? AND status = 'standing' ORDER BY key DESC LIMIT 200"
         key: int | None = self._db.value(f"SELECT max(reply) FROM turns WHERE reply IN ({recent})", thread)
         return key
+
+    def threads_with_turns(self, partition: int) -> list[int]:
+        """The keys of a partition's threads in which a turn has made a reply."""
+        replies = "SELECT 1 FROM messages m JOIN turns ON reply = m.key WHERE m.thread = t.key"
+        return [
+            key
+            for (key,) in self._db.query(f"SELECT key FROM threads t WHERE owner = ? AND EXISTS ({replies})", partition)
+        ]
 
     def contexts(self, replies: Sequence[int]) -> dict[int, dict[str, Any]]:
         rows = self._db.query(f"SELECT reply, context FROM turns WHERE reply IN {among(replies)}")

@@ -105,10 +105,10 @@ class Leases:
             sql = "DELETE FROM tombstones WHERE lease = ? AND NOT EXISTS (SELECT 1 FROM leases WHERE name = ?)"
             self._db.query(sql, lease.name, lease.name)
 
-    def add_pending_redactions(self, name: str, tombstones: list[str]) -> None:
+    def add_pending_redaction(self, name: str, redaction: str) -> None:
         """Leave word for the holder of a lease, if it has one."""
         sql = f"INSERT INTO tombstones SELECT name, ? FROM leases WHERE name = ? {self._db.keeping_rows}"
-        self._db.execute_many(sql, [(tombstone, name) for tombstone in tombstones])
+        self._db.query(sql, redaction, name)
 
     def pending_redactions(self, name: str, holder: str | None = None) -> list[str]:
         """The word that was left for a lease's holder. Raises `Superseded` if that is not `holder`, where given."""

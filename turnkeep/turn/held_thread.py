@@ -1,6 +1,7 @@
 """A thread as one turn holds it: its lease, its window, and every write to its transcript."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -11,7 +12,7 @@ from turnkeep.archive.notes import with_progress
 from turnkeep.archive.reconcile import Reconciler, Window
 from turnkeep.archive.writer import summary_lines
 from turnkeep.forgetting.expiry import Expiry
-from turnkeep.forgetting.redaction import PendingRedactions
+from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.learning.readers import Reader
 from turnkeep.messages import checked_message
 from turnkeep.prompt.cuts import from_first_kept
@@ -50,6 +51,8 @@ class HeldThread:
         self._checkpoints, self._pending, self._expiry = checkpoints, pending, expiry
         self.lease = leases.lease(turn_lease(thread_id))
         self.is_held = self._had_forgotten = False
+        self.erasures = 0
+        """How many erasures have reached the thread since the turn began."""
         self.shown: dict[str | None, dict[str, Any]] = {}
         """What the model was sent for each reply that is yet to be stored, by its id."""
 
@@ -78,10 +81,15 @@ class HeldThread:
             if not (thread := self._threads.locked(self.window.thread.key)):
                 self.window = Window(self.window.thread, list(messages), {}, {})
                 return
-            for redaction in self._pending.for_thread(self._thread_id, self.lease.holder) or ():
+            redactions = self._pending.for_thread(self._thread_id, self.lease.holder) or ()
+            for redaction in redactions:
                 messages = redaction.state(messages)
             cursor = cursor if cursor and cursor["thread"] == thread.key else None
-            self.window = self._reconciler.reconcile(thread, messages, cursor, "turn", reader)
+            draft = self._reconciler.follow(thread, messages, cursor, "turn", reader)
+            self.window = self._reconciler.append(
+                draft, reader, partial(_is_related, redactions) if redactions else None
+            )
+            self.erasures = len(redactions)
             self._reconciler.record_shown(self.window, self.shown)
         self.shown = {}
 
@@ -154,3 +162,7 @@ class NestedThread(HeldThread):
         lines = summary_lines(StoredMessage.of(message, thread.key) for message in left)
         notes = with_progress(thread.summary, lines, plan.budget.notes, plan.count)
         self.window = Window(thread._replace(summary=notes), [it for it in messages if it.id not in self._cut], {}, {})
+
+
+def _is_related(redactions: Sequence[Redaction], text: str) -> bool:
+    return any(redaction.shares_a_rare_word(text) for redaction in redactions)

@@ -203,7 +203,9 @@ def turn_inside(
     # Under a graph that turnkeep does not run, only the metadata tells which thread the tool was called on.
     tool_thread = around[-1].thread_id if around else str(config.get("metadata", {}).get("thread_id", thread_id))
     is_nested = (in_a_tool and tool_thread == thread_id) or any(turn.thread.lease.is_held() for turn in outer)
-    turn = new_turn(thread_id, options, cause, is_nested=is_nested, outer=outer[0] if outer and is_nested else None)
+    turn = new_turn(
+        thread_id, options, cause, is_nested=is_nested, outer=next(iter(outer if is_nested else around[-1:]), None)
+    )
     turn.callbacks = _applications_handlers(config, ambient_config())
     return turn
 

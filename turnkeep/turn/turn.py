@@ -82,11 +82,13 @@ class Turn:
         """`outer` is the turn whose tool runs this one. It records what this one is shown, for forgetting to follow."""
         self.user_id, self.thread_id, self._options, self._cause = user_of(options), thread_id, options, cause
         self._summarizer, self._preparer, self._finder, self._backlog = summarizer, preparer, finder, backlog
-        self.is_nested, self._outer = is_nested, outer
+        self.is_nested = is_nested
+        self._outer = outer if outer and outer._backlog is backlog else None  # keys mean nothing to another Memory
         self.thread = hold_thread(self.user_id, thread_id, place_of(options), is_nested=is_nested)
         self.is_open = self.is_closed = self.is_answered = False
         self._configured: tuple[AgentConfig, RequestOverhead] | None = None
         self._recalled: RecalledContext | None = None
+        self._recalled_for: tuple[str | None, int] | None = None
         self._nested_shown: dict[Turn, dict[str, Any]] = {}
         self._summarized_to = 0
 
@@ -204,7 +206,8 @@ class Turn:
     def recall(self) -> Task[RecalledContext]:
         """Find what the user's memory adds to the live question. It stays the same through the question's rounds."""
         question = next((turn[0].id for turn in turns_of(self.window.messages)[-1:]), None)
-        if not self._recalled or self._recalled.question_id != question:
+        if not self._recalled or self._recalled_for != (question, self.thread.erasures):
+            self._recalled_for = (question, self.thread.erasures)
             yield from self._finder.catch_up(self.window, self.plan, self._backlog.wake)
             timezone = self._options.get("timezone")
             find = partial(self._finder.find, self.window, self.plan, self.agent.namespaces, timezone)
