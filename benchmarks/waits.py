@@ -7,6 +7,7 @@ The last needs TURNKEEP_TEST_POSTGRES, which `.ci/services start` prints.
 import argparse
 import itertools
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from benchmarks.cost import CONFIG, LIMIT, Instant, help_with, made_up_turns, re
 from turnkeep import Memory, Policy, build_graph
 from turnkeep.memory import services_of
 
-SYNC = b"S\0\0\0\4"
+REQUEST = re.compile(rb"S\0\0\0\x04|Q\0\0..[A-Z]{3}", re.DOTALL)  # PostgreSQL's Sync, or a simple query
 
 
 class Chat:
@@ -101,15 +102,15 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)"""
 
 
 def postgres_round_trips(path, args):
-    """Counted at a relay, as the Sync messages that end each of the client's requests."""
+    """Counted at a relay, as the requests that the client waits on."""
     from tests.backends.servers import Relay, fresh_postgres
 
     with fresh_postgres() as url, closing(Relay(url)) as relay, Memory(relay.url, embeddings=None) as memory:
         chat = Chat(memory)
         chat.talk(30, pause=0)
-        before = relay.sent.count(SYNC)
+        relay.sent.clear()
         chat.talk(100, pause=0.02)
-        print(f"{(relay.sent.count(SYNC) - before) / 100:.1f} round trips a turn, background work included")
+        print(f"{len(REQUEST.findall(relay.sent)) / 100:.1f} round trips a turn, background work included")
 
 
 def main():

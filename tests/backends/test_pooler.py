@@ -2,14 +2,14 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from tests.backends.servers import Relay, driver, fresh_pgbouncer, server
+from tests.backends.servers import Relay, driver, fresh_pgbouncer, schema_of, server
 from tests.backends.words import DOG, SAID, Topics, best, tell
 from tests.fakes import StrictModel, say, texts
-from turnkeep import Memory, build_graph
+from turnkeep import Memory, StorageError, build_graph
 from turnkeep.cli import main
 from turnkeep.memory import services_of
 
@@ -56,14 +56,23 @@ def test_a_database_migrates_through_it(url, path):
         assert best(memory, "mei", "puppy") == DOG
 
 
-def test_writes_share_a_round_trip_and_no_flush_follows_its_sync(postgres):
-    """This pins the private name of psycopg's that turnkeep uses."""
-    sync, flush = b"S\0\0\0\4", b"H\0\0\0\4"
+def test_begin_and_the_settings_take_no_round_trip_of_their_own(postgres):
     with closing(Relay(postgres)) as relay, Memory(relay.url, embeddings=None) as memory:
-        memory.threads("mei")
+        memory.flush()
+        db = services_of(memory).db
         relay.sent.clear()
-        with services_of(memory).db.transaction():
-            for user in "abc":
-                services_of(memory).db.query("INSERT INTO users (user_id) VALUES (?)", user)
-        assert services_of(memory).db.value("SELECT count(*) FROM users") == 3
-        assert (relay.sent.count(sync), relay.sent.count(flush)) == (2, 0)
+        with db.transaction():
+            pass
+        assert relay.sent == b""
+        assert db.value("SELECT current_schema()::text") == schema_of(postgres)
+        assert (relay.sent.count(b"S\0\0\0\4"), relay.sent.count(b"Q\0\0\0")) == (1, 1)  # a Sync, then COMMIT
+
+
+@pytest.mark.parametrize("sql", ["SELECT 1", "SELECT 1 / 0"])
+def test_a_lone_statement_gives_its_server_back(url, sql):
+    with Memory(url, embeddings=None) as memory, ExitStack() as stack:
+        with suppress(StorageError):
+            services_of(memory).db.query(sql)
+        for _ in range(4):
+            client = stack.enter_context(driver("psycopg").connect(server("PGBOUNCER")))
+            assert client.execute(SESSION_STATE).fetchall() == []

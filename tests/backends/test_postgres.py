@@ -89,11 +89,20 @@ def test_a_restart_between_turns_goes_unnoticed(memory, url):
     assert say(graph, "two") == "ok"
 
 
-def test_a_swallowed_error_cannot_pass_for_a_commit(memory):
+@pytest.mark.parametrize(
+    "fail",
+    [
+        pytest.param(lambda db: db.query("SELECT 1 / 0"), id="on the server"),
+        pytest.param(lambda db: db.query("SELECT ?", object()), id="in the driver"),
+        pytest.param(lambda db: db.execute_many("SELECT ?::text", [["a"], ["\ud800"]]), id="in a batch"),
+        pytest.param(lambda db: db.saver().conn.execute("SELECT 1 / 0"), id="in the saver"),
+    ],
+)
+def test_a_swallowed_error_cannot_pass_for_a_commit(memory, fail):
     with pytest.raises(StorageError, match="nothing was written"), services_of(memory).db.transaction():
         memory.add("mei", "t1", [("user", "Hello")])
-        with suppress(StorageError):
-            services_of(memory).db.query("SELECT 1 / 0")
+        with suppress(StorageError, UnicodeError, driver("psycopg").Error):
+            fail(services_of(memory).db)
     assert memory.threads("mei") == []
 
 
@@ -201,7 +210,7 @@ def test_vectors_are_pgvectors(url):
 
 def test_a_forked_worker_has_connections_of_its_own_and_an_unclosed_script_exits_quietly(url):
     script = """if True:
-        import os, sys, turnkeep
+        import os, sys, turnkeep.memory
         db = turnkeep.memory.services_of(turnkeep.Memory(sys.argv[1], embeddings=None)).db
         mine = db.value("SELECT pg_backend_pid()")
         if not os.fork():

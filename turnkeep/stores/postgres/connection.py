@@ -1,135 +1,72 @@
 """A connection that keeps nothing in the server's session, so that it works through a transaction-mode pooler.
 
-Each statement runs in a transaction that sets what it needs for itself alone, and none is prepared. This costs no
-round trip: statements that return no rows wait here, and travel with the next one that does, or with the COMMIT.
+Each statement runs in a transaction that sets what it needs for itself alone, and none is prepared.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
 import psycopg
+from psycopg.pq import TransactionStatus
 
 from turnkeep.stores.database import Row
 
-_SETTINGS = """SELECT set_config('search_path', $1, true), set_config('jit', 'off', true),
+_SETTINGS = """SELECT set_config('search_path', %s, true), set_config('jit', 'off', true),
     set_config('lock_timeout', '60s', true), set_config('idle_in_transaction_session_timeout', '120s', true)"""
-_WRITE = re.compile(r"\s*(INSERT|UPDATE|DELETE)\b", re.IGNORECASE)
-_NO_COLUMNS = re.compile(r"SELECT +FROM\b")  # it only takes a lock
-_RETURNING = re.compile(r"\bRETURNING\b", re.IGNORECASE)
-_MOST_WAITING = 100
-
-Statement = Callable[[], object]
 
 
 class Connection(psycopg.Connection[Any]):
-    schema: str
-    _in_transaction = False
-    _waiting: list[Statement]
+    """Runs statements inside `atomic`, and only there."""
 
-    def configure(self, schema: str) -> None:
-        self.schema = schema
-        self.prepare_threshold = None
-        self.cursor_factory = _LangGraphCursor
+    schema: str
+    _is_atomic = _has_failed = False
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
-        """A transaction, or part of the one that is open. A write's error may surface as late as its end."""
-        if self._in_transaction:
-            yield
+        """Run a transaction, or part of the one that is open. It begins with its first statement."""
+        if self._is_atomic:
+            try:
+                yield
+            except (psycopg.Error, UnicodeError):  # the server never hears of a value that the driver refuses
+                self._has_failed = True
+                raise
             return
-        self._in_transaction = True
-        self._waiting = [
-            self._statement("BEGIN ISOLATION LEVEL READ COMMITTED"),
-            self._statement(_SETTINGS, self.schema),
-        ]
+        self._is_atomic, self._has_failed = True, False
         try:
             yield
-            self._waiting.append(self._statement("COMMIT"))
-            self._send_waiting()
+            if self._has_failed or self.info.transaction_status == TransactionStatus.INERROR:
+                raise psycopg.errors.InFailedSqlTransaction("a statement failed, so nothing was written")
+            self.commit()
         finally:
-            self._in_transaction, self._waiting = False, []
+            self._is_atomic = False
             with suppress(psycopg.Error):  # a broken connection has nothing left to roll back
                 self.rollback()
 
+    @contextmanager
+    def begun(self) -> Iterator[None]:
+        """Send BEGIN and the settings, if they are still owed, in one round trip with the block's statements."""
+        if self.info.transaction_status != TransactionStatus.IDLE:
+            yield
+            return
+        # COMMIT cannot join them: a pipeline ends with a Flush, and outside a transaction
+        # a pooler would lend a server for that and never take it back.
+        with self.pipeline():
+            self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+            self.execute(_SETTINGS, [self.schema])
+            yield
+
     def query(self, sql: str, values: Sequence[object]) -> list[Row]:
-        cursor = psycopg.RawCursor(self)
-        self.run(partial(cursor.execute, _numbered(sql) if values else sql, values or None, binary=True), sql)
+        with self.begun():
+            cursor = psycopg.RawCursor(self).execute(_numbered(sql) if values else sql, values or None, binary=True)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
     def execute_many(self, sql: str, rows: list[Sequence[object]]) -> None:
-        self.run(partial(psycopg.RawCursor(self).executemany, _numbered(sql), rows), sql)
-
-    def run(self, statement: Statement, sql: str) -> None:
-        """Run a statement now if its rows are wanted, and otherwise by the end of the transaction."""
-        if self._in_transaction:
-            self._waiting.append(statement)
-            if _returns_rows(sql) or len(self._waiting) > _MOST_WAITING:
-                self._send_waiting()
-        elif _WRITE.match(sql):
-            with self.atomic():
-                self._waiting.append(statement)
-        else:  # what is sent together is one transaction anyway, and a lone read needs no isolation level
-            self._waiting = [self._statement(_SETTINGS, self.schema), statement]
-            self._send_waiting()
-
-    def _send_waiting(self) -> None:
-        """Send the waiting statements in one round trip, and raise the error of the first that fails."""
-        statements, self._waiting = self._waiting, []
-        errors: list[psycopg.Error] = []
-        try:
-            with self.pipeline() as pipeline:
-                # The one private name. psycopg would send a Flush after the closing Sync, for which a pooler
-                # would lend this client a server and never take it back.
-                pipeline._exit_gen = pipeline._sync_gen  # type: ignore[method-assign]
-                try:
-                    for statement in statements:
-                        statement()
-                except psycopg.Error as error:  # raised through the pipeline, it would be logged too
-                    errors.append(error)
-        except psycopg.Error as error:
-            errors.append(error)
-        if errors:
-            self._waiting.append(_refuse_to_go_on)
-            raise errors[0]
-
-    def _statement(self, sql: str, *values: object) -> Statement:
-        return partial(psycopg.RawCursor(self).execute, sql, values or None)
-
-
-class _LangGraphCursor(psycopg.Cursor[Any]):
-    """Sends the statements of LangGraph's saver and store in the same way as turnkeep's own."""
-
-    connection: Connection
-
-    def execute(self, query: Any, params: Any = None, **options: Any) -> Any:
-        # LangGraph may have closed this cursor by the time that a write is sent.
-        execute = super().execute if _returns_rows(query) else psycopg.Cursor(self.connection).execute
-        self.connection.run(partial(execute, query, params, **options), query)
-        return self
-
-    def executemany(self, query: Any, params_seq: Iterable[Any], **options: Any) -> None:
-        cursor = psycopg.Cursor(self.connection)
-        self.connection.run(partial(cursor.executemany, query, list(params_seq), **options), query)
-
-
-class NoPipeline:
-    """Given to LangGraph's saver and store as their `pipe`, so that they open no pipeline of their own."""
-
-    def sync(self) -> None:
-        pass
-
-
-def _refuse_to_go_on() -> None:
-    """Waits in a transaction that has failed, so that a caller who swallows the error cannot commit."""
-    raise psycopg.errors.InFailedSqlTransaction("a statement failed, so nothing was written")
-
-
-def _returns_rows(sql: str) -> bool:
-    return not (_WRITE.match(sql) or _NO_COLUMNS.match(sql)) or bool(_RETURNING.search(sql))
+        with self.begun():
+            psycopg.RawCursor(self).executemany(_numbered(sql), rows)
 
 
 @lru_cache(512)

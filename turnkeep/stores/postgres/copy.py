@@ -131,9 +131,8 @@ class DatabaseCopy:
             if saved := reader.get_tuple(config):
                 config["configurable"]["checkpoint_id"] = record["parent_checkpoint_id"]
                 try:
-                    with self._new.session():
+                    with self._new.session():  # explains the driver's error
                         writer.put(config, saved.checkpoint, saved.metadata, saved.checkpoint["channel_versions"])
-                        self._new.query("SELECT 1")  # sends the write now, while its thread can be named
                 except StorageError as error:
                     raise StorageError(f"in the state of thread {record['thread_id']!r}, {error}") from None
 

@@ -5,9 +5,9 @@ Transactions are READ COMMITTED. Locks are taken in one order: the user's row, t
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import psycopg
 from langgraph.checkpoint.postgres import PostgresSaver
@@ -18,7 +18,7 @@ from psycopg.adapt import Dumper
 from turnkeep.arrays import Floats
 from turnkeep.errors import StorageError
 from turnkeep.stores.database import Database, Row
-from turnkeep.stores.postgres.connection import Connection, NoPipeline
+from turnkeep.stores.postgres.connection import Connection
 from turnkeep.stores.postgres.pool import Pool
 from turnkeep.stores.postgres.url import PostgresUrl
 from turnkeep.stores.vectors import SqlVectors
@@ -143,34 +143,34 @@ class PostgresDatabase(Database):
         for table, column in self.query(sql, self._url.schema):
             self.query(f'ALTER TABLE "{table}" ALTER "{column}" SET STATISTICS 0')
 
-    @contextmanager
-    def session(self) -> Iterator[None]:
-        with self._explained():
-            if getattr(self._held, "connection", None):
-                yield
-            else:
-                with self._pool.connection() as connection, self._holding(connection):
-                    yield
+    def session(self) -> AbstractContextManager[None]:
+        """Open a transaction, since reads need its settings too."""
+        return self.transaction()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self.session(), self._connection.atomic():
-            yield
+        with self._explained(), ExitStack() as stack:
+            if not getattr(self._held, "connection", None):
+                stack.enter_context(self._holding(stack.enter_context(self._pool.connection())))
+            with self._connection.atomic():
+                yield
 
     def query(self, sql: str, *values: object) -> list[Row]:
-        with self.session():
+        with self.transaction():
             return self._connection.query(sql, values)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         if rows := list(rows):
-            with self.session():
+            with self.transaction():
                 self._connection.execute_many(sql, rows)
 
     def saver(self) -> PostgresSaver:
-        return _Saver(self._connection, pipe=cast(psycopg.Pipeline, NoPipeline()))
+        with self._connection.begun():
+            return _Saver(self._connection)
 
     def store(self) -> PostgresStore:
-        return _Store(self._connection, pipe=cast(psycopg.Pipeline, NoPipeline()))
+        with self._connection.begun():
+            return _Store(self._connection)
 
     def delete_checkpoints(self, thread_id: str, namespace: str, *, before: str) -> None:
         old = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id < ?"
@@ -212,4 +212,4 @@ class PostgresDatabase(Database):
 
 def _configure(schema: str, connection: Connection) -> None:
     connection.adapters.register_dumper(_HalfVector, _HalfVectorDumper)
-    connection.configure(schema)
+    connection.schema, connection.prepare_threshold = schema, None
