@@ -200,6 +200,26 @@ def test_forgotten_text_is_in_no_statistics_and_after_a_full_vacuum_in_no_table_
     pytest.fail("the text is still on disk")
 
 
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_speakers_names_and_store_keys_are_in_no_statistics(url, upgraded):
+    schema = schema_of(url)
+    samples = "SELECT s::text FROM pg_stats s WHERE schemaname = %s"
+    with Memory(url, embeddings=None) as memory:
+        for number in range(3):
+            memory.add("mei", f"t{number}", [{"role": "user", "name": "zebra4711", "content": "Hello"}])
+            memory.store.put(("notes", str(number)), "zebra4711", {"data": 1})
+    if upgraded:
+        administer(f"ALTER TABLE {schema}.messages ALTER name SET STATISTICS -1")
+        administer(f"ALTER TABLE {schema}.store ALTER key SET STATISTICS -1")
+        administer(f"ANALYZE {schema}.messages, {schema}.store")
+        assert str(administer(samples, schema)).count("zebra4711") == 2
+        administer(f"DELETE FROM {schema}.store_migrations WHERE v = (SELECT max(v) FROM {schema}.store_migrations)")
+        Memory(url, embeddings=None).close()
+    administer(f"ANALYZE {schema}.messages, {schema}.store")
+    assert "zebra4711" not in str(administer(samples, schema))
+    assert administer(f"{samples} AND tablename = 'messages' AND attname = 'key'", schema), "the planner needs these"
+
+
 def test_vectors_are_pgvectors(url):
     with Memory(url, embeddings=Topics()) as memory:
         tell(memory, "mei", *SAID)

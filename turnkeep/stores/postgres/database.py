@@ -35,8 +35,8 @@ _CURES = {  # by the start of the SQLSTATE
     "54": "use a shorter id or key",
     "55P03": "another worker is holding this user, so try again",
 }
-_CONTENT = """'text', 'extra', 'quote', 'speaker', 'title', 'metadata', 'summary', 'settled_summary',
-    'prepared_summary', 'terms', 'embedding', 'blob', 'checkpoint', 'value'"""
+_CONTENT = """'text', 'extra', 'quote', 'sentence', 'speaker', 'name', 'title', 'metadata', 'summary',
+    'settled_summary', 'prepared_summary', 'terms', 'embedding', 'blob', 'checkpoint', 'key', 'value'"""
 _UNUSED_BLOBS = """DELETE FROM checkpoint_blobs WHERE thread_id = ? AND (checkpoint_ns, channel, version) NOT IN (
     SELECT checkpoint_ns, used.key, used.value
     FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions') used WHERE thread_id = ?)"""
@@ -137,11 +137,15 @@ class PostgresDatabase(Database):
         return str(name)
 
     def _keep_content_out_of_statistics(self) -> None:
-        """ANALYZE would copy samples of what users said to `pg_statistic`, where forgetting does not reach."""
-        sql = f"""SELECT table_name::text, column_name::text FROM information_schema.columns
-            WHERE table_schema = ? AND column_name IN ({_CONTENT})"""
-        for table, column in self.query(sql, self._url.schema):
+        """Stop ANALYZE from copying samples of what users said to `pg_statistic`, where forgetting does not reach."""
+        sql = f"""SELECT table_name::text, column_name::text, udt_schema || '.' || udt_name, attname IS NOT NULL
+            FROM information_schema.columns LEFT JOIN pg_stats
+                ON (schemaname, tablename, attname) = (table_schema, table_name, column_name)
+            WHERE table_schema = ? AND column_name IN ({_CONTENT}) AND data_type <> 'bigint'"""
+        for table, column, data_type, is_sampled in self.query(sql, self._url.schema):
             self.query(f'ALTER TABLE "{table}" ALTER "{column}" SET STATISTICS 0')
+            if is_sampled:  # restating the type drops the samples, and rewrites no row
+                self.query(f'ALTER TABLE "{table}" ALTER "{column}" TYPE {data_type}')
 
     def session(self) -> AbstractContextManager[None]:
         """Open a transaction, since reads need its settings too."""
