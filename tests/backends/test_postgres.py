@@ -89,11 +89,20 @@ def test_a_restart_between_turns_goes_unnoticed(memory, url):
     assert say(graph, "two") == "ok"
 
 
-def test_a_swallowed_error_cannot_pass_for_a_commit(memory):
+@pytest.mark.parametrize(
+    "fail",
+    [
+        pytest.param(lambda db: db.query("SELECT 1 / 0"), id="on the server"),
+        pytest.param(lambda db: db.query("SELECT ?", object()), id="in the driver"),
+        pytest.param(lambda db: db.execute_many("SELECT ?::text", [["a"], ["\ud800"]]), id="in a batch"),
+        pytest.param(lambda db: db.saver().conn.execute("SELECT 1 / 0"), id="in the saver"),
+    ],
+)
+def test_a_swallowed_error_cannot_pass_for_a_commit(memory, fail):
     with pytest.raises(StorageError, match="nothing was written"), services_of(memory).db.transaction():
         memory.add("mei", "t1", [("user", "Hello")])
-        with suppress(StorageError):
-            services_of(memory).db.query("SELECT 1 / 0")
+        with suppress(StorageError, UnicodeError, driver("psycopg").Error):
+            fail(services_of(memory).db)
     assert memory.threads("mei") == []
 
 
@@ -191,6 +200,26 @@ def test_forgotten_text_is_in_no_statistics_and_after_a_full_vacuum_in_no_table_
     pytest.fail("the text is still on disk")
 
 
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_speakers_names_and_store_keys_are_in_no_statistics(url, upgraded):
+    schema = schema_of(url)
+    samples = "SELECT s::text FROM pg_stats s WHERE schemaname = %s"
+    with Memory(url, embeddings=None) as memory:
+        for number in range(3):
+            memory.add("mei", f"t{number}", [{"role": "user", "name": "zebra4711", "content": "Hello"}])
+            memory.store.put(("notes", str(number)), "zebra4711", {"data": 1})
+    if upgraded:
+        administer(f"ALTER TABLE {schema}.messages ALTER name SET STATISTICS -1")
+        administer(f"ALTER TABLE {schema}.store ALTER key SET STATISTICS -1")
+        administer(f"ANALYZE {schema}.messages, {schema}.store")
+        assert str(administer(samples, schema)).count("zebra4711") == 2
+        administer(f"DELETE FROM {schema}.store_migrations WHERE v = (SELECT max(v) FROM {schema}.store_migrations)")
+        Memory(url, embeddings=None).close()
+    administer(f"ANALYZE {schema}.messages, {schema}.store")
+    assert "zebra4711" not in str(administer(samples, schema))
+    assert administer(f"{samples} AND tablename = 'messages' AND attname = 'key'", schema), "the planner needs these"
+
+
 def test_vectors_are_pgvectors(url):
     with Memory(url, embeddings=Topics()) as memory:
         tell(memory, "mei", *SAID)
@@ -201,7 +230,7 @@ def test_vectors_are_pgvectors(url):
 
 def test_a_forked_worker_has_connections_of_its_own_and_an_unclosed_script_exits_quietly(url):
     script = """if True:
-        import os, sys, turnkeep
+        import os, sys, turnkeep.memory
         db = turnkeep.memory.services_of(turnkeep.Memory(sys.argv[1], embeddings=None)).db
         mine = db.value("SELECT pg_backend_pid()")
         if not os.fork():
