@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.transfer.samples import FORMATS, MARCH_15, chat, chatgpt, dumped, exported, lines, texts_of, threads_of
+from tests.transfer.samples import FORMATS, MARCH_15, chat, chatgpt, dumped, lines, texts_of, threads_of
 from turnkeep.errors import UsageError
 
 
@@ -107,35 +107,3 @@ def test_two_imports_at_once_make_one_copy(memory, load):
     content = dumped([chat(f"question {number}", "answer") for number in range(30)])
     with ThreadPoolExecutor(2) as pool:
         assert sorted(report.added for report in pool.map(load, [content] * 2)) == [0, 60]
-
-
-MARKED = 'See \ue200entity\ue202["place","Tokyo Skytree","Tokyo"]\ue201【4†source】 with Zoe.'
-
-
-def store_as_released(memory):
-    """Stores a chat with its marks, and returns the export that it came from."""
-    export = chatgpt("c1", "Where to?", MARKED)
-    reply = export["mapping"]["2"]["message"]
-    source = {"title": "Zoe's guide", "url": "https://example.com/"}
-    reply["metadata"] = {"content_references": [{"matched_text": "【4†source】", **source}]}
-    messages = [{**message, "id": str(number)} for number, message in enumerate(chat("Where to?", MARKED), start=1)]
-    memory.add("mei", "c1", [{**messages[0], "created_at": "2024-03-15T09:30:00Z"}, messages[1]])
-    return [export]
-
-
-def test_importing_again_cleans_the_marks_that_an_older_release_stored(memory, load, tmp_path):
-    export = store_as_released(memory)
-    before = memory.threads("mei")[0].updated_at
-    assert load(export).added == 0
-    assert texts_of(memory) == [["Where to?", "See Tokyo Skytree ([Zoe's guide](https://example.com/)) with Zoe."]]
-    assert "entity" not in exported(memory, tmp_path / "out")
-    assert not memory.recall("mei", "entity", max_tokens=500).hits
-    assert memory.recall("mei", "Skytree", max_tokens=500).hits
-    assert memory.threads("mei")[0].updated_at == before
-
-
-def test_cleaning_marks_brings_back_nothing_forgotten(memory, load):
-    export = store_as_released(memory)
-    memory.forget("mei", text="Zoe")
-    load(export)
-    assert texts_of(memory) == [["Where to?", "See Tokyo Skytree with […]."]]

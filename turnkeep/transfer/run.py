@@ -11,7 +11,6 @@ from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.matching import StagedConversation, ThreadMatcher
-from turnkeep.transfer.readers.chatgpt_marks import without_marks
 from turnkeep.transfer.readers.conversation import UNKNOWN, Conversation, Skipped
 from turnkeep.transfer.readers.spool import Spool
 
@@ -69,11 +68,8 @@ class ImportRun:
             if not staged.rows:
                 self.skipped[NOTHING_TO_KEEP] += 1
                 return
-            already_there = self._already_there
             name, self._place = conversation.name, (conversation.space, conversation.private)
             thread_id = self._add_named(name, staged) if name else self._add_nameless(staged)
-            if conversation.format == "chatgpt" and self._already_there > already_there:
-                self._clean_marks(thread_id, staged)
         self.label(thread_id, title=conversation.title)
 
     def reject(self, error: UsageError) -> None:
@@ -95,23 +91,6 @@ class ImportRun:
 
     def _has_forgotten(self, thread: StoredThread) -> bool:
         return any(row.redacted or row.status == ERASED for row in self._archive.everything(thread.key))
-
-    def _clean_marks(self, thread_id: str, staged: StagedConversation) -> None:
-        """Mend replies that an older release stored with ChatGPT's marks. Only the file has their sources."""
-        with self._db.transaction():
-            self._threads.lock_owner_of(thread_id)
-            if not (thread := self._threads.find(self.user_id, thread_id)):
-                return
-            replies = (row for row in self._archive.active(thread.key) if row.role == "assistant")
-            cleaned = ((row, without_marks(row.text, {}, Counter(), is_reply=True)) for row in replies)
-            mended = {row.id: row._replace(text=text) for row, text in cleaned if text != row.text and text.strip()}
-            if not mended or any(row.from_turn for row in self._archive.everything(thread.key)):
-                return  # a checkpoint would write the marks back, as an edit
-            if not self._has_forgotten(thread):
-                mended |= {row.id: mended[row.id]._replace(text=row.text) for row in staged.rows if row.id in mended}
-            for row in mended.values():
-                self._archive.replace(row)  # first, so that the marked text is not kept as an earlier version
-            self._writer.amend(thread, list(mended.values()), learn=False)
 
     def append(self, thread: StoredThread, rows: Iterable[StoredMessage], size: int, *, learn: bool) -> int:
         """Store rows of `size` bytes in the caller's transaction, and return how many were new."""
