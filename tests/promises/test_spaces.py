@@ -136,7 +136,7 @@ def test_an_export_keeps_spaces_and_private_threads(memory, tmp_path):
 
     fill(memory)
     memory.export("mei", file := tmp_path / "mei.jsonl")
-    assert json.loads(file.read_text().splitlines()[0])["version"] == 2
+    assert json.loads(file.read_text().splitlines()[0])["version"] == 3
     with Memory(":memory:", embeddings=None) as other:
         assert [other.import_file("mei", file).added for _ in range(2)] == [6, 0]
         assert described(other) == described(memory)

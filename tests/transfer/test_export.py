@@ -60,10 +60,10 @@ def records_in(path):
 def test_an_export_holds_all_of_one_user_and_nothing_else(backup):
     records = records_in(backup)
     assert (records[0], records[-1]) == (
-        {"type": "turnkeep-export", "version": 1},
+        {"type": "turnkeep-export", "version": 3},
         {"type": "end", "records": len(records) - 2},
     )
-    assert {record["type"] for record in records[1:-1]} == {"thread", "message", "learned", "item"}
+    assert {record["type"] for record in records[1:-1]} == {"thread", "message", "shown", "learned", "item"}
     assert {record.get("status") for record in records} == {None, "standing", "retired", "erased"}
     assert any(record.get("redacted") for record in records)
     assert any(record.get("window_after") and record["summary"] for record in records)
@@ -88,6 +88,40 @@ def test_a_copy_for_another_user_of_the_same_database_differs_only_in_thread_ids
         assert theirs.id != mine.id
         copy = copy.replace(theirs.id, mine.id)
     assert copy == backup.read_text(encoding="utf-8") == exported(memory, tmp_path / "after")
+
+
+@pytest.mark.parametrize("same_database", [False, True])
+def test_what_each_reply_was_shown_is_restored(memory, other, tmp_path, same_database):
+    def shown(memory, user):
+        context = memory.context(user, next(each.id for each in memory.threads(user) if each.id.startswith("live")))
+        hits = [(hit.thread_id.split("~")[0], hit.message_id, hit.text, hit.score) for hit in context.hits]
+        assert {hit.thread_id for hit in context.hits} <= {thread.id for thread in memory.threads(user)}
+        return context.budget, context.parts, hits, [fact.text for fact in context.facts]
+
+    say(memory, "Hello")  # so that the hit is in a later thread
+    memory.add("mei", "later", chat("The harbour ferry leaves from pier nine", "Noted"))
+    memory.add_fact("mei", "Mei takes the harbour ferry to work")
+    say(memory, "Which pier does the harbour ferry leave from?")
+    assert all(before := shown(memory, "mei"))
+    memory.export("mei", tmp_path / "out")
+    target = memory if same_database else other
+    target.add("someone", "earlier", chat("so that the keys differ"))
+    target.import_file("bo", tmp_path / "out")
+    assert shown(target, "bo") == before
+
+
+def test_nested_records_and_unknown_fields_are_restored_and_only_the_exports_threads_are_named(backup, other, tmp_path):
+    other.add("someone", "theirs", chat("private", id="m"))
+    records = records_in(backup)
+    position, shown = next((at, each) for at, each in enumerate(records) if each["type"] == "shown")
+    hits = [["summary", "facts", None, 0, 4, 0.5], ["message", "rich", "result", 0, 2, 0.4]]
+    data = shown["data"] = {**shown["data"], "nested": [{**shown["data"], "hits": hits}], "novel": [1]}
+    prying = {**shown, "data": {**data, "hits": [["message", "theirs", "m", 0, 7, 1.0]]}}
+    backup.write_text(lines([*records[:position], prying, *records[position + 1 :]]), encoding="utf-8")
+    other.import_file("mei", backup)
+    other.export("mei", tmp_path / "again")
+    assert records_in(tmp_path / "again") == records
+    assert other.context("mei", "live", shown["message_id"]).hits == ()
 
 
 def test_a_restored_thread_goes_on_where_it_was(memory, backup, other):
@@ -119,13 +153,15 @@ def test_a_later_export_adds_what_came_since(memory, backup, other, tmp_path):
 
 def test_a_damaged_or_newer_export_restores_nothing(backup, other):
     header, thread, message, *rest = records = records_in(backup)
+    shown = next(record for record in records if record["type"] == "shown")
     damaged = {
-        "from a newer turnkeep .version 3": [{**header, "version": 3}, {"type": "novel"}],
+        "from a newer turnkeep .version 4": [{**header, "version": 4}, {"type": "novel"}],
         "stops before its end record": records[:-1],
         r"had \d+ records but \d+ are here": [header, thread, *rest],
         "line 3.*wrong created_at": [header, thread, {**message, "created_at": "soon"}, *rest],
         "line 3.*wrong extra": [header, thread, {**message, "extra": {"content": 5}}, *rest],
         "line 2.*only JSON values": [header, {**thread, "metadata": {"a": float("nan")}}, message, *rest],
+        "line 3.*wrong data.hits": [header, thread, {**shown, "data": {**shown["data"], "hits": [["message", 7]]}}],
         "before its thread": [header, message, thread, *rest],
         "one export at a time": records * 2,
     }

@@ -203,9 +203,9 @@ class Learner:
         """Everything learned or still to be learned in a space, as JSON-able records."""
         return learned_records.dump(self._db, self._profile, partition, space)
 
-    def load(self, user_id: str, records: Iterable[dict[str, Any]]) -> None:
-        """Restore what `dump` wrote, once the messages are back. What is already here is skipped."""
-        learned_records.load(self._db, self._profile, user_id, records)
+    def load(self, user_id: str, records: Iterable[dict[str, Any]]) -> dict[str, str]:
+        """Restore what `dump` wrote, once the messages are back, and return the id that each fact has here."""
+        return learned_records.load(self._db, self._profile, user_id, records)
 
     def _upgrade(self, partition: int) -> None:
         """Bring the keys of a user's facts from format 1 up to date. A process looks once, when it first needs them."""

@@ -62,7 +62,7 @@ def dump(db: Database, profile: Profile, partition: int, space: str) -> Iterator
             yield {"kind": kind, **place, **fields}
 
 
-def load(db: Database, profile: Profile, user_id: str, records: Iterable[Record]) -> None:
+def load(db: Database, profile: Profile, user_id: str, records: Iterable[Record]) -> dict[str, str]:
     with db.transaction():
         threads = Threads(db)
         statements: dict[int, list[Statement]] = defaultdict(list)
@@ -83,8 +83,10 @@ def load(db: Database, profile: Profile, user_id: str, records: Iterable[Record]
                     profile.changes.insert(change)
             elif key:
                 ExtractionQueue(db).add(partition, [key])
+        ids: dict[str, str] = {}
         for partition, rows in statements.items():
-            _load_statements(profile, partition, rows)
+            ids |= _load_statements(profile, partition, rows)
+        return ids
 
 
 def has_old_keys(row: Statement) -> bool:
@@ -116,7 +118,7 @@ def _rekeyed(row: Statement) -> Statement:
     return row._replace(weight=max(row.weight, new.weight), tentative=int(had_no_slot))
 
 
-def _load_statements(profile: Profile, partition: int, rows: list[Statement]) -> None:
+def _load_statements(profile: Profile, partition: int, rows: list[Statement]) -> dict[str, str]:
     facts = profile.facts
     upgrade(profile, partition)
     rows = [_rekeyed(row) if has_old_keys(row) else row for row in rows]
@@ -137,6 +139,7 @@ def _load_statements(profile: Profile, partition: int, rows: list[Statement]) ->
             facts.index(facts.insert(row))
     for slot in {row.slot for row in rows}:
         profile.timeline.settle(partition, slot)
+    return ids
 
 
 def _statement_identity(row: Statement) -> object:

@@ -12,19 +12,20 @@ from typing import IO, Any
 
 from langgraph.store.base import BaseStore
 
+from turnkeep.archive.late_indexing import batches
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.learning.learner import Learner
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import items_under, user_namespace
-from turnkeep.stores.threads import Partition, StoredThread, Threads
+from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.readers.backup import (
     HEADER,
     VERSION,
-    VERSION_WITHOUT_SPACES,
     ItemRecord,
     LearnedRecord,
     MessageRecord,
+    Shown,
     ThreadRecord,
 )
 from turnkeep.transfer.readers.files import is_sqlite
@@ -57,10 +58,9 @@ class Exporter:
         try:
             write = _line_writer(out)
             self._expire(user_id)
-            partitions = self._threads.partitions(user_id)
-            write({"type": HEADER, "version": VERSION if len(partitions) > 1 else VERSION_WITHOUT_SPACES})
+            write({"type": HEADER, "version": VERSION})
             count = 0
-            for record in self._records(user_id, partitions):
+            for record in self._records(user_id):
                 write(record)
                 count += 1
             write({"type": "end", "records": count})
@@ -86,10 +86,12 @@ class Exporter:
         except OSError as error:
             raise StorageError(f"cannot write {path}: {error.strerror}; choose a writable folder with room") from error
 
-    def _records(self, user_id: str, partitions: list[Partition]) -> Iterator[dict[str, Any]]:
-        threads = (thread for partition in partitions for thread in self._threads.in_partition(partition.key))
-        for thread in sorted(threads, key=lambda thread: thread.key):
-            yield from self._thread(thread)
+    def _records(self, user_id: str) -> Iterator[dict[str, Any]]:
+        partitions = self._threads.partitions(user_id)
+        threads = sorted(thread for partition in partitions for thread in self._threads.in_partition(partition.key))
+        thread_ids = {thread.key: thread.id for thread in threads}
+        for thread in threads:
+            yield from self._thread(thread, thread_ids)
         for partition, space, _ in (partition for partition in partitions if not partition.private):
             yield from (dict(LearnedRecord(data=data)) for data in self._learner.dump(partition, space))
         root = user_namespace(user_id)
@@ -97,7 +99,7 @@ class Exporter:
             namespace = list(item.namespace[len(root) :])
             yield dict(ItemRecord.model_construct(namespace=namespace, key=item.key, value=item.value))
 
-    def _thread(self, thread: StoredThread) -> Iterator[dict[str, Any]]:
+    def _thread(self, thread: StoredThread, thread_ids: dict[int, str]) -> Iterator[dict[str, Any]]:
         record = ThreadRecord(
             id=thread.id,
             created_at=thread.created_at,
@@ -113,9 +115,31 @@ class Exporter:
             private=bool(thread.private),
         )
         yield {"type": record.type, **record.model_dump(exclude_defaults=True)}
-        for row in self._archive.everything(thread.key):
-            fields = {**row._asdict(), "thread_id": thread.id, "extra": json.loads(row.extra or "{}")}
-            yield dict(MessageRecord(**fields))
+        for rows in batches(self._archive.everything(thread.key)):
+            contexts = self._archive.contexts([row.key for row in rows])
+            for row in rows:
+                fields = {**row._asdict(), "thread_id": thread.id, "extra": json.loads(row.extra or "{}")}
+                yield dict(MessageRecord(**fields))
+                if context := contexts.get(row.key):
+                    shown = self._with_ids(context, thread.key, thread_ids).model_dump(exclude_defaults=True)
+                    yield {"type": "shown", "thread_id": thread.id, "message_id": row.id, "data": shown}
+
+    def _with_ids(self, context: dict[str, Any], thread: int, thread_ids: dict[int, str]) -> Shown:
+        """Turn the keys in the record of a reply into ids. A hit in a thread that is gone is left out."""
+        hits, start = context.get("hits", ()), context.get("window_start")
+        rows = self._archive.by_keys(key for kind, key, *_ in hits if kind == "message")
+        places: dict[tuple[str, int], tuple[int, str | None]] = {("summary", key): (key, None) for _, key, *_ in hits}
+        places |= {("message", row.key): (row.thread, row.id) for row in rows}
+        found = ((kind, *places[kind, key], rest) for kind, key, *rest in hits if (kind, key) in places)
+        first = next(self._archive.everything(thread, start, page=1), None) if start else None
+        ids = {
+            "window_start": first and first.id,
+            "hits": [
+                (kind, thread_ids[key], message, *rest) for kind, key, message, rest in found if key in thread_ids
+            ],
+            "nested": [self._with_ids(each, thread, thread_ids) for each in context.get("nested", ())],
+        }
+        return Shown(**context | ids)
 
 
 def _check_destination(path: Path, database: str) -> None:

@@ -1,6 +1,8 @@
 """Puts an export back. It only adds: whatever is in the database already stays as it is."""
 
 import json
+from itertools import islice
+from typing import Any
 
 from langgraph.store.base import BaseStore, PutOp
 
@@ -12,11 +14,13 @@ from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import user_namespace
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.matching import Rows
-from turnkeep.transfer.readers.backup import Backup, MessageRecord, ThreadRecord
+from turnkeep.transfer.readers.backup import Backup, MessageRecord, Shown, ThreadRecord
 from turnkeep.transfer.readers.spool import Spool, Spooled
 from turnkeep.transfer.run import ImportRun
 
 CHANGED_SINCE = "preference or item that is different here"
+
+_RECORDS_A_STEP = 200
 
 
 class Restorer:
@@ -38,13 +42,36 @@ class Restorer:
         thread_ids = {
             record.id: self._restore_thread(run, record, backup.messages[record.id]) for record in backup.threads
         }
-        if not backup.items and not backup.learned:
-            return
-        with self._db.transaction():
-            self._restore_items(run, backup, self._threads.lock_user(run.user_id))
-            learned = (record.data for record in backup.learned)
-            moved = ({**data, "thread_id": thread_ids.get(str(data.get("thread_id")))} for data in learned)
-            self._learner.load(run.user_id, moved)
+        fact_ids: dict[str, str] = {}
+        if backup.items or backup.learned:
+            with self._db.transaction():
+                self._restore_items(run, backup, self._threads.lock_user(run.user_id))
+                learned = (record.data for record in backup.learned)
+                moved = ({**data, "thread_id": thread_ids.get(str(data.get("thread_id")))} for data in learned)
+                fact_ids = self._learner.load(run.user_id, moved)
+        # Last, since a reply may have been shown any thread or fact.
+        here = ((exported, self._threads.find(run.user_id, thread_id)) for exported, thread_id in thread_ids.items())
+        keys, records = {exported: thread.key for exported, thread in here if thread}, iter(backup.shown)
+        while step := list(islice(records, _RECORDS_A_STEP)):
+            with self._db.transaction():
+                self._threads.lock_user(run.user_id)
+                for record in step:
+                    if reply := self._key(thread := keys.get(record.thread_id, 0), record.message_id):
+                        self._archive.record_context(reply, self._with_keys(record.data, thread, keys, fact_ids))
+
+    def _with_keys(self, shown: Shown, thread: int, threads: dict[str, int], facts: dict[str, str]) -> dict[str, Any]:
+        """Turn the ids in the record of a reply into this database's keys. Only the export's own threads are named."""
+        hits = []
+        for kind, thread_id, message_id, *rest in shown.hits:
+            key = threads.get(thread_id, 0)
+            if key := key if kind == "summary" else self._key(key, message_id):
+                hits.append([kind, key, *rest])
+        return shown.model_dump() | {
+            "window_start": self._key(thread, shown.window_start),
+            "facts": [facts.get(fact_id, fact_id) for fact_id in shown.facts],
+            "hits": hits,
+            "nested": [self._with_keys(each, thread, threads, facts) for each in shown.nested],
+        }
 
     def _restore_thread(self, run: ImportRun, record: ThreadRecord, messages: Spooled[MessageRecord]) -> str:
         """Restore one thread, and return the id that it has here."""
@@ -70,13 +97,12 @@ class Restorer:
                 began = min(before.created_at, record.created_at)  # not an erased row's 0
                 self._threads.update(thread, created_at=began)
                 return added
-            instructions = self._archive.find(thread.key, record.instructions) if record.instructions else None
             thread = self._threads.update(
                 thread,
                 created_at=record.created_at,
                 updated_at=record.updated_at,
                 window_start=self._key_after(thread, record.window_after),
-                instructions=instructions.key if instructions else 0,
+                instructions=self._key(thread.key, record.instructions),
                 summary=record.summary,
                 model_summary=record.settled_summary,
                 model_summary_end=self._key_after(thread, record.settled_through),
@@ -85,10 +111,13 @@ class Restorer:
             self._recaller.index_summary(thread)
         return added
 
+    def _key(self, thread: int, message_id: str | None) -> int:
+        """A message's key, or 0."""
+        return row.key if message_id and (row := self._archive.find(thread, message_id)) else 0
+
     def _key_after(self, thread: StoredThread, message_id: str | None) -> int:
-        if not (message_id and (row := self._archive.find(thread.key, message_id))):
-            return 0
-        return next((later.key for later in self._archive.everything(thread.key, row.key + 1)), row.key + 1)
+        key = self._key(thread.key, message_id)
+        return key and next((later.key for later in self._archive.everything(thread.key, key + 1, page=1)), key + 1)
 
     def _restore_items(self, run: ImportRun, backup: Backup, partition: int) -> None:
         stated = {source.key for source in self._learner.preference_sources(partition)}

@@ -18,9 +18,7 @@ from turnkeep.transfer.readers.jsonstream import JsonStream, at
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
 HEADER = "turnkeep-export"
-VERSION = 2
-VERSION_WITHOUT_SPACES = 1
-"""Written for a user with no space or private thread, so that an older turnkeep can still restore it."""
+VERSION = 3
 
 _START = re.compile(rf'\[?\s*\{{[^{{}}]*"type"\s*:\s*"{HEADER}"')
 
@@ -63,6 +61,27 @@ class MessageRecord(BaseModel):
     redacted: bool
 
 
+class Shown(BaseModel, extra="allow"):
+    """What a model was sent for a reply: the archive's record, with ids in place of its keys."""
+
+    budget: int
+    parts: dict[str, int]
+    window_start: Id | None = None
+    """The first message of the window."""
+    shortened: list[str] = []
+    facts: list[str] = []
+    hits: list[tuple[Literal["message", "summary"], Id, Id | None, int, int, float]] = []
+    """Each has its kind, thread, message (none for a summary), start, stop and score."""
+    nested: list["Shown"] = []
+
+
+class ShownRecord(BaseModel):
+    type: Literal["shown"] = "shown"
+    thread_id: Id
+    message_id: Id
+    data: Shown
+
+
 class LearnedRecord(BaseModel):
     type: Literal["learned"] = "learned"
     data: dict[str, Any]
@@ -80,6 +99,7 @@ class ItemRecord(BaseModel):
 class Backup:
     threads: Spooled[ThreadRecord]
     messages: dict[str, Spooled[MessageRecord]]
+    shown: Spooled[ShownRecord]
     learned: Spooled[LearnedRecord]
     items: Spooled[ItemRecord]
 
@@ -89,7 +109,7 @@ def is_backup(stream: JsonStream) -> bool:
 
 
 def read_backup(stream: JsonStream, spool: Spool) -> Backup:
-    backup = Backup(Spooled(spool), {}, Spooled(spool), Spooled(spool))
+    backup = Backup(Spooled(spool), {}, Spooled(spool), Spooled(spool), Spooled(spool))
     complete = False
     for count, _ in enumerate(stream.items() if stream.peek() == "[" else stream.documents()):
         place, value = stream.place(), stream.value()
@@ -130,6 +150,8 @@ def _add(record: dict[str, Any], backup: Backup, spool: Spool) -> None:
                 raise UsageError(f"this message comes before its thread, {message.thread_id!r}")
             _check_extra(message)
             backup.messages[message.thread_id].append(message)
+        case "shown":
+            backup.shown.append(_checked(ShownRecord, record))
         case "learned":
             backup.learned.append(_checked(LearnedRecord, record))
         case "item":
@@ -160,4 +182,4 @@ def _check_extra(message: MessageRecord) -> None:
 
 def _fault(error: ValidationError) -> str:
     first = error.errors()[0]
-    return f"{first['loc'][0] if first['loc'] else 'field'} ({first['msg']})"
+    return f"{'.'.join(map(str, first['loc'][:2])) or 'field'} ({first['msg']})"
