@@ -287,7 +287,7 @@ class Memory:
     ) -> ImportReport:
         """Import the threads of any LangGraph checkpointer. Safe to repeat.
 
-        A thread goes to the `user_id` of its checkpoints; failing that, to `user_of(thread_id)`.
+        A thread goes to its authenticated user; else to `user_of(thread_id)`; else to the `user_id` of its checkpoints.
         """
         return self._services.importer.import_checkpoints(saver, user_of)
 

@@ -40,6 +40,7 @@ from turnkeep.stores.threads import Threads
 from turnkeep.stores.vectors import VectorIndex
 from turnkeep.transfer.export import Exporter
 from turnkeep.transfer.importer import Importer
+from turnkeep.transfer.merging import Merger
 from turnkeep.transfer.restore import Restorer
 from turnkeep.turn.checkpointer import Checkpointer, owner_in_checkpoints
 from turnkeep.turn.context import ContextFinder
@@ -179,6 +180,14 @@ class Services:
             leases=self.leases,
             writer=self.writer,
             late_indexing=self.late_indexing,
+            merger=Merger(
+                threads=threads,
+                archive=archive,
+                writer=self.writer,
+                recaller=self.recaller,
+                learner=learner,
+                checkpoints=self.checkpoints,
+            ),
             restorer=Restorer(
                 db=db, threads=threads, archive=archive, store=store, learner=learner, recaller=self.recaller
             ),

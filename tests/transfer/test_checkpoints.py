@@ -93,7 +93,7 @@ def test_threads_arrive_with_their_owners_and_times_once(memory, saver):
 
     memory.forget("mei", text="花生")
     talk(graph, "t1", "mei", "Later")
-    again = memory.import_checkpoints(saver, user_of={"lost": "li", "t1": "not mei"}.get)
+    again = memory.import_checkpoints(saver, user_of={"lost": "li"}.get)
     assert (again.added, again.already_there, again.unowned) == (4, 6, ("shared",))
     assert texts(memory.history("mei", "t1")) == ["我对[…]过敏", "ok", "Thanks", "ok", "Later", "ok"]
     assert [thread.id for thread in memory.threads("li")] == ["lost"]
@@ -102,8 +102,53 @@ def test_threads_arrive_with_their_owners_and_times_once(memory, saver):
 def test_a_thread_goes_to_its_authenticated_user_and_not_to_the_one_claimed(memory, saver):
     ids = {"thread_id": "t1", "user_id": "mei", "langgraph_auth_user_id": "eve"}
     app(saver).invoke({"messages": [("user", "hi")]}, {"configurable": ids})
-    memory.import_checkpoints(saver)
+    memory.import_checkpoints(saver, user_of=lambda _: "mei")
     assert (len(memory.threads("eve")), len(memory.threads("mei"))) == (1, 0)
+
+
+def test_user_of_wins_over_a_tracing_tag(memory, saver):
+    for thread in ("t1", "t2"):
+        run = {"configurable": {"thread_id": thread, "user_id": "eve"}, "metadata": {"user_id": "mei"}}
+        app(saver).invoke({"messages": [("user", "hi")]}, run)
+    memory.import_checkpoints(saver, user_of={"t1": "eve"}.get)
+    assert [[thread.id for thread in memory.threads(user)] for user in ("eve", "mei")] == [["t1"], ["t2"]]
+
+
+def places(memory):
+    threads = (thread for space in (None, "clinic") for thread in memory.threads("mei", space=space))
+    return {thread.id: (thread.space, thread.private) for thread in threads}
+
+
+@pytest.mark.parametrize("source", ["metadata", "database", "neither"])
+def test_threads_that_ran_on_turnkeep_keep_their_places_or_are_private(memory, source, caplog):
+    begun = {"plain": (None, False), "gift": (None, True), "visit": ("clinic", False), "scan": ("clinic", True)}
+    with Memory("other.db", embeddings=None, checkpointer=(saver := InMemorySaver())) as other:
+        graph = build_graph(StrictModel(), other, memory_model=None)
+        for thread, (space, private) in begun.items():
+            talk(graph, thread, "mei", f"My {thread} is a walrus", context={"space": space, "private": private})
+        for saved in list(saver.list(None)):  # as this release or an earlier one writes them
+            space, private = begun[saved.config["configurable"]["thread_id"]]
+            told = {"turnkeep_space": space or "", "turnkeep_private": private}
+            metadata = {key: value for key, value in saved.metadata.items() if key not in told}
+            place = saved.parent_config or {"configurable": {**saved.config["configurable"], "checkpoint_id": None}}
+            saver.put(place, saved.checkpoint, metadata | (told if source == "metadata" else {}), {})
+        assert other.import_checkpoints(saver).skipped == {"thread that already runs on this memory": 4}
+        assert places(other) == begun
+        memory.import_checkpoints(other.checkpointer if source == "database" else saver)
+    assert places(memory) == (dict.fromkeys(begun, (None, True)) if source == "neither" else begun)
+    assert ("imported as private" in caplog.text) == (source == "neither")
+    recalled = {hit.thread_id for hit in memory.recall("mei", "walrus", max_tokens=500).hits}
+    assert recalled == (set() if source == "neither" else {"plain"})
+
+
+def test_a_private_thread_that_merges_into_an_ordinary_one_is_private(memory):
+    with Memory("other.db", embeddings=None) as other:
+        graph = build_graph(StrictModel(), other, memory_model=None)
+        talk(graph, "t1", "mei", "I am allergic to walrus", "Walrus again", context={"private": True})
+        memory.add("mei", "t1", other.history("mei", "t1")[:2])
+        assert memory.facts("mei") and memory.import_checkpoints(other.checkpointer).added == 2
+    assert places(memory) == {"t1": (None, True)}
+    assert not memory.facts("mei") and not memory.recall("mei", "walrus", max_tokens=500).hits
 
 
 def test_checkpoints_that_turnkeep_wrote_name_the_runs_user_whatever_was_tagged_or_forgotten(memory):
@@ -143,10 +188,13 @@ def test_trimmed_messages_are_history_and_deleted_ones_are_not(memory, removed, 
     assert [message.id for message in memory.history("mei", "t1")] == kept
 
 
-def test_only_the_last_branch_is_read(memory):
+@pytest.mark.parametrize("imported_before", [False, True])
+def test_only_the_last_branch_is_read(memory, imported_before):
     config = talk(graph := app(saver := InMemorySaver()), "t1", "mei", "one")
     fork = {"configurable": {**graph.get_state(config).config["configurable"], "user_id": "mei"}}
     talk(graph, "t1", "mei", "abandoned")
+    if imported_before:
+        memory.import_checkpoints(saver)
     graph.invoke({"messages": [("user", "edited")]}, fork)
     memory.import_checkpoints(saver)
     assert texts(memory.history("mei", "t1")) == ["one", "ok", "edited", "ok"]
@@ -204,6 +252,8 @@ def test_the_command_reads_a_savers_file_and_never_writes_to_it(path, capsys):
         assert main(["import", "app/a #1.db", "--db", path]) == 1 and "--user" in capsys.readouterr().err
         talk(app(saver), "t1", "mei", "still in the log")
         assert imported()["unowned"] == ["lost"]
+        for user in ("mei", "bo"):
+            talk(app(saver), "shared", user, "Mine")
         saver.conn.execute("ALTER TABLE writes DROP COLUMN task_path")  # as older savers wrote it
     assert imported("--user", "li")["added"] == 2
     with Memory(path, embeddings=None) as memory:

@@ -14,6 +14,7 @@ from turnkeep.errors import TurnkeepError, UsageError
 from turnkeep.results import ImportReport
 from turnkeep.settings import Settings
 
+_OWNERS = "--user takes those that name nobody; for those that name several, give user_of to import_checkpoints."
 _TABLES_SHOWN = {
     "users": "Users",
     "threads": "Threads",
@@ -35,7 +36,7 @@ _TABLES_SHOWN = {
 def import_(user: str, db: str | None, as_json: bool, file: str, encoding: str | None, no_embed: bool) -> None:
     """Import chats from a file, or restore an export.
 
-    The threads in a LangGraph SqliteSaver's file go to the users that they name, and --user takes any others.
+    The threads in a LangGraph SqliteSaver's file go to the users that they name. --user takes those that name nobody.
     """
     from turnkeep.transfer.readers.files import is_sqlite
 
@@ -96,9 +97,10 @@ def _import_saver_file(path: Path, user: str, db: str | None) -> ImportReport:
 
     is_given = click.get_current_context().get_parameter_source("user") is click.core.ParameterSource.COMMANDLINE
     with open_saver_file(path) as saver:
-        report = open_memory(db, creates=True).import_checkpoints(saver, user_of=lambda _: user if is_given else None)
+        importer = services_of(open_memory(db, creates=True)).importer
+        report = importer.import_checkpoints(saver, None, otherwise=user if is_given else None)
     if report.unowned and not (report.added or report.already_there):
-        raise UsageError(f"no thread in {path} names one user: say whose they are with --user. Nothing was imported.")
+        raise UsageError(f"no thread in {path} names one user. {_OWNERS} Nothing was imported.")
     return report
 
 
@@ -114,7 +116,7 @@ def _described(report: ImportReport) -> str:
         lines += ["Skipped:", *(f"{count:>8,}  {reason}" for reason, count in report.skipped.items())]
     if report.unowned:
         names = ", ".join(report.unowned[:10]) + (", …" if len(report.unowned) > 10 else "")
-        lines.append(f"Left out for want of one owner: {names}. With --user, they go to that user.")
+        lines.append(f"Left out for want of one owner: {names}. {_OWNERS}")
     if report.added:
         lines.append("Keyword recall finds them now. Embedding, if it is on, catches up whenever turnkeep is running.")
     return "\n".join(lines)

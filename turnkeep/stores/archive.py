@@ -221,6 +221,12 @@ class Archive:
         self._db.query("DELETE FROM turns WHERE reply IN (SELECT key FROM messages WHERE thread = ?)", thread)
         self._db.query("DELETE FROM messages WHERE thread = ?", thread)
 
+    def move_thread(self, thread: int, partition: int, space: str, *, private: bool) -> None:
+        """File a thread under another partition. The caller has it indexed there."""
+        sql = "UPDATE threads SET owner = ?, space = ?, private = ? WHERE key = ?"
+        self._db.query(sql, partition, space, int(private), thread)
+        self._db.query("DELETE FROM unindexed_runs WHERE thread = ?", thread)
+
     def record_context(self, reply: int, context: dict[str, Any]) -> None:
         sql = "INSERT INTO turns VALUES (?, ?) ON CONFLICT DO NOTHING"
         self._db.query(sql, reply, json.dumps(context, separators=(",", ":")))

@@ -23,7 +23,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.stores.database import Database
 from turnkeep.stores.retention import config_at, delete_old, is_base, place_of, with_bases
-from turnkeep.stores.threads import Threads
+from turnkeep.stores.threads import StoredThread, Threads
 
 USER_KEYS = ("turnkeep_user_id", "langgraph_auth_user_id", "user_id")
 """Where a checkpoint's metadata may name its user, the most trusted first."""
@@ -101,6 +101,10 @@ class Checkpoints(BaseCheckpointSaver[Any]):
             saver = copy.copy(saver)
             saver.serde = serde
         return saver
+
+    def stored_thread(self, thread_id: str) -> StoredThread | None:
+        """What this checkpointer's database knows of a thread: its user, its space, and whether it is private."""
+        return Threads(self._db).by_id(thread_id)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self._next_version(current, channel)

@@ -139,7 +139,7 @@ class Exporter:
             ],
             "nested": [self._with_ids(each, thread, thread_ids) for each in context.get("nested", ())],
         }
-        return Shown(**context | ids)
+        return Shown.model_validate(context | ids)
 
 
 def _check_destination(path: Path, database: str) -> None:

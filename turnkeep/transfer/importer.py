@@ -21,6 +21,7 @@ from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.threads import Threads
+from turnkeep.transfer.merging import Merger
 from turnkeep.transfer.readers.backup import is_backup, read_backup
 from turnkeep.transfer.readers.detect import conversations_in
 from turnkeep.transfer.readers.files import documents_in
@@ -32,6 +33,10 @@ from turnkeep.transfer.run import ImportRun
 NO_OWNER = "thread with no owner"
 SEVERAL_USERS = "thread with several users"
 ALREADY_KEPT = "thread that already runs on this memory"
+_UNTOLD = (
+    "%d threads are imported as private, since an earlier turnkeep wrote their checkpoints and did not say: "
+    "to undo that, forget them and import from the `checkpointer` of the Memory that they ran on"
+)
 
 log = logging.getLogger("turnkeep")
 
@@ -49,13 +54,21 @@ class Importer:
         leases: Leases,
         writer: TranscriptWriter,
         late_indexing: LateIndexing,
+        merger: Merger,
         restorer: Restorer,
         expire: Callable[[str], None],
         wake: Callable[[int], None],
     ) -> None:
         self._threads, self._leases, self._restorer, self._expire, self._wake = threads, leases, restorer, expire, wake
+        self._archive = archive
         self._new_run = partial(
-            ImportRun, db=db, threads=threads, archive=archive, writer=writer, late_indexing=late_indexing
+            ImportRun,
+            db=db,
+            threads=threads,
+            archive=archive,
+            writer=writer,
+            late_indexing=late_indexing,
+            merger=merger,
         )
 
     def import_file(self, user_id: str, path: Path, *, progress: Progress | None, encoding: str | None) -> ImportReport:
@@ -77,8 +90,9 @@ class Importer:
         return report
 
     def import_checkpoints(
-        self, saver: BaseCheckpointSaver[Any], user_of: Callable[[str], object] | None
+        self, saver: BaseCheckpointSaver[Any], user_of: Callable[[str], object] | None, *, otherwise: str | None = None
     ) -> ImportReport:
+        """Import a checkpointer's threads. Those that name no user at all go to `otherwise`."""
         from turnkeep.transfer.readers import checkpoints  # it needs all of LangGraph, which is slow to import
 
         if not isinstance(saver, BaseCheckpointSaver):
@@ -91,14 +105,16 @@ class Importer:
         skipped: Counter[str] = Counter()
         by_user, unowned = defaultdict(list), []
         for thread in checkpoints.threads_in(saver):
-            user = next(iter(thread.users)) if len(thread.users) == 1 else user_of and user_of(thread.id)
-            if thread.ran_on_turnkeep and self._threads.by_id(thread.id):
+            user = thread.owner(user_of, otherwise)
+            if self._ran_here(thread.id, thread.last_messages):
                 skipped[ALREADY_KEPT] += 1
             elif user in (None, ""):
                 skipped[SEVERAL_USERS if thread.users else NO_OWNER] += 1
                 unowned.append(thread.id)
             else:
                 by_user[checked_id(user, f"the user of thread {thread.id!r}")].append(thread)
+        if untold := sum(thread.is_untold for threads in by_user.values() for thread in threads):
+            log.warning(_UNTOLD, untold)
         reports = []
         for user_id, threads in by_user.items():
             with self._importing(user_id) as run:
@@ -115,6 +131,11 @@ class Importer:
             skipped=dict(+skipped),
             unowned=tuple(unowned),
         )
+
+    def _ran_here(self, thread_id: str, message_ids: set[str]) -> bool:
+        """Whether these messages are from turns of this memory's thread, whose archive is then the better copy."""
+        thread = self._threads.by_id(thread_id)
+        return bool(thread and any(row.from_turn for row in self._archive.by_ids(thread.key, [*message_ids])))
 
     @contextmanager
     def _importing(self, user_id: str) -> Iterator[ImportRun]:

@@ -20,8 +20,8 @@ from langchain_core.messages import AIMessage, BaseMessage
 from turnkeep.limits import MAX_ID_CHARACTERS
 from turnkeep.messages import time_of
 from turnkeep.stores.archive import REPLACED, Archive, StoredMessage
-from turnkeep.stores.threads import Threads
-from turnkeep.transfer.readers.conversation import Conversation, Skipped
+from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.transfer.readers.conversation import Conversation, Place, Skipped
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
 Rows = Spooled[StoredMessage]
@@ -56,6 +56,7 @@ class StagedConversation:
 
     def __init__(self, conversation: Conversation, spool: Spool, skipped: Skipped) -> None:
         self.rows: Rows = Spooled(spool)
+        self.place, self.known_ids = conversation.place, conversation.known_ids
         self.has_own_ids = True
         self._hashes = array("Q")
         self._first_time: float | None = None
@@ -95,15 +96,16 @@ class ThreadMatcher:
 
     def __init__(self, threads: Threads, archive: Archive, user_id: str) -> None:
         self._threads, self._archive, self._user_id = threads, archive, user_id
-        self._families: dict[str, dict[str, int]] = {}
+        self._families: dict[str, dict[str, tuple[int, Place]]] = {}
         self._tries: dict[str, Iterator[int]] = defaultdict(itertools.count)
         for partition in threads.partitions(user_id):
             for thread in reversed(threads.in_partition(partition.key)):
-                self.offer(thread.id, thread.key)
+                self.offer(thread)
 
-    def offer(self, thread_id: str, key: int) -> None:
+    def offer(self, thread: StoredThread) -> None:
         """Let later conversations match a thread."""
-        self._families.setdefault(_family(thread_id), {})[thread_id] = key
+        place = Place(thread.space, bool(thread.private))
+        self._families.setdefault(_family(thread.id), {})[thread.id] = thread.key, place
 
     def withhold(self, thread_id: str) -> None:
         """Keep later conversations from matching a thread: two in one file are two threads, however alike."""
@@ -112,19 +114,19 @@ class ThreadMatcher:
     def knows(self, name: str) -> bool:
         return _family(name) in self._families
 
-    def by_ids(self, name: str, rows: Rows) -> Match | None:
+    def by_ids(self, name: str, rows: Rows, place: Place) -> Match | None:
         """The thread of that name which shares messages with a conversation whose ids came with it."""
-        family = self._families.get(_family(name), {})
+        family = self._candidates(name, place)
         for thread_id in sorted(family, key=lambda thread_id: thread_id != name):
             if (shared := self._shared_ids(family[thread_id], rows)) is not None:
                 return Match(shared, True, thread_id)
         return None
 
-    def by_opening(self, names: Iterable[str], rows: Rows) -> Match | None:
+    def by_opening(self, names: Iterable[str], rows: Rows, place: Place) -> Match | None:
         """Of the threads with these names, the best that the conversation continues, equals or is the start of."""
         best = None
         for name in names:
-            for thread_id, key in self._families.get(_family(name), {}).items():
+            for thread_id, key in self._candidates(name, place).items():
                 if match := self._compared(thread_id, key, rows):
                     if match.covered and match.shared == len(rows):
                         return match
@@ -140,6 +142,11 @@ class ThreadMatcher:
             thread_id = f"{_family(name)}~{hashlib.sha256(seed.encode()).hexdigest()[:8]}"
             if not self._threads.by_id(thread_id):
                 return thread_id
+
+    def _candidates(self, name: str, place: Place) -> dict[str, int]:
+        """The keys of a family's threads, by id, less those that are settled outside the conversation's space."""
+        family = self._families.get(_family(name), {}).items()
+        return {id: key for id, (key, here) in family if not (place.space and any(here)) or here.space == place.space}
 
     def _shared_ids(self, key: int, rows: Rows) -> int | None:
         """Count the rows that a thread has. None for another conversation, whose ids (1, 2, 3) match by chance."""

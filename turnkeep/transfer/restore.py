@@ -1,6 +1,7 @@
-"""Puts an export back. It only adds: whatever is in the database already stays as it is."""
+"""Puts an export back. Nothing that is in the database already is lost."""
 
 import json
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,7 @@ from turnkeep.stores.keyvalue import user_namespace
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.matching import Rows
 from turnkeep.transfer.readers.backup import Backup, MessageRecord, Shown, ThreadRecord
+from turnkeep.transfer.readers.conversation import Place
 from turnkeep.transfer.readers.spool import Spool, Spooled
 from turnkeep.transfer.run import ImportRun
 
@@ -79,11 +81,10 @@ class Restorer:
             rows: Rows = Spooled(spool)
             for message in messages:
                 rows.append(_row(message))
-            match = run.matcher.by_ids(record.id, rows)
+            match = run.matcher.by_ids(record.id, rows, Place(record.space, record.private))
             thread_id = match.thread_id if match else run.matcher.free_id(record.id, plain=True)
             run.matcher.withhold(thread_id)
-            added = 0 if match and match.shared == len(rows) else self._store_thread(run, thread_id, record, rows)
-            run.count(thread_id, added, len(rows))
+            run.count(thread_id, self._store_thread(run, thread_id, record, rows), len(rows))
         run.label(thread_id, **_labels(record))
         return thread_id
 
@@ -91,12 +92,16 @@ class Restorer:
         with self._db.transaction():
             self._threads.lock_user(run.user_id)
             before = self._threads.find(run.user_id, thread_id)
-            thread = before or self._threads.claim(run.user_id, thread_id, record.space, record.private)
-            added = run.append(thread, rows, rows.size, learn=False)
-            if before:
-                began = min(before.created_at, record.created_at)  # not an erased row's 0
-                self._threads.update(thread, created_at=began)
+            has_messages = before and any(self._archive.everything(before.key, page=1))
+            if has_messages and not rows:
+                return 0  # nothing shows that they are one thread
+            thread = run.merger.claim(run.user_id, thread_id, Place(record.space, record.private), learn=False)
+            append = partial(run.append, thread, size=rows.size, learn=False)
+            if has_messages:
+                added = run.merger.merge(thread, rows, append)
+                self._threads.update(thread, created_at=min(thread.created_at, record.created_at))  # not a stub's 0
                 return added
+            added = append(rows)
             thread = self._threads.update(
                 thread,
                 created_at=record.created_at,
@@ -106,7 +111,7 @@ class Restorer:
                 summary=record.summary,
                 model_summary=record.settled_summary,
                 model_summary_end=self._key_after(thread, record.settled_through),
-                **_labels(record),
+                **{name: getattr(thread, name) or value for name, value in _labels(record).items()},
             )
             self._recaller.index_summary(thread)
         return added

@@ -11,6 +11,7 @@ from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.matching import StagedConversation, ThreadMatcher
+from turnkeep.transfer.merging import Merger
 from turnkeep.transfer.readers.conversation import UNKNOWN, Conversation, Skipped
 from turnkeep.transfer.readers.spool import Spool
 
@@ -31,10 +32,11 @@ class ImportRun:
         archive: Archive,
         writer: TranscriptWriter,
         late_indexing: LateIndexing,
+        merger: Merger,
     ) -> None:
         self._db, self._threads, self._archive = db, threads, archive
         self._writer, self._late_indexing = writer, late_indexing
-        self.user_id = user_id
+        self.user_id, self.merger = user_id, merger
         self.matcher = ThreadMatcher(threads, archive, user_id)
         self.formats: dict[str, None] = {}
         self.encodings: dict[str, None] = {}
@@ -42,8 +44,6 @@ class ImportRun:
         self.source = ""
         """What is being read now, to name in front of a fault."""
         self.faults: list[str] = []
-        self._place: tuple[str | None, bool] = (None, False)
-        """The space of the conversation that is being stored, and whether it is private."""
         self._grown: set[str] = set()
         self._added = self._already_there = 0
 
@@ -68,8 +68,7 @@ class ImportRun:
             if not staged.rows:
                 self.skipped[NOTHING_TO_KEEP] += 1
                 return
-            name, self._place = conversation.name, (conversation.space, conversation.private)
-            thread_id = self._add_named(name, staged) if name else self._add_nameless(staged)
+            thread_id = self._add_named(staged, name) if (name := conversation.name) else self._add_nameless(staged)
         self.label(thread_id, title=conversation.title)
 
     def reject(self, error: UsageError) -> None:
@@ -112,18 +111,21 @@ class ImportRun:
         while owed := partitions.intersection(self._late_indexing.waiting(None, eager=True)):
             self._late_indexing.step(min(owed))
 
-    def _add_named(self, name: str, staged: StagedConversation) -> str:
-        rows = staged.rows
-        match = self.matcher.by_ids(name, rows) if staged.has_own_ids else self.matcher.by_opening([name], rows)
-        if match and match.shared == len(staged.rows):
+    def _add_named(self, staged: StagedConversation, name: str) -> str:
+        rows, place, matcher = staged.rows, staged.place, self.matcher
+        match = matcher.by_ids(name, rows, place) if staged.has_own_ids else matcher.by_opening([name], rows, place)
+        is_whole = match and match.shared == len(rows)
+        if match and is_whole and not any(place):
             self._already_there += match.shared
             return match.thread_id
-        thread = self._store(match.thread_id if match else self.matcher.free_id(name, plain=True), staged)
-        self.matcher.offer(thread.id, thread.key)
+        # A copy with nothing new may be an older one, so its branch counts for nothing.
+        known_ids = set(staged.known_ids) if match and not is_whole else None
+        thread = self._store(match.thread_id if match else matcher.free_id(name, plain=True), staged, known_ids)
+        matcher.offer(thread)
         return thread.id
 
     def _add_nameless(self, staged: StagedConversation) -> str:
-        if match := self.matcher.by_opening(staged.names(), staged.rows):
+        if match := self.matcher.by_opening(staged.names(), staged.rows, staged.place):
             thread_id = match.thread_id
         else:
             # Named after its shortest opening that is new, so that a shorter or a longer copy finds it.
@@ -139,11 +141,14 @@ class ImportRun:
             self.matcher.withhold(thread_id)
         return thread_id
 
-    def _store(self, thread_id: str, staged: StagedConversation) -> StoredThread:
+    def _store(
+        self, thread_id: str, staged: StagedConversation, known_ids: set[str | None] | None = None
+    ) -> StoredThread:
         with self._db.transaction():
             self._threads.lock_user(self.user_id)
-            found = self._threads.find(self.user_id, thread_id)
-            thread = found or self._threads.claim(self.user_id, thread_id, *self._place)
+            thread = self.merger.claim(self.user_id, thread_id, staged.place, learn=True)
+            if known_ids:
+                self.merger.switch_branch(thread, staged.rows, known_ids)
             added = self.append(thread, staged.dated_rows(), staged.rows.size, learn=True)
         self.count(thread_id, added, len(staged.rows))
         self.finish_indexing()

@@ -38,7 +38,7 @@ def entries_in(record: dict[str, Any]) -> Entries | None:
 def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversation:
     name, started = id_in(record, "conversation_id", "id"), seconds_of(record.get("create_time"))
     messages = _messages(entries, id_in(record, "current_node"), skipped)
-    return Conversation("chatgpt", name, started, messages, title_in(record, "title"))
+    return Conversation("chatgpt", name, started, messages, title_in(record, "title"), (each.key for each in entries))
 
 
 def _node(entry: Entry) -> Node:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -18,8 +18,8 @@ from turnkeep.archive.diff import CURSOR
 from turnkeep.errors import StorageError, UsageError
 from turnkeep.limits import checked_id, checked_space
 from turnkeep.messages import CREATED_AT, checked_message
-from turnkeep.stores.checkpoints import user_named_in
-from turnkeep.transfer.readers.conversation import Conversation, Skipped, branch_to
+from turnkeep.stores.checkpoints import USER_KEYS, Checkpoints, thread_config, user_named_in
+from turnkeep.transfer.readers.conversation import Conversation, Place, Skipped, branch_to
 from turnkeep.transfer.readers.jsonstream import at
 
 DELETED = "message that was deleted from its thread"
@@ -34,11 +34,43 @@ class SavedThread:
     id: str = ""
     users: set[str] = field(default_factory=set)
     """Everyone whom its checkpoints name as their user."""
+    checked_users: set[str] = field(default_factory=set)
+    """Those named by turnkeep or by a server's authentication. A plain `user_id` may be a tag for tracing."""
     parents: dict[str, str | None] = field(default_factory=dict)
     """Each checkpoint's parent, by id."""
+    last_messages: set[str] = field(default_factory=set)
+    """The id of the last message in each state that turnkeep archived."""
     ran_on_turnkeep: bool = False
+    has_place: bool = False
+    """Whether turnkeep says where it is. A run's options do not, as those in its `context` are never saved."""
     space: str | None = None
     private: bool = False
+
+    @property
+    def is_untold(self) -> bool:
+        """Whether it may be private or in a space, and nothing says which."""
+        return self.ran_on_turnkeep and not (self.has_place or self.private)
+
+    def owner(self, user_of: Callable[[str], object] | None, otherwise: str | None) -> object:
+        if len(self.checked_users) == 1:
+            return min(self.checked_users)
+        if user_of and (user := user_of(self.id)) not in (None, ""):
+            return user
+        return min(self.users, default=otherwise) if len(self.users) < 2 else None
+
+    def note(self, metadata: Mapping[str, Any], values: Mapping[str, Any]) -> None:
+        """Take in what one checkpoint says of the thread."""
+        if (user := user_named_in(metadata) or values.get("user_id")) not in (None, ""):
+            self.users.add(str(user))
+        if checked := user_named_in({**metadata, "user_id": None}):
+            self.checked_users.add(checked)
+        if isinstance(cursor := values.get(CURSOR), dict):
+            self.last_messages.add(str(cursor.get("id")))
+        self.ran_on_turnkeep |= CURSOR in values or USER_KEYS[0] in metadata
+        self.has_place |= "turnkeep_private" in metadata
+        if space := metadata.get("turnkeep_space", metadata.get("space")):
+            self.space = self.space or str(space)
+        self.private |= metadata.get("turnkeep_private", metadata.get("private")) is True
 
 
 def threads_in(saver: BaseCheckpointSaver[Any]) -> list[SavedThread]:
@@ -53,18 +85,27 @@ def threads_in(saver: BaseCheckpointSaver[Any]) -> list[SavedThread]:
             thread.id = str(place["thread_id"])
             parent = saved.parent_config["configurable"]["checkpoint_id"] if saved.parent_config else None
             thread.parents[place["checkpoint_id"]] = parent
-            thread.ran_on_turnkeep |= CURSOR in values
-            if saved.metadata.get("space"):
-                thread.space = str(saved.metadata.get("space"))
-            thread.private |= saved.metadata.get("private") is True
-            if (user := user_named_in(saved.metadata) or values.get("user_id")) not in (None, ""):
-                thread.users.add(str(user))
+            thread.note(saved.metadata, values)
+        for thread in threads.values():
+            if isinstance(saver, Checkpoints) and (stored := saver.stored_thread(thread.id)):
+                thread.checked_users, thread.has_place = {stored.user_id}, True
+                thread.space, thread.private = stored.space, bool(stored.private)
     return sorted(threads.values(), key=lambda thread: min(thread.parents))
 
 
 def read(saver: BaseCheckpointSaver[Any], thread: SavedThread, skipped: Skipped) -> Conversation:
     name, messages = checked_id(thread.id, "a thread's id"), _messages(saver, thread, skipped)
-    return Conversation("langgraph", name, None, messages, space=checked_space(thread.space), private=thread.private)
+    place = Place(checked_space(thread.space), thread.private or thread.is_untold)
+    return Conversation("langgraph", name, None, messages, known_ids=_known_ids(saver, thread), place=place)
+
+
+def _known_ids(saver: BaseCheckpointSaver[Any], thread: SavedThread) -> Iterator[str | None]:
+    with _reading():
+        for saved in saver.list(thread_config(thread.id)):
+            if saved.checkpoint["id"] in thread.parents:  # not a subgraph's
+                written = (value for _, channel, value in saved.pending_writes or () if channel == "messages")
+                for value in (saved.checkpoint["channel_values"].get("messages"), *written):
+                    yield from (getattr(each, "id", None) for each in (value if isinstance(value, list) else [value]))
 
 
 def _messages(saver: BaseCheckpointSaver[Any], thread: SavedThread, skipped: Skipped) -> Iterator[BaseMessage]:

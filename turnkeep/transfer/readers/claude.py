@@ -42,7 +42,14 @@ def entries_in(record: dict[str, Any]) -> Entries | None:
 def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversation:
     name, started = id_in(record, "uuid"), seconds_of(record.get("created_at"))
     messages = _messages(entries, id_in(record, "current_leaf_message_uuid"), skipped)
-    return Conversation("claude", name, started, messages, title_in(record, "name", "title"))
+    return Conversation(
+        "claude",
+        name,
+        started,
+        messages,
+        title_in(record, "name", "title"),
+        (id_in(entry.value, "uuid") for entry in entries),
+    )
 
 
 def refuse_manifest(record: dict[str, Any]) -> None:

@@ -30,6 +30,11 @@ _LISTS = ("messages", "chat_messages", "conversations")
 _MAPS = ("messages", "mapping")
 
 
+class Place(NamedTuple):
+    space: str | None = None
+    private: bool = False
+
+
 class Conversation(NamedTuple):
     """Read `messages` before asking for the next conversation. A message has an id or a time if the file gave one."""
 
@@ -38,8 +43,9 @@ class Conversation(NamedTuple):
     started_at: float | None
     messages: Iterable[BaseMessage]
     title: str = ""
-    space: str | None = None
-    private: bool = False
+    known_ids: Iterable[str | None] = ()
+    """The ids of its messages on every branch. They are read only if it was imported before."""
+    place: Place = Place()
 
 
 class Entry(NamedTuple):

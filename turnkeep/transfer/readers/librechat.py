@@ -43,8 +43,8 @@ def entries_in(record: dict[str, Any]) -> Entries | None:
 
 
 def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversation:
-    name = id_in(record, "conversationid")
-    return Conversation("librechat", name, None, _messages(entries, skipped), title_in(record, "title"))
+    name, known_ids = id_in(record, "conversationid"), (id_in(entry.value, "messageId") for entry in entries)
+    return Conversation("librechat", name, None, _messages(entries, skipped), title_in(record, "title"), known_ids)
 
 
 def _node(entry: Entry) -> Node:

@@ -45,7 +45,8 @@ def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversa
     started = seconds_of(record.get("created_at") or chat.get("timestamp"))
     title = title_in(record, "title") or title_in(chat, "title")
     name = id_in(record, "id") or id_in(chat, "id")
-    return Conversation("open-webui", name, started, _messages(entries, leaf, skipped), title)
+    known_ids = (_node(entry).id for entry in entries)
+    return Conversation("open-webui", name, started, _messages(entries, leaf, skipped), title, known_ids)
 
 
 def _chat(record: dict[str, Any]) -> dict[str, Any]:
