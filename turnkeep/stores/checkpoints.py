@@ -109,6 +109,10 @@ class Checkpoints(BaseCheckpointSaver[Any]):
             saver.serde = serde
         return saver
 
+    def stored_thread(self, thread_id: str) -> StoredThread | None:
+        """What this checkpointer's database knows of a thread: its user, its space, and whether it is private."""
+        return Threads(self._db).by_id(thread_id)
+
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self._next_version(current, channel)
 
