@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from uuid import UUID
 
 from turnkeep.errors import UsageError
@@ -11,6 +12,7 @@ MAX_ID_CHARACTERS = 512
 MAX_TITLE_CHARACTERS = 200
 MAX_METADATA_CHARACTERS = 16_000  # as JSON
 MAX_METADATA_DEPTH = 20
+MAX_FACT_CHARACTERS = 1000
 MAX_QUERY_CHARACTERS = 100_000
 MAX_TEXT_CHARACTERS = 5_000_000
 MAX_MESSAGE_CHARACTERS = 50_000_000  # with images, files and metadata
@@ -63,6 +65,13 @@ def _check_nesting(value: object, levels: int) -> None:
         raise UsageError("metadata has a key that is not a string: convert it with str()")
     for item in value.values() if isinstance(value, Mapping) else value:
         _check_nesting(item, levels - 1)
+
+
+def checked_time(value: object, name: str) -> datetime | None:
+    """A time with its zone. One that has none is UTC."""
+    if value is not None and not (isinstance(value, datetime) and 1 < value.year < 9999):
+        raise UsageError(f"{name} must be a datetime, such as datetime(2027, 3, 1, tzinfo=UTC), not {value!r:.40}")
+    return value and (value if value.tzinfo else value.replace(tzinfo=UTC))
 
 
 def checked_space(space: object) -> str | None:

@@ -18,6 +18,7 @@ from langgraph.store.base import BaseStore
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.targets import refusing_blank_targets, target_of
 from turnkeep.learning.preferences import local_time
+from turnkeep.learning.readers import DEFAULT, PLAIN
 from turnkeep.limits import (
     MAX_QUERY_CHARACTERS,
     check_count,
@@ -26,13 +27,14 @@ from turnkeep.limits import (
     checked_id,
     checked_metadata,
     checked_space,
+    checked_time,
     checked_title,
     space_or_default,
 )
 from turnkeep.messages import checked_messages
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT
-from turnkeep.results import Erasure, Fact, ImportReport, Recall, Thread, TurnContext
+from turnkeep.results import Erasure, Fact, FactKind, ImportReport, ReadingCost, Recall, Thread, TurnContext
 from turnkeep.services import Services
 from turnkeep.stores.keyvalue import Namespace, preferences_in, user_namespace
 from turnkeep.stores.threads import check_space
@@ -59,6 +61,7 @@ class Memory:
         checkpointer: Your own LangGraph checkpointer, in place of the database's.
         store: Your own LangGraph store, in place of the database's.
         purge_within: Rewrite a SQLite file once, this long after a forget, rather than before each one returns.
+        memory_model: Reads what `add` and `turn` store for facts, and any backlog whose turn's model is gone.
     """
 
     def __init__(
@@ -73,6 +76,7 @@ class Memory:
         checkpointer: BaseCheckpointSaver[Any] | None = None,
         store: BaseStore | None = None,
         purge_within: timedelta | None = None,
+        memory_model: BaseChatModel | None = None,
     ) -> None:
         check_count(keep_checkpoints, "keep_checkpoints", least=1)
         for name, ttl in (("thread_ttl", thread_ttl), ("fact_ttl", fact_ttl), ("purge_within", purge_within)):
@@ -88,6 +92,7 @@ class Memory:
             checkpointer=checkpointer,
             store=store,
             purge_within=purge_within,
+            memory_model=memory_model,
         )
 
     @property
@@ -121,13 +126,13 @@ class Memory:
         Args:
             messages: The user's text, or a list of messages.
             tools: The schemas that you will send with the request, so that the budget counts them.
-            memory_model: A LangChain chat model that writes summaries and extracts facts. With None, rules do both.
+            memory_model: A LangChain chat model that writes summaries and reads facts. Left out, this `Memory`'s.
         """
         thread_id, services = checked_id(thread_id, "thread_id"), self._services
         check_flag(private, "private")
         place = {"space": checked_space(space), "private": private or None}
         options = {"user_id": checked_id(user_id, "user_id")} | {k: v for k, v in place.items() if v is not None}
-        agent = AgentConfig(services.learner, policy, memory_model, (), reads_added=False)
+        agent = AgentConfig(policy, services.memory_model if memory_model is None else memory_model, ())
         overhead = RequestOverhead(None, checked_system_prompt(system_prompt), checked_schemas(tools))
         agent.plan(policy, overhead)  # a budget that cannot work is refused now
 
@@ -149,8 +154,7 @@ class Memory:
     ) -> int:
         """Append messages to a thread, all or none, and return how many had an id that was new to it.
 
-        If a graph with a memory model was built on this `Memory`, that model reads the user's messages for facts.
-        With `extract=False` they are not sent to it for that.
+        This `Memory`'s `memory_model` reads the user's messages for facts. With `extract=False` it is not sent them.
         """
         user_id, thread_id = checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id")
         if not (checked := checked_messages(messages)):
@@ -160,9 +164,7 @@ class Memory:
             self._services.threads.lock_user(user_id)
             thread = self._services.threads.claim(user_id, thread_id, checked_space(space))
             rows = self._services.writer.rows_for(thread, checked, from_turn=False)
-            added = self._services.writer.append(
-                thread, rows, "model" if extract and self._services.learner.attached else "plain"
-            )
+            added = self._services.writer.append(thread, rows, DEFAULT if extract else PLAIN)
         self._services.backlog.wake(thread.partition)
         return len(added)
 
@@ -241,11 +243,43 @@ class Memory:
         partition = self._services.catalog.partition(user_id, space)
         return self._services.learner.facts(partition, history=history) if partition else []
 
-    def add_fact(self, user_id: str, text: str, *, replaces: str | None = None, space: str | None = None) -> Fact:
-        """State a fact directly. `replaces` is the id of a fact that it corrects, which becomes history."""
-        return self._services.learner.add(
-            checked_id(user_id, "user_id"), text, replaces=replaces, space=space_or_default(space)
-        )
+    def add_fact(
+        self,
+        user_id: str,
+        text: str,
+        *,
+        replaces: str | None = None,
+        space: str | None = None,
+        kind: FactKind | None = None,
+        valid_until: datetime | None = None,
+    ) -> Fact:
+        """State a fact directly. `replaces` is the id of a fact that it corrects, which becomes history.
+
+        With no `kind`, it is in every prompt, as if the user had asked to have it remembered.
+        """
+        user_id, until = checked_id(user_id, "user_id"), checked_time(valid_until, "valid_until")
+        fact = self._services.learner.add(user_id, space_or_default(space), text, replaces, kind, until)
+        self._services.backlog.wake(self._services.catalog.partition(user_id, space))
+        return fact
+
+    def profile(self, user_id: str, *, space: str | None = None) -> str:
+        """The preferences, profile, safety facts and instructions of a space, as the text that a model gets."""
+        partition = self._services.catalog.partition(user_id, space)
+        return self._services.finder.profile(str(user_id), partition, space_or_default(space))
+
+    def learn(self, user_id: str, *, space: str | None = None, dry_run: bool = False) -> ReadingCost:
+        """Have the `memory_model` read a space's messages that none has read, such as imported ones. `flush` waits.
+
+        Returns an estimate of what that takes. `dry_run` gives only the estimate, and sends nothing.
+        """
+        services, partition = self._services, self._services.catalog.partition(user_id, space)
+        if not (dry_run or services.memory_model):
+            raise UsageError("there is no model to read with: open the database with Memory(memory_model=...)")
+        cost = services.extraction.cost(partition) if partition else ReadingCost(0, 0, 0)
+        if partition and not dry_run:
+            services.extraction.read_all(partition)
+            services.backlog.wake(partition)
+        return cost
 
     def preferences(self, user_id: str) -> dict[str, Any]:
         self._services.catalog.partition(user_id)
@@ -253,7 +287,7 @@ class Memory:
 
     def set_preference(self, user_id: str, key: str, value: Any) -> None:
         """Set a preference to any JSON value, or remove it with None."""
-        self._services.learner.set_preference(checked_id(user_id, "user_id"), checked_id(key, "key"), value)
+        self._services.learner.preferences.set(checked_id(user_id, "user_id"), checked_id(key, "key"), value)
 
     @refusing_blank_targets
     def forget(

@@ -42,7 +42,7 @@ class _State(AgentState[Any]):
 class MemoryMiddleware(AgentMiddleware[_State, Any]):
     """List it last, so that the budget counts what other middleware adds to the system prompt and the tools.
 
-    The arguments are `build_graph`'s. Left out, `memory_model` is the agent's model.
+    The arguments are `build_graph`'s. Left out, `memory_model` is the model that each turn's request goes to.
     """
 
     state_schema = _State
@@ -56,7 +56,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         namespaces: Namespaces = (),
     ) -> None:
         self._new_turn = services_of(memory).new_turn
-        self._agent = AgentConfig(services_of(memory).learner, policy, memory_model, namespaces)
+        self._agent = AgentConfig(policy, memory_model, namespaces)
         self._adapted: tuple[BaseChatModel, BaseChatModel] | None = None
         self.tools = [read_message(memory, policy)]
 
@@ -134,8 +134,6 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         known = self._adapted
         if not known or known[0] is not request.model:
             known = self._adapted = (request.model, adapted(request.model))
-        if self._agent.has_memory_model and not self._agent.memory_model:
-            self._agent.use_memory_model(request.model)
         # An agent without tools has no results to read back, and its model may not take tools at all.
         only_ours = all(tool in self.tools for tool in request.tools)
         return request.override(model=known[1], tools=[] if only_ours else request.tools)

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from turnkeep.text import printable
 
+FactKind = Literal["about", "safety", "instruction", "event", "plan", "decision", "note"]
+
 
 @dataclass(frozen=True)
 class Hit:
@@ -50,10 +52,11 @@ class Recall:
 
 @dataclass(frozen=True)
 class Fact:
-    """Something that the user said about themselves.
+    """Something that the user said, a decision, or a note of the assistant's.
 
     `quote` is from the message that last said it, and `created_at` is that message's time.
-    A fact added by hand has no `thread_id` or `message_id`. `superseded_at` is None while it is current.
+    A fact added by hand, or one that has outlived its thread, has no
+    `thread_id` or `message_id`. `superseded_at` is None while it is current.
     """
 
     id: str
@@ -68,6 +71,21 @@ class Fact:
 
     by_assistant: bool = False
     """True for a note that the assistant saved. A note has an empty `quote`."""
+
+    kind: FactKind = "about"
+    valid_from: datetime | None = None
+    valid_until: datetime | None = None
+    """Once this has passed, the fact is history, and `superseded_at` says so too."""
+
+
+@dataclass(frozen=True)
+class ReadingCost:
+    """What it takes for a memory model to read the messages that none has read."""
+
+    messages: int
+    requests: int
+    tokens: int
+    """An estimate of the requests' tokens. The answers come on top."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +112,7 @@ class TurnContext:
     message_id: str
     budget: int
     parts: dict[str, int]
-    """Tokens for system, tools, preferences, summary, window, recalled and question."""
+    """Tokens for system, tools, preferences, profile, summary, window, recalled and question."""
 
     hits: tuple[Hit, ...]
     """A summary is shown as it is now."""

@@ -4,7 +4,7 @@ import os
 from datetime import timedelta
 from functools import partial
 from types import EllipsisType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.embeddings import Embeddings
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -19,20 +19,22 @@ from turnkeep.archive.reader import ArchiveReader
 from turnkeep.archive.reconcile import Reconciler
 from turnkeep.archive.summarizer import Summarizer
 from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.forgetting.asides import set_aside
 from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.expiry import Catalog, Expiry
 from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions
+from turnkeep.learning.extraction import Extraction
 from turnkeep.learning.learner import Learner
+from turnkeep.learning.records import LearnedRecords
 from turnkeep.models.embeddings import Embedder, open_embedder
 from turnkeep.models.local_embeddings import LocalEmbedder
+from turnkeep.policy import DEFAULT_POLICY
 from turnkeep.recall.embedding import VectorUpkeep
 from turnkeep.recall.recaller import Recaller
-from turnkeep.recall.terms import terms
 from turnkeep.settings import Settings
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.checkpoints import Checkpoints
-from turnkeep.stores.facts import Facts
 from turnkeep.stores.keyvalue import KeyValueStore
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.milvus.vectors import MilvusVectors
@@ -43,11 +45,15 @@ from turnkeep.transfer.export import Exporter
 from turnkeep.transfer.importer import Importer
 from turnkeep.transfer.merging import Merger
 from turnkeep.transfer.restore import Restorer
+from turnkeep.turn.agent import MemoryModels, checked_model
 from turnkeep.turn.checkpointer import Checkpointer, owner_in_checkpoints
 from turnkeep.turn.context import ContextFinder
 from turnkeep.turn.held_thread import HeldThread, NestedThread
 from turnkeep.turn.identity import Place
 from turnkeep.turn.turn import Turn
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 
 class Services:
@@ -65,7 +71,9 @@ class Services:
         checkpointer: BaseCheckpointSaver[Any] | None,
         store: BaseStore | None,
         purge_within: timedelta | None,
+        memory_model: "BaseChatModel | None",
     ) -> None:
+        self.memory_model, self.models = checked_model(memory_model, "memory_model"), MemoryModels()
         settings = Settings.load()
         self.db = db = open_database(settings.database if url is None else url)
         try:
@@ -84,6 +92,7 @@ class Services:
 
     def close(self) -> None:
         self.backlog.close()
+        self.learner.readers.close()
         if self.vector_upkeep:
             self.vector_upkeep.close()
         self.purger.close()
@@ -98,15 +107,30 @@ class Services:
         self.archive = archive = Archive(db)
         self.leases = Leases(db)
         self.store = store or KeyValueStore(db)
-        self.embeds_elsewhere = not isinstance(embedder, LocalEmbedder | None)
         self.recaller = recaller = Recaller(db, embedder, vectors)
         self.vector_upkeep = VectorUpkeep(vectors) if isinstance(vectors, MilvusVectors) else None
         if self.vector_upkeep and embedder:
             self.vector_upkeep.try_now()
-        self.learner = learner = Learner(db, self.store)
+        model = self.models.of(self.memory_model, DEFAULT_POLICY) if self.memory_model else None
+        self.learner = learner = Learner(db, self.store, recaller, model)
         self.writer = writer = TranscriptWriter(threads=threads, archive=archive, recaller=recaller, learner=learner)
         self.reader = ArchiveReader(threads=threads, archive=archive, writer=writer, learner=learner)
         self.health = Health(db=db, threads=threads, archive=archive, recaller=recaller, writer=writer)
+        self.extraction = Extraction(
+            db=db,
+            threads=threads,
+            archive=archive,
+            learner=learner,
+            recaller=recaller,
+            set_aside=partial(set_aside, threads=threads, archive=archive, writer=writer),
+        )
+        self.finder = ContextFinder(
+            store=self.store,
+            learner=learner,
+            extraction=self.extraction,
+            recaller=recaller,
+            may_wait=not isinstance(embedder, LocalEmbedder | None),
+        )
         self.late_indexing = LateIndexing(
             db=db, threads=threads, archive=archive, writer=writer, recaller=recaller, learner=learner
         )
@@ -120,7 +144,7 @@ class Services:
             db=self.db,
             threads=self.threads,
             archive=self.archive,
-            facts=Facts(self.db, terms),
+            facts=self.learner.facts_store,
             writer=self.writer,
             recaller=self.recaller,
             learner=self.learner,
@@ -139,7 +163,7 @@ class Services:
         self.preparer = SummaryPreparer(
             db=self.db, threads=self.threads, leases=self.leases, summarizer=self.summarizer
         )
-        jobs = (expiry, self.preparer, self.late_indexing, self.learner.job, self.vector_upkeep, self.recaller.job)
+        jobs = (expiry, self.preparer, self.late_indexing, self.extraction, self.vector_upkeep, self.recaller.job)
         self.backlog = Backlog((job for job in jobs if job), self.leases)
 
     def _build_turns(self, keep_checkpoints: int, foreign: BaseCheckpointSaver[Any] | None) -> None:
@@ -178,16 +202,16 @@ class Services:
             hold_thread=hold_thread,
             summarizer=self.summarizer,
             preparer=self.preparer,
-            finder=ContextFinder(
-                store=self.store, learner=self.learner, recaller=self.recaller, may_wait=self.embeds_elsewhere
-            ),
+            finder=self.finder,
+            learner=self.learner,
+            models=self.models,
             backlog=self.backlog,
         )
 
     def _build_transfer(self) -> None:
         db, threads, archive, store, learner = self.db, self.threads, self.archive, self.store, self.learner
-        expire = self.expiry.expire_user
-        self.exporter = Exporter(db=db, threads=threads, archive=archive, store=store, learner=learner, expire=expire)
+        expire, records = self.expiry.expire_user, LearnedRecords(threads=threads, archive=archive, learner=learner)
+        self.exporter = Exporter(db=db, threads=threads, archive=archive, store=store, records=records, expire=expire)
         self.importer = Importer(
             db=db,
             threads=threads,
@@ -204,7 +228,13 @@ class Services:
                 checkpoints=self.checkpoints,
             ),
             restorer=Restorer(
-                db=db, threads=threads, archive=archive, store=store, learner=learner, recaller=self.recaller
+                db=db,
+                threads=threads,
+                archive=archive,
+                store=store,
+                learner=learner,
+                records=records,
+                recaller=self.recaller,
             ),
             expire=expire,
             wake=self.backlog.wake,

@@ -1,6 +1,8 @@
 """Small text helpers that every layer shares."""
 
+import hashlib
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -24,11 +26,13 @@ BASE64 = re.compile(
 )
 """A long run of encoded data, on one line or wrapped."""
 
+_FILLER = re.compile(r"\b(?:an?|the|my|any|some)\b")
+_NOT_A_WORD = re.compile(r"[^\w+#]+")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])(?![。！？”’」』）])|\n")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_BLOCK_TAGS = "recalled|facts|preferences|summary|task|transcript|messages|system"
+_BLOCK_TAGS = "recalled|facts|profile|safety|remember|instructions|preferences|summary|task|transcript|messages|system"
 _MARKUP = re.compile(rf"[<＜](?=[|｜]| ?/? ?(?:{_BLOCK_TAGS})\b)", re.IGNORECASE)
 
 
@@ -70,6 +74,22 @@ def _simplified_characters() -> dict[int, str]:
     converted = converter.convert(converter.convert(apart)).split()  # twice, as a simplified form may have its own
     table = {code: new for code, new in zip(codes, converted, strict=True) if new != chr(code)}
     return table | {ord(old): new for old, new in ("妳你", "牠它", "著着")}  # Taiwan's usage, which t2s leaves alone
+
+
+def normalised(text: str) -> str:
+    """A key that ignores case, width, punctuation and articles."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return _NOT_A_WORD.sub("", _FILLER.sub("", folded)) or folded
+
+
+def digest(*parts: object) -> str:
+    """Hash a key, so that no normalised copy of the user's words is stored. Released databases hold these hashes."""
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
+
+
+def wording_of(text: str) -> str:
+    """A digest that two texts share if they differ only in case, spacing, script or their last stop."""
+    return digest(simplified(" ".join(text.casefold().split()).rstrip(".。!！")))
 
 
 def sentences(text: str) -> list[str]:

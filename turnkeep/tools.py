@@ -1,8 +1,7 @@
 """Tools with which a model searches its memory and keeps notes. They reach only the run's user and space."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
 from functools import partial
 from typing import Self
 
@@ -13,7 +12,7 @@ from turnkeep.archive.lookup import Found, listed, with_words
 from turnkeep.archive.summary import SummaryLine
 from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL, summary_lines
 from turnkeep.errors import UsageError
-from turnkeep.learning.preferences import preferences_block
+from turnkeep.learning.selection import fitted
 from turnkeep.limits import check_count
 from turnkeep.memory import Memory, services_of
 from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
@@ -21,10 +20,11 @@ from turnkeep.prompt.budget import plan_budget
 from turnkeep.prompt.tokens import count_tokens, head
 from turnkeep.results import Recall
 from turnkeep.stores.archive import ACTIVE, FROM_MODELS
+from turnkeep.stores.facts import Statement
 from turnkeep.stores.threads import StoredThread
-from turnkeep.text import block, quoted
+from turnkeep.text import quoted, storable
 from turnkeep.turn.identity import place_of, run_options, thread_of, user_of
-from turnkeep.turn.runs import runs_on
+from turnkeep.turn.runs import inherited, open_turns, runs_on
 
 __all__ = ["memory_tools", "search_memory"]
 
@@ -46,20 +46,38 @@ _PROFILE_TOKENS = 1000
 _NEAR_MATCH_TOKENS = 1000
 
 
-@dataclass(frozen=True)
 class Toolbox:
     """What the memory tools do, for one user and space. None of it erases: a model may be reading hostile text."""
 
-    memory: Memory
-    user_id: str
-    space: str | None
-    thread_id: str | None = None
-    is_private: bool = False
-    keeps_to_thread: bool = False
+    def __init__(
+        self,
+        memory: Memory,
+        user_id: str,
+        space: str | None,
+        thread_id: str | None = None,
+        is_private: bool = False,
+        keeps_to_thread: bool = False,
+    ) -> None:
+        services = services_of(memory)
+        self._memory, self._catalog, self._learner, self._recaller = (
+            memory,
+            services.catalog,
+            services.learner,
+            services.recaller,
+        )
+        self._db, self._threads, self._archive, self._pending = (
+            services.db,
+            services.threads,
+            services.archive,
+            services.pending,
+        )
+        self._wake = services.backlog.wake
+        self.user_id, self.space, self.thread_id = user_id, space, thread_id
+        self.is_private, self.keeps_to_thread = is_private, keeps_to_thread
 
     @classmethod
     def of_run(cls, memory: Memory, config: RunnableConfig) -> Self:
-        options = run_options(config)
+        options = inherited(run_options(config), open_turns(config))
         user_id, (space, private) = user_of(options), place_of(options)
         if config["configurable"].get("thread_id") is None:
             return cls(memory, user_id, space, None, private, private)
@@ -74,55 +92,59 @@ class Toolbox:
         if self.keeps_to_thread and not self.thread_id:
             return _NOTHING_FOUND
         scope = self.thread_id if self.keeps_to_thread else None
-        find = partial(self.memory.recall, self.user_id, query, thread_id=scope, space=self.space)
+        find = partial(self._memory.recall, self.user_id, query, thread_id=scope, space=self.space)
         found = find(max_tokens=max_tokens)
-        facts = "" if self.keeps_to_thread else self._facts_for(query, max_tokens // 4)
+        facts = "" if self.keeps_to_thread else self._facts_for(query, max_tokens // 3)
         ids = _result_ids(found, self.thread_id, max_tokens // 4)
         if facts or ids:
             found = find(max_tokens=max(max_tokens - count_tokens(facts) - count_tokens(ids) - 2, 0))
         return "\n".join(filter(None, [facts, found.text, ids])) or _NOTHING_FOUND
 
     def save(self, text: str) -> str:
-        memory = self.memory
         if self.is_private:
             raise UsageError("this conversation is private, so nothing from it can be saved")
-        thread = services_of(memory).catalog.thread(self.user_id, self.thread_id) if self.thread_id else None
-        with services_of(memory).db.transaction():
-            partition = services_of(memory).threads.lock_space(self.user_id, self.space or "")
-            if self.thread_id and services_of(memory).pending.forbids(self.thread_id, text):
+        thread = self._catalog.thread(self.user_id, self.thread_id) if self.thread_id else None
+        with self._db.transaction():
+            partition = self._threads.lock_space(self.user_id, self.space or "")
+            if self.thread_id and self._pending.forbids(self.thread_id, text):
                 raise UsageError("the user has just asked for this to be forgotten, so it was not saved")
-            latest = services_of(memory).archive.latest(thread.key, 1) if thread else []
-            note = services_of(memory).learner.save_note(partition, text, latest[0].key if latest else None)
+            latest = self._archive.latest(thread.key, 1) if thread else []
+            if any(0 < row.hidden < FROM_MODELS for row in latest):
+                raise UsageError("the user asked not to have this remembered, so it was not saved")
+            note = self._learner.save_note(partition, text, latest[0].key if latest else None)
+        self._wake(partition)
         return f"Saved as your note {note.id}."
 
     def retract(self, id: str) -> str:
-        partition = None if self.is_private else services_of(self.memory).catalog.partition(self.user_id, self.space)
-        facts = services_of(self.memory).learner.facts(partition, history=True) if partition else []
+        partition = None if self.is_private else self._catalog.partition(self.user_id, self.space)
+        facts = self._learner.facts(partition, history=True) if partition else []
         if not (partition and (fact := next((each for each in facts if each.id == id.strip()), None))):
             raise UsageError("you have no note with that id: search for the note to see its id")
         if not fact.by_assistant:
             raise UsageError("those are the user's own words, which only they can take back")
-        services_of(self.memory).learner.retract(partition, fact.id)
+        self._learner.retract(partition, fact.id)
         return f"Your note {fact.id} is withdrawn."
 
     def profile(self) -> str:
-        """The user's preferences and the space's facts, as a prompt would have them."""
-        preferences, facts = [self.memory.preferences(self.user_id)], ""
-        if partition := services_of(self.memory).catalog.partition(self.user_id, self.space):
-            facts, _ = services_of(self.memory).learner.prompt_block(
-                partition, "", max_tokens=_PROFILE_TOKENS, count=count_tokens, zone=UTC
-            )
-        blocks = [preferences_block(preferences, max_tokens=_PROFILE_TOKENS, count=count_tokens), facts]
+        """The user's profile, and the space's latest other facts and notes."""
+        partition = self._catalog.partition(self.user_id, self.space)
+        newest = self._learner.facts_store.newest(partition, _PROFILE_TOKENS // 10) if partition else []
+        others = self._block([fact for fact in newest if not (fact.is_standing or fact.topic)], _PROFILE_TOKENS)
+        blocks = [self._memory.profile(self.user_id, space=self.space), others]
         return "\n".join(filter(None, blocks)) or "Nothing is known about this user yet."
 
     def _facts_for(self, query: str, max_tokens: int) -> str:
-        if not (partition := services_of(self.memory).catalog.partition(self.user_id, self.space)):
+        if not (partition := self._catalog.partition(self.user_id, self.space)):
             return ""
-        known, lines = services_of(self.memory).learner.known_for(partition, query, 0), list[str]()
-        for when, text in known.profile if known.is_profile_asked else known.answers:
-            if count_tokens(block("facts", longer := [*lines, f"{when:%Y-%m-%d} {quoted(text)}"])) <= max_tokens:
-                lines = longer
-        return block("facts", lines)
+        now = datetime.now(self._learner.zone(partition))
+        found = self._recaller.search(
+            partition, storable(query), max_tokens=0, now=now, selective=True, with_facts=True
+        )
+        return self._block(self._learner.facts_store.current(partition, found.fact_ids), max_tokens)
+
+    def _block(self, facts: list[Statement], max_tokens: int) -> str:
+        zone = self._learner.zone(facts[0].partition) if facts else UTC
+        return fitted(facts, max_tokens=max_tokens, count=count_tokens, zone=zone).text
 
 
 def search_memory(memory: Memory, *, max_tokens: int = 1000) -> BaseTool:

@@ -80,7 +80,9 @@ def messages_after(messages: Sequence[BaseMessage], cursor: ArchiveCursor | None
 
 def _as_row(message: BaseMessage, row: StoredMessage) -> StoredMessage:
     edited = StoredMessage.of(checked_message(message), row.thread)
-    return edited._replace(key=row.key, created_at=row.created_at, from_turn=row.from_turn, hidden=row.hidden)
+    return edited._replace(
+        key=row.key, created_at=row.created_at, from_turn=row.from_turn, hidden=row.hidden, unread=row.unread
+    )
 
 
 def _removed(

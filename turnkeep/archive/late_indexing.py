@@ -9,6 +9,7 @@ from itertools import groupby
 
 from turnkeep.archive.writer import TranscriptWriter, is_original
 from turnkeep.learning.learner import Learner
+from turnkeep.learning.readers import PLAIN
 from turnkeep.recall.recaller import Recaller
 from turnkeep.stores.archive import Archive, StoredMessage, UnindexedRun
 from turnkeep.stores.database import Database
@@ -54,7 +55,10 @@ class LateIndexing:
         """Store rows now, and leave their indexing to this job. Returns how many were new."""
         runs = (run for _, run in groupby(rows, lambda row: row.role == "system"))  # system messages stay together
         stored = [
-            (row.key, row.role) for run in runs for batch in batches(run) for row in self._writer.store(thread, batch)
+            (row.key, row.role)
+            for run in runs
+            for batch in batches(run)
+            for row in self._writer.store(thread, batch, PLAIN if learn else None)
         ]
         if keys := [key for key, role in stored if role != "system"]:
             self._archive.add_unindexed(thread.partition, UnindexedRun(keys[-1], keys[0], thread.key, int(learn)))
@@ -81,7 +85,7 @@ class LateIndexing:
             original = [row for row in batch if is_original(row)]
             self._recaller.index_messages(thread.partition, [row for row in original if row.key not in done])
             if run.learn:
-                self._learner.learn(thread, [row for row in original if not row.redacted], extract=False)
+                self._learner.learn(thread, [row for row in original if not row.redacted], PLAIN)
             if time.monotonic() > deadline:
                 return batch[-1].key + 1
         return run.last + 1

@@ -14,6 +14,7 @@ from turnkeep.archive.summary import is_extracts
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import UsageError
 from turnkeep.learning.learner import Learner
+from turnkeep.learning.own_words import own_words
 from turnkeep.results import Fact, Hit, Thread, TurnContext
 from turnkeep.stores.archive import ACTIVE, END, ERASED, Archive, StoredMessage, moment
 from turnkeep.stores.preferences import PreferenceSource
@@ -196,5 +197,5 @@ def summary_kind(summary: str) -> SummaryKind:
 
 
 def _as_title(opening: str) -> str:
-    line = " ".join(opening.split())
+    line = " ".join(own_words(opening)[: 4 * _TITLE_CHARACTERS].split())
     return line if len(line) <= _TITLE_CHARACTERS else line[: _TITLE_CHARACTERS - 1] + "…"

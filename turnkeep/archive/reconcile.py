@@ -121,7 +121,7 @@ class Reconciler:
     def cut(self, window: Window, first: BaseMessage) -> Window:
         """Start the window at `first`. The thread's newest system messages stay, and so does the task of its turn."""
         start = max(window.keys[first.id], window.thread.window_start)
-        thread = self._threads.update(window.thread, window_start=start)
+        thread = self._threads.update(window.thread, window_start=start, prefix_facts=-1)
         instructions = {row.key for row in self._writer.instructions(thread)}
         kept = {message.id for message in from_first_kept(window.messages, first)}
         keys = {id: key for id, key in window.keys.items() if id in kept or key in instructions}

@@ -9,11 +9,14 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from turnkeep.archive.notes import has_notes, with_progress
 from turnkeep.archive.summary import SummaryLine, with_extracts
 from turnkeep.learning.learner import Learner
-from turnkeep.learning.readers import PLAIN, Reader
+from turnkeep.learning.plain import asks_not_to_remember
+from turnkeep.learning.readers import Reader
 from turnkeep.prompt.budget import as_json
 from turnkeep.prompt.tokens import count_tokens
+from turnkeep.recall.rarity import rare_terms
 from turnkeep.recall.recaller import Recaller
-from turnkeep.stores.archive import ACTIVE, FROM_RECALL, REPLACED, Archive, StoredMessage
+from turnkeep.recall.terms import index_terms
+from turnkeep.stores.archive import ACTIVE, END, FROM_OTHER_THREADS, FROM_RECALL, REPLACED, Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread, Threads
 
 READ_TOOL = "read_message"
@@ -77,13 +80,14 @@ class TranscriptWriter:
 
     def append(self, thread: StoredThread, rows: Iterable[StoredMessage], reader: Reader) -> list[StoredMessage]:
         """Store, index and learn from the rows that are new to the thread, and return those."""
-        if added := self.store(thread, rows):
+        if added := self.store(thread, rows, reader):
             self._derive(thread, added, reader)
+            self._follow_bare_requests(thread, added)
         return added
 
-    def store(self, thread: StoredThread, rows: Iterable[StoredMessage]) -> list[StoredMessage]:
+    def store(self, thread: StoredThread, rows: Iterable[StoredMessage], reader: Reader) -> list[StoredMessage]:
         """Like `append`, for a caller that sees to indexing and learning later."""
-        added = self._archive.insert(rows)
+        added = self._archive.insert(self._marked(thread, rows, reader))
         if first := _start_of_last_instructions(added):
             self._threads.update(thread, instructions=first)
         return added
@@ -122,6 +126,19 @@ class TranscriptWriter:
         if thread.summary and min(keys) < max(thread.window_start, thread.model_summary_end):
             self.discard_summary(thread)
 
+    def hide(self, thread: StoredThread, rows: Sequence[StoredMessage], hidden: int) -> None:
+        """Hide stored rows from something. What they taught becomes history."""
+        rows = [row._replace(hidden=hidden) for row in rows if row.hidden < hidden]
+        for row in rows:
+            self._archive.replace(row)
+        self._learner.withhold(self._learner.facts_store.made_in(keys := [row.key for row in rows]))
+        self._learner.preferences.undo(thread.user_id, self._learner.changes.made_in(keys))
+        self._threads.revise(thread.partition)
+        if keys and hidden >= FROM_RECALL:
+            self._recaller.drop_messages(thread.partition, keys)
+            if thread.summary and min(keys) < max(thread.window_start, thread.model_summary_end):
+                self.discard_summary(thread)
+
     def set_summary(self, thread: StoredThread, summary: str, *, settled: str, before: int) -> StoredThread:
         changed = summary != thread.summary
         thread = self._threads.update(
@@ -150,13 +167,41 @@ class TranscriptWriter:
         for thread in self._threads.in_partition(partition):
             self._derive(thread, list(self._archive.active(thread.key)), None)
             self._recaller.index_summary(thread)
+        self._learner.reindex(partition)
         self._threads.revise(partition)
 
     def _derive(self, thread: StoredThread, rows: Sequence[StoredMessage], reader: Reader) -> None:
         original = [row for row in rows if is_original(row)]
         self._recaller.index_messages(thread.partition, original)
-        if reader is not None and (own_words := [row for row in original if row.role == "user"]):
-            self._learner.learn(thread, own_words, extract=reader != PLAIN)
+        if reader is not None:
+            self._learner.learn(thread, original, reader)
+
+    def _marked(self, thread: StoredThread, rows: Iterable[StoredMessage], reader: Reader) -> Iterator[StoredMessage]:
+        """Keep to its thread what the user asks not to have remembered, the replies to it, and those that repeat it."""
+        asides: list[StoredMessage] | None = None
+        question = None
+        for row in rows:
+            if row.role == "user":
+                hidden = max(row.hidden, FROM_OTHER_THREADS * asks_not_to_remember(row.text)[0])
+                row = question = row._replace(hidden=hidden, unread=int(reader is not None or row.unread))
+                asides = (
+                    [*(self._archive.set_aside(thread.key) if asides is None else asides), row] if hidden else asides
+                )
+            elif row.role != "system" and (asides := self._archive.set_aside(thread.key) if asides is None else asides):
+                question = question or next(iter(self._archive.question_before(thread.key, END)), None)
+                said = set(index_terms(with_calls(row)))
+                about = (
+                    each for each in asides if (question and each.id == question.id) or said & rare_terms(each.text)
+                )
+                row = row._replace(hidden=max([row.hidden, *(each.hidden for each in about)]))
+            yield row
+
+    def _follow_bare_requests(self, thread: StoredThread, added: Sequence[StoredMessage]) -> None:
+        """A message that only says "don't remember that" means the exchange before it."""
+        for row in added:
+            if row.hidden and row.role == "user" and asks_not_to_remember(row.text)[1]:
+                for before in self._archive.question_before(thread.key, row.key):
+                    self.hide(thread, list(self._archive.active(thread.key, before.key, row.key)), FROM_OTHER_THREADS)
 
 
 def _start_of_last_instructions(rows: Sequence[StoredMessage]) -> int | None:

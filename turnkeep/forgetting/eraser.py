@@ -71,7 +71,7 @@ class Eraser:
         store = InMemoryStore()
         for item in items_of(self.store, user_id).values():
             store.put(item.namespace, item.key, item.value)
-        on_the_copy = replace(self, store=store, learner=Learner(self.db, store))
+        on_the_copy = replace(self, store=store, learner=Learner(self.db, store, self.recaller))
         with suppress(_RollBack), self.db.transaction():
             erasure = ForgetRun(on_the_copy, user_id, target, dry_run=True).run()
             raise _RollBack

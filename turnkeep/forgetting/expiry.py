@@ -50,7 +50,9 @@ class Expiry:
             for thread in self._threads.idle_since(time.time() - self._thread_ttl.total_seconds(), partition):
                 threads[thread.user_id].append(thread.key)
         if self._fact_ttl:
-            for user_id, fact_id in self._learner.expired(time.time() - self._fact_ttl.total_seconds(), partition):
+            for user_id, fact_id in self._learner.facts_store.stated_before(
+                time.time() - self._fact_ttl.total_seconds(), partition
+            ):
                 facts[user_id].append(fact_id)
         users = {*threads, *facts}
         due = Target(expired=True, keeps_facts=bool(self._fact_ttl))

@@ -1,323 +1,287 @@
-"""The backlog job in which the memory model reads a user's new messages for facts."""
+"""The backlog job in which a memory model reads a user's new messages for facts."""
 
-import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, tzinfo
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
-from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
-from turnkeep.learning import proposals
-from turnkeep.learning.facts import VITAL, replacing, statement_of
-from turnkeep.learning.own_words import by_speaker, own_words
-from turnkeep.learning.profile import Profile
-from turnkeep.learning.proposals import Answer, Proposal, Shown
-from turnkeep.learning.rules import reader as rules
+from turnkeep.learning.answers import AnswerWriter, SetAside
+from turnkeep.learning.learner import Learner
+from turnkeep.learning.own_words import own_words
+from turnkeep.learning.readers import MemoryModel, Reading
+from turnkeep.learning.request import Line, Material, abridged, fact_line, message_line, parsed, request
+from turnkeep.models.chat import ask
 from turnkeep.models.failures import is_overflow, status_of
-from turnkeep.prompt.tokens import head
+from turnkeep.prompt.budget import REQUEST_FRAMING, size_of
+from turnkeep.prompt.tokens import count_tokens, head
+from turnkeep.recall.recaller import Recaller
+from turnkeep.results import ReadingCost
 from turnkeep.stores.archive import ACTIVE, Archive, StoredMessage
 from turnkeep.stores.database import Database
-from turnkeep.stores.extraction_queue import ExtractionQueue, Queued
+from turnkeep.stores.extraction_queue import PARKED, Queued
 from turnkeep.stores.facts import Statement
-from turnkeep.stores.preferences import Change
 from turnkeep.stores.threads import StoredThread, Threads
-from turnkeep.text import FORGOTTEN, Count, quoted
-from turnkeep.waiting import Task, Wait
+from turnkeep.text import FORGOTTEN, Count, sentences, without_base64
+from turnkeep.waiting import Task, pause_for
 
 log = logging.getLogger("turnkeep")
 
-Ask = Callable[[list[BaseMessage], RunnableConfig], str]
-"""Returns the text of the model's reply, or raises."""
-Handlers = Sequence[BaseCallbackHandler]
-
 TAG = "turnkeep:extraction"
-BATCH = 12
+BATCH_BYTES = 6000
+"""So much of the user's text is worth a request, whose instructions and known facts cost the same for any amount."""
 PAUSE_SECONDS = 60.0
-"""After this long with no new message, half a batch is read."""
-QUIET_SECONDS = 900.0
+"""After this long with no new message, a third of that is read."""
+QUIET_SECONDS = 300.0
 """After this long, whatever is waiting is read."""
 CATCH_UP_SECONDS = 3.0
-"""How long a new thread's first reply waits for the facts of the earlier ones."""
+"""How long a reply waits for the facts of the user's other threads."""
 WHOLE_BATCH_TRIES = 3
-"""After this many failures a batch is halved each time, to find the message that the model cannot take."""
+"""After this many failures a batch is quartered each time, to find the message that the model cannot take."""
 MOST_FAILURES = 7
 
+_MOST_MESSAGES = 256
 _POLL_SECONDS = 0.05
-_FRAMING_TOKENS = 16
-_KNOWN_FACTS = 30
-_CONTEXT_MESSAGES = 4
-_CONTEXT_WIDTHS = (800, 300, 100, 0)
-"""Characters of each line of context: the widest that fits is used."""
-_SMALLEST_ROOM = 24
-_MOST_USERS = 10_000
+_KNOWN_TOKENS = 1000
+_LINE_TOKENS, _HEADING_TOKENS = 3, 16
+_SMALLEST_ROOM = 48
 
 
-class _Model(NamedTuple):
-    ask: Ask
-    count: Count
-    budget: int
-    room: int
-    """Tokens left for the facts and messages of one request."""
-    callbacks: Handlers
-
-
-class _Piece(NamedTuple):
-    row: StoredMessage
-    text: str
-    resume_at: int | None
-    """Where the next piece starts, if the message goes on."""
+class _Batch(NamedTuple):
+    lines: list[Line]
+    done: list[int]
+    """The messages that are read to their end."""
+    unfinished: tuple[int, int] | None = None
+    """A long message, and where its next piece starts."""
 
 
 class Extraction:
     name = "extraction"
 
-    def __init__(self, db: Database, profile: Profile) -> None:
-        self.queue = ExtractionQueue(db)
-        self._db = db
-        self._profile = profile
-        self._archive = Archive(db)
-        self._threads = Threads(db)
-        self._models: dict[int | None, _Model] = {}
-
-    @property
-    def attached(self) -> bool:
-        return None in self._models
-
-    def attach(
-        self, ask: Ask, count: Count, max_prompt_tokens: int, partition: int | None, callbacks: Handlers
+    def __init__(
+        self,
+        *,
+        db: Database,
+        threads: Threads,
+        archive: Archive,
+        learner: Learner,
+        recaller: Recaller,
+        set_aside: SetAside,
     ) -> None:
-        if (known := self._models.get(partition)) and known[:3] == (ask, count, max_prompt_tokens):
-            self._models[partition] = known._replace(callbacks=callbacks)
-            return
-        room = max_prompt_tokens - _size(proposals.request([""], [Shown("")]), count)
-        if room < _SMALLEST_ROOM and partition is None:
-            log.warning("%d tokens are too few for a model to extract facts: using rules only", max_prompt_tokens)
-        if len(self._models) > _MOST_USERS:
-            owed = {None, *self.queue.partitions()}
-            self._models = {one: model for one, model in list(self._models.items()) if one in owed}
-        self._models[partition] = _Model(ask, count, max_prompt_tokens, room, callbacks)
-
-    def _model(self, partition: int) -> _Model | None:
-        model = self._models.get(partition) or self._models.get(None)
-        return model if model and model.room >= _SMALLEST_ROOM else None
+        self._db, self._threads, self._archive, self._recaller = db, threads, archive, recaller
+        self._learner, self._queue, self._readers, self._set_aside = learner, learner.queue, learner.readers, set_aside
+        self._limits: dict[object, int] = {}
+        """By model: a budget below the one at which it refused a request as too long."""
 
     def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
-        partitions = [] if not self._models else self.queue.partitions() if partition is None else [partition]
-        return [one for one in partitions if self._model(one) and self._due(one, eager=eager)]
+        partitions = self._queue.partitions() if partition is None else [partition]
+        return [each for each in partitions if self._next(each, eager=eager)]
 
-    def catch_up(self, partition: int, before: int, wake: Callable[[int], None]) -> Task[None]:
-        """Have a user's messages with a smaller key read now. Wait a little for that, unless the model is failing."""
-        if not (self._model(partition) and self.queue.hurry(partition, before)):
+    def catch_up(self, thread: StoredThread, wake: Callable[[int], None]) -> Task[None]:
+        """Have the messages of a user's other threads read now. If that takes long, quotations stand in meanwhile."""
+        if not (waiting := set(self._queue.elsewhere(thread.partition, thread.key, _MOST_MESSAGES))):
             return
-        wake(partition)
-        deadline = time.monotonic() + CATCH_UP_SECONDS
-        while time.monotonic() < deadline:
-            if not any(entry.is_hurried and not entry.failures for entry in self.queue.front(partition, 1)):
-                return
-            yield Wait(partial(time.sleep, _POLL_SECONDS), partial(asyncio.sleep, _POLL_SECONDS))
+        entries = [entry for entry in self._front(thread.partition) if entry.message in waiting]
+        if readable := [entry.message for entry in entries if self._readers.reading_of(thread.partition, entry)]:
+            self._queue.hurry(readable)
+            wake(thread.partition)
+            deadline = time.monotonic() + CATCH_UP_SECONDS
+            while time.monotonic() < deadline and set(readable) & waiting:
+                yield pause_for(_POLL_SECONDS)
+                waiting = set(self._queue.elsewhere(thread.partition, thread.key, _MOST_MESSAGES))
+        if unread := [entry.message for entry in entries if entry.message in waiting]:
+            self._stand_in(thread.partition, unread)
+
+    def cost(self, partition: int) -> ReadingCost:
+        """Estimate what it takes to read all that no memory model has read."""
+        keys, tokens = self._queue.unread(partition), 0
+        for start in range(0, len(keys), _MOST_MESSAGES):
+            for row in self._archive.by_keys(keys[start : start + _MOST_MESSAGES]):
+                lines = [Line(row, own_words(row.text)), *self._replies(self._archive.reply_to(row), count_tokens)]
+                tokens += sum(_size(line, count_tokens) for line in lines)
+        overhead = size_of(request(Material([]), UTC), count_tokens) + _KNOWN_TOKENS
+        budget = self._readers.default.request_tokens if self._readers.default else 8000
+        requests = -(-tokens // max(budget - overhead, budget // 4))
+        return ReadingCost(len(keys), requests, tokens + requests * overhead)
+
+    def read_all(self, partition: int) -> None:
+        """Queue all that no memory model has read, for the `Memory`'s own."""
+        keys = self._queue.unread(partition)
+        for start in range(0, len(keys), _MOST_MESSAGES):
+            with self._db.transaction():
+                self._threads.lock_partition(partition)
+                self._queue.add(partition, self._archive.by_keys(some := keys[start : start + _MOST_MESSAGES]))
+                self._queue.hurry(some)
 
     def step(self, partition: int) -> None:
         revision = self._threads.revision(partition)
-        if not (model := self._model(partition)) or not (batch := self._batch(partition)):
+        if not (due := self._next(partition, eager=True)):
             return
-        rows = {row.key: row for row in self._archive.by_keys(entry.message for entry in batch)}
-        pieces, empty = _pieces(batch, rows, model)
-        # A message that the model cannot take must not come back as the context of its neighbours.
-        known, shown = self._material(partition, pieces, model, with_context=not batch[0].failures)
-        asked = [entry for entry in batch if any(piece.row.key == entry.message for piece in pieces)]
-        answer = self._ask(partition, model, known, shown, asked) if pieces else Answer([], {}, [])
+        reading, entries = due
+        room = self._room(reading.by) if reading else 0
+        if not reading or room < _SMALLEST_ROOM:
+            if reading:
+                log.warning(
+                    "%d tokens are too few for a model to read facts: keeping quotations", reading.by.request_tokens
+                )
+            self._stand_in(partition, keys := [entry.message for entry in entries])
+            (self._queue.remove if reading else self._queue.park)(keys)
+            return
+        count, zone = reading.by.count, self._learner.zone(partition, reading.timezone)
+        batch = self._batch(entries, room - min(room // 4, _KNOWN_TOKENS), count)
+        asked = [entry for entry in entries if entry.message in (*batch.done, *(batch.unfinished or ())[:1])]
+        begun = [entry.message for entry in asked if not entry.characters_read]
+        material = self._material(partition, batch.lines, begun, reading.by, zone)
+        threads = {
+            key: thread for key in {line.row.thread for line in batch.lines} if (thread := self._threads.by_key(key))
+        }
+        try:
+            answer = parsed(self._ask(reading, material, zone, threads)) if threads else None
+        except Exception as error:
+            self._note_failure(partition, reading.by, asked, error)
+            return
         with self._db.transaction():
             if self._threads.lock_partition(partition) != revision:
                 return  # something was forgotten or edited meanwhile: read what is left afresh
-            self._apply(partition, answer, [piece.row for piece in pieces], list(known))
-            self.queue.remove(empty + [piece.row.key for piece in pieces if piece.resume_at is None])
-            for piece in pieces:
-                if piece.resume_at is not None:
-                    self.queue.advance(piece.row.key, piece.resume_at)
+            self._queue.remove(batch.done)
+            self._queue.mark_read(batch.done)
+            if batch.unfinished:
+                self._queue.advance(*batch.unfinished)
+            if answer:
+                self._learner.drop_earlier_reading(next(iter(threads.values())).user_id, begun)
+                parts = {"learner": self._learner, "archive": self._archive, "set_aside": self._set_aside}
+                AnswerWriter(material, threads, zone, **parts).write(answer)  # type: ignore[arg-type]
 
-    def _due(self, partition: int, *, eager: bool) -> bool:
-        front = self.queue.front(partition, BATCH)
-        return bool(front) and (eager or is_due(front, time.time()))
+    def _front(self, partition: int) -> list[Queued]:
+        return self._queue.front(partition, _MOST_MESSAGES, parked_for=self._readers.adopts(partition))
 
-    def _batch(self, partition: int) -> list[Queued]:
-        front = self.queue.front(partition, BATCH)
-        failures = front[0].failures if front else 0
-        size = max(BATCH >> max(failures - WHOLE_BATCH_TRIES + 1, 0), 1)
-        return [entry for entry in front if entry.failures == failures][:size]
+    def _next(self, partition: int, *, eager: bool) -> tuple[Reading | None, list[Queued]] | None:
+        """The next messages that are due, and who reads them. None reads those whose model is gone."""
+        entries = [(entry, self._readers.reading_of(partition, entry)) for entry in self._front(partition)]
+        if orphans := [it for it, by in entries if not by and it.reader != PARKED and self._readers.is_gone(it)]:
+            return None, orphans
+        if not (readable := [(entry, reading) for entry, reading in entries if reading]):
+            return None
+        if not (eager or is_due([entry for entry, _ in readable], time.time())):
+            return None
+        first, model = readable[0][0], readable[0][1].by
+        same = [pair for pair in readable if pair[0].failures == first.failures and pair[1].by.is_same_as(model)]
+        same = same[: max(_MOST_MESSAGES >> 2 * max(first.failures - WHOLE_BATCH_TRIES + 1, 0), 1)]
+        return same[-1][1], [entry for entry, _ in same]
 
-    def _material(
-        self, partition: int, pieces: list[_Piece], model: _Model, *, with_context: bool
-    ) -> tuple[dict[Statement | Change, str], list[Shown]]:
-        """The known facts, each with its line, and the messages with their context, as far as there is room."""
-        facts, numbers = self._profile.facts, {piece.row.key: number for number, piece in enumerate(pieces, 1)}
-        guesses = self._profile.guesses_in(list(numbers))
-        lines = {guess: f"{_line(guess)} (guessed from message {numbers[guess.message or 0]})" for guess in guesses}
-        bearing = facts.bearing_on(partition, " ".join(piece.text for piece in pieces), _KNOWN_FACTS // 2)
-        for row in (bearing + facts.foremost(partition, _KNOWN_FACTS))[:_KNOWN_FACTS]:
-            lines.setdefault(row, _line(row))
-        known = list(lines.items())
-        contexts = self._contexts(pieces) if with_context else {}
-        budget = model.room + _size(proposals.request([""], [Shown("")]), model.count)
+    def _room(self, model: MemoryModel) -> int:
+        """The tokens that a request has for facts and messages."""
+        budget = min(model.request_tokens, self._limits.get(model.endpoint or id(model.model), model.request_tokens))
+        return budget - size_of(request(Material([]), UTC), model.count) - REQUEST_FRAMING - 2 * _HEADING_TOKENS
 
-        def fits(known: list[tuple[Statement | Change, str]], shown: list[Shown]) -> bool:
-            return _size(proposals.request([line for _, line in known], shown), model.count) <= budget
-
-        for width in _CONTEXT_WIDTHS:
-            shown = [Shown(text, row.name, _context_lines(contexts.get(row.key, []), width)) for row, text, _ in pieces]
-            if fits(known[: len(guesses) + _KNOWN_FACTS // 3], shown):
+    def _batch(self, entries: Sequence[Queued], room: int, count: Count) -> _Batch:
+        """As many of the messages as fit, each with its reply. One that is too long by itself is read in pieces."""
+        rows = {row.key: row for row in self._archive.by_keys(entry.message for entry in entries)}
+        batch, shown, place = _Batch([], []), set[int](), None
+        for entry in entries:
+            row = rows.get(entry.message)
+            text = without_base64(own_words(row.text))[entry.characters_read :] if row and row.status == ACTIVE else ""
+            if not row or row.hidden or not text.replace(FORGOTTEN, "").strip():
+                batch.done.append(entry.message)
+                continue
+            # A message that the model cannot take must not come back as the context of its neighbours.
+            before = [] if entry.failures else self._archive.latest(row.thread, 1, row.key)
+            before = [each for each in before if each.key not in shown]
+            lines = [*self._replies(before, count), Line(row, text), *self._replies(self._archive.reply_to(row), count)]
+            headings = _HEADING_TOKENS * (place != (place := (row.thread, row.created_at // 3600)))
+            if len(text) < room * 12 and (size := headings + sum(_size(line, count) for line in lines)) <= room:
+                batch.lines.extend(lines)
+                batch.done.append(row.key)
+                shown, room = shown | {line.row.key for line in lines}, room - size
+            elif batch.lines:
                 break
-        while known and not fits(known, shown):
-            known = known[: len(known) * 3 // 4]
-        return dict(known), shown
+            else:
+                piece = head(text, room - headings, lambda part: _size(Line(row, part), count)) or text[0]  # noqa: B023
+                if piece != text and len(parts := sentences(piece)) > 1:
+                    piece = piece[: piece.rindex(parts[-1])]
+                rest = None if piece == text else (row.key, entry.characters_read + len(piece))
+                return _Batch([Line(row, piece)], [*batch.done, *[row.key] * (not rest)], rest)
+        return batch
 
-    def _contexts(self, pieces: list[_Piece]) -> dict[int, list[StoredMessage]]:
-        """For each message, what was said just before it and is not in the request already."""
-        contexts: dict[int, list[StoredMessage]] = {}
-        reached: dict[int, int] = {}
-        for row, _, _ in pieces:
-            earlier = self._archive.latest(row.thread, _CONTEXT_MESSAGES, row.key)
-            spoken = (
-                each for each in earlier if each.role in ("user", "assistant") and not (each.only_quotes or each.hidden)
-            )
-            contexts[row.key] = [each for each in spoken if each.key > reached.get(row.thread, 0) and each.text]
-            reached[row.thread] = row.key
-        return contexts
+    @staticmethod
+    def _replies(rows: Sequence[StoredMessage], count: Count) -> Iterator[Line]:
+        for row in rows:
+            if row.role == "assistant" and row.text.strip() and not (row.only_quotes or row.hidden):
+                yield Line(row, abridged(without_base64(row.text), count))
 
-    def _ask(
-        self,
-        partition: int,
-        model: _Model,
-        known: dict[Statement | Change, str],
-        shown: list[Shown],
-        batch: list[Queued],
-    ) -> Answer:
-        lines, failures = list(known.values()), batch[0].failures
-        metadata = {"user_id": self._profile.changes.user_id(partition)}
-        config = RunnableConfig(callbacks=list(model.callbacks), tags=[TAG], metadata=metadata)
-        try:
-            return proposals.accepted(model.ask(proposals.request(lines, shown), config), lines, shown)
-        except Exception as error:
-            latest = self._model(partition)  # a newer turn may have brought another model
-            if is_overflow(error) and latest and latest.ask == model.ask and model.room >= 8 * _SMALLEST_ROOM:
-                self._models[partition] = latest._replace(room=model.room // 2)
-            if failures + 1 < MOST_FAILURES or _is_outage(error):
-                self.queue.note_failure(entry.message for entry in batch)
-                raise
-        log.warning("the memory model failed %d times on one message: only the rules have read it", failures + 1)
-        return Answer([], {}, [])
+    def _material(self, partition: int, lines: list[Line], begun: list[int], by: MemoryModel, zone: tzinfo) -> Material:
+        """Add the profile and the known facts to some messages, within the budget."""
+        facts, count = self._learner.facts_store, by.count
+        profile = self._learner.profiles.read(partition)
+        left = self._room(by) - size_of(request(Material(lines, (), profile), zone)[1:], count)
+        room = min(left, _KNOWN_TOKENS)
+        known = [fact for fact in facts.newest(partition, _KNOWN_TOKENS // 10) if fact.message not in begun]
+        if sum(count(fact_line(fact, zone)) + _LINE_TOKENS for fact in known) > room:
+            said = [line.text for line in lines if line.row.role == "user"]
+            cited = facts.current(partition, [fact_id for sentence in profile for fact_id in sentence.fact_ids])
+            affected = facts.current(partition, self._recaller.facts_near(partition, said))
+            standing = [fact for fact in facts.always_shown(partition) if fact.superseded_at is None]
+            in_turns = chain(*zip_longest(affected[::2], affected[1::2], standing))
+            known = [
+                fact for fact in dict.fromkeys(chain(cited, in_turns, known)) if fact and fact.message not in begun
+            ]
+        fitting: list[Statement] = []
+        for fact in known:
+            if (size := count(fact_line(fact, zone)) + _LINE_TOKENS) <= room:
+                fitting.append(fact)
+                room -= size
+        material = Material(lines, sorted(fitting, key=lambda fact: fact.stated_at), profile)
+        budget = self._room(by) + 2 * _HEADING_TOKENS
+        while material.known and size_of(request(material, zone)[1:], count) > budget:  # the profile's citations
+            material = material._replace(known=material.known[1:])
+        return material if size_of(request(material, zone)[1:], count) <= budget else Material(lines)
 
-    def _apply(
-        self, partition: int, answer: Answer, rows: list[StoredMessage], known: list[Statement | Change]
-    ) -> None:
-        profile, keys = self._profile, {row.key for row in rows}
-        threads = {key: self._threads.by_key(key) for key in {row.thread for row in rows}}
-        guesses = [known[index] for index in answer.withdrawals if _is_guess(known[index], keys)]
-        profile.withdraw(partition, guesses)
-        for index, message in answer.withdrawals.items():
-            # The rules' guesses go on the model's word. Anything older goes only on the user's.
-            wrong = known[index]
-            if message is not None and isinstance(wrong, Statement) and wrong not in guesses:
-                profile.retract(partition, wrong.fact_id, rows[message].created_at)
-        for number, proposal in enumerate(answer.facts):
-            row, old = rows[proposal.message], None if proposal.replaces is None else known[proposal.replaces]
-            if (thread := threads[row.thread]) and proposal.quote in row.text:
-                self._record(proposal, thread, row, old if isinstance(old, Statement) else None, number)
-        for index, choice in answer.choices:
-            row = rows[index]
-            ruled = any(change.value == choice.value for change in profile.changes.made_in([row.key]))
-            if (thread := threads[row.thread]) and choice.quote in row.text and not ruled:
-                profile.choose(choice._replace(speaker=_prefix(choice.quote, row)), thread, row)
+    @staticmethod
+    def _ask(reading: Reading, material: Material, zone: tzinfo, threads: dict[int, StoredThread]) -> str:
+        metadata = {"user_id": next(iter(threads.values())).user_id}
+        config = RunnableConfig(callbacks=list(reading.callbacks), tags=[TAG], metadata=metadata)
+        return ask(reading.by.model, request(material, zone), config, wants_json=True)
 
-    def _record(
-        self, proposal: Proposal, thread: StoredThread, row: StoredMessage, old: Statement | None, number: int
-    ) -> None:
-        choices = rules.read(proposal.quote).choices
-        if any(choice.name != "interests" and choice.value in proposal.text for choice in choices):
-            return  # a preference, which as a fact would outlive its next change
-        claim = rules.claim_of(proposal.text, proposal.quote)
-        claim = claim._replace(speaker=_prefix(proposal.quote, row) or row.name or "")
-        if proposal.vital or rules.mentions_health(proposal.text):
-            claim = claim._replace(weight=VITAL)
-        if old and (old.message == row.key or old.stated_at > row.created_at or old.speaker != claim.speaker):
-            old = None
-        new = statement_of(claim, thread.partition, row.key, row.created_at)._replace(source="model")
-        for earlier in self._profile.facts.made_in([row.key]):
-            same = (earlier.slot, earlier.value, earlier.negated) == (new.slot, new.value, new.negated)
-            restated = earlier.source == "user" and proposals.restates(proposal, earlier.text, earlier.quote)
-            if restated or (same and not proposals.adds_detail(proposal, earlier.text)):
-                link = earlier.replaces or (old.fact_id if old and old.fact_id != earlier.fact_id else None)
-                confirmed = earlier._replace(replaces=link, tentative=0, weight=max(earlier.weight, new.weight))
-                self._profile.timeline.revise(confirmed)
-                return
-        # The model was shown the known facts, so one that it does not name stays current.
-        new = replacing(new, old, slotless=not claim.slot) if old else new._replace(tentative=1)
-        self._profile.timeline.record(new, (thread.user_id, thread.id, row.id, "model", number))
+    def _note_failure(self, partition: int, model: MemoryModel, asked: Sequence[Queued], error: Exception) -> None:
+        """Raise the error again, to have the batch retried, unless it is time to give up on its one message."""
+        keys, failures = [entry.message for entry in asked], asked[0].failures
+        if is_overflow(error) and (room := self._room(model)) >= 8 * _SMALLEST_ROOM:
+            name = model.endpoint or id(model.model)
+            self._limits[name] = self._limits.get(name, model.request_tokens) - room // 2
+        if not failures:
+            self._stand_in(partition, keys)
+        if failures + 1 < MOST_FAILURES or _is_outage(error):
+            self._queue.note_failure(keys)
+            raise error
+        log.warning("the memory model failed %d times on one message: only its quotations are kept", failures + 1)
+        self._queue.remove(keys)
+
+    def _stand_in(self, partition: int, keys: Sequence[int]) -> None:
+        """Keep the quotations of messages that no model can read just now. They go once one has."""
+        with self._db.transaction():
+            self._threads.lock_partition(partition)
+            for row in self._archive.by_keys(keys):
+                if row.unread and not row.hidden and (thread := self._threads.by_key(row.thread)):
+                    self._learner.quote(thread, row)
 
 
-def is_due(front: list[Queued], now: float) -> bool:
+def is_due(front: Sequence[Queued], now: float) -> bool:
     """Whether to read these messages now: they fill a batch, were begun or hurried, or the user has gone quiet."""
-    if not front:
-        return False
-    if len(front) == BATCH or front[0].failures or front[0].characters_read or front[0].is_hurried:
+    size = sum(entry.size for entry in front)
+    if size >= BATCH_BYTES or len(front) == _MOST_MESSAGES:
         return True
-    silence = now - max(entry.queued_at for entry in front)
-    return silence > (PAUSE_SECONDS if len(front) >= BATCH // 2 else QUIET_SECONDS)
+    if front[0].failures or any(entry.characters_read or entry.is_hurried for entry in front):
+        return True
+    return now - max(entry.queued_at for entry in front) > (
+        PAUSE_SECONDS if size >= BATCH_BYTES // 3 else QUIET_SECONDS
+    )
 
 
-def _is_guess(known: Statement | Change, messages: set[int]) -> bool:
-    return known.message in messages and (isinstance(known, Change) or known.source != "assistant")
-
-
-def _line(known: Statement | Change) -> str:
-    if isinstance(known, Change):
-        return f"{known.name}: {known.value or f'not {known.quote}'}"
-    return f"({known.speaker}) {known.text}" if known.speaker else known.text
-
-
-def _context_lines(rows: list[StoredMessage], width: int) -> list[str]:
-    def ends(text: str) -> str:
-        return text if len(text) <= width else f"{text[: width // 2]} … {text[-width // 2 :]}"
-
-    return [f"({row.name or row.role}, context) {ends(row.text)}" for row in rows if width]
-
-
-def _prefix(quote: str, row: StoredMessage) -> str:
-    """The name that the line with a quotation begins with, if any."""
-    upto_quote = "".join(own_words(row.text).partition(quote)[:2])
-    return by_speaker(upto_quote)[-1][0]
-
-
-def _pieces(batch: list[Queued], rows: dict[int, StoredMessage], model: _Model) -> tuple[list[_Piece], list[int]]:
-    """What fits in one request, and the keys of messages that have nothing to read."""
-    pieces: list[_Piece] = []
-    empty: list[int] = []
-    room = model.room * 2 // 3  # the rest is for known facts and context
-
-    def cost(text: str) -> int:
-        return model.count(f"{BATCH}. {quoted(text)}\n") + 1
-
-    for entry in batch:
-        row = rows.get(entry.message)
-        rest = own_words(row.text)[entry.characters_read :] if row and row.status == ACTIVE else ""
-        if not row or not rest.replace(FORGOTTEN, "").strip():
-            empty.append(entry.message)
-        elif len(rest) < room * 12 and (tokens := cost(f"({row.name}) {rest}" if row.name else rest)) <= room:
-            pieces.append(_Piece(row, rest, None))
-            room -= tokens
-        else:
-            if not pieces:
-                text = proposals.whole_sentences(head(rest, room - model.count(row.name or ""), cost)) or rest[0]
-                pieces.append(_Piece(row, text, entry.characters_read + len(text)))
-            break
-    return pieces, empty
-
-
-def _size(request: list[BaseMessage], count: Count) -> int:
-    return _FRAMING_TOKENS + sum(count(str(message.content)) for message in request)
+def _size(line: Line, count: Count) -> int:
+    return count(message_line(line)) + _LINE_TOKENS
 
 
 def _is_outage(error: BaseException | None) -> bool:

@@ -2,9 +2,10 @@
 
 import json
 import re
+import time
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,16 +14,15 @@ from zoneinfo import ZoneInfo, available_timezones
 from langgraph.store.base import BaseStore, Item
 
 from turnkeep.errors import UsageError
-from turnkeep.learning.facts import is_now, normalised
-from turnkeep.stores.facts import digest
-from turnkeep.stores.keyvalue import checked_value, items_under, unwrapped, user_namespace
+from turnkeep.stores.keyvalue import checked_value, preferences_in, unwrapped, user_namespace
 from turnkeep.stores.preferences import Change, PreferenceChanges
 from turnkeep.stores.preferences import PreferenceSource as PreferenceSource
-from turnkeep.text import Count, block, quoted
+from turnkeep.text import Count, block, digest, normalised, quoted
 
 WELL_KNOWN = ("nickname", "language", "style", "timezone", "interests")
 MOST_INTERESTS = 50
 
+_MOMENT_SECONDS = 60  # what is said now follows all that was set by hand, though a clock may have gone back
 _LONGEST_KEY = 60
 _SHORTEST_LINE = 80
 _STYLE_SIDES = {
@@ -107,16 +107,34 @@ class Preferences:
         if held != (last.value if last else None):  # an application wrote it: that is history too
             newest = newest if held is None else max(newest, written_at)
             self._changes.insert(last := Change(0, partition, None, newest, name, part, held))
-        if last and (message is None or last.message is None) and is_now(stated_at):
+        if last and (message is None or last.message is None) and stated_at > time.time() - _MOMENT_SECONDS:
             stated_at = max(stated_at, newest)
         self._changes.insert(change._replace(stated_at=stated_at))
         if stated_at >= newest and held != value:
             self._write(user_id, name, {**parts, part: value})
 
-    def in_force(self, partition: int) -> list[tuple[str, str, datetime]]:
-        """The key and wording of each of a user's preferences, and when it was written."""
-        items = items_under(self._store, user_namespace(self._changes.user_id(partition), "prefs"))
-        return [(item.key, _shown(unwrapped(item.value))[:_SHORTEST_LINE], _written_at(item)) for item in items]
+    def get(self, user_id: str, name: str) -> Any:
+        item = self._store.get(user_namespace(user_id, "prefs"), name, refresh_ttl=False)
+        return item and unwrapped(item.value)
+
+    def shown(self, user_id: str, space: str, speakers: Collection[str] = ()) -> dict[str, Any]:
+        """The preferences for a prompt: without another space's interests, or those of a speaker who is not there."""
+        values = preferences_in(self._store, user_namespace(user_id, "prefs"))
+        origins = self._changes.origins(user_id) if values else []
+        shown = {}
+        for key, value in values.items():
+            name, own = _without_speaker(key), [each for each in origins if each.name == key]
+            if name == "interests" and isinstance(value, list):
+                elsewhere = [each.value for each in own if each.space != space]
+                value = [
+                    it for it in value if it not in elsewhere or any(o.value == it and o.space == space for o in own)
+                ]
+            speaker = own[0].speaker if own and own[0].value in parts_of(key, value).values() else ""
+            if not speaker or {*speakers} == {speaker}:
+                shown[name if speaker else key] = value
+            elif not speakers or speaker in speakers:
+                shown[key if name == "timezone" and not speakers else f"{name} ({speaker})"] = value
+        return shown
 
     def withdraw(self, user_id: str, change: Change, at: float) -> None:
         """Take a value out of force. No message is cited, so forgetting one does not bring it back."""

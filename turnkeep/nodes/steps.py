@@ -17,6 +17,7 @@ from turnkeep.archive.writer import READ_TOOL
 from turnkeep.errors import UsageError
 from turnkeep.memory import Memory, services_of
 from turnkeep.messages import text_of
+from turnkeep.models.chat import adapted
 from turnkeep.nodes.state import MemoryState, Update, update_to
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT, Prompt
@@ -81,9 +82,12 @@ class MemoryNodes:
     ) -> None:
         self._write_prompt = system_prompt if callable(system_prompt) else None
         system_prompt = "" if callable(system_prompt) else checked_system_prompt(system_prompt)
-        model, services = checked_model(model, "model"), services_of(memory)
+        services, model = services_of(memory), checked_model(model, "model")
+        model = model and adapted(model)
         self._new_turn = services.new_turn
-        self._agent = AgentConfig(services.learner, policy, model if memory_model is ... else memory_model, namespaces)
+        self._agent = AgentConfig(
+            policy, (model or services.memory_model) if memory_model is ... else memory_model, namespaces
+        )
         names = [convert_to_openai_tool(tool).get("function", {}).get("name") for tool in tools]
         reads_back = bool(tools) and READ_TOOL not in names  # the application's own tool of that name stays
         self.tools: Tools = [*tools, read_message(memory, policy)] if reads_back else list(tools)

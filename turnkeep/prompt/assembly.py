@@ -1,7 +1,7 @@
 """Builds a request within the budget. What changes least comes first, so that providers can cache the prefix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from turnkeep.errors import UsageError
 from turnkeep.prompt.budget import LEAST_ROOM, REQUEST_FRAMING, Budget, message_size, size_of
 from turnkeep.prompt.cuts import instructions_in, shown_size
+from turnkeep.prompt.dates import Dates
 from turnkeep.prompt.excerpts import excerpt, shortened
 from turnkeep.prompt.pairing import rounds_of, turns_of, well_formed
 from turnkeep.prompt.reasoning import without_stale_thinking
@@ -24,7 +25,7 @@ READING_GUIDE = "Earlier tool results are kept: read_message(id=...) reads one, 
 SystemPrompt = str | list[str | dict[str, Any]]
 """A text, or content blocks, which may carry cache marks."""
 
-PARTS = ("system", "tools", "preferences", "summary", "window", "recalled", "question")
+PARTS = ("system", "tools", "preferences", "profile", "summary", "window", "recalled", "question")
 
 _SEAM = 2  # joining two texts can cost more than their sum
 _LEAST_EXCERPT = 48
@@ -39,6 +40,9 @@ class PromptInputs:
     tool_tokens: int
     messages: Sequence[BaseMessage]
     preferences: str = ""
+    profile: str = ""
+    """With the standing facts."""
+    dates: Dates = field(default_factory=Dates)
     summary: str = ""
     recalled: str = ""
     readable: bool = False
@@ -68,12 +72,18 @@ def fixed_size(system_prompt: SystemPrompt, tool_tokens: int, count: Count) -> i
 def free_tokens(inputs: PromptInputs, budget: Budget, count: Count) -> int:
     """What the system message, the tools and the recalled text leave for the window."""
     _, parts = _system_message(inputs, budget, count, reserved=LEAST_ROOM)
-    return budget.total - sum(parts.values()) - _recalled_size(inputs, count)
+    return (
+        budget.total
+        - sum(parts.values())
+        - _recalled_size(inputs, count)
+        - sum(count(mark) + _SEAM for mark in inputs.dates.marks.values())
+    )
 
 
 def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
     """Build the next request. Room goes to the live turn, then the last exchange, the recalled text and older turns."""
-    whole = well_formed(inputs.messages)
+    marks = inputs.dates.marks
+    whole = well_formed([_with_text(it, before=marks[it.id]) if it.id in marks else it for it in inputs.messages])
     *past, live = turns_of(whole) or [[]]
     if not live or not isinstance(live[0], HumanMessage):
         raise UsageError("there is no message from the user to answer: send {'messages': [('user', 'Hello')]}")
@@ -119,8 +129,11 @@ def _system_message(
         if fixed_size(blocks, inputs.tool_tokens, count) + max(reserved, budget.task) <= budget.total:
             prompt, instructions = blocks, ""
     parts = {"system": fixed_size(prompt, 0, count), "tools": inputs.tool_tokens}
-    sections = {"system": instructions, "preferences": inputs.preferences, "summary": _summary(inputs, budget, count)}
-    for name, section in sections.items():
+    sections = [("system", instructions), ("system", inputs.dates.opening), ("preferences", inputs.preferences)]
+    for name, section in (*sections, ("profile", inputs.profile), ("summary", _summary(inputs, budget, count))):
+        if not section:
+            parts.setdefault(name, 0)
+            continue
         size = message_size(_system(prompt, _joined(memory, section)), count) + REQUEST_FRAMING + inputs.tool_tokens
         added = size - sum(parts.values())
         if size + reserved > budget.total:

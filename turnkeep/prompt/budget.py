@@ -39,6 +39,8 @@ class Budget:
     summary: int
     notes: int
     """Takes the place of `summary` once that holds progress notes."""
+    standing: int
+    """For the profile and the standing facts."""
     facts: int
     recall: int
 
@@ -53,11 +55,11 @@ def plan_budget(policy: Policy, fixed: int) -> Budget:
         )
     summary = min(policy.max_summary_tokens or min(room // 8, 1000), room // 3) if policy.summarize else 0
     notes = max(summary, min(room // 4, 4000)) if summary and not policy.max_summary_tokens else summary
-    facts = min(room // 20, 800) if policy.learn else 0
+    standing, facts = (min(room // 7, 2000), min(room // 10, 1200)) if policy.learn else (0, 0)
     recall = min(policy.max_recall_tokens or min(room * 3 // 10, 2000), room // 2) if policy.recall else 0
-    # A window is seldom full, so recall's default share is only partly set aside.
-    window = room - summary - facts - (recall if policy.max_recall_tokens else recall * 2 // 3)
-    return Budget(policy.max_prompt_tokens, window, room // 2, room // 6, summary, notes, facts, recall)
+    # A window is seldom full, so these shares are only partly set aside. A cut makes room for the standing facts.
+    window = room - summary - facts // 2 - (recall if policy.max_recall_tokens else recall * 2 // 3)
+    return Budget(policy.max_prompt_tokens, window, room // 2, room // 6, summary, notes, standing, facts, recall)
 
 
 def size_of(messages: Iterable[BaseMessage], count: Count) -> int:

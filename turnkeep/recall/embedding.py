@@ -69,7 +69,7 @@ class EmbeddingJob:
     def _texts(self, passages: list[int]) -> dict[int, str]:
         """What the model is given for each passage that still exists."""
         roles = self._queue.roles(passages)
-        return {
+        return self._passages.fact_texts(passages) | {
             key: excerpt.text if is_embedded_whole(excerpt, roles.get(key)) else self._embedder.shortened(excerpt.text)
             for key, excerpt in self._passages.excerpts(passages).items()
         }

@@ -11,12 +11,13 @@ from turnkeep.stores.passages import Passage
 Speaker = tuple[str, str | None]
 """A role and a name."""
 
+_FACTS = 0  # stands for the thread of a fact, which has none
 _EMPTY_BYTES = 10_000
 _AT_ONCE = 10_000  # bounds the scratch memory of a load
 
 
 class Index:
-    """Rows are passages. A unit is a message or a summary: a run of rows. Unit 0 is empty, and stands for "none".
+    """Rows are passages. A unit is a message, a summary or a fact: a run of rows. Unit 0 stands for "none".
 
     Statistics count messages only. Replaced summaries stay behind as dead rows, and must not affect a score.
     """
@@ -50,6 +51,15 @@ class Index:
     @property
     def mean_length(self) -> float:
         return max(self._message_terms / max(self._message_rows, 1), 1.0)
+
+    @property
+    def is_fact(self) -> Mask:
+        is_fact: Mask = self.thread.values == self.threads.get(_FACTS, -1)
+        return is_fact
+
+    @property
+    def has_facts(self) -> bool:
+        return _FACTS in self.threads
 
     def said_by(self, role: str | None) -> Mask:
         return np.array([each == role for each, _ in self.speakers])[self.speaker.values]
@@ -145,11 +155,12 @@ class Index:
                 self._last_units[passage.thread], self._last_message = known + len(parts), passage.message
                 parts.append(0)
             elif not (passage.message or passage.start):
-                self._retire_summary(passage.thread)
+                if passage.thread != _FACTS:
+                    self._retire_summary(passage.thread)
                 before.append(0)
                 parts.append(0)
             if not passage.message:
-                self._summary_rows[passage.thread].append(row)
+                self._summary_rows.setdefault(passage.thread, []).append(row)
             parts[-1] += 1
             previous = source
         units = np.arange(known, known + len(parts))
@@ -162,7 +173,7 @@ class Index:
 
     def retire_threads_except(self, kept: Iterable[int]) -> None:
         """Leave the rows of expired threads behind as dead rows. They count in the statistics until the next load."""
-        expired = [self.threads[thread] for thread in self.threads.keys() - kept]
+        expired = [self.threads[thread] for thread in self.threads.keys() - {*kept, _FACTS}]
         rows = np.isin(self.thread.values, expired) & self.alive.values
         self.alive.values[rows] = False
         self.replaced += int(np.count_nonzero(rows))

@@ -81,8 +81,9 @@ class IndexCache:
 
     def _reindex(self, partition: int, keys: list[int]) -> None:
         """Each batch is committed, so an interruption loses little. Spans stay as they are, and so do the vectors."""
-        excerpts = self._passages.excerpts(keys)
-        descriptions = {key: described(excerpts[key].text if key in excerpts else "") for key in keys}
+        texts = {key: excerpt.text for key, excerpt in self._passages.excerpts(keys).items()}
+        texts |= self._passages.fact_texts(keys)
+        descriptions = {key: described(texts.get(key, "")) for key in keys}
         with self._db.transaction():
             self._threads.lock_partition(partition)
             self._passages.update(descriptions)

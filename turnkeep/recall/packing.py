@@ -38,6 +38,9 @@ class Shown(NamedTuple):
     is_last: bool
     """Whether its message ends with it."""
 
+    remark: str = ""
+    """Says which of its facts have ended."""
+
 
 def picks(index: Index, ranked: Ranked, max_tokens: int, utc_offset: float, count: Count, *, dated: bool) -> list[Pick]:
     """Take passages, best first, while their stored sizes fit. The best is taken even if too large, to be cut later.
@@ -126,7 +129,7 @@ def _best_part(whole: Shown, query: Query, fits: Callable[[Shown], bool]) -> Sho
 
     def part(start: int, stop: int) -> Shown:
         cut = replace(hit, text=hit.text[start:stop], span=(hit.span[0] + start, hit.span[0] + stop))
-        return Shown(cut, whole.pick, whole.is_last and stop == len(hit.text))
+        return Shown(cut, whole.pick, whole.is_last and stop == len(hit.text), whole.remark)
 
     sentence = max(sentences(hit.text), key=worth)
     start = hit.text.index(sentence)
@@ -151,7 +154,7 @@ def _rendered(shown: Sequence[Shown]) -> str:
             if divider := _divider(previous, each):
                 lines.append(divider)
             lines.append(f"{speaker_label(hit.role, hit.name)}: {_GAP * (hit.span[0] > 2)}")
-        lines[-1] += hit.text if each.is_last else hit.text + _GAP
+        lines[-1] += hit.text + _GAP * (not each.is_last) + each.remark
         previous = each
     return block("recalled", [quoted(line) for line in lines])  # whole lines, as a tag could straddle two passages
 

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,18 +13,19 @@ from turnkeep.backoff import Backoff
 from turnkeep.models.embeddings import Embedder
 from turnkeep.prompt.tokens import count_tokens, exact_counter
 from turnkeep.recall.embedding import EmbeddingJob
+from turnkeep.recall.facts import ranked_facts
 from turnkeep.recall.index_cache import Cached, IndexCache
 from turnkeep.recall.packing import Pick, Shown, fitted, picks
 from turnkeep.recall.passages import described, passages_of
-from turnkeep.recall.query import FRAGMENT, Query, in_first_person, names_in, read_query
+from turnkeep.recall.query import Query, in_first_person, names_in, read_query
 from turnkeep.recall.ranking import ranked
 from turnkeep.recall.scope import Scope
 from turnkeep.recall.signals import NEAREST, Similar
-from turnkeep.recall.terms import index_terms
 from turnkeep.results import Hit, Recall
 from turnkeep.stores.archive import ACTIVE, StoredMessage, moment
 from turnkeep.stores.database import Database
-from turnkeep.stores.passages import Excerpt, NewPassage, Passages
+from turnkeep.stores.facts import Statement
+from turnkeep.stores.passages import Ending, Excerpt, NewPassage, Passages
 from turnkeep.stores.threads import StoredThread
 from turnkeep.stores.vectors import SqlVectors, VectorIndex
 from turnkeep.text import Count
@@ -32,7 +34,13 @@ log = logging.getLogger("turnkeep")
 
 _SAMPLE = "one two three four five " * 4
 
-_CLOSE = 0.3  # a cosine that the local model seldom gives to unrelated sentences
+_FACTS_NEAR_EACH = 4
+
+
+class Found(NamedTuple):
+    passages: Recall = Recall()
+    fact_ids: Sequence[str] = ()
+    """Best first. Some may have ended."""
 
 
 class Recaller:
@@ -64,6 +72,13 @@ class Recaller:
             dated = (new._replace(summarised_at=thread.updated_at) for new in [first._replace(start=0), *rest])
             self._passages.insert(thread.partition, dated)
 
+    def index_facts(self, partition: int, facts: Sequence[Statement]) -> None:
+        new = (NewPassage(0, 0, 0, len(it.text), *described(it.text), it.stated_at, it.fact_id) for it in facts)
+        self._passages.insert(partition, new)
+
+    def drop_facts(self, partition: int, fact_ids: Sequence[str]) -> None:
+        self._delete_vectors(partition, self._passages.delete_facts(partition, fact_ids))
+
     def drop_messages(self, partition: int, keys: Sequence[int]) -> None:
         self._delete_vectors(partition, self._passages.delete_messages(keys))
         self._cache.evict(partition)
@@ -87,7 +102,11 @@ class Recaller:
             for store in self._vector_stores:
                 store.delete(partition, passages)
 
-    def recall(
+    def recall(self, partition: int | None, query: str, **options: Any) -> Recall:
+        """The passages that `search` finds."""
+        return self.search(partition, query, **options).passages
+
+    def search(
         self,
         partition: int | None,
         query: str,
@@ -99,62 +118,63 @@ class Recaller:
         window: tuple[int, int] | None = None,
         context: Sequence[str] = (),
         selective: bool = False,
-    ) -> Recall:
-        """The passages that best bear on a query, as a block of at most `max_tokens`. Call it outside a transaction.
+        with_facts: bool = False,
+    ) -> Found:
+        """Find what bears on a query, with passages of at most `max_tokens`. Call it outside a transaction.
 
-        `thread` limits the scope. `window` is a thread and a message key: that thread's summary, and its messages from
-        there on, are left out. `context` is the previous exchange.
+        `thread` limits the passages to one. `window` is a thread and a message key: that thread's summary, and its
+        messages from there on, are left out. `context` is the previous exchange.
         If `selective`, small talk and general questions recall nothing, or only what plainly matches.
         """
         asked = read_query(query, now, context)
         if partition is None or (selective and asked.is_small_talk):
-            return Recall()
-        scope = Scope(thread, window)
-        vector = self._embedded(partition, asked, scope)
+            return Found()
+        scope, chosen, facts = Scope(thread, window), list[Pick](), list[int]()
+        vector = self._embedded(partition, asked, scope if max_tokens else None, with_facts)
         with self._cache.current(partition) as cached:
-            if not (allowed := scope.rows(cached.index)).any():
-                return Recall()
-            similar = (
-                None if vector is None else self._similar(partition, cached, vector, allowed, narrow=thread is not None)
-            )
-            order = ranked(cached.index, asked, scope, similar, max_tokens, selective=selective)
-            room = int(max_tokens / _strictness(count))
-            offset = (now.utcoffset() or timedelta()).total_seconds()
-            chosen = picks(cached.index, order, room, offset, exact_counter(), dated=asked.names_a_time)
+            index = cached.index
+            if max_tokens and (allowed := scope.rows(index)).any():
+                similar = self._similar(partition, cached, vector, allowed, narrow=thread is not None)
+                order = ranked(index, asked, scope, similar, max_tokens, selective=selective)
+                room = int(max_tokens / _strictness(count))
+                offset = (now.utcoffset() or timedelta()).total_seconds()
+                chosen = picks(index, order, room, offset, exact_counter(), dated=asked.names_a_time)
+            if with_facts and index.has_facts:
+                similar = self._similar(partition, cached, vector, index.is_fact, narrow=True)
+                facts = index.key.values[ranked_facts(index, asked, similar, selective=selective).rows].tolist()
         excerpts = self._passages.excerpts(pick.key for pick in chosen) if chosen else {}
-        shown = [_shown(pick, excerpts[pick.key], now) for pick in chosen if pick.key in excerpts]
-        return fitted(shown, asked, max_tokens, count)
+        endings = self._passages.endings([each.message for each in excerpts.values()], now.timestamp())
+        shown = [_shown(pick, excerpts[pick.key], endings, now) for pick in chosen if pick.key in excerpts]
+        return Found(fitted(shown, asked, max_tokens, count), self._passages.fact_ids(facts))
 
-    def plainly_related(self, query: str, hits: Sequence[Hit], now: datetime, context: Sequence[str]) -> list[Hit]:
-        """The hits that share a keyword with the query or are close in meaning, and so can be quoted to a person."""
-        asked = read_query(query, now, context)
-        if asked.is_overview or asked.names_a_time:
-            return list(hits)
-        keywords = {term for term, weight in asked.weights.items() if weight > FRAGMENT}
-        embedder = self._embedder
-        vector = embedder.query(asked.gist) if embedder and hits and asked.gist else None
+    def facts_near(self, partition: int, texts: Sequence[str]) -> list[str]:
+        """The ids of the facts that are closest to any of some texts, closest first."""
+        best: dict[int, float] = {}
+        for text in texts:
+            asked = read_query(text, datetime.now(UTC))
+            vector = None if asked.is_small_talk else self._embedded(partition, asked, None, True)
+            with self._cache.current(partition) as cached:
+                if cached.index.has_facts and not asked.is_small_talk:
+                    similar = self._similar(partition, cached, vector, cached.index.is_fact, narrow=True)
+                    rows, scores = ranked_facts(cached.index, asked, similar, selective=False)
+                    keys = cached.index.key.values[rows[:_FACTS_NEAR_EACH]].tolist()
+                    best |= {key: max(score, best.get(key, 0)) for key, score in zip(keys, scores, strict=False)}
+        return self._passages.fact_ids(sorted(best, key=best.__getitem__, reverse=True))
 
-        def is_close(hit: Hit) -> bool:
-            if not embedder or vector is None:
-                return False
-            return (other := embedder.query(hit.text)) is not None and float(other @ vector) >= _CLOSE
-
-        return [hit for hit in hits if not keywords.isdisjoint(index_terms(hit.text)) or is_close(hit)]
-
-    def _embedded(self, partition: int, query: Query, scope: Scope) -> Floats | None:
+    def _embedded(self, partition: int, query: Query, scope: Scope | None, with_facts: bool) -> Floats | None:
         """The query's vector, if there is anything to compare it with. No lock is held while the model works."""
         if not (self._embedder and query.gist):
             return None
         with self._cache.current(partition) as cached:
-            if not scope.rows(cached.index).any():
+            if not ((with_facts and cached.index.has_facts) or (scope and scope.rows(cached.index).any())):
                 return None
             names = names_in(query.words, cached.index.speakers)
         return self._embedder.query(in_first_person(query.gist, names))
 
     def _similar(
-        self, partition: int, cached: Cached, vector: Floats, allowed: Mask, *, narrow: bool
+        self, partition: int, cached: Cached, vector: Floats | None, allowed: Mask, *, narrow: bool
     ) -> Similar | None:
-        if self._embedder is None or not self._vectors_backoff.ready:
+        if self._embedder is None or vector is None or not self._vectors_backoff.ready:
             return None
         index, total = cached.index, int(np.count_nonzero(allowed))
         within = index.key.values[allowed] if narrow else None
@@ -180,7 +200,7 @@ def _strictness(count: Count) -> float:
     return min(max(count(_SAMPLE) / count_tokens(_SAMPLE), 1.0), 1.25)
 
 
-def _shown(pick: Pick, excerpt: Excerpt, now: datetime) -> Shown:
+def _shown(pick: Pick, excerpt: Excerpt, endings: Sequence[Ending], now: datetime) -> Shown:
     hit = Hit(
         kind="message" if excerpt.message else "summary",
         thread_id=excerpt.thread_id,
@@ -193,4 +213,11 @@ def _shown(pick: Pick, excerpt: Excerpt, now: datetime) -> Shown:
         key=excerpt.message or excerpt.thread,
         span=(excerpt.start, excerpt.stop),
     )
-    return Shown(hit, pick, excerpt.is_last)
+    ended = (each for each in endings if each.message == excerpt.message and _overlap(each.quote, excerpt.text))
+    remarks = (f" [no longer so since {moment(each.at).astimezone(now.tzinfo).date()}: {each.fact}]" for each in ended)
+    return Shown(hit, pick, excerpt.is_last, "".join(remarks))
+
+
+def _overlap(quote: str, passage: str) -> bool:
+    """Whether a passage has a quotation, or the start or the end of one that its edge cuts."""
+    return quote[:20] in passage or quote[-20:] in passage

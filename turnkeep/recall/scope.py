@@ -9,6 +9,7 @@ from turnkeep.recall.index import Index
 from turnkeep.recall.postings import hashed
 from turnkeep.recall.query import Query
 from turnkeep.recall.terms import index_terms
+from turnkeep.stores.passages import KEPT_TO_THREAD
 
 PAUSE_SECONDS = 1800
 """A conversation is a run of one thread's messages with no pause longer than this."""
@@ -24,9 +25,11 @@ class Scope(NamedTuple):
     """A thread and a message key. The prompt already shows that thread's summary, and its messages from there on."""
 
     def rows(self, index: Index) -> Mask:
-        """Which rows may be recalled."""
+        """Which passages may be recalled. Facts are ranked by themselves."""
         threads, messages = index.thread.values, index.message.values
-        allowed: Mask = index.alive.values.copy()
+        allowed: Mask = index.alive.values & ~index.is_fact
+        own = self.window[0] if self.window else self.thread
+        allowed &= (index.traits.values & KEPT_TO_THREAD == 0) | (threads == index.threads.get(own or -1, -1))
         if self.thread is not None:
             allowed &= threads == index.threads.get(self.thread, -1)
         if self.window:

@@ -62,7 +62,7 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
     matches = Matches(index, query.weights | in_passing, allowed)
     keywords = _Spread(index, matches.scores / (matches.best or 1))
     meaning = _Spread(index, _standardised(similar, len(index))) if similar else None
-    closeness = _closeness(index, similar)
+    closeness = closeness_of(index, similar)
     during = said_during(index, query, scope)
     near = said_near(index, query) if query.periods else np.zeros(len(index))
     standing = ((all_traits & STANDING) > 0) & index.said_by("user")
@@ -202,7 +202,7 @@ def _standardised(similar: Similar, size: int) -> Floats:
     return scores
 
 
-def _closeness(index: Index, similar: Similar | None) -> Floats:
+def closeness_of(index: Index, similar: Similar | None) -> Floats:
     """How far each row's cosine has come on the way from a middling row's to 1.
 
     Some models give unrelated texts a cosine of 0 and others 0.7, but this share is much the same for all of them.

@@ -27,7 +27,7 @@ END = 2**62
 """Beyond every key."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_COLUMNS = "thread, message_id, role, name, created_at, text, extra, status, from_turn, redacted, hidden"
+_COLUMNS = "thread, message_id, role, name, created_at, text, extra, status, from_turn, redacted, hidden, unread"
 _VALUES = ",".join("?" for _ in _COLUMNS.split())
 _INSERT = f"""INSERT INTO messages ({_COLUMNS}, follows) VALUES ({_VALUES}, {{}})
     ON CONFLICT DO NOTHING RETURNING key"""
@@ -52,6 +52,8 @@ class StoredMessage(NamedTuple):
     from_turn: int = 0
     redacted: int = 0
     hidden: int = 0
+    unread: int = 0
+    """1 if a memory model may yet read it for facts."""
 
     @classmethod
     def of(
@@ -219,6 +221,19 @@ class Archive:
         condition = "thread = ? AND key < ? AND role = 'user' AND status = 'standing' ORDER BY key DESC LIMIT 1"
         return self._select(condition, thread, end)
 
+    def reply_to(self, question: StoredMessage) -> list[StoredMessage]:
+        """The last thing that the assistant said in a question's turn, if it said any."""
+        following = (
+            "SELECT min(key) FROM messages WHERE thread = ? AND key > ? AND role = 'user' AND status = 'standing'"
+        )
+        condition = f"""thread = ? AND key > ? AND key < coalesce(({following}), {END})
+            AND role = 'assistant' AND status = 'standing' AND text <> '' ORDER BY key DESC LIMIT 1"""
+        return self._select(condition, *[question.thread, question.key] * 2)
+
+    def set_aside(self, thread: int) -> list[StoredMessage]:
+        """The last of the user's messages that they asked not to have remembered."""
+        return self._select("thread = ? AND hidden IN (1, 2) AND role = 'user' ORDER BY key DESC LIMIT 50", thread)
+
     def latest(self, thread: int, limit: int, end: int = END) -> list[StoredMessage]:
         """The last active messages before key `end`, oldest first."""
         condition = "thread = ? AND key < ? AND status = 'standing' ORDER BY key DESC LIMIT ?"
@@ -228,7 +243,7 @@ class Archive:
         """Read the start of each thread's first question, if there is one among its first 20 messages."""
         first = "SELECT key, role FROM messages WHERE thread = t.key AND status = 'standing' ORDER BY key LIMIT 20"
         question = f"SELECT min(key) FROM ({first}) AS early WHERE role = 'user'"
-        text = f"SELECT substr(text, 1, 200) FROM messages WHERE key = ({question})"
+        text = f"SELECT substr(text, 1, 20000) FROM messages WHERE key = ({question})"
         return dict(self._db.query(f"SELECT key, coalesce(({text}), '') FROM threads t WHERE key IN {among(threads)}"))
 
     def id_before(self, thread: int, key: int) -> str | None:

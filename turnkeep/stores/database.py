@@ -12,8 +12,11 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
 from turnkeep.errors import StorageError
+from turnkeep.stores.upgrade import NEW_COLUMNS, OLD_COLUMNS, upgraded
 
 Row = tuple[Any, ...]
+
+_UPGRADE_MARK = "-- Here the statements are upgraded.\n"
 
 
 class Database(ABC):
@@ -95,9 +98,20 @@ class Database(ABC):
         """Apply the missing migrations. Call it in a transaction that excludes other starting processes."""
         self.query("CREATE TABLE IF NOT EXISTS turnkeep_migrations (version INTEGER PRIMARY KEY)")
         for version, file in self.missing_migrations():
-            for statement in statements(file.read_text(encoding="utf-8").format_map(self.column_types)):
-                self.query(statement)
+            script = file.read_text(encoding="utf-8").format_map(self.column_types)
+            for part, text in enumerate(script.split(_UPGRADE_MARK)):
+                if part:
+                    self._upgrade_statements()
+                for statement in statements(text):
+                    self.query(statement)
             self.query("INSERT INTO turnkeep_migrations VALUES (?)", version)
+
+    def _upgrade_statements(self) -> None:
+        sql = f"UPDATE statements SET {', '.join(f'{name} = ?' for name in NEW_COLUMNS)} WHERE key = ?"
+        for (partition,) in self.query("SELECT DISTINCT owner FROM statements"):
+            old = self.query(f"SELECT {', '.join(OLD_COLUMNS)} FROM statements WHERE owner = ?", partition)
+            new = upgraded(dict(zip(OLD_COLUMNS, row, strict=True)) for row in old)
+            self.execute_many(sql, [[row[name] for name in (*NEW_COLUMNS, "key")] for row in new])
 
     def missing_migrations(self) -> list[tuple[int, Traversable]]:
         applied = {version for (version,) in self.query("SELECT version FROM turnkeep_migrations")}

@@ -1,10 +1,17 @@
-"""The messages that the memory model has yet to read: keys only, never text."""
+"""The messages that a memory model has yet to read: keys only, never text."""
 
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.database import Database, among
+
+PARKED = "parked"
+"""The reader of a message whose turn's model is gone, while there is no other that may read it."""
+
+_UNREAD = """FROM messages m JOIN threads t ON t.key = m.thread
+    WHERE t.owner = ? AND unread = 1 AND role = 'user' AND status = 'standing' AND hidden = 0"""
 
 
 class Queued(NamedTuple):
@@ -12,6 +19,9 @@ class Queued(NamedTuple):
     queued_at: float
     characters_read: int
     failures: int
+    reader: str
+    endpoint: str
+    size: int
 
     @property
     def is_hurried(self) -> bool:
@@ -22,35 +32,65 @@ class ExtractionQueue:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, partition: int, messages: Iterable[int]) -> None:
-        sql = "INSERT INTO extraction_queue (message, owner, queued_at) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-        self._db.execute_many(sql, [(message, partition, time.time()) for message in messages])
+    def add(self, partition: int, rows: Iterable[StoredMessage], reader: str = "", endpoint: str = "") -> None:
+        sql = """INSERT INTO extraction_queue (message, owner, queued_at, reader, endpoint, size)
+            VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
+        now = time.time()
+        self._db.execute_many(
+            sql, [(row.key, partition, now, reader, endpoint, len(row.text.encode())) for row in rows]
+        )
 
     def partitions(self) -> list[int]:
-        return [
-            partition for (partition,) in self._db.query("SELECT DISTINCT owner FROM extraction_queue ORDER BY owner")
-        ]
+        return [key for (key,) in self._db.query("SELECT DISTINCT owner FROM extraction_queue ORDER BY owner")]
 
-    def front(self, partition: int, limit: int) -> list[Queued]:
-        """The oldest messages first, except that those which failed go behind the rest."""
-        sql = """SELECT message, queued_at, characters_read, failures FROM extraction_queue WHERE owner = ?
+    def front(self, partition: int, limit: int, *, parked_for: str | None = None) -> list[Queued]:
+        """The oldest messages first, except that those which failed go behind the rest.
+
+        With `parked_for`, parked ones are left out unless they have that endpoint.
+        """
+        condition = "" if parked_for is None else f"AND (reader <> '{PARKED}' OR (endpoint <> '' AND endpoint = ?))"
+        sql = f"""SELECT {", ".join(Queued._fields)} FROM extraction_queue WHERE owner = ? {condition}
             ORDER BY failures, message LIMIT ?"""
-        return [Queued(*row) for row in self._db.query(sql, partition, limit)]
+        return [Queued(*row) for row in self._db.query(sql, partition, *[parked_for] * bool(condition), limit)]
 
-    def hurry(self, partition: int, before: int) -> bool:
-        """Have a user's messages with a smaller key read without waiting for more. False if there are none."""
-        sql = "UPDATE extraction_queue SET queued_at = 0 WHERE owner = ? AND message < ? RETURNING message"
-        return bool(self._db.query(sql, partition, before))
+    def elsewhere(self, partition: int, thread: int, limit: int) -> list[int]:
+        """The latest of the messages that wait in a partition's other threads, and have not failed."""
+        sql = """SELECT message FROM extraction_queue q JOIN messages m ON m.key = q.message
+            WHERE q.owner = ? AND m.thread <> ? AND failures = 0 ORDER BY message DESC LIMIT ?"""
+        return [key for (key,) in self._db.query(sql, partition, thread, limit)]
+
+    def readers(self) -> set[str]:
+        return {reader for (reader,) in self._db.query("SELECT DISTINCT reader FROM extraction_queue")}
+
+    def name_endpoint(self, partition: int, reader: str, endpoint: str) -> None:
+        sql = "UPDATE extraction_queue SET endpoint = ? WHERE owner = ? AND reader = ?"
+        self._db.query(sql, endpoint, partition, reader)
+
+    def hurry(self, messages: Iterable[int]) -> None:
+        """Have these read without waiting for more."""
+        self._set("queued_at = 0", messages)
+
+    def park(self, messages: Iterable[int]) -> None:
+        self._set(f"reader = '{PARKED}'", messages)
 
     def advance(self, message: int, characters_read: int) -> None:
-        sql = "UPDATE extraction_queue SET characters_read = ?, failures = 0 WHERE message = ?"
-        self._db.query(sql, characters_read, message)
+        self._set(f"characters_read = {int(characters_read)}, failures = 0", [message])
 
     def note_failure(self, messages: Iterable[int]) -> None:
-        self._db.query(f"UPDATE extraction_queue SET failures = failures + 1 WHERE message IN {among(messages)}")
+        self._set("failures = failures + 1", messages)
 
     def remove(self, messages: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM extraction_queue WHERE message IN {among(messages)}")
 
+    def mark_read(self, messages: Iterable[int]) -> None:
+        self._db.query(f"UPDATE messages SET unread = 0 WHERE key IN {among(messages)}")
+
+    def unread(self, partition: int) -> list[int]:
+        """The keys of the user's messages that no memory model has read, whether or not they are queued."""
+        return [key for (key,) in self._db.query(f"SELECT m.key {_UNREAD} ORDER BY m.key", partition)]
+
     def drop_partition(self, partition: int) -> None:
         self._db.query("DELETE FROM extraction_queue WHERE owner = ?", partition)
+
+    def _set(self, assignments: str, messages: Iterable[int]) -> None:
+        self._db.query(f"UPDATE extraction_queue SET {assignments} WHERE message IN {among(messages)}")

@@ -133,7 +133,7 @@ class Leases:
         if not (rows := self._db.query(sql, lease.name)):
             return False
         [(holder, expires_at, has_lapsed)] = rows
-        if holder != lease.holder and not (has_lapsed or _has_died(holder)):
+        if holder != lease.holder and not (has_lapsed or has_died(holder)):
             return False
         sql = f"UPDATE leases SET holder = ?, expires_at = {self._expiry} WHERE name = ? AND holder = ?"
         if not self._db.query(f"{sql} AND expires_at = ? RETURNING 1", lease.holder, lease.name, holder, expires_at):
@@ -168,12 +168,17 @@ def _machine() -> str:
     return f"{socket.gethostname().replace(' ', '_')}/{os.name}"
 
 
-def _has_died(holder: str) -> bool:
+def process_of(holder: str) -> int | None:
+    """The id of a holder's process, if that is on this machine."""
     machine, process, _ = holder.split(" ")
-    if os.name != "posix" or machine != _machine():
+    return int(process) if machine == _machine() else None
+
+
+def has_died(holder: str) -> bool:
+    if os.name != "posix" or (process := process_of(holder)) is None:
         return False
     try:
-        os.kill(int(process), 0)  # signal 0 only asks
+        os.kill(process, 0)  # signal 0 only asks
     except OSError as error:
         return isinstance(error, ProcessLookupError)
     return False

@@ -14,6 +14,16 @@ from turnkeep.limits import MAX_ID_CHARACTERS
 from turnkeep.stores.database import Database
 
 
+class Prefix(NamedTuple):
+    """What a thread's system message shows of the user until the next cut."""
+
+    facts: int
+    """The standing facts up to this key. -1 until a turn has chosen."""
+    profile: int
+    """The profile's version, or 0."""
+    tokens: int
+
+
 class StoredThread(NamedTuple):
     key: int
     partition: int
@@ -43,6 +53,13 @@ class StoredThread(NamedTuple):
     """`prepared_summary` covers the messages with a smaller key. 0 until it is written."""
     learns: int
     """0 if its last turn had `learn=False`, which then holds for edits between turns too."""
+    prefix_facts: int
+    prefix_profile: int
+    prefix_tokens: int
+
+    @property
+    def prefix(self) -> Prefix:
+        return Prefix(self.prefix_facts, self.prefix_profile, self.prefix_tokens)
 
 
 class Partition(NamedTuple):
@@ -62,7 +79,7 @@ _STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_
 _UNPREPARED = "next_cut = 0, prepared_summary = '', prepared_end = 0"
 _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
     summary, settled_summary, settled_before, title, metadata, t.space, t.private, message_count,
-    next_cut, prepared_summary, prepared_end, learns
+    next_cut, prepared_summary, prepared_end, learns, prefix_facts, prefix_profile, prefix_tokens
     FROM threads t JOIN users u ON u.key = t.user_key"""
 
 

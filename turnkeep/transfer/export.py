@@ -14,7 +14,7 @@ from langgraph.store.base import BaseStore
 
 from turnkeep.archive.late_indexing import batches
 from turnkeep.errors import StorageError, UsageError
-from turnkeep.learning.learner import Learner
+from turnkeep.learning.records import LearnedRecords
 from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.keyvalue import items_under, user_namespace
@@ -42,11 +42,11 @@ class Exporter:
         threads: Threads,
         archive: Archive,
         store: BaseStore,
-        learner: Learner,
+        records: LearnedRecords,
         expire: Callable[[str], None],
     ) -> None:
         self._db, self._threads, self._archive, self._store = db, threads, archive, store
-        self._learner, self._expire = learner, expire
+        self._learned, self._expire = records, expire
 
     def check_user(self, user_id: str) -> None:
         """Refuse a user of whom nothing is kept, or a mistyped id would replace a good export with an empty one."""
@@ -93,7 +93,7 @@ class Exporter:
         for thread in threads:
             yield from self._thread(thread, thread_ids)
         for partition, space, _ in (partition for partition in partitions if not partition.private):
-            yield from (dict(LearnedRecord(data=data)) for data in self._learner.dump(partition, space))
+            yield from (dict(LearnedRecord(data=data)) for data in self._learned.dump(partition, space))
         root = user_namespace(user_id)
         for item in sorted(items_under(self._store, root), key=lambda item: (item.namespace, item.key)):
             namespace = list(item.namespace[len(root) :])

@@ -8,6 +8,7 @@ from typing import Any
 from langgraph.store.base import BaseStore, PutOp
 
 from turnkeep.learning.learner import Learner
+from turnkeep.learning.records import LearnedRecords
 from turnkeep.limits import checked_metadata
 from turnkeep.recall.recaller import Recaller
 from turnkeep.stores.archive import Archive, StoredMessage
@@ -34,10 +35,11 @@ class Restorer:
         archive: Archive,
         store: BaseStore,
         learner: Learner,
+        records: LearnedRecords,
         recaller: Recaller,
     ) -> None:
         self._db, self._threads, self._archive, self._store = db, threads, archive, store
-        self._learner, self._recaller = learner, recaller
+        self._learner, self._learned, self._recaller = learner, records, recaller
 
     def restore(self, run: ImportRun, backup: Backup) -> None:
         run.formats["turnkeep"] = None
@@ -48,9 +50,7 @@ class Restorer:
         if backup.items or backup.learned:
             with self._db.transaction():
                 self._restore_items(run, backup, self._threads.lock_user(run.user_id))
-                learned = (record.data for record in backup.learned)
-                moved = ({**data, "thread_id": thread_ids.get(str(data.get("thread_id")))} for data in learned)
-                fact_ids = self._learner.load(run.user_id, moved)
+                fact_ids = self._learned.load(run.user_id, (record.data for record in backup.learned), thread_ids)
         # Last, since a reply may have been shown any thread or fact.
         here = ((exported, self._threads.find(run.user_id, thread_id)) for exported, thread_id in thread_ids.items())
         keys, records = {exported: thread.key for exported, thread in here if thread}, iter(backup.shown)
@@ -142,5 +142,10 @@ def _labels(record: ThreadRecord) -> dict[str, str]:
 
 def _row(record: MessageRecord) -> StoredMessage:
     extra = json.dumps(record.extra, ensure_ascii=False, separators=(",", ":")) if record.extra else ""
-    fields = record.model_dump(include={"id", "role", "name", "created_at", "text", "status"})
-    return StoredMessage(0, 0, extra=extra, from_turn=int(record.from_turn), redacted=int(record.redacted), **fields)
+    fields = record.model_dump(include={"id", "role", "name", "created_at", "text", "status", "hidden"})
+    flags = {
+        "from_turn": record.from_turn,
+        "redacted": record.redacted,
+        "unread": record.unread and record.role == "user",
+    }
+    return StoredMessage(0, 0, extra=extra, **fields, **{name: int(flag) for name, flag in flags.items()})  # type: ignore[arg-type]

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from langchain_core import runnables
 
-from turnkeep.archive.summarizer import SummaryModel
 from turnkeep.backoff import Backoff
 from turnkeep.errors import UsageError
-from turnkeep.learning.extraction import Handlers
-from turnkeep.learning.learner import Learner
-from turnkeep.models.chat import adapted, ask, name_of, silent_limit
+from turnkeep.learning.readers import MemoryModel
+from turnkeep.models.chat import adapted, name_of, silent_limit
 from turnkeep.policy import DEFAULT_BUDGET, Policy
 from turnkeep.prompt.assembly import SystemPrompt, fixed_size
 from turnkeep.prompt.budget import Budget, plan_budget, schemas_size
 from turnkeep.prompt.tokens import counter_for
 from turnkeep.stores.keyvalue import Namespace
-from turnkeep.text import Count, cached
+from turnkeep.text import Count, cached, digest
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
 Namespaces = Sequence[Namespace] | Callable[[str], Sequence[Namespace]]
+
+_MOST_MODELS = 32
 
 _cached_counter = lru_cache(maxsize=16)(cached)
 
@@ -65,45 +65,15 @@ class Plan(NamedTuple):
 
 class AgentConfig:
     def __init__(
-        self,
-        learner: Learner,
-        policy: Policy,
-        memory_model: BaseChatModel | EllipsisType | None,
-        namespaces: Namespaces,
-        *,
-        reads_added: bool = True,
+        self, policy: Policy, memory_model: BaseChatModel | EllipsisType | None, namespaces: Namespaces
     ) -> None:
-        """`...` stands for a memory model that is not known until the first request.
-
-        With `reads_added`, the memory model also reads what `Memory.add` stores for users who have had no turn.
-        """
-        self._reads_added = reads_added
+        """`...` stands for the model of each turn's own request."""
         if not isinstance(policy, Policy):
             raise UsageError("policy must be a turnkeep.Policy, such as Policy() or Policy.window(5)")
-        self.policy, self.namespaces, self._learner = policy, namespaces, learner
+        self.policy, self.namespaces = policy, namespaces
+        self.memory_model = memory_model if memory_model is ... else checked_model(memory_model, "memory_model")
         self.stated_limits: dict[str | None, int] = {}
         """By model: the budget that suits the limit which its provider named when it refused a request."""
-        self.has_memory_model = memory_model is not None
-        self.use_memory_model(None if memory_model is ... else memory_model)
-
-    def use_memory_model(self, model: BaseChatModel | None) -> None:
-        self.memory_model = model = checked_model(model, "memory_model")
-        self._summary_backoff = Backoff()
-        self._extract = partial(ask, model, wants_json=True) if model else None
-        if self.policy.learn and self._reads_added:
-            self.extract_for(None, self.policy)
-
-    def extract_for(self, partition: int | None, policy: Policy, callbacks: Handlers = ()) -> None:
-        """Have this agent's memory model read a user's new messages; with None, those of users with no turn yet."""
-        if self._extract:
-            self._learner.attach(self._extract, *self._memory_request(policy), partition, callbacks)
-
-    def summary_model(self, policy: Policy, *, is_resting: bool = False) -> SummaryModel | None:
-        """The memory model as the summariser takes it. While it rests, extracts stand in and its work stays owed."""
-        model, backoff = self.memory_model, Backoff() if is_resting else self._summary_backoff
-        if is_resting:
-            backoff.failed()
-        return SummaryModel(model, backoff, *self._memory_request(policy)) if model else None
 
     def plan(self, policy: Policy, overhead: RequestOverhead) -> Plan:
         """Share out a request's tokens. Raises if the overhead leaves no room."""
@@ -116,16 +86,32 @@ class AgentConfig:
         fixed = fixed_size(overhead.system_prompt, tool_tokens, count)
         return Plan(overhead, policy, count, tool_tokens, fixed, plan_budget(policy, fixed))
 
-    def _memory_request(self, policy: Policy) -> tuple[Count, int]:
-        return _counter(policy, self.memory_model), policy.max_memory_prompt_tokens or _budget(
-            policy, self.memory_model
-        )
+
+class MemoryModels:
+    """Keeps the last few models that were used for memory work, so that one which is failing rests for every turn."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[BaseChatModel, BaseChatModel, Backoff]] = {}
+
+    def of(self, model: BaseChatModel, policy: Policy) -> MemoryModel:
+        if not (known := self._known.get(id(model))):
+            self._known = dict(list(self._known.items())[-_MOST_MODELS:])
+            # `model` is held, so that its id stays its own.
+            known = self._known[id(model)] = (model, adapted(model), Backoff())
+        budget = policy.max_memory_prompt_tokens or _budget(policy, model)
+        return MemoryModel(*known[1:], _counter(policy, model), budget, _endpoint_of(model))
+
+
+def _endpoint_of(model: BaseChatModel) -> str:
+    places = (getattr(model, "root_client", None), model)
+    urls = (getattr(place, field, None) for place in places for field in ("base_url", "anthropic_api_url"))
+    return digest(str(url), name_of(model)) if (url := next(filter(None, urls), None)) else ""
 
 
 def checked_model(model: BaseChatModel | None, name: str) -> BaseChatModel | None:
     if model is not None and not isinstance(model, runnables.Runnable):
         raise UsageError(f"{name} must be a LangChain chat model or None, not {type(model).__name__}")
-    return model and adapted(model)
+    return model
 
 
 def checked_system_prompt(text: object) -> str:

@@ -23,7 +23,7 @@ from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.forgetting.targets import Target
 from turnkeep.langgraph_private import ERROR_CHANNEL, sort_new_checkpoints_after
-from turnkeep.learning.readers import PLAIN
+from turnkeep.learning.readers import DEFAULT
 from turnkeep.policy import Policy, policy_for_run
 from turnkeep.stores.checkpoints import Checkpoints, naming_thread, thread_config, user_named_in
 from turnkeep.stores.database import Database
@@ -167,7 +167,7 @@ class Checkpointer(Checkpoints):
             if cursor := values.get(CURSOR):
                 own = cursor if cursor["thread"] == thread.key else None  # or this thread is a copy
                 learns = policy_for_run(Policy(learn=bool(thread.learns)), options).learn
-                self._reconciler.reconcile(thread, values.get("messages", []), own, "edit", PLAIN if learns else None)
+                self._reconciler.reconcile(thread, values.get("messages", []), own, "edit", DEFAULT if learns else None)
 
 
 def owner_in_checkpoints(checkpoints: Checkpoints, thread_id: str) -> str | None:

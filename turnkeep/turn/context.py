@@ -1,129 +1,165 @@
-"""Finding what the user's memory has to add to the live question: preferences, facts and passages."""
+"""Finds what the user's memory adds to a request: what stands in its prefix, and what bears on the live question."""
 
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 from langgraph.store.base import BaseStore
 
 from turnkeep.archive.reconcile import Window
+from turnkeep.learning.extraction import PAUSE_SECONDS, Extraction
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import local_time, preferences_block
-from turnkeep.learning.selection import Known
+from turnkeep.learning.selection import Shown, by_importance, fitted
 from turnkeep.messages import text_of
 from turnkeep.prompt.budget import message_size
 from turnkeep.prompt.cuts import shown_size
+from turnkeep.prompt.dates import Dates, dates_of
 from turnkeep.prompt.pairing import turns_of
-from turnkeep.recall.recaller import Recaller
-from turnkeep.results import Recall
-from turnkeep.stores.keyvalue import preferences_in, user_namespace
-from turnkeep.stores.threads import StoredThread
+from turnkeep.prompt.tokens import count_tokens
+from turnkeep.recall.recaller import Found, Recaller
+from turnkeep.stores.facts import Statement
+from turnkeep.stores.keyvalue import preferences_in
+from turnkeep.stores.threads import Prefix, StoredThread
 from turnkeep.turn.agent import Namespaces, Plan
-from turnkeep.turn.keyless import remembered_text
+from turnkeep.turn.keyless import quotations
 from turnkeep.waiting import Task
 
-_FRAMING_TOKENS = 48  # today's date, and the summary's tags
+_FRAMING_TOKENS = 64  # the dates, and the summary's tags
 _QUERY_ENDS = 2000
-_QUOTABLE = 12
+_PROFILE_TOKENS = 2000
 
 
 class RecalledContext(NamedTuple):
-    question_id: str | None
-    preferences: str
-    text: str
+    preferences: str = ""
+    standing: Shown = Shown()
+    """The profile and the standing facts, as they go in the system message."""
+    prefix: Prefix | None = None
+    """Says which those are, so that the thread's later turns show the same."""
+    dates: Dates = Dates()
+    text: str = ""
     """The facts and passages, as they go before the question."""
-    quoted: str
+    fact_ids: tuple[str, ...] = ()
+    hits: tuple[Any, ...] = ()
+    """With `fact_ids`, references to what `text` shows."""
+    quoted: Sequence[str] = ()
     """What to reply when there is no model."""
-    sources: dict[str, Any]
-    """References to what `text` shows."""
 
 
 class _Visible(NamedTuple):
     """What the prompt shows already, and so is not recalled."""
 
     first_key: int
-    own_words: str
+    keys: set[int]
     tokens: int
 
 
 class ContextFinder:
-    def __init__(self, *, store: BaseStore, learner: Learner, recaller: Recaller, may_wait: bool) -> None:
+    def __init__(
+        self, *, store: BaseStore, learner: Learner, extraction: Extraction, recaller: Recaller, may_wait: bool
+    ) -> None:
         """`may_wait` says that a search calls something outside this process, so that many should run at once."""
-        self._store, self._learner, self._recaller = store, learner, recaller
+        self._store, self._learner, self._extraction, self._recaller = store, learner, extraction, recaller
         self.pool = "network" if may_wait else "search"
 
     def catch_up(self, window: Window, plan: Plan, wake: Callable[[int], None]) -> Task[None]:
-        """In a thread's first turn, have the memory model read what is left of the user's other threads."""
-        is_first = not window.thread.window_start and len(turns_of(window.messages)) == 1
-        if is_first and window.keys and plan.policy.learn:
-            yield from self._learner.job.catch_up(window.thread.partition, min(window.keys.values()), wake)
+        """When a thread begins or is taken up again, have the memory model read what is left of the user's others."""
+        *past, live = turns_of([each for each in window.messages if each.type != "system"]) or [[]]
+        if not (live and window.keys and plan.policy.learn):
+            return
+        pause = window.times[live[0].id] - window.times[past[-1][-1].id] if past else 0
+        if pause > PAUSE_SECONDS or not (past or window.thread.window_start):
+            yield from self._extraction.catch_up(window.thread, wake)
+
+    def profile(self, user_id: str, partition: int | None, space: str) -> str:
+        """The preferences, the profile and the standing facts, as a new thread would have them."""
+        chosen, facts = self._learner.preferences.shown(user_id, space), ""
+        if partition:
+            rows, zone = self._learner.facts_store.always_shown(partition), self._learner.zone(partition)
+            sentences = self._learner.profiles.read(partition)
+            facts = fitted(
+                by_importance(rows), sentences, max_tokens=_PROFILE_TOKENS, count=count_tokens, zone=zone
+            ).text
+        return "\n".join(
+            filter(None, [preferences_block([chosen], max_tokens=_PROFILE_TOKENS, count=count_tokens), facts])
+        )
 
     def find(self, window: Window, plan: Plan, namespaces: Namespaces, timezone: object) -> RecalledContext:
         """`timezone` serves for a user who has no such preference."""
         thread, count, budget = window.thread, plan.count, plan.budget
-        preferences, now = self._preferences_and_time(thread, plan, namespaces, timezone)
+        preferences, now = self._preferences_and_time(window, plan, namespaces, timezone)
         *past, live = turns_of(window.messages) or [[]]
         if not live:
-            return RecalledContext(None, preferences, "", "", {})
+            return RecalledContext(preferences)
+        zone, dates = now.tzinfo or UTC, dates_of(window.messages, window.times, now)
+        standing, prefix, unshown = self._standing(thread, plan, zone)
+        visible = _visible([message for each in past for message in each], live, window, plan)
+        taken = (preferences, standing.text, thread.summary, *dates.marks.values())
+        left = budget.total - plan.fixed_tokens - visible.tokens - sum(map(count, taken)) - _FRAMING_TOKENS
+        is_new = [fact for fact in unshown if fact.key > prefix.facts or fact.kind == "safety"]
+        room = min(budget.recall, left - budget.facts // 2 * bool(unshown or standing.text))
+
         query = text_of(live[0])
         if len(query) > 2 * _QUERY_ENDS:  # a long paste has its question at one end
             query = f"{query[:_QUERY_ENDS]}\n{query[-_QUERY_ENDS:]}"
-        visible = _visible([message for each in past for message in each], live, window, plan)
-        context = [text_of(message) for message in (past[-1] if past else ()) if message.type in ("human", "ai")]
-
-        facts, found, zone = "", Recall(), now.tzinfo or UTC
-        fact_ids: list[str] = []
-        scope = thread.key if plan.policy.recall_scope == "thread" else None
-        if budget.facts:
-            facts, fact_ids = self._learner.prompt_block(
-                thread.partition, query, max_tokens=budget.facts, count=count, zone=zone, visible=visible.own_words
-            )
-        taken = plan.fixed_tokens + visible.tokens + sum(map(count, (preferences, facts, thread.summary)))
-        if (room := min(budget.recall, budget.total - taken - _FRAMING_TOKENS)) > 0:
-            found = self._recaller.recall(
+        found = Found()
+        if room > 0 or budget.facts:
+            found = self._recaller.search(
                 thread.partition,
                 query,
-                max_tokens=room,
+                max_tokens=max(room, 0),
                 now=now,
                 count=count,
-                thread=scope,
+                thread=thread.key if plan.policy.recall_scope == "thread" else None,
                 window=(thread.key, visible.first_key) if window.keys else None,
-                context=context,
+                context=[text_of(each) for each in (past[-1] if past else ()) if each.type in ("human", "ai")],
                 selective=True,
+                with_facts=bool(budget.facts),
             )
-        quoted = ""
-        if plan.overhead.is_keyless:
-            related = self._recaller.plainly_related(query, found.hits[:_QUOTABLE], now, context)
-            asked_in = window.keys.get(live[0].id, 0)
-            known = (
-                self._learner.known_for(thread.partition, query, asked_in)
-                if budget.facts and not thread.private
-                else Known([], [], False)
-            )
-            outdated = self._learner.outdated_quotes(hit.key for hit in related if hit.kind == "message")
-            lately = (
-                self._learner.unread_lately(thread.partition, scope, asked_in)
-                if known.is_unanswered and budget.recall
-                else []
-            )
-            quoted = remembered_text(query, known, related, outdated, zone, lately)
-        blocks = [block for block in (facts, found.text) if block]
-        hits = [[hit.kind, hit.key, *hit.span, round(hit.score, 2)] for hit in found.hits]
-        return RecalledContext(
-            question_id=live[0].id,
-            preferences=preferences,
-            text="\n".join([*blocks, f"Today is {now:%Y-%m-%d}."]) if blocks else "",
-            quoted=quoted,
-            sources={"facts": fact_ids, "hits": hits},
+        passages, ranked = found.passages, self._learner.facts_store.current(thread.partition, found.fact_ids)
+        # Standing facts that are not in the prefix come first if they are new, and otherwise as they rank.
+        wanted = dict.fromkeys([*is_new, *ranked, *(fact for fact in unshown if fact.kind == "instruction")])
+        wanted = {fact: None for fact in wanted if fact not in standing.facts and fact.message not in visible.keys}
+        unsaid = (
+            fact for fact in wanted if fact.source != "user" or fact.is_standing or fact.text not in passages.text
         )
+        facts = fitted(unsaid, max_tokens=min(budget.facts, left - count(passages.text)), count=count, zone=zone)
+
+        blocks = [block for block in (facts.text, passages.text) if block]
+        text = "\n".join([*blocks, dates.today]) if blocks or not dates.is_one_day else ""
+        hits = [[hit.kind, hit.key, *hit.span, round(hit.score, 2)] for hit in passages.hits]
+        told = [fact for fact in (*standing.facts, *facts.facts) if fact.message != window.keys.get(live[0].id, 0)]
+        quoted = quotations(told, passages.hits, zone) if plan.overhead.is_keyless else ()
+        return RecalledContext(preferences, standing, prefix, dates, text, tuple(facts.fact_ids), tuple(hits), quoted)
+
+    def _standing(self, thread: StoredThread, plan: Plan, zone: tzinfo) -> tuple[Shown, Prefix, list[Statement]]:
+        """What the system message shows until the next cut, and the standing facts that it lacks."""
+        if not plan.budget.standing or thread.private:
+            return Shown(), thread.prefix, []
+        rows = by_importance(self._learner.facts_store.always_shown(thread.partition))
+        through, version, _ = thread.prefix
+        is_fresh = through < 0
+        sentences = (
+            self._learner.profiles.read(thread.partition, None if is_fresh else version) if is_fresh or version else []
+        )
+        if is_fresh:
+            through, version = (
+                max((row.key for row in rows), default=0),
+                max((it.version for it in sentences), default=0),
+            )
+        held = [row for row in rows if row.key <= through]
+        shown = fitted(held, sentences, max_tokens=plan.budget.standing, count=plan.count, zone=zone)
+        return shown, Prefix(through, version, plan.count(shown.text)), [row for row in rows if row not in shown.facts]
 
     def _preferences_and_time(
-        self, thread: StoredThread, plan: Plan, namespaces: Namespaces, timezone: object
+        self, window: Window, plan: Plan, namespaces: Namespaces, timezone: object
     ) -> tuple[str, datetime]:
+        thread = window.thread
+        speakers = {message.name for message in window.messages if message.name and message.type == "human"}
+        own = {} if thread.private else self._learner.preferences.shown(thread.user_id, thread.space, speakers)
         extra = namespaces(thread.user_id) if callable(namespaces) else namespaces
-        own = [] if thread.private else [user_namespace(thread.user_id, "prefs")]
-        groups = [preferences_in(self._store, tuple(each)) for each in (*own, *extra)]
+        groups = [own, *(preferences_in(self._store, tuple(each)) for each in extra)]
         zone = next((group["timezone"] for group in groups if "timezone" in group), timezone)
         return preferences_block(groups, max_tokens=plan.budget.preferences, count=plan.count), local_time(None, zone)
 
@@ -137,6 +173,6 @@ def _visible(earlier: list[BaseMessage], live: list[BaseMessage], window: Window
     hidden = [at for at, size in enumerate(sizes) if plan.overhead.is_keyless or shown_size(size, plan.budget) < size]
     whole = [*earlier, live[0]][hidden[-1] + 1 if hidden else 0 :]
     first_key = window.keys.get(whole[0].id, 0) if hidden else 0
-    own_words = "\n".join(text_of(message) for message in whole if message.type == "human")
+    keys = {window.keys.get(message.id, 0) for message in whole if message.type == "human"}
     start = window.thread.window_start  # which lies inside a long turn, whose own steps are no memories either
-    return _Visible(max(first_key, min(start, window.keys.get(live[0].id, start))), own_words, tokens)
+    return _Visible(max(first_key, min(start, window.keys.get(live[0].id, start))), keys, tokens)

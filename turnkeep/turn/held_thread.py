@@ -20,7 +20,7 @@ from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Leases, pauses, turn_lease
-from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.stores.threads import Prefix, StoredThread, Threads
 from turnkeep.turn.agent import Plan
 from turnkeep.turn.identity import Place
 from turnkeep.waiting import Task, pause_for
@@ -30,6 +30,8 @@ class HeldThread:
     """Turns on one thread wait for each other's lease, in any process. One that stays paused may be taken over."""
 
     window: Window
+    prefix: Prefix | None = None
+    """What this turn's system message shows of the user. It is stored with the reply, for the turns that follow."""
 
     def __init__(
         self,
@@ -84,6 +86,10 @@ class HeldThread:
             redactions = self._pending.for_thread(self._thread_id, self.lease.holder) or ()
             for redaction in redactions:
                 messages = redaction.state(messages)
+            if (prefix := self.prefix) and prefix != thread.prefix:
+                thread = self._threads.update(
+                    thread, prefix_facts=prefix[0], prefix_profile=prefix[1], prefix_tokens=prefix[2]
+                )
             cursor = cursor if cursor and cursor["thread"] == thread.key else None
             draft = self._reconciler.follow(thread, messages, cursor, "turn", reader)
             self.window = self._reconciler.append(

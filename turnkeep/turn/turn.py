@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -15,10 +15,11 @@ from turnkeep.archive.intake import Input
 from turnkeep.archive.notes import has_notes
 from turnkeep.archive.prepared_summary import SummaryPreparer
 from turnkeep.archive.reconcile import Window
-from turnkeep.archive.summarizer import Summarizer
+from turnkeep.archive.summarizer import Summarizer, SummaryModel
+from turnkeep.backoff import Backoff
 from turnkeep.errors import Superseded, TurnkeepError
-from turnkeep.learning.extraction import Handlers
-from turnkeep.learning.readers import PLAIN, Reader
+from turnkeep.learning.learner import Learner
+from turnkeep.learning.readers import PLAIN, Handlers, MemoryModel, Reader, Reading
 from turnkeep.messages import checked_message
 from turnkeep.models.failures import is_overflow, overflow_limit
 from turnkeep.policy import policy_for_run
@@ -27,11 +28,14 @@ from turnkeep.prompt.budget import LEAST_ROOM, size_of
 from turnkeep.prompt.cuts import first_kept, may_move_cut, turns_leaving_soon
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.prompt.reasoning import bound_to_request
-from turnkeep.turn.agent import AgentConfig, RequestOverhead
+from turnkeep.turn.agent import AgentConfig, MemoryModels, RequestOverhead
 from turnkeep.turn.context import ContextFinder, RecalledContext
 from turnkeep.turn.held_thread import HeldThread
 from turnkeep.turn.identity import Place, place_of, user_of
 from turnkeep.waiting import Task, Wait, in_thread
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 log = logging.getLogger("turnkeep")
 
@@ -78,11 +82,13 @@ class Turn:
         preparer: SummaryPreparer,
         finder: ContextFinder,
         backlog: Backlog,
+        learner: Learner,
+        models: MemoryModels,
     ) -> None:
         """`outer` is the turn whose tool runs this one. It records what this one is shown, for forgetting to follow."""
         self.user_id, self.thread_id, self._options, self._cause = user_of(options), thread_id, options, cause
         self._summarizer, self._preparer, self._finder, self._backlog = summarizer, preparer, finder, backlog
-        self.is_nested = is_nested
+        self._learner, self._models, self.is_nested = learner, models, is_nested
         self._outer = outer if outer and outer._backlog is backlog else None  # keys mean nothing to another Memory
         self.thread = hold_thread(self.user_id, thread_id, place_of(options), is_nested=is_nested)
         self.is_open = self.is_closed = self.is_answered = False
@@ -90,6 +96,8 @@ class Turn:
         self._recalled: RecalledContext | None = None
         self._recalled_for: tuple[str | None, int] | None = None
         self._nested_shown: dict[Turn, dict[str, Any]] = {}
+        self._memory_model: MemoryModel | None = None
+        self._reader: Reader = None
         self._summarized_to = 0
 
     @property
@@ -107,6 +115,21 @@ class Turn:
         if self._configured != (agent, overhead):
             self.agent, self.plan = agent, agent.plan(policy_for_run(agent.policy, self._options), overhead)
             self._configured = (agent, overhead)
+            self._choose_reader(overhead.model if agent.memory_model is ... else agent.memory_model)
+
+    def _choose_reader(self, model: "BaseChatModel | None") -> None:
+        """Have this turn's memory work go to its own model. The middleware knows that only once it has a request."""
+        policy, readers, holder = self.plan.policy, self._learner.readers, self.thread.lease.holder
+        self._memory_model = by = self._models.of(model, policy) if model else None
+        if not policy.learn or self.is_nested:
+            self._reader = None
+        elif not by and self.agent.memory_model is not ...:
+            self._reader = PLAIN
+        else:
+            self._reader = holder
+            readers.begin(holder, Reading(by, self.callbacks, self._options.get("timezone")) if by else None)
+            if self.is_open and by and by.endpoint:
+                self._learner.queue.name_endpoint(self.window.thread.partition, holder, by.endpoint)
 
     def open(
         self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None = None, *, keeps_answer: bool = True
@@ -116,8 +139,6 @@ class Turn:
         input = Input(messages, cursor, self.given, self._cause, is_transcript, keeps_answer)
         window, is_retry, _ = yield from self.thread.open(input, self._reader)
         self.is_open = True
-        if self._reader not in (None, PLAIN) and not self.is_nested:
-            self.agent.extract_for(window.thread.partition, self.plan.policy, self.callbacks)
         if is_retry or (cursor and window.keys and cursor["seen"] == window.cursor["seen"]):  # nothing is new
             last = next(reversed(window.messages), None)
             self.is_answered = isinstance(last, AIMessage) and not last.tool_calls
@@ -130,10 +151,6 @@ class Turn:
         else:
             yield from self.open(messages, cursor)
 
-    @property
-    def _reader(self) -> Reader:
-        return None if not self.plan.policy.learn else "model" if self.agent.has_memory_model else PLAIN
-
     def cut(self, requested: Sequence[BaseMessage] | None = None) -> None:
         """Cut the window if it is over its limit. `requested` is the window with what a caller adds to the request."""
         window = self.window
@@ -141,6 +158,8 @@ class Turn:
             self.plan = self.plan.with_policy(summarize=True)._replace(policy=self.plan.policy)  # `compact` wrote it
         plan = self.plan
         free = free_tokens(self._inputs(self._recalled, window.messages), plan.budget, plan.count)
+        if not self._recalled and (standing := window.thread.prefix_tokens):
+            free = min(free, plan.budget.window - max(standing - plan.budget.facts // 4, 0))
         if requested is not None and requested != window.messages:
             free -= size_of(requested, plan.count) - size_of(window.messages, plan.count)
         if first := first_kept(window.messages, plan.policy, plan.budget, plan.count, free=free):
@@ -164,7 +183,7 @@ class Turn:
         is_behind = thread.model_summary_end < thread.window_start
         if not is_finished or is_behind or thread.prepared_end or self._has_notes:
             return
-        if model := self.agent.summary_model(plan.policy):
+        if model := self._summary_model():
             cut = thread.next_cut
             if not cut and (leaving := turns_leaving_soon(messages, plan.policy, plan.budget, plan.count)):
                 cut = keys[turns_of([each for each in messages if each.type != "system"])[leaving - 1][-1].id] + 1
@@ -182,7 +201,7 @@ class Turn:
         """Fold the messages that have left the window into the thread's summary, by the memory model or as extracts."""
         if self.owes_summary:
             plan, thread, as_notes = self.plan, self.window.thread, self._has_notes
-            model = self.agent.summary_model(plan.policy, is_resting=not asks_model)
+            model = self._summary_model(is_resting=not asks_model)
             size = plan.budget.notes if as_notes else plan.budget.summary
             if asks_model:
                 yield from self._preparer.wait_for(thread)
@@ -191,6 +210,12 @@ class Turn:
             )
             self.thread.window = self.window._replace(thread=folded or thread._replace(summary=""))
             self._summarized_to = thread.window_start
+
+    def _summary_model(self, *, is_resting: bool = False) -> SummaryModel | None:
+        """The memory model as the summariser takes it. While it rests, extracts stand in and its work stays owed."""
+        if (model := self._memory_model) and is_resting:
+            (model := model._replace(backoff=Backoff())).backoff.failed()
+        return model and SummaryModel(*model[:4])
 
     @property
     def _has_notes(self) -> bool:
@@ -208,11 +233,13 @@ class Turn:
         question = next((turn[0].id for turn in turns_of(self.window.messages)[-1:]), None)
         if not self._recalled or self._recalled_for != (question, self.thread.erasures):
             self._recalled_for = (question, self.thread.erasures)
+            self._learner.readers.offer(self.window.thread.partition, self.thread.lease.holder)
             yield from self._finder.catch_up(self.window, self.plan, self._backlog.wake)
             timezone = self._options.get("timezone")
             find = partial(self._finder.find, self.window, self.plan, self.agent.namespaces, timezone)
             self._recalled = yield Wait(find, partial(in_thread, find, self._finder.pool))
         assert self._recalled
+        self.thread.prefix = self._recalled.prefix
         return self._recalled
 
     def request(self, recalled: RecalledContext, messages: Sequence[BaseMessage] | None = None) -> Prompt:
@@ -221,16 +248,18 @@ class Turn:
         return assemble(inputs, self.plan.budget, self.plan.count)
 
     def _inputs(self, recalled: RecalledContext | None, messages: Sequence[BaseMessage]) -> PromptInputs:
-        overhead = self.plan.overhead
+        overhead, recalled = self.plan.overhead, recalled or RecalledContext()
         return PromptInputs(
             system_prompt=overhead.system_prompt,
             tool_tokens=self.plan.tool_tokens,
             tool_schemas=overhead.tool_schemas,
             messages=messages,
-            preferences=recalled.preferences if recalled else "",
+            preferences=recalled.preferences,
+            profile=recalled.standing.text,
+            dates=recalled.dates,
             summary=self.window.thread.summary,
             has_notes=self._has_notes,
-            recalled=recalled.text if recalled else "",
+            recalled=recalled.text,
             readable=overhead.can_read_back and not self.is_nested,
         )
 
@@ -255,12 +284,14 @@ class Turn:
             reply.id = str(uuid.uuid4())  # a cache or a provider may use an id twice
         for call in reply.tool_calls if isinstance(reply, AIMessage) else ():
             call["id"] = call["id"] or f"call_{uuid.uuid4().hex[:16]}"
+        is_recalled = bool(prompt.parts["recalled"])
         self.thread.shown[reply.id] = shown = {
             "budget": self.plan.budget.total,
             "parts": prompt.parts,
             "window_start": max(self.window.keys.get(prompt.messages[1].id, 0), self.window.thread.window_start),
             **({"shortened": list(prompt.shortened)} if prompt.shortened else {}),
-            **(recalled.sources if prompt.parts["recalled"] else {}),
+            "facts": [*recalled.standing.fact_ids * bool(prompt.parts["profile"]), *recalled.fact_ids * is_recalled],
+            "hits": recalled.hits * is_recalled,
         }
         if self._nested_shown:
             shown["nested"], self._nested_shown = list(self._nested_shown.values()), {}
@@ -299,6 +330,7 @@ class Turn:
         except TurnkeepError as error:
             log.warning("a stopped reply could not be stored: %s", error)
         finally:
+            self._learner.readers.end(self.thread.lease.holder)
             self.thread.release()
         if was_open:
             self._backlog.wake(self.window.thread.partition)

@@ -59,6 +59,10 @@ class MessageRecord(BaseModel):
     status: Literal["standing", "retired", "erased"]
     from_turn: bool
     redacted: bool
+    hidden: Literal[0, 1, 2, 3] = 0
+    """From nothing, from other threads, from all recall, or from every model."""
+    unread: bool = True
+    """Whether a memory model may yet read it for facts."""
 
 
 class Shown(BaseModel, extra="allow"):

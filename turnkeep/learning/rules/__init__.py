@@ -1,1 +1,0 @@
-"""Patterns that read facts and preferences without a model."""

@@ -1,0 +1,33 @@
+"""Ranks a user's facts and notes, which are in the index beside the passages."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from turnkeep.arrays import Floats, Ints, best
+from turnkeep.recall.index import Index
+from turnkeep.recall.keywords import Matches
+from turnkeep.recall.query import Query
+from turnkeep.recall.signals import Similar, closeness_of
+
+MOST_FACTS = 120
+
+_KEYWORDS, _RECENCY = 0.4, 0.03  # beside a closeness in meaning, from 0 to 1
+_PLAIN_SHARE, _PLAIN_CLOSENESS = 0.2, 0.25
+
+
+class RankedFacts(NamedTuple):
+    rows: Ints
+    scores: Floats
+
+
+def ranked_facts(index: Index, query: Query, similar: Similar | None, *, selective: bool) -> RankedFacts:
+    """Order the facts for a query. If `selective`, a question that anyone might ask gets only plain matches."""
+    matches = Matches(index, query.weights, index.is_fact)
+    closeness, (rows,) = closeness_of(index, similar), index.is_fact.nonzero()
+    if selective and not (query.is_personal or query.asks_advice):
+        rows = rows[(matches.shares[rows] >= _PLAIN_SHARE) | (closeness[rows] >= _PLAIN_CLOSENESS)]
+    recency = index.time.values[rows].argsort(kind="stable").argsort() / max(len(rows), 1)
+    scores = closeness[rows] + _KEYWORDS * np.sqrt(matches.scores[rows] / matches.full) + _RECENCY * recency
+    order = best(scores, MOST_FACTS)
+    return RankedFacts(rows[order], scores[order])
