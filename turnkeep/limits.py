@@ -11,6 +11,7 @@ MAX_ID_CHARACTERS = 512
 MAX_TITLE_CHARACTERS = 200
 MAX_METADATA_CHARACTERS = 16_000  # as JSON
 MAX_METADATA_DEPTH = 20
+MAX_DEPTH = 100  # of a message or a stored value; forgetting takes five stack frames for each level
 MAX_QUERY_CHARACTERS = 100_000
 MAX_TEXT_CHARACTERS = 5_000_000
 MAX_MESSAGE_CHARACTERS = 50_000_000  # with images, files and metadata
@@ -44,7 +45,8 @@ def checked_metadata(metadata: object) -> str:
     """Encode a thread's metadata as JSON, or as an empty string if there is none."""
     if not isinstance(metadata, Mapping):
         raise UsageError(f"metadata must be a dict, such as {{'pinned': True}}, not {type(metadata).__name__}")
-    _check_nesting(metadata, MAX_METADATA_DEPTH)
+    check_depth(metadata, "metadata", MAX_METADATA_DEPTH)
+    _check_keys(metadata)
     try:
         text = json.dumps(dict(metadata), ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError) as error:
@@ -53,16 +55,31 @@ def checked_metadata(metadata: object) -> str:
     return _UNSTORABLE.sub("\ufffd", text) if metadata else ""
 
 
-def _check_nesting(value: object, levels: int) -> None:
-    """Refuse deep nesting, and the keys that JSON would silently turn into strings."""
-    if not isinstance(value, Mapping | list | tuple):
-        return
-    if not levels:
-        raise UsageError(f"metadata is nested more than {MAX_METADATA_DEPTH} deep: flatten it")
+def _check_keys(value: object) -> None:
+    """Refuse the keys that JSON would silently turn into strings."""
     if isinstance(value, Mapping) and not all(isinstance(key, str) for key in value):
         raise UsageError("metadata has a key that is not a string: convert it with str()")
-    for item in value.values() if isinstance(value, Mapping) else value:
-        _check_nesting(item, levels - 1)
+    for item in _containers_in(value):
+        _check_keys(item)
+
+
+def check_depth(value: object, name: str, limit: int = MAX_DEPTH) -> None:
+    """Refuse dicts and lists that are nested too deep for the code that walks them, or that hold themselves."""
+    level = [value]
+    for _ in range(limit):
+        level = list({id(inner): inner for outer in level for inner in _containers_in(outer)}.values())
+        if not level:
+            return
+    raise too_deep(name, limit)
+
+
+def too_deep(name: str, limit: int = MAX_DEPTH) -> UsageError:
+    return UsageError(f"{name} is nested more than {limit} levels deep: flatten it")
+
+
+def _containers_in(value: object) -> list[object]:
+    items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    return [item for item in items if not isinstance(item, str) and isinstance(item, list | tuple | Mapping)]
 
 
 def checked_space(space: object) -> str | None:

@@ -20,7 +20,7 @@ from langchain_core.messages import (
 from pydantic import BaseModel
 
 from turnkeep.errors import UsageError
-from turnkeep.limits import MAX_MESSAGE_CHARACTERS, MAX_TEXT_CHARACTERS, check_length, checked_id
+from turnkeep.limits import MAX_MESSAGE_CHARACTERS, MAX_TEXT_CHARACTERS, check_depth, check_length, checked_id, too_deep
 from turnkeep.text import encodable, map_strings
 
 ROLES: dict[str, type[BaseMessage]] = {
@@ -79,14 +79,18 @@ def checked_messages(given: Any) -> list[BaseMessage]:
 
 
 def checked_message(item: Any) -> BaseMessage:
-    message = _converted(item)
+    try:
+        message = _converted(item)
+    except RecursionError:  # also from a tool call's arguments, whose depth shows only once they are parsed
+        raise too_deep("it") from None
     if isinstance(message, RemoveMessage):
         return message
     role_of(message)
-    time_of(message)
     check_length(text := text_of(message), MAX_TEXT_CHARACTERS, "its text")
     fields = {name: value for name, value in message if value and name not in ("id", "type")}
     if fields != {"content": text}:
+        check_depth(fields, "it")
+        time_of(message)
         check_length(json.dumps(fields, ensure_ascii=False, default=str, skipkeys=True), MAX_MESSAGE_CHARACTERS, "it")
     identifier = checked_id(message.id, "its id") if message.id else str(uuid.uuid4())
     return message.model_copy(update={**map_strings(fields, encodable), "id": identifier})
@@ -98,7 +102,10 @@ def fields_of(item: Any) -> Any:
         return item
     if hasattr(item, "choices"):
         raise UsageError("that is a whole response: give its message, as in response.choices[0].message")
-    return {"content": "", **item.model_dump(mode="json", exclude_none=True, warnings=False)}
+    try:
+        return {"content": "", **item.model_dump(mode="json", exclude_none=True, warnings=False)}
+    except ValueError as error:
+        raise too_deep("it") if "depth exceeded" in str(error) else UsageError(f"it is not JSON: {error}") from None
 
 
 def _is_role_and_content(given: object) -> bool:

@@ -176,7 +176,7 @@ BROKEN = {
     "[" * 100_000: "line 1, column 3: expected a message",
     '{"role": "user", "content": ' + "[" * 100_000: "line 1, column 29: it is nested more than 200",
     '{"role": "user", "content": ' + "[" * 201 + "]" * 201 + "}": "nested more than 200",
-    dumped([{"role": "assistant", "tool_calls": [DEEP_CALL]}]): "nested more than 200",
+    dumped([{"role": "assistant", "tool_calls": [DEEP_CALL]}]): "nested more than 100",
     zipped({"conversations.json": [chatgpt("c", "a")]})[:-30]: "cannot be unpacked",
     zipped({"notes.txt": "x"}): "no conversations.json",
     gzip.compress(dumped(chat("a")).encode())[:-9]: "cannot be unpacked",

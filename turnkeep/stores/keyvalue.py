@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from langgraph.store.base import BaseStore, Item, Op, PutOp, Result
 
 from turnkeep.errors import UsageError
-from turnkeep.limits import MAX_QUERY_CHARACTERS, check_length
+from turnkeep.limits import MAX_QUERY_CHARACTERS, check_depth, check_length
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import Threads
 from turnkeep.text import map_strings, storable
@@ -44,6 +44,7 @@ def preferences_in(store: BaseStore, namespace: Namespace) -> dict[str, Any]:
 
 
 def checked_value(value: Any) -> Any:
+    check_depth({"data": value}, "the preference")  # as it is stored
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError) as error:
@@ -65,7 +66,10 @@ class KeyValueStore(BaseStore):
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         ops = list(ops)
-        writes = {op.namespace[:2] for op in ops if isinstance(op, PutOp)}
+        puts = [op for op in ops if isinstance(op, PutOp)]
+        for put in puts:
+            check_depth(put.value, "the value")
+        writes = {put.namespace[:2] for put in puts}
         with self.db.transaction() if writes else self.db.session():
             for namespace in sorted(writes):  # a write comes wholly before or after an erasure
                 if len(namespace) == 2 and namespace[0] == "users" and (partition := self._owner(namespace[1])):
