@@ -259,7 +259,7 @@ def test_a_space_is_named_by_model_and_size_and_holds_no_key():
     def space(**options):
         return embedder_for(OpenAIEmbeddings(api_key="secret", **options)).space
 
-    assert space(model="a") == default_embedder(Settings(api_key="other", embedding_model="a")).space
+    assert space(model="a") == default_embedder(Settings(embedding_api_key="other", embedding_model="a")).space
     assert len({space(model="a"), space(model="b"), space(model="a", dimensions=64)}) == 3
 
 

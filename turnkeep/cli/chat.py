@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +11,7 @@ import click
 
 from turnkeep.cli.options import db_option, open_memory, services_of, space_option, user_option
 from turnkeep.cli.terminal import line_reader, note
+from turnkeep.settings import settings_file
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -79,8 +81,13 @@ def ui(user: str, db: str | None, port: int, no_browser: bool, **model_flags: An
 @user_option
 @space_option
 @db_option
-def mcp(user: str, space: str | None, db: str | None) -> None:
+@click.option("--env-file", metavar="FILE", help="A file of settings. The current folder's .env is not read.")
+def mcp(user: str, space: str | None, db: str | None, env_file: str | None) -> None:
     """Serve the memory tools over MCP, on standard input and output."""
+    # A client starts this in whatever project is open, whose .env could name any server to send the archive to.
+    click.get_current_context().with_resource(settings_file(env_file))
+    os.environ["PYTHON_DOTENV_DISABLED"] = "1"  # pymilvus loads one on import
+
     from turnkeep.mcp import build_server
     from turnkeep.tools import Toolbox
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import sys
@@ -16,19 +17,20 @@ from langgraph.constants import TAG_NOSTREAM
 
 from turnkeep.errors import ModelError, UsageError
 from turnkeep.messages import text_of
-from turnkeep.models.secrets import NO_KEY, without_secrets
+from turnkeep.models.secrets import NO_KEY, overriding_headers, without_secrets
 from turnkeep.policy import Policy
-from turnkeep.settings import Settings
+from turnkeep.settings import OPENAI_URL, Settings
 from turnkeep.waiting import Task, Wait, run_in_background
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
+log = logging.getLogger("turnkeep")
+
 DEFAULT_MODEL = "gpt-5.4-mini"
 OLLAMA_PROMPT_TOKENS = 3000
 """Ollama's window is 4,096 tokens on small machines, reply included, and it drops what does not fit in silence."""
 
-_OPENAI_URL = "https://api.openai.com/v1"
 _OLLAMA_PORT = 11434
 # Some templates open the block in the prompt, so the answer only closes it; an answer that was cut short never does.
 _THINKING = re.compile(
@@ -45,7 +47,9 @@ def configured_model(settings: Settings) -> BaseChatModel | None:
     """The model that the settings name, or None if they name none."""
     if not (settings.api_key or settings.base_url or settings.model_name):
         return None
-    at_openai = _checked_url(settings.base_url or _OPENAI_URL).hostname == "api.openai.com"
+    if settings.key_warning:
+        log.warning(settings.key_warning)
+    at_openai = _checked_url(settings.base_url or OPENAI_URL).hostname == "api.openai.com"
     if at_openai and not settings.api_key:
         raise UsageError("OPENAI_API_KEY is not set: set it, or point OPENAI_BASE_URL at a server that needs no key")
     if not at_openai and not settings.model_name:
@@ -57,9 +61,14 @@ def configured_model(settings: Settings) -> BaseChatModel | None:
     from pydantic import SecretStr
 
     # The SDK would take an empty variable for a URL.
-    url = settings.base_url or (_OPENAI_URL if "OPENAI_BASE_URL" in os.environ else None)
-    key = SecretStr(settings.api_key or NO_KEY)
-    return adapted(ChatOpenAI(model=settings.model_name or DEFAULT_MODEL, base_url=url, api_key=key))
+    url = settings.base_url or (OPENAI_URL if "OPENAI_BASE_URL" in os.environ else None)
+    key = settings.api_key or NO_KEY
+    model = ChatOpenAI(model=settings.model_name or DEFAULT_MODEL, base_url=url, api_key=SecretStr(key))
+    if headers := overriding_headers(url, key):  # on the clients, since the model's own headers are traced
+        model.root_client = model.root_client.with_options(default_headers=headers)
+        model.root_async_client = model.root_async_client.with_options(default_headers=headers)
+        model.client, model.async_client = model.root_client.chat.completions, model.root_async_client.chat.completions
+    return adapted(model)
 
 
 def model_from_env() -> BaseChatModel | None:

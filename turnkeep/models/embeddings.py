@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from types import EllipsisType
 from typing import Any, NamedTuple, Protocol
-from urllib.parse import urlsplit
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -18,7 +17,7 @@ from turnkeep.backoff import Backoff
 from turnkeep.errors import ModelError, UsageError
 from turnkeep.models.failures import explain
 from turnkeep.models.local_embeddings import LocalEmbedder
-from turnkeep.models.secrets import NO_KEY, keep_secret
+from turnkeep.models.secrets import NO_KEY, keep_secret, overriding_headers
 from turnkeep.settings import Settings
 
 log = logging.getLogger("turnkeep")
@@ -28,8 +27,6 @@ BATCH = 10
 
 QUERY_SECONDS = 3.0
 REQUEST_SECONDS = 60.0
-
-_OPENAI_URL = "https://api.openai.com/v1"
 
 
 class _Prefixes(NamedTuple):
@@ -81,10 +78,10 @@ def default_embedder(settings: Settings) -> Embedder:
 
 
 def _hosted_embedder(model: str, settings: Settings) -> Embedder:
-    """Use the chat's endpoint and key where embeddings have none of their own. That key goes to no other server."""
-    url = settings.embedding_base_url or settings.base_url
-    is_chat_server = urlsplit(url or _OPENAI_URL)[:2] == urlsplit(settings.base_url or _OPENAI_URL)[:2]
-    key = settings.embedding_api_key or (settings.api_key if is_chat_server else None)
+    """Embed with a hosted model, on the chat's server unless it has one of its own."""
+    url, key = settings.embedding_base_url or settings.base_url, settings.embedding_api_key
+    if settings.embedding_key_warning:
+        log.warning(settings.embedding_key_warning)
     if not (key or url):
         raise UsageError(
             "EMBEDDING_MODEL needs a key or a server: set EMBEDDING_API_KEY, EMBEDDING_BASE_URL or OPENAI_API_KEY, "
@@ -94,11 +91,13 @@ def _hosted_embedder(model: str, settings: Settings) -> Embedder:
     def connect() -> Embeddings:
         from langchain_openai import OpenAIEmbeddings
 
-        return _portable(OpenAIEmbeddings(model=model, base_url=url, api_key=SecretStr(key or NO_KEY)))
+        sent = key or NO_KEY
+        options = {"extra_headers": overriding_headers(url, sent)}
+        return _portable(OpenAIEmbeddings(model=model, base_url=url, api_key=SecretStr(sent), model_kwargs=options))
 
     prefixes = _prefixes(model, settings)
     space = f"OpenAIEmbeddings {model} {prefixes.passage}".strip()
-    has_own_endpoint = bool(settings.embedding_base_url or settings.embedding_api_key)
+    has_own_endpoint = bool(settings.embedding_base_url) or key != settings.api_key
     return _LangChainEmbedder(space, connect, prefixes, has_own_endpoint=has_own_endpoint)
 
 

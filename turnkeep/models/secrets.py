@@ -1,4 +1,4 @@
-"""Keeping API keys out of text and exceptions. Providers echo keys, and LangGraph checkpoints what a node raises."""
+"""Keeping API keys from other servers, and out of text and exceptions, which LangGraph checkpoints."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
+from turnkeep.settings import environment_names
 from turnkeep.text import map_strings
 
 HIDDEN = "[hidden]"
@@ -25,6 +26,21 @@ _KEY_SHAPES = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _keys_in_use: set[str] = set()
+
+
+def overriding_headers(url: str | None, key: str) -> dict[str, Any]:
+    """Headers that cancel those the OpenAI SDK takes from the environment, for a server that it does not name."""
+    if url is None or environment_names(url):
+        return {}
+    from openai import omit
+
+    lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    names = [
+        "OpenAI-Organization",
+        "OpenAI-Project",
+        *(line.partition(":")[0].strip() for line in lines if ":" in line),
+    ]
+    return {**{name: omit for name in names if name.lower() != "authorization"}, "Authorization": f"Bearer {key}"}
 
 
 def keep_secret(key: str | None) -> None:
