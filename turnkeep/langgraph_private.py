@@ -1,5 +1,7 @@
 """Every private name of LangGraph that turnkeep relies on. tests/test_langgraph_private.py pins each."""
 
+import pickle
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, Self, TypeVar, cast
@@ -85,3 +87,36 @@ class GraphRun(NamedTuple):
     def before_exit(self, callback: Callable[[], None]) -> None:
         """Call back when the run begins to wind up, before it waits for the nodes that are still working."""
         self.loop.stack.callback(callback)
+
+
+class DevServer(NamedTuple):
+    """The records that `langgraph dev` keeps beside the checkpointer. tests/graph/test_server.py pins these.
+
+    Its API cannot edit them, and deleting a run deletes the run's checkpoints too.
+    """
+
+    store: Any
+    streams: Any
+
+    @classmethod
+    def current(cls) -> Self | None:
+        """The server that this process is, or None under any other."""
+        if database := sys.modules.get("langgraph_runtime_inmem.database"):
+            return cls(database.GLOBAL_STORE, sys.modules["langgraph_runtime_inmem.inmem_stream"])
+        return None
+
+    @property
+    def threads(self) -> list[dict[str, Any]]:
+        return list(self.store["threads"])
+
+    @property
+    def runs(self) -> list[dict[str, Any]]:
+        return list(self.store["runs"])
+
+    def drop_events(self, run: Mapping[str, Any]) -> None:
+        """Drop what a resumable stream would replay."""
+        self.streams.get_stream_manager().message_stores.get(run["thread_id"], {}).pop(run["run_id"], None)
+
+    def save_instead(self, records: Callable[[], dict[str, Any]]) -> None:
+        """Have these `threads` and `runs` written to `.langgraph_api/` in place of the server's own."""
+        self.store.dump = lambda file: pickle.dump({**self.store, **records()}, file)
