@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, tzinfo
 from itertools import chain, zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from langchain_core.runnables import RunnableConfig
 
@@ -45,7 +45,7 @@ MOST_FAILURES = 7
 
 _MOST_MESSAGES = 256
 _POLL_SECONDS = 0.05
-_KNOWN_TOKENS = 1000
+_KNOWN_TOKENS, _MOST_KNOWN = 1000, 100
 _LINE_TOKENS, _HEADING_TOKENS = 3, 16
 _SMALLEST_ROOM = 48
 
@@ -217,17 +217,21 @@ class Extraction:
         facts, count = self._learner.facts_store, by.count
         profile = self._learner.profiles.read(partition)
         left = self._room(by) - size_of(request(Material(lines, (), profile), zone)[1:], count)
-        room = min(left, _KNOWN_TOKENS)
-        known = [fact for fact in facts.newest(partition, _KNOWN_TOKENS // 10) if fact.message not in begun]
-        if sum(count(fact_line(fact, zone)) + _LINE_TOKENS for fact in known) > room:
+        room, latest = min(left, _KNOWN_TOKENS), max((line.row.created_at for line in lines), default=0)
+
+        def is_known(fact: Statement | None) -> TypeGuard[Statement]:
+            """A quotation of these messages, or of later ones, only stands in for the model's own reading."""
+            is_quotation = fact and fact.source == "user" and fact.message
+            return bool(fact and fact.message not in begun and not (is_quotation and fact.stated_at > latest))
+
+        known = list(filter(is_known, newest := facts.newest(partition, _MOST_KNOWN)))
+        if len(newest) == _MOST_KNOWN or sum(count(fact_line(fact, zone)) + _LINE_TOKENS for fact in known) > room:
             said = [line.text for line in lines if line.row.role == "user"]
             cited = facts.current(partition, [fact_id for sentence in profile for fact_id in sentence.fact_ids])
             affected = facts.current(partition, self._recaller.facts_near(partition, said))
             standing = [fact for fact in facts.always_shown(partition) if fact.superseded_at is None]
             in_turns = chain(*zip_longest(affected[::2], affected[1::2], standing))
-            known = [
-                fact for fact in dict.fromkeys(chain(cited, in_turns, known)) if fact and fact.message not in begun
-            ]
+            known = list(filter(is_known, dict.fromkeys(chain(cited, in_turns, known))))
         fitting: list[Statement] = []
         for fact in known:
             if (size := count(fact_line(fact, zone)) + _LINE_TOKENS) <= room:
