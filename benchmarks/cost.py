@@ -69,7 +69,7 @@ def wants_facts(messages):
 def help_with(messages):
     """The memory model's answer: no facts, or as a summary the two ends of what it was given."""
     words = [word for word in messages[-1].text.split() if "<" not in word]
-    return '{"facts": []}' if wants_facts(messages) else " ".join([*words[:50], *words[-50:]])
+    return '{"facts": []}' if wants_facts(messages) else f"<summary>{' '.join([*words[:50], *words[-50:]])}</summary>"
 
 
 class Instant(BaseChatModel):

@@ -40,7 +40,7 @@ class Model(BaseChatModel):
         if not last.startswith("q"):
             request = "\n".join(message.text for message in messages)
             summary = "The user likes " + " ".join(re.findall(r"\bq\d+-\d+", request)[-30:])
-            reply = AIMessage('{"facts": []}' if '{"facts":' in request else summary)
+            reply = AIMessage('{"facts": []}' if '{"facts":' in request else f"<summary>{summary}</summary>")
         elif messages[-1].type == "human" and last.endswith(("0", "3", "6")):
             reply = AIMessage("", tool_calls=[{"name": "repeat", "args": {"word": last}, "id": last}])
         else:

@@ -96,7 +96,8 @@ def summarise(messages):
     names = " ".join(f"src/module_{number}.py" for number in read)
     is_given_apart = "<task>" in shown  # turnkeep keeps the task itself, and asks only for notes
     kept = [text for text in (FINDING, *[TASK] * (not is_given_apart)) if text in shown]
-    return AIMessage(" ".join([*kept, f"Last read: {names}"]))
+    notes = " ".join([*kept, f"Last read: {names}"])
+    return AIMessage(f"<summary>{notes}</summary>" if is_given_apart else notes)
 
 
 def with_turnkeep(front_end, has_memory_model):

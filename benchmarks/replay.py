@@ -14,7 +14,7 @@ from pathlib import Path
 from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.tools import StructuredTool
 
-from tests.fakes import StrictModel, config, request_tokens
+from tests.fakes import StrictModel, config, request_tokens, summarising
 from turnkeep import Memory, Policy, build_graph
 
 BUDGET = 1200
@@ -43,7 +43,10 @@ def replay(memory, thread_id, transcript, model, summariser):
 
 
 def check(name, transcripts, memory):
-    model, summariser = StrictModel(limit=BUDGET), StrictModel(limit=BUDGET, reply=lambda asked: asked[-1].text)
+    model, summariser = (
+        StrictModel(limit=BUDGET),
+        StrictModel(limit=BUDGET, reply=summarising(lambda asked: asked[-1].text)),
+    )
     lost = 0
     for number, transcript in enumerate(transcripts):
         replay(memory, stepwise := f"{name}-{number}", transcript, model, summariser)

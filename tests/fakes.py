@@ -118,6 +118,18 @@ def script(*replies):
     return reply
 
 
+def summarising(reply):
+    """Answers with a text or a `reply` function, inside the tags if the request is for a summary."""
+
+    def tagged(messages):
+        answer = reply(messages) if callable(reply) else reply
+        if isinstance(answer, str) and "<summary></summary>" in messages[0].text:
+            return f"<summary>{re.sub('</?summary>', '', answer)}</summary>"
+        return answer
+
+    return tagged
+
+
 def calling(name, *arguments, **fields):
     calls = [{"name": name, "args": args, "id": f"call_{number}"} for number, args in enumerate(arguments)]
     return AIMessage("", tool_calls=calls, **fields)

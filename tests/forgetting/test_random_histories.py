@@ -13,7 +13,7 @@ from langchain_core.messages import ToolMessage
 from langgraph.channels import DeltaChannel
 from langgraph.types import Command
 
-from tests.fakes import StrictModel, calling, config, text_in
+from tests.fakes import StrictModel, calling, config, summarising, text_in
 from tests.forgetting.stored import everything_in, tables_in
 from turnkeep import Memory, Policy, build_graph, search_memory
 from turnkeep.middleware import MemoryMiddleware
@@ -65,7 +65,7 @@ class History:
     def __init__(self, memory, random):
         self.memory, self.random, self.secrets, self.said = memory, random, {}, 0
         model, policy = StrictModel(reply=self.reply), Policy(max_turns=2)
-        summariser = StrictModel(reply=self.summary) if random.random() < 0.5 else None
+        summariser = StrictModel(reply=summarising(self.summary)) if random.random() < 0.5 else None
         self.graph = build_graph(
             model, memory, tools=[look_up, search_memory(memory)], policy=policy, memory_model=summariser
         )

@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import tool
 from langgraph.graph import END, START, StateGraph
 
-from tests.fakes import StrictModel, calling, config, say, script, texts
+from tests.fakes import StrictModel, calling, config, say, script, summarising, texts
 from turnkeep import Memory, MemoryNodes, MemoryState, Policy, UsageError, build_graph, limits, search_memory
 from turnkeep.memory import services_of
 
@@ -35,7 +35,7 @@ def test_a_config_bound_in_advance_works(memory):
 
 def test_compact_summarises_on_demand(memory):
     model = StrictModel()
-    graph = build_graph(model, memory, memory_model=StrictModel(reply=lambda _: "About boats."))
+    graph = build_graph(model, memory, memory_model=StrictModel(reply=summarising("About boats.")))
     assert graph.compact(config()) == ""
     for text in ("boats", "two", "three"):
         say(graph, text)
@@ -198,7 +198,7 @@ def test_bad_ids_are_refused(memory, user):
 
 
 def test_extra_model_calls_average_under_one_in_four_turns(memory):
-    helper = StrictModel(reply=lambda messages: json.dumps({"facts": []}))
+    helper = StrictModel(reply=summarising(json.dumps({"facts": []})))
     graph = build_graph(
         StrictModel(reply=lambda _: "reply " * 50), memory, memory_model=helper, policy=Policy(max_prompt_tokens=4000)
     )

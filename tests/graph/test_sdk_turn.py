@@ -7,7 +7,7 @@ from langchain_core.messages import ToolMessage
 from openai import AsyncOpenAI, OpenAI
 from openai.types.chat import ChatCompletionMessage
 
-from tests.fakes import StrictModel, calling, config, say, texts
+from tests.fakes import StrictModel, calling, config, say, summarising, texts
 from tests.providers.server import DEEPSEEK, KEY, Provider, Reply, Rules
 from turnkeep import OwnershipError, Policy, UsageError, build_graph, memory_tools
 
@@ -98,7 +98,7 @@ def test_an_async_loop_can_wait_for_the_memory_models_notes(memory):
     options = {"tools": [READ], "policy": Policy(max_prompt_tokens=2000, learn=False)}
 
     async def work():
-        writer = StrictModel(reply=lambda _: notes)
+        writer = StrictModel(reply=summarising(notes))
         async with memory.turn("mei", "t1", "Read every file.", memory_model=writer, **options) as turn:
             for number in range(8):
                 turn.add(reply := calling("read", {"n": number}))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from langchain_core.messages import HumanMessage, ToolMessage
 
-from tests.fakes import StrictModel, calling, say, script, texts
+from tests.fakes import StrictModel, calling, say, script, summarising, texts
 from tests.inspector.browser import PHONE, Pausing, box, go, live, press, search, send, stored
 from tests.inspector.client import numbered
 from tests.providers.server import Provider, Reply
@@ -219,7 +219,12 @@ def test_the_labels_agree_with_the_request_after_a_long_paste(launch, visit, exp
     ("memory_model", "zone", "name", "hint"),
     [
         (None, "Extracts only", "Extracts", "a few sentences copied"),
-        (StrictModel(reply=lambda _: "The kiln fires at noon, in batches."), "Summarized", "Summary", "stands in for"),
+        (
+            StrictModel(reply=summarising("The kiln fires at noon, in batches.")),
+            "Summarized",
+            "Summary",
+            "stands in for",
+        ),
     ],
 )
 def test_extracts_are_not_called_a_summary(launch, visit, expect, memory_model, zone, name, hint):

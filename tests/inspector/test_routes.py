@@ -3,7 +3,7 @@ import json
 import pytest
 from langchain_core.messages import ToolMessage
 
-from tests.fakes import StrictModel, calling, say, script, texts
+from tests.fakes import StrictModel, calling, say, script, summarising, texts
 from tests.inspector.browser import Pausing
 from tests.inspector.client import numbered
 from tests.providers.server import Failure, Provider
@@ -20,7 +20,7 @@ def field(name, items):
 
 
 def test_only_the_reply_is_streamed(launch):
-    summarizer = StrictModel(reply=lambda _: "First they counted to three.")
+    summarizer = StrictModel(reply=summarising("First they counted to three."))
     client = launch(StrictModel(reply=lambda _: "one two three"), memory_model=summarizer, policy=Policy.summary())
     client.chat("first")
     *so_far, last = client.chat("second")

@@ -14,7 +14,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.tools import tool
 from langgraph.types import interrupt
 
-from tests.fakes import StrictModel, calling, config, say, script, texts
+from tests.fakes import StrictModel, calling, config, say, script, summarising, texts
 from turnkeep import Memory
 from turnkeep.memory import services_of
 
@@ -43,7 +43,8 @@ class AsyncOnly(BaseChatModel):
     async def _agenerate(self, messages, stop=None, run_manager=None, **options):
         if self.wait:
             await self.wait()
-        return ChatResult(generations=[ChatGeneration(message=AIMessage("They said " + messages[-1].text[-60:]))])
+        answer = summarising("They said " + messages[-1].text[-60:])(messages)
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(answer))])
 
 
 def fail():

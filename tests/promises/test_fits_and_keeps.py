@@ -8,7 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import tool
 
-from tests.fakes import StrictModel, calling, config, say, script, text_in, texts
+from tests.fakes import StrictModel, calling, config, say, script, summarising, text_in, texts
 from tests.talk import IMAGE, broken_transcript, words
 from turnkeep import UsageError
 
@@ -40,7 +40,7 @@ def test_random_conversations(build, memory, seed):
 
     model, summariser = (
         StrictModel(reply=reply, limit=budget),
-        StrictModel(reply=lambda _: words(Random(1)), limit=budget),
+        StrictModel(reply=summarising(words(Random(1))), limit=budget),
     )
     agent = build(model, memory, tools=[look], memory_model=summariser, max_prompt_tokens=budget)
     for turn in range(10):

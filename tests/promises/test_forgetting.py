@@ -11,7 +11,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 
-from tests.fakes import StrictModel, bytes_of, calling, config, say, script, texts
+from tests.fakes import StrictModel, bytes_of, calling, config, say, script, summarising, texts
 from turnkeep import Memory, Policy, UsageError, search_memory
 from turnkeep.memory import services_of
 
@@ -33,7 +33,7 @@ def test_a_text_goes_from_every_thread_summary_fact_preference_and_checkpoint(bu
     with Memory(url, embeddings=DeterministicFakeEmbedding(size=8)) as memory:
         model = StrictModel(reply=parrot)
         agent = build(
-            model, memory, memory_model=StrictModel(reply=lambda _: "小梅对花生过敏，住在苏州。"), max_turns=1
+            model, memory, memory_model=StrictModel(reply=summarising("小梅对花生过敏，住在苏州。")), max_turns=1
         )
         for text in ("我对花生过敏", "我住在苏州", "今天不错", "再见"):
             say(agent, text)
@@ -91,7 +91,9 @@ def test_forgetting_a_thread_spares_replies_that_only_look_alike(build, memory):
 
 def test_a_summary_that_paraphrases_a_forgotten_message_is_written_again(build, memory, url):
     summariser = StrictModel(
-        reply=script("They fear heights, ladders too.", "They fear heights and like tea.", "They like tea.")
+        reply=summarising(
+            script("They fear heights, ladders too.", "They fear heights and like tea.", "They like tea.")
+        )
     )
     agent = build(StrictModel(), memory, memory_model=summariser, policy=Policy.summary())
     for text in ("Ladders terrify me.", "Tea is lovely.", "Bye"):
@@ -128,7 +130,7 @@ def test_work_in_flight_does_not_bring_it_back(build, memory, url, target, slow)
                 release.wait(30)
             return "The code is heliotrope." if any("heliotrope" in each.text for each in messages) else "A code."
 
-        return StrictModel(reply=reply)
+        return StrictModel(reply=summarising(reply))
 
     armed = False
     agent = build(stalling("reply"), memory, memory_model=stalling("summary"), max_turns=1, learn=False)
@@ -190,7 +192,7 @@ def test_random_chat_compaction_forgetting_and_restarts(build, url, seed):
     random, kept, forgotten = Random(seed), {}, set()
     # In the file a reply follows its time's raw bytes, which could complete a secret that the cut has split.
     model = StrictModel(reply=lambda messages: "- " + parrot(messages)[-400:], limit=900)
-    summariser = StrictModel(reply=lambda messages: messages[-1].text, limit=900) if seed % 2 else None
+    summariser = StrictModel(reply=summarising(lambda messages: messages[-1].text), limit=900) if seed % 2 else None
     memory = Memory(url, embeddings=None)
     for step in range(45):
         agent = build(model, memory, memory_model=summariser, max_prompt_tokens=900, learn=not summariser)

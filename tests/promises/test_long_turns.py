@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.types import Command, interrupt
 
-from tests.fakes import StrictModel, calling, config, say, script, text_in, texts, tokens
+from tests.fakes import StrictModel, calling, config, say, script, summarising, text_in, texts, tokens
 from tests.talk import ENGLISH
 from turnkeep import Memory, Policy, build_graph, search_memory
 
@@ -60,8 +60,8 @@ def failing(messages):
 
 MEMORY_MODELS = {
     "none": None,
-    "notes": taking_notes,
-    "echoing": lambda messages: messages[-1].text,
+    "notes": summarising(taking_notes),
+    "echoing": summarising(lambda messages: messages[-1].text),
     "failing": failing,
     "refusing": lambda messages: "I'm sorry, I can't help with that.",
 }

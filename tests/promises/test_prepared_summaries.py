@@ -8,12 +8,13 @@ from random import Random
 import pytest
 from langchain_core.messages import HumanMessage
 
-from tests.fakes import StrictModel, bytes_of, config, say, text_in
+from tests.fakes import StrictModel, bytes_of, config, say, summarising, text_in
 from turnkeep import Memory, Policy, build_graph
 
 SMALL = Policy(max_prompt_tokens=1200, recall=False, learn=False)
 
 
+@summarising
 def summarise(messages):
     """Keeps the start of what is new, and says so in words of its own."""
     said = re.search("<messages>(.*)</messages>", messages[-1].text, re.DOTALL)[1].split()

@@ -5,10 +5,11 @@ from random import Random
 import pytest
 from langchain_core.messages import AIMessage
 
-from tests.fakes import StrictModel, calling, config, request_tokens, say, script, text_in, texts, tokens
-from turnkeep import Memory, Policy
+from tests.fakes import StrictModel, calling, config, request_tokens, say, script, summarising, text_in, texts, tokens
+from turnkeep import Memory, Policy, build_graph
 
 
+@summarising
 def repeating(messages):
     """A summary of the old summary's start and the last new words of the messages."""
     old, new = (
@@ -52,7 +53,7 @@ def test_a_summariser_with_a_smaller_window_than_it_was_said_to_have_gets_smalle
 
 @pytest.mark.langgraph
 def test_every_cut_fact_is_shown_to_a_summariser_that_keeps_all(build, memory):
-    summariser = StrictModel(reply=lambda messages: messages[-1].text, limit=600)
+    summariser = StrictModel(reply=summarising(lambda messages: messages[-1].text), limit=600)
     agent = build(StrictModel(limit=600), memory, memory_model=summariser, max_prompt_tokens=600, learn=False)
     for number in range(150):
         say(agent, f"Box {number} holds a key.")
@@ -73,13 +74,17 @@ OLD, NEW = "They will mend the roof first.", "They will mend the roof, then the 
         "I'm sorry, I can't help",
         "你好，我无法给到相关内容",
         "503 Service Unavailable",
-        AIMessage("The roof first, and second the cel", response_metadata={"finish_reason": "length"}),
-        AIMessage("The roof first, and second", response_metadata={"finish_reason": "content_filter"}),
-        AIMessage("The roof first, and second", response_metadata={"stop_reason": "max_tokens"}),
+        "<html><h1>502</h1><details open> <summary>What happened to my request?</summary></details></html>",
+        "I cannot write that inside <summary></summary> tags.",
+        "<summary>The roof first, and second the cel",
+        AIMessage("<summary>The roof first.</summary> And the cel", response_metadata={"finish_reason": "length"}),
+        AIMessage("<summary>The roof first.</summary>", response_metadata={"finish_reason": "content_filter"}),
+        AIMessage("<summary>The roof first.</summary>", response_metadata={"stop_reason": "max_tokens"}),
     ],
 )
 def test_a_failing_summariser_only_delays_the_summary(build, memory, failure, caplog):
-    model, summariser = StrictModel(), StrictModel(reply=script(OLD, failure, f"I should merge them.</think>{NEW}"))
+    answers = script(f"<summary>{OLD}</summary>", failure, f"I should merge them.</think><summary>{NEW}</summary>")
+    model, summariser = StrictModel(), StrictModel(reply=answers)
     agent = build(model, memory, memory_model=summariser, policy=Policy.summary())
     for text in ("First, the roof.", "Second, the cellar.", "Third, the stairs."):
         assert say(agent, text) == "ok"
@@ -89,6 +94,29 @@ def test_a_failing_summariser_only_delays_the_summary(build, memory, failure, ca
     say(agent, "Fourth.")
     assert all(text in summariser.prompt for text in (OLD, "the cellar", "the stairs"))
     assert memory.threads("mei")[0].summary == NEW
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Here it is, inside <summary></summary> tags:\n<summary>\n{}\n</summary>\nAnything else?",
+        "I will use the <summary> tag.\n```xml\n<Summary>{}</Summary>\n```",
+        "<summary>A draft.</summary> Or better: <summary>{}</summary>",
+    ],
+)
+def test_words_around_the_summary_are_left_out(memory, answer):
+    summariser = StrictModel(reply=lambda _: answer.format(NEW))
+    graph = build_graph(StrictModel(), memory, memory_model=summariser, policy=Policy(learn=False))
+    memory.add("mei", "t1", ["First, the roof.", "Bye"])
+    assert graph.compact(config()) == NEW
+
+
+def test_a_few_words_do_not_replace_a_long_summary(memory):
+    summariser = StrictModel(reply=summarising(script(long := " ".join([OLD] * 20), "I can't help.")))
+    graph = build_graph(StrictModel(), memory, memory_model=summariser, policy=Policy.summary(learn=False))
+    for text in ("First, the roof.", "Second, the cellar.", "Bye"):
+        say(graph, text)
+    assert memory.threads("mei")[0].summary == f"{long}\nUser: Second, the cellar.\nAssistant: ok"
 
 
 def test_a_message_that_the_summariser_always_refuses_does_not_hold_up_the_later_ones(build, memory):
@@ -115,7 +143,7 @@ def test_encoded_data_is_not_summarised(build, memory):
 
 @pytest.mark.langgraph
 def test_only_the_reply_is_streamed(build, memory):
-    summariser = StrictModel(reply=lambda _: "THE SUMMARY")
+    summariser = StrictModel(reply=summarising("THE SUMMARY"))
     agent = build(
         StrictModel(reply=lambda _: "a fine reply"), memory, memory_model=summariser, max_turns=1, learn=False
     )
@@ -127,7 +155,7 @@ def test_only_the_reply_is_streamed(build, memory):
 
 
 def test_a_summary_outlasts_a_restart_and_is_recalled_from_other_threads(build, url):
-    summariser, model = StrictModel(reply=lambda _: "They planned a voyage to Zanzibar."), StrictModel()
+    summariser, model = StrictModel(reply=summarising("They planned a voyage to Zanzibar.")), StrictModel()
     with Memory(url, embeddings=None) as memory:
         agent = build(model, memory, memory_model=summariser, max_turns=1, learn=False)
         for text in ("Plan a voyage to Zanzibar.", "two", "three"):

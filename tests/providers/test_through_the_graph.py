@@ -32,7 +32,9 @@ def kind(body):
 
 
 def answer(body):
-    return {"chat": Reply(), "summary": Reply(SUMMARY), "extraction": Reply('{"facts": []}')}[kind(body)]
+    return {"chat": Reply(), "summary": Reply(f"<summary>{SUMMARY}</summary>"), "extraction": Reply('{"facts": []}')}[
+        kind(body)
+    ]
 
 
 def sent(provider, wanted):

@@ -9,7 +9,6 @@ from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from turnkeep.archive.judgement import is_summary_of
 from turnkeep.archive.notes import last_result, with_progress
 from turnkeep.archive.summary import (
     Piece,
@@ -17,6 +16,7 @@ from turnkeep.archive.summary import (
     bounded,
     is_extracts,
     pieces,
+    summary_in,
     summary_request,
     with_extracts,
 )
@@ -42,6 +42,7 @@ SECONDS_PER_TURN = 30.0
 """A long import is summarised over several turns rather than holding one up."""
 
 _LEAST_PIECE = 32
+_LEAST_SHARE = 1 / 10  # of the summary that an answer replaces
 _SLOW_FAILURE_SECONDS = 3.0
 _TRIES_AT_A_PIECE = 3
 
@@ -148,9 +149,11 @@ class Summarizer:
         for piece in pieces(chain(sample, said), room, count):
             started = time.monotonic()
             try:
-                answer = yield from asking(model.model, request(summary, piece.lines))
-                if not is_summary_of(answer, summary, piece.lines, limit, task):
-                    raise ModelError("the model's answer keeps too little of what it was given to be a summary")
+                answer = summary_in((yield from asking(model.model, request(summary, piece.lines))))
+                if not answer:
+                    raise ModelError("the model's answer has no summary between <summary> tags")
+                if count(answer) < count(summary) * _LEAST_SHARE:
+                    raise ModelError("the model's answer is too short to take the old summary's place")
                 summary = bounded(storable(answer), limit, count)
                 model.backoff.succeeded()
             except Exception as error:
