@@ -136,6 +136,7 @@ def test_work_in_flight_does_not_bring_it_back(build, memory, url, target, slow)
     agent = build(stalling("reply"), memory, memory_model=stalling("summary"), max_turns=1, learn=False)
     say(agent, "The code is heliotrope.")
     say(agent, "Say it")
+    memory.flush()  # the work that stalls must be the next turn's
     armed = True
     with ThreadPoolExecutor() as pool, Memory(url, embeddings=None) as elsewhere:
         turn = pool.submit(say, agent, "Say it again")

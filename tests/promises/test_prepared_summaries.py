@@ -84,15 +84,24 @@ def test_it_costs_no_more_calls_than_summarising_at_each_cut(memory):
     assert starts[1:] == cuts[: len(starts) - 1]  # each summary ends where the window then starts
 
 
+def test_a_thread_that_ends_well_before_its_cut_pays_for_no_summary(memory):
+    summariser = Summariser()
+    agent = build_graph(StrictModel(), memory, policy=Policy(max_turns=20, learn=False), memory_model=summariser)
+    chat(agent, memory, range(17))
+    assert not summariser.requests
+    chat(agent, memory, range(17, 20))
+    assert len(summariser.requests) == 1
+
+
 def test_a_cut_waits_for_the_summary_that_is_being_written_by_another_process(url):
     began, released = threading.Event(), threading.Event()
     slow, other = Summariser(lambda asked: (began.set(), released.wait(30), summarise(asked))[-1]), Summariser()
     policy, model = Policy(max_turns=1, learn=False), StrictModel()
     with Memory(url, embeddings=None) as one, Memory(url, embeddings=None) as two:
-        say(build_graph(model, one, policy=policy, memory_model=slow), "Box 0 holds a key.")
+        for text in ("Box 0 holds a key.", "Box 1 holds a key."):
+            say(build_graph(model, one, policy=policy, memory_model=slow), text)
         assert began.wait(30)
         agent = build_graph(model, two, policy=policy, memory_model=other)
-        say(agent, "Box 1 holds a key.")
         threading.Timer(0.3, released.set).start()
         say(agent, "Box 2 holds a key.")
         assert "Gist" in model.prompt and slow.boxes == [0] and 0 not in other.boxes
@@ -120,7 +129,8 @@ def test_a_model_with_only_an_async_form_is_asked_in_the_background(path):
     with Memory(path, embeddings=None) as memory:
         summariser = AsyncOnly(reply=summarise)
         agent = build_graph(StrictModel(), memory, policy=Policy(max_turns=1, learn=False), memory_model=summariser)
-        asyncio.run(agent.ainvoke({"messages": [("user", "Box 0 holds a key.")]}, config()))
+        for text in ("Box 0 holds a key.", "Box 1 holds a key."):
+            asyncio.run(agent.ainvoke({"messages": [("user", text)]}, config()))
         assert memory.flush() and len(summariser.requests) == 1
 
 

@@ -1,6 +1,5 @@
 """Decides when the window is too large, and which messages leave it."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import chain
@@ -16,6 +15,7 @@ from turnkeep.text import Count
 KEPT_SHARE = 0.3
 """A cut goes this far below the limit, so that cuts are rare and the prompt's prefix holds between them."""
 
+_NEAR_SHARE = 0.1  # of the window's turns: any earlier, and many threads would end with a summary that no cut used
 _UNLIMITED = 2**62
 
 
@@ -61,15 +61,15 @@ def first_kept(
 
 
 def turns_leaving_soon(messages: Sequence[BaseMessage], policy: Policy, budget: Budget, count: Count) -> int:
-    """How many turns the next cut will take if the chat goes on as it has, or 0 while some of those are yet to come.
+    """How many turns the next cut will take if the chat goes on as it has, or 0 unless that cut is very near.
 
     A policy that says exactly what to keep is never guessed for: the answer is 0 until the next question must cut.
     It is also 0 where the next question empties the window, since the thread may well end before that.
     """
     turns = turns_of([message for message in messages if message.type != "system"])
-    ahead = math.ceil(len(turns) * KEPT_SHARE / (1 - KEPT_SHARE)) if may_move_cut(policy) else 0
+    ahead = int(len(turns) * _NEAR_SHARE) if may_move_cut(policy) else 0
     coming = [[question.model_copy(), *rest] for question, *rest in turns[len(turns) - ahead :]]
-    last_question = turns[-1][0].model_copy() if ahead else HumanMessage("")
+    last_question = turns[-1][0].model_copy() if may_move_cut(policy) else HumanMessage("")
 
     def first_after(more: int) -> BaseMessage | None:
         return first_kept([*messages, *chain(*coming[:more]), last_question], policy, budget, count)
