@@ -24,7 +24,7 @@ def window_start(agent):
 
 @pytest.mark.langgraph
 def test_fifty_thousand_tokens_are_summarised_in_pieces(build, memory):
-    earlier = [("assistant" if n % 2 else "user", f"Item{n}x " + "filler " * 245) for n in range(200)]
+    earlier = [("user", f"Item{n}x " + "filler " * 245) for n in range(200)]
     summariser = StrictModel(reply=repeating, limit=8000)
     policy = Policy(max_prompt_tokens=2000, max_memory_prompt_tokens=8000, learn=False)
     agent = build(StrictModel(limit=2000), memory, memory_model=summariser, policy=policy)

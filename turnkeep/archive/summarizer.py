@@ -42,6 +42,8 @@ SECONDS_PER_TURN = 30.0
 """A long import is summarised over several turns rather than holding one up."""
 
 _LEAST_PIECE = 32
+_STANDS_ALONE = 300  # tokens: fewer messages make no sense without the summary so far
+_LEAST_ADDITION = 100
 _LEAST_SHARE = 1 / 10  # of the summary that an answer replaces
 _SLOW_FAILURE_SECONDS = 3.0
 _TRIES_AT_A_PIECE = 3
@@ -60,6 +62,19 @@ class _Folded(NamedTuple):
     summary: str
     model_summary: str
     model_summary_end: int
+
+
+def _next_step(summary: str, piece: Piece, limit: int, count: Count) -> tuple[str, str, int]:
+    """What stays of a summary, what the model is to merge a piece into, and the most tokens that it should write.
+
+    A summary grows at its end while it has room, so that most cuts neither send nor rewrite it.
+    """
+    if piece.tokens < _STANDS_ALONE:
+        return "", summary, limit
+    addition = min(max(min(limit, piece.tokens) // 4, _LEAST_ADDITION), limit)
+    if count(summary) + addition <= limit:
+        return summary, "", addition
+    return "", summary, max(limit // 2, addition)
 
 
 class Summarizer:
@@ -139,22 +154,21 @@ class Summarizer:
         said = iter(self._lines(thread, before))
         sample = list(islice(said, 40))
         chinese = is_chinese(task or " ".join(each.text[:200] for each in sample if each.role == "user") or summary)
-        request = partial(
-            summary_request, max_tokens=limit, chinese=chinese, task=excerpt(task, request_tokens // 6, count)
-        )
-        room = request_tokens - size_of(request("-", []), count) - REQUEST_FRAMING - limit - 4
+        request = partial(summary_request, chinese=chinese, task=excerpt(task, request_tokens // 6, count))
+        room = request_tokens - size_of(request("-", [], limit), count) - REQUEST_FRAMING - limit - 4
         if room < _LEAST_PIECE:
             return summary if task else with_extracts(summary, chain(sample, said), limit, count), thread.window_start
         deadline = time.monotonic() + SECONDS_PER_TURN
-        for piece in pieces(chain(sample, said), room, count):
+        for piece in pieces(chain(sample, said), room, count, brief=not task):
+            kept, old, size = ("", summary, limit) if task else _next_step(summary, piece, limit, count)
             started = time.monotonic()
             try:
-                answer = summary_in((yield from asking(model.model, request(summary, piece.lines))))
+                answer = summary_in((yield from asking(model.model, request(old, piece.lines, size))))
                 if not answer:
                     raise ModelError("the model's answer has no summary between <summary> tags")
-                if count(answer) < count(summary) * _LEAST_SHARE:
+                if count(answer) < count(old) * _LEAST_SHARE:
                     raise ModelError("the model's answer is too short to take the old summary's place")
-                summary = bounded(storable(answer), limit, count)
+                summary = bounded(f"{kept}\n{storable(answer)}".strip(), limit, count)
                 model.backoff.succeeded()
             except Exception as error:
                 if is_overflow(error) and room >= 8 * _LEAST_PIECE:
