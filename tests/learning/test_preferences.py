@@ -66,7 +66,7 @@ def test_interests_add_up_and_leave_one_by_one(memory):
 
 
 def test_interests_follow_a_correction(memory):
-    tell(memory, "I like jazz and chess")
+    tell(memory, "I like jazz. I like chess")
     blues = memory.add_fact("mei", "I like blues", replaces=memory.facts("mei")[0].id)
     assert memory.preferences("mei") == {"interests": ["chess", "blues"]}
     memory.forget("mei", fact_id=blues.id)

@@ -257,7 +257,9 @@ class Extraction:
             self._limits[name] = self._limits.get(name, model.request_tokens) - room // 2
         if not failures:
             self._stand_in(partition, keys)
-        if failures + 1 < MOST_FAILURES or _is_outage(error):
+        if _is_outage(error) and failures >= WHOLE_BATCH_TRIES:  # no message is to blame
+            raise error
+        if failures + 1 < MOST_FAILURES:
             self._queue.note_failure(keys)
             raise error
         log.warning("the memory model failed %d times on one message: only its quotations are kept", failures + 1)

@@ -34,7 +34,7 @@ _SOMETHING = r"(?!(?:it|that|this|these|those|you|your|how|what|the (?:idea|way)
 _SAFETY = _clause(
     rf"{_AM} (?:(?:not|no longer) )?(?:allergic|(?:\w+ )?intolerant|diabetic|co?eliac)",
     rf"{_DO} have (?:\S+ ){{0,4}}(?:allerg|intolerance|diabetes)",
-    r"我[^，,]{0,16}(?:过敏|不耐受|糖尿病)",
+    r"我[^，,]{0,16}(?:[，,]对[^，,]{1,12})?(?:过敏|不耐受|糖尿病)",
 )
 _INSTRUCTION = _clause(
     r"from now on|going forward|(?:always|never) (?:use|answer|reply|write) ",
@@ -42,7 +42,7 @@ _INSTRUCTION = _clause(
 )
 _NAME = _clause(r"my name(?: is|'s) ", r"我(?:的名字[是叫]|叫(?![你他她了什])|姓)")
 _HOME = _clause(
-    rf"(?:{_DO}|we|I've|just) (?:live in|moved to) |{_AM} (?:based|living) in ",
+    rf"(?:{_DO}|we|I've)(?: just)? (?:live in|moved to) |just moved to |{_AM} (?:based|living) in ",
     r"我们?家?(?:现在|刚)?(?:住在?|搬[到去])",
 )
 _WORK = _clause(
@@ -88,7 +88,7 @@ _NOT = r"(?P<no>(?:don't|do not|stop|never) |别再?|不要再?)?"
 _ANSWERS = "(?:answers|replies|responses)"
 _PREFERENCE_FORMS = {
     "nickname": (
-        rf"(?:you can |just )?{_NOT}(?:call(?:ing)? me |I go by )(?P<value>(?-i:[A-Z]\w*(?: [A-Z]\w*)?)){_END}",
+        rf"(?:you can |just )?{_NOT}(?:call(?:ing)? me |I go by )(?P<value>(?-i:[A-Z]\w*(?:\.? [A-Z]\w*)?)){_END}",
         rf"(?:可以)?{_NOT}(?:叫|称呼)我 ?(?!怎么|如何)(?P<value>[A-Za-z][\w ]{{0,20}}?|\w{{1,5}}?)(?:就[好行])?{_END}",
     ),
     "language": (
@@ -113,6 +113,7 @@ _PREFERENCES = [(name, _clause(_LATER + form)) for name, forms in _PREFERENCE_FO
 
 _SET_OFF = re.compile(r"```.*?(?:```|\Z)|^ {0,3}>[^\n]*", re.DOTALL | re.MULTILINE)
 _IN_QUOTES = re.compile(r'"[^"]*"?|“[^”]*”?|「[^」]*」?')
+_NO_END = re.compile(r'"[^"\n]*"|“[^”\n]*”|「[^」\n]*」|\b(?:[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt)\.(?= )')
 _SPEAKER = re.compile(r"([A-Z][a-z]{1,19}|[\u3400-\u9fff]{2,4})(?:: |：)")
 _ASKS = re.compile(r"[?？]$|[吗呢]\W*$")
 _AND = re.compile(r" and |[和、]")
@@ -129,9 +130,10 @@ class Quotation(NamedTuple):
 def read(message: str) -> tuple[list[Quotation], list[Choice]]:
     """The sentences of a message that are kept, and the preferences that it sets."""
     text = _SET_OFF.sub("\n", own_words(message)).strip()
-    parts = sentences(text)
     if len(text) > _LONGEST_MESSAGE:
-        parts = sentences(text[: _LONGEST_STATEMENT * 2])[:-1] + sentences(text[-_LONGEST_STATEMENT * 2 :])[1:]
+        parts = _sentences(text[: _LONGEST_STATEMENT * 2])[:-1] + _sentences(text[-_LONGEST_STATEMENT * 2 :])[1:]
+    else:
+        parts = _sentences(text)
     quotations, choices, memo = [], [], ""
     for sentence in parts:
         if len(sentence) > _LONGEST_STATEMENT or FORGOTTEN in sentence:
@@ -155,6 +157,16 @@ def asks_not_to_remember(message: str) -> tuple[bool, bool]:
     parts = sentences(own_words(message)[:_LONGEST_MESSAGE])
     found = next(filter(None, (_DO_NOT_REMEMBER.search(_plain(each)) for each in (*parts[:2], *parts[2:][-1:]))), None)
     return bool(found), bool(found and len(parts) == 1 and found[0] == found.string)
+
+
+def _sentences(text: str) -> list[str]:
+    """Sentences that end neither inside quotation marks nor after a title or an initial."""
+    masked = _NO_END.sub(lambda found: "·" * len(found[0]), text)
+    parts, end = [], 0
+    for part in sentences(masked):
+        end = (start := masked.index(part, end)) + len(part)
+        parts.append(text[start:end])
+    return parts
 
 
 def _plain(sentence: str) -> str:

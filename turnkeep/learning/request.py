@@ -44,7 +44,8 @@ _LONGEST_REPLY, _SHORTEST_REPLY, _LEFT_OUT = 120, 12, 30  # tokens
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 Day = Annotated[date | None, BeforeValidator(lambda given: str(given)[:10] if given else None)]
-Labels = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given or [])]
+_LISTED = BeforeValidator(lambda given: given if isinstance(given, list) else [given] if given else [])
+Labels = Annotated[list[str], _LISTED]
 Flag = Annotated[bool, BeforeValidator(bool)]
 
 
@@ -83,11 +84,11 @@ class ProfileSentence(BaseModel):
 class Answer(BaseModel):
     """An item that does not fit its schema is left out, and costs no other."""
 
-    facts: list[OnErrorOmit[NewFact]] = []
-    updates: list[OnErrorOmit[Update]] = []
-    preferences: list[OnErrorOmit[Preference]] = []
-    private: list[OnErrorOmit[int]] = []
-    profile: list[OnErrorOmit[ProfileSentence]] | None = None
+    facts: Annotated[list[OnErrorOmit[NewFact]], _LISTED] = []
+    updates: Annotated[list[OnErrorOmit[Update]], _LISTED] = []
+    preferences: Annotated[list[OnErrorOmit[Preference]], _LISTED] = []
+    private: Annotated[list[OnErrorOmit[int]], _LISTED] = []
+    profile: Annotated[list[OnErrorOmit[ProfileSentence]], _LISTED] = []
 
 
 class Line(NamedTuple):

@@ -27,8 +27,8 @@ _NO_MODEL = (
 
 
 def quotations(facts: Sequence[Statement], hits: Sequence[Hit], zone: tzinfo) -> list[str]:
-    """A line for each passage, and for each fact that no passage says, oldest first."""
-    said = [(hit.created_at, hit.text) for hit in hits[:_MOST_PASSAGES]]
+    """A line for each passage that is no question, and for each fact that no passage says, oldest first."""
+    said = [(hit.created_at, hit.text) for hit in hits if not hit.text.endswith(("?", "？"))][:_MOST_PASSAGES]
     current = [fact for fact in facts if not fact.superseded_at and not any(fact.text in text for _, text in said)]
     said += [(moment(fact.stated_at), fact.text) for fact in current[:_MOST_FACTS]]
     return [f"- {at.astimezone(zone):%Y-%m-%d} “{' '.join(text.split())}”" for at, text in sorted(said)]
