@@ -122,7 +122,7 @@ def holds(row, secrets):
     return not secrets.isdisjoint(SECRET.findall(re.sub(r"\\+n", " ", str(row))))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_target_is_nowhere_and_everything_else_is_unchanged(url, seed):
     then = (datetime.now(UTC) - timedelta(100)).isoformat()
     with Memory(url, embeddings=None) as memory:

@@ -25,7 +25,7 @@ from turnkeep.stores.archive import ERASED, FROM_MODELS, Archive, StoredMessage
 from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.database import Database
 from turnkeep.stores.facts import Facts, Statement
-from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.stores.threads import RESERVED, StoredThread, Threads
 from turnkeep.text import FORGOTTEN
 
 
@@ -205,10 +205,11 @@ class ForgetRun:
         messages = eraser.archive.by_keys(target.message_keys)
         stated = [row for each in self._partitions for id in target.fact_ids for row in eraser.facts.stating(each, id)]
         self._report.changed |= bool(whole or messages or stated)
-        finder = RelatedFinder(eraser.archive)
+        finder = RelatedFinder(eraser.archive, self._partitions)
         if not target.expired:
             self._cut_quotes(stated, finder)
             messages += self._follow(finder, [*messages, *chain(*whole.values())], stated)
+        rare = finder.rare if self._hides_related and not target.expired else set()
         for row in messages:
             self._edits[row.thread].erased.add(row.key)
         eraser.learner.delete(stated, keeps_endings=target.expired)
@@ -220,8 +221,7 @@ class ForgetRun:
             eraser.recaller.drop_thread(thread.partition, thread.key, expired=target.expired)
             self._delete_thread(thread)
         # A turn that is running has yet to record what it was shown.
-        rare = finder.rare if self._hides_related else set()
-        threads = (thread for each in self._partitions if rare for thread in eraser.threads.in_partition(each))
+        threads = (thread for each in finder.partitions if rare for thread in eraser.threads.in_partition(each))
         running = [thread.key for thread in threads if eraser.pending.is_running(thread.id)]
         for thread in self._threads({*self._edits, *running}):
             eraser.learner.unlearn(thread, sorted(self._edits[thread.key].erased))
@@ -237,9 +237,8 @@ class ForgetRun:
         archive, facts = self._eraser.archive, self._eraser.facts
         for statement in stated:
             quote = statement.quote if statement.quote not in ("", FORGOTTEN) else statement.text
-            finder.add(("fact", statement.fact_id), words := f"{statement.text}\n{quote}")
             for row in with_earlier_versions(archive, archive.by_keys(filter(None, [statement.message]))):
-                finder.add_message(row, words)
+                finder.add_message(row, f"{statement.text}\n{quote}")
                 self._edits[row.thread].quotes[row.key].append(quote)
                 for other in facts.made_in([row.key]):
                     left = (
@@ -253,18 +252,19 @@ class ForgetRun:
         self, finder: RelatedFinder, deleted: Sequence[StoredMessage], stated: Sequence[Statement]
     ) -> list[StoredMessage]:
         """List what is related to the facts and messages that go, and hide it. Returns the messages to delete too."""
-        eraser, partitions = self._eraser, self._partitions
+        eraser, keys = self._eraser, {row.key for row in deleted}
         for row in deleted:
             finder.add_message(row, with_calls(row))
-        taught = eraser.facts.made_in(keys := [row.key for row in deleted])
-        for statement in taught:
-            finder.add(("fact", statement.fact_id), f"{statement.text}\n{statement.quote}")
-        for value in eraser.learner.preferences_set_in(keys):  # they are shown in every space
+        for value in eraser.learner.preferences_set_in(sorted(keys)):  # they are shown in every space
             finder.add(PREFERENCES, str(value))
-            partitions = [each.key for each in eraser.threads.partitions(self._user_id, private=False)]
-        gone = {row.fact_id for row in (*stated, *taught)}
-        left = [row for each in partitions for row in eraser.facts.everything(each) if row.fact_id not in gone]
-        messages, statements = finder.find({*partitions, *self._partitions}, left, self._target.thread_keys)
+            finder.partitions |= {each.key for each in eraser.threads.partitions(self._user_id, private=False)}
+        known = [row for each in finder.partitions for row in eraser.facts.everything(each)]
+        staying = {row.fact_id for row in known if row.message not in keys} - {row.fact_id for row in stated}
+        for each in known:
+            if each.fact_id not in staying:
+                finder.add(("fact", each.fact_id), f"{each.text}\n{each.quote}")
+        left = [row for row in known if row.fact_id in staying and row.message not in keys]
+        messages, statements = finder.find(left, self._target.thread_keys)
 
         cited = {row.key: row for row in eraser.archive.by_keys(row.message for row in statements if row.message)}
         ids = {thread.key: thread.id for thread in self._threads(row.thread for row in (*messages, *cited.values()))}
@@ -297,7 +297,7 @@ class ForgetRun:
 
     def _delete_thread(self, thread: StoredThread) -> None:
         eraser = self._eraser
-        self._report.threads.append(thread.id)
+        self._report.threads += [thread.id] if thread.updated_at != RESERVED else []
         self._emptied |= {thread.partition} if thread.private else set()
         eraser.archive.delete_thread(thread.key)
         eraser.threads.forget(thread.key)

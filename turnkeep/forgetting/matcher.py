@@ -82,6 +82,11 @@ def folded(text: str) -> str:
     return _IDLE.sub("", text.translate(_FOLDING)).strip()
 
 
+def unescaped(text: str) -> str:
+    """A text without its JSON, HTML and URL escapes."""
+    return _ESCAPE.sub(lambda escape: _unescaped(escape[0]), text)
+
+
 def without(text: str, spans: Iterable[Span]) -> str:
     """Put the mark for forgotten text in place of each span. Spans that overlap share one."""
     kept, position = [], 0

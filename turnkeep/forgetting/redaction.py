@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 
-from turnkeep.forgetting.matcher import Span, TextMatcher, hasher
+from turnkeep.forgetting.matcher import Span, TextMatcher, hasher, unescaped
 from turnkeep.forgetting.walk import Find, Walk, is_message_dict, refilled
 from turnkeep.recall.terms import index_terms
 from turnkeep.stores.archive import ERASED, StoredMessage
@@ -76,7 +76,7 @@ class Redaction:
         return _StateWalk(self)
 
     def shares_a_rare_word(self, text: str) -> bool:
-        return bool(self.rare) and not self.rare.isdisjoint(map(hasher(self.salt), index_terms(text)))
+        return bool(self.rare) and not self.rare.isdisjoint(map(hasher(self.salt), index_terms(unescaped(text))))
 
     def hashed(self, rare: Iterable[str]) -> str:
         """The stored form, which holds only ids and salted hashes."""

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
 from turnkeep.archive.summary import without_extracts
@@ -10,8 +10,10 @@ from turnkeep.archive.writer import TranscriptWriter, is_original
 from turnkeep.forgetting.checkpoints import redact_checkpoints
 from turnkeep.forgetting.matcher import TextMatcher, without
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
+from turnkeep.forgetting.related import texts_of
 from turnkeep.forgetting.walk import Walk
 from turnkeep.recall.recaller import Recaller
+from turnkeep.recall.terms import index_terms
 from turnkeep.results import ErasedMessage, RelatedMessage
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.checkpoints import Checkpoints
@@ -64,11 +66,13 @@ class ThreadRedactor:
     dry_run: bool
     report: Report
 
-    def redact(self, thread: StoredThread, edits: Edits, rare: Iterable[str] = ()) -> None:
-        """Change a thread's messages, summary, title and checkpoints, and tell its running turn."""
+    def redact(self, thread: StoredThread, edits: Edits, rare: Set[str] = frozenset()) -> None:
+        """Change a thread's messages, summary, title and checkpoints, and tell its running turn the `rare` terms."""
         rows = list(self.archive.everything(thread.key))
         erased = [row for row in rows if row.key in edits.erased]
-        copies = (row.text for row in erased if len(row.text.encode()) >= _SHORTEST_COPY)
+        # A tool may have put its arguments in the graph's state.
+        arguments = (text for row in erased if row.calls_tools for text in texts_of(row) if rare & {*index_terms(text)})
+        copies = (text for text in (*(row.text for row in erased), *arguments) if len(text.encode()) >= _SHORTEST_COPY)
         own_words = TextMatcher([*copies, *(quote for quotes in edits.quotes.values() for quote in quotes)])
         others = (row for row in rows if own_words and row.key not in edits.quotes)
         spared = frozenset(row.id for row in others if own_words.spans(f"{row.name}\n{row.text}\n{row.extra}"))

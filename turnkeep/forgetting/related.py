@@ -4,22 +4,29 @@ That is a guess, so nothing here erases. A turn records the facts, passages and 
 with no record, as in an import, counts as having seen its own thread. What a related message repeats, it passes on.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL, base_id, with_calls
-from turnkeep.recall.rarity import rare_terms
+from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL, base_id
+from turnkeep.forgetting.matcher import unescaped
+from turnkeep.recall.rarity import Rarity
 from turnkeep.recall.terms import index_terms
 from turnkeep.stores.archive import Archive, StoredMessage
 from turnkeep.stores.facts import Statement
+from turnkeep.text import without_base64
 
 Link = tuple[str, int | str]
 """Something that a turn can record as shown: a "message" or a thread's "summary" by key, or a "fact" by id."""
 
 PREFERENCES: Link = ("preferences", 0)
 
-Record = dict[str, Any]
+_MOST_USES = 20
+"""A word that more of the user's other messages have is an everyday one for them, as Kubernetes is for some."""
+
+_QUOTING_TOOLS = (READ_TOOL, SEARCH_TOOL)
 
 
 class Related(NamedTuple):
@@ -28,88 +35,123 @@ class Related(NamedTuple):
     """The notes that those messages saved, and the facts that were learned from them."""
 
 
-class RelatedFinder:
-    """Serves one erasure. Tell it what goes, and call `find`, before anything is erased."""
+class _Shown(NamedTuple):
+    links: set[Link]
+    window_start: int
+    """0 where a summary stood for all that came before."""
 
-    def __init__(self, archive: Archive) -> None:
-        self._archive = archive
+
+class RelatedFinder:
+    """Serves one erasure. Tell it what goes and where to search, and call `find` before anything is erased."""
+
+    def __init__(self, archive: Archive, partitions: Collection[int]) -> None:
+        self._archive, self.partitions = archive, set(partitions)
+        self._rarity = Rarity()
         self._held: dict[Link, set[str]] = defaultdict(set)
         """The rare terms that each thing would show to a reply."""
         self._sources: dict[int, int] = {}
         """The thread of each message that goes or loses words, by key."""
-        self._terms: dict[int, set[str]] = {}
-        self.rare: set[str] = set()
+        self._all_terms: set[str] = set()
+        self._terms_of_word = cache(lambda word: self._all_terms.intersection(index_terms(unescaped(word))))
+        self._terms_of = cache(lambda row: self._terms_in(" ".join(texts_of(row))))
+        self._rows_of = cache(lambda thread: list(archive.everything(thread)))
 
     def add_message(self, row: StoredMessage, words: str) -> None:
         self._sources[row.key] = row.thread
         self.add(("message", row.key), words)
+        self._held["summary", row.thread] |= self._held["message", row.key]
 
     def add(self, link: Link, words: str) -> None:
-        self._held[link] |= (rare := rare_terms(words))
-        self.rare |= rare
+        self._held[link] |= (rare := self._rarity.rare_terms(unescaped(without_base64(words))))
+        self._all_terms |= rare
 
-    def find(self, partitions: Iterable[int], statements: Sequence[Statement], gone: Iterable[int]) -> Related:
-        """Search some partitions. `statements` are their notes and facts that stay; `gone` are threads that do not."""
-        keys = {key for each in partitions for key in self._archive.threads_with_turns(each)} if self.rare else set()
-        for key, thread in self._sources.items():
-            self._held["summary", thread] |= self._held["message", key]
-        threads = [list(self._archive.everything(key)) for key in sorted((keys | {*self._sources.values()}) - {*gone})]
-        records = [self._records(rows) for rows in threads]
+    @cached_property
+    def rare(self) -> set[str]:
+        """The terms that count. Asking reads all that the user has said."""
+        said = (row for each in self.partitions for row in self._archive.with_role(each, "user"))
+        uses = Counter(term for row in said if row.key not in self._sources for term in self._terms_in(row.text))
+        return {term for term in self._all_terms if uses[term] <= _MOST_USES}
+
+    def find(self, statements: Sequence[Statement], gone: Collection[int]) -> Related:
+        """`statements` are the notes and facts that stay, and `gone` are the threads that do not."""
+        shown: dict[int, dict[int, _Shown]] = defaultdict(dict, {thread: {} for thread in self._sources.values()})
+        reached = set(shown)
+        for partition in self.partitions if self._all_terms else ():
+            for thread, reply, record in self._archive.contexts_in(partition):
+                start = 0 if record.get("parts", {}).get("summary") else record.get("window_start", 0)
+                shown[thread][reply] = _Shown(_links(record), start)
+            quoting = self._archive.with_role(partition, "tool", _QUOTING_TOOLS)
+            reached |= {row.thread for row in quoting if row.thread not in gone and self._terms_of(row)}
         found: dict[int, StoredMessage] = {}
         derived: dict[int, Statement] = {}
-        while True:  # until no more is passed on, since keys need not be in the order of time
-            before = sum(map(len, self._held.values()))
-            for rows, of_thread in zip(threads, records, strict=True):
-                found |= {row.key: row for row in self._follow(rows, of_thread)}
+        size = 0
+        while size < (size := sum(map(len, self._held.values()))):  # threads pass words back and forth
+            for thread in sorted(shown.keys() - set(gone)):
+                if thread in reached or any(
+                    not self._held.keys().isdisjoint(it.links) for it in shown[thread].values()
+                ):
+                    found |= {row.key: row for row in self._follow(self._rows_of(thread), shown[thread])}
             derived |= {each.key: each for each in self._derived(statements, found)}
-            if sum(map(len, self._held.values())) == before:
-                return Related([found[key] for key in sorted(found)], list(derived.values()))
+        return Related([found[key] for key in sorted(found)], list(derived.values()))
 
-    def _follow(self, rows: Sequence[StoredMessage], records: dict[str, Record]) -> Iterable[StoredMessage]:
+    def _follow(self, rows: Sequence[StoredMessage], recorded: dict[int, _Shown]) -> Iterator[StoredMessage]:
         last_held: dict[str, int] = {}
-        question = 0
+        question, shown = 0, _by_id(rows, recorded)
         for row in rows:
             question = row.key if row.role == "user" else question
             if row.role in ("assistant", "tool") and row.key not in self._sources:
-                record = records.get(base_id(row), {})
-                start = 0 if record.get("parts", {}).get("summary") else min(record.get("window_start", 0), question)
-                seen = {term for term, key in last_held.items() if key >= start}
-                seen = seen.union(*(self._held.get(link, ()) for link in _links(record)))
-                if row.role == "tool" and row.name in (READ_TOOL, SEARCH_TOOL):  # it quotes the memory, unrecorded
-                    seen = self.rare
-                if seen and (shared := seen & self._terms_of(row)):
+                links, start = shown.get(base_id(row), (set[Link](), 0))
+                held = [self._held[link] for link in links if link in self._held]
+                if row.role == "tool" and row.name in _QUOTING_TOOLS:  # what it quotes is not recorded
+                    held = [self._all_terms]
+                terms, start = self._terms_of(row) if held or last_held else set(), min(start, question)
+                seen = {term for term in terms if last_held.get(term, -1) >= start or any(term in it for it in held)}
+                if seen and (shared := seen & self.rare):
                     self._held["message", row.key] |= shared
                     self._held["summary", row.thread] |= shared
                     yield row
             last_held |= dict.fromkeys(self._held.get(("message", row.key), ()), row.key)
 
-    def _derived(self, statements: Sequence[Statement], found: dict[int, StoredMessage]) -> Iterable[Statement]:
-        calls = "\n".join(with_calls(row) for row in found.values() if row.calls_tools)
+    def _derived(self, statements: Sequence[Statement], found: dict[int, StoredMessage]) -> Iterator[Statement]:
+        saved = {text.strip() for row in found.values() if row.calls_tools for text in texts_of(row)}
         for each in statements:
-            is_theirs = each.message in found or (each.source == "assistant" and each.text in calls)
-            if is_theirs and (shared := self.rare.intersection(index_terms(each.text))):
+            is_theirs = each.message in found or (each.source == "assistant" and each.text in saved)
+            if is_theirs and (shared := self._terms_in(each.text) & self.rare):
                 self._held["fact", each.fact_id] |= shared
                 yield each
 
-    def _terms_of(self, row: StoredMessage) -> set[str]:
-        if row.key not in self._terms:
-            self._terms[row.key] = self.rare.intersection(index_terms(with_calls(row)))
-        return self._terms[row.key]
-
-    def _records(self, rows: Sequence[StoredMessage]) -> dict[str, Record]:
-        """The record for each message of a turn, by id: its own, or else that of the turn's next reply."""
-        recorded = self._archive.contexts([row.key for row in rows if row.role == "assistant"])
-        records, of_the_turn = {}, None
-        for row in reversed(rows):
-            of_the_turn = None if row.role == "user" else recorded.get(row.key, of_the_turn)
-            if of_the_turn and (row.from_turn or row.key in recorded):
-                records[base_id(row)] = of_the_turn
-        return records
+    def _terms_in(self, text: str) -> set[str]:
+        return set().union(*map(self._terms_of_word, set(without_base64(text).split())))
 
 
-def _links(record: Record) -> set[Link]:
+def texts_of(row: StoredMessage) -> list[str]:
+    """A message's text, and each value in its reasoning, its calls' arguments and its artifact."""
+    fields = json.loads(row.extra or "{}")
+    arguments = [call["args"] for call in fields.get("tool_calls", ())]
+    return [row.text, *_values([arguments, *map(fields.get, ("content", "additional_kwargs", "artifact"))])]
+
+
+def _values(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for each in data.values() if isinstance(data, dict) else data:
+            yield from _values(each)
+    elif data:
+        yield str(data)
+
+
+def _by_id(rows: Sequence[StoredMessage], recorded: dict[int, _Shown]) -> dict[str, _Shown]:
+    """The record for each message of a turn: its own, or else that of the turn's next reply."""
+    records, of_the_turn = {}, None
+    for row in reversed(rows):
+        of_the_turn = None if row.role == "user" else recorded.get(row.key, of_the_turn)
+        if of_the_turn and (row.from_turn or row.key in recorded):
+            records[base_id(row)] = of_the_turn
+    return records
+
+
+def _links(record: dict[str, Any]) -> set[Link]:
     """What a request, and those of the agents that its tools ran, showed besides its own thread."""
-    links: set[Link] = {(kind, key) for kind, key, *_ in record.get("hits", ())}
+    links: set[Link] = {(hit[0], hit[1]) for hit in record.get("hits", ())}
     links |= {("fact", fact_id) for fact_id in record.get("facts", ())}
     if record.get("parts", {}).get("preferences"):
         links.add(PREFERENCES)

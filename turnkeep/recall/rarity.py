@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from turnkeep.prompt.tokens import token_ids
-from turnkeep.recall.terms import index_terms, is_content, pairs, runs, split, word_terms
+from turnkeep.recall.terms import is_content, pairs, runs, split, word_terms
 from turnkeep.text import HAN, sentences
 
 # The tokenizer numbers its 200,000 tokens roughly by frequency, so it serves as a list of common words.
@@ -14,18 +15,25 @@ _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
 _CHINESE_NAMES = ("nr", "ns", "nt")
 
 
-def rare_terms(text: str) -> set[str]:
-    """The index terms of a text's names, numbers and uncommon words. A sentence with none gives its least common."""
-    found: set[str] = set()
-    for sentence in sentences(text):
-        ranks = dict(_ranked(sentence)) | dict.fromkeys(index_terms(" ".join(_NAME.findall(sentence))), _UNLISTED)
-        rare = {term for term, rank in ranks.items() if rank > _EVERYDAY}
-        found |= rare or {*sorted(ranks, key=ranks.__getitem__)[-1:]}
-    return found
+class Rarity:
+    """Remembers each word that it has ranked, so keep it no longer than the texts."""
+
+    def __init__(self) -> None:
+        self._ranked = cache(lambda words: dict(_ranked(words)))
+
+    def rare_terms(self, text: str) -> set[str]:
+        """The index terms of names, numbers and uncommon words. A sentence with none gives its least common."""
+        found: set[str] = set()
+        for sentence in sentences(text):
+            ranks = {term: rank for word in sentence.split() for term, rank in self._ranked(word).items()}
+            rare = {term for term, rank in ranks.items() if rank > _EVERYDAY}
+            rare.update(term for name in _NAME.findall(sentence) for term in self._ranked(name))
+            found |= rare or {*sorted(ranks, key=ranks.__getitem__)[-1:]}
+        return found
 
 
-def _ranked(sentence: str) -> Iterator[tuple[str, int]]:
-    for run, unspaced in runs(sentence):
+def _ranked(text: str) -> Iterator[tuple[str, int]]:
+    for run, unspaced in runs(text):
         if not unspaced:
             yield from ((term, min(_rank(word), _rank(term))) for word in split(run) for term in word_terms(word))
         elif not HAN.search(run):
@@ -35,9 +43,8 @@ def _ranked(sentence: str) -> Iterator[tuple[str, int]]:
 
             for word, tag in rjieba.tag(run):
                 is_rare = len(word) > 1 and (tag in _CHINESE_NAMES or len(token_ids(word)) > 1)
-                yield from (
-                    (piece, _UNLISTED if is_rare else len(word)) for piece in pairs(word) or word if is_content(piece)
-                )
+                pieces = filter(is_content, pairs(word) or word)
+                yield from ((piece, _UNLISTED if is_rare else len(word)) for piece in pieces)
 
 
 def _rank(word: str) -> int:

@@ -31,6 +31,7 @@ _COLUMNS = "thread, message_id, role, name, created_at, text, extra, status, fro
 _VALUES = ",".join("?" for _ in _COLUMNS.split())
 _INSERT = f"""INSERT INTO messages ({_COLUMNS}, follows) VALUES ({_VALUES}, {{}})
     ON CONFLICT DO NOTHING RETURNING key"""
+_IN_PARTITION = "thread IN (SELECT key FROM threads WHERE owner = ?)"
 _LAST_ACTIVE = "SELECT key FROM messages WHERE thread = ? AND status = 'standing' ORDER BY 1 DESC LIMIT 1"
 _INSERT_FIRST, _INSERT_NEXT = _INSERT.format(f"coalesce(({_LAST_ACTIVE}), 0)"), _INSERT.format("NULL")
 
@@ -259,13 +260,17 @@ class Archive:
         key: int | None = self._db.value(f"SELECT max(reply) FROM turns WHERE reply IN ({recent})", thread)
         return key
 
-    def threads_with_turns(self, partition: int) -> list[int]:
-        """The keys of a partition's threads in which a turn has made a reply."""
-        replies = "SELECT 1 FROM messages m JOIN turns ON reply = m.key WHERE m.thread = t.key"
-        return [
-            key
-            for (key,) in self._db.query(f"SELECT key FROM threads t WHERE owner = ? AND EXISTS ({replies})", partition)
-        ]
+    def contexts_in(self, partition: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
+        """The thread, the key and the record of each reply that a turn has made in a partition."""
+        sql = f"SELECT thread, reply, context FROM messages JOIN turns ON reply = key WHERE {_IN_PARTITION}"
+        return ((thread, reply, json.loads(context)) for thread, reply, context in self._db.query(sql, partition))
+
+    def with_role(
+        self, partition: int, role: Literal["user", "tool"], names: Sequence[str] = ()
+    ) -> list[StoredMessage]:
+        """A partition's messages of one role, under any name or under one of `names`."""
+        named = f"AND name IN ({','.join('?' * len(names))})" if names else ""
+        return self._select(f"{_IN_PARTITION} AND role = '{role}' {named}", partition, *names)
 
     def contexts(self, replies: Sequence[int]) -> dict[int, dict[str, Any]]:
         rows = self._db.query(f"SELECT reply, context FROM turns WHERE reply IN {among(replies)}")
