@@ -83,7 +83,7 @@ def _retried(message: BaseMessage, rows: Sequence[StoredMessage], matched: list[
 def repeats(message: BaseMessage, row: StoredMessage) -> bool:
     """Whether a message is an exact copy of a row. A client may leave out the speaker's name, and attachments."""
     if row.hidden == FROM_MODELS and message.content == HIDDEN:  # the client has it from a run's output
-        return _same_speaker(message, row)
+        return _same_speaker(message, row) and bool(_calls(message)) == row.calls_tools
     if row.is_forgotten or not _same_speaker(message, row) or storable(text_of(message)) != row.text:
         return False
     if row.calls_tools or getattr(message, "tool_calls", None):
@@ -110,12 +110,17 @@ def has_words_left(row: StoredMessage) -> bool:
 
 
 def without_forgotten(messages: Sequence[BaseMessage], rows: Sequence[StoredMessage]) -> list[BaseMessage]:
-    """Messages that are stored a second time, each as its first copy now is if the one after it repeats exactly."""
+    """Messages that are stored a second time, each as a model is now shown its first copy.
+
+    The copy of a message that lost words is known by the one after it, which repeats exactly.
+    """
     pairs = [(row, following) for row, following in pairwise(rows) if row.redacted and has_words_left(row)]
+    hidden = [row for row in rows if row.hidden == FROM_MODELS]
 
     def as_stored(message: BaseMessage, after: BaseMessage) -> BaseMessage:
-        row = next((row for row, following in pairs if repeats(after, following) and may_repeat(message, row)), None)
-        return row.to_message().model_copy(update={"id": message.id}) if row else message
+        cut = (row for row, following in pairs if repeats(after, following) and may_repeat(message, row))
+        row = next(cut, None) or next((row for row in hidden if repeats(message, row)), None)
+        return row.as_shown().model_copy(update={"id": message.id}) if row else message
 
     return [*(as_stored(*pair) for pair in pairwise(messages)), *messages[-1:]]
 
