@@ -5,9 +5,9 @@ import sys
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
-from tests.fakes import bytes_of, texts
+from tests.fakes import StrictModel, bytes_of, say, script, texts
 from tests.providers.server import KEY, Failure, Provider
-from turnkeep import Memory
+from turnkeep import Memory, build_graph
 from turnkeep.cli import main
 from turnkeep.memory import services_of
 from turnkeep.models import embeddings
@@ -58,6 +58,26 @@ def test_forget_shows_what_will_go_and_asks(run, path):
     assert status == 1 and "I live in […]" in out and "Erase 1 message, 1 fact" in errors and b"Oslo" in bytes_of(path)
     assert run("forget", "Oslo", typed="y\n")[0] == 0 and b"Oslo" not in bytes_of(path)
     assert "Erased 2 messages, 1 thread." in run("forget", "--everything", "--yes")[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "typed", "left"),
+    [([], "n\ny\n", 1), ([], "y\ny\n", 0), ([], "y\nn\n", 2), (["--yes"], "", 1), (["--yes", "--related"], "", 0)],
+)
+def test_forget_lists_related_messages_and_deletes_them_only_when_told(run, path, flags, typed, left):
+    with Memory(path, embeddings=None) as memory:
+        memory.add("mei", "t2", [{"id": "m", "role": "user", "content": "Try zx884213"}, ("assistant", "zx884213?")])
+        _, out, errors = run("forget", "--message", "m", *flags, typed=typed)
+        assert "related    t2: zx884213?" in out and ("hidden from models" in out) != ("--related" in flags)
+        assert ("Erase 2 messages" in errors) == typed.startswith("y")
+        assert len(memory.history("mei", "t2")) == left
+
+
+def test_forget_says_that_deleting_a_thread_leaves_related_messages_alone(run, path):
+    with Memory(path, embeddings=None) as memory:
+        say(build_graph(StrictModel(reply=script("In Oslo.")), memory, memory_model=None), "Where do I live?", "t2")
+    out = run("forget", "--thread", "t1", "--yes")[1]
+    assert "related    t2: In Oslo." in out and "kept as they are" in out
 
 
 def test_forget_names_near_matches_and_facts_that_return(run, path):

@@ -159,6 +159,7 @@ def prefs(user: str, db: str | None, as_json: bool, change: tuple[str, str] | No
 @click.option("--message", "message_id", metavar="ID", help="Erase a message.")
 @click.option("--thread", "thread_id", metavar="ID", help="Erase a thread.")
 @click.option("--everything", is_flag=True, help="Erase all of this user's data.")
+@click.option("--related", is_flag=True, help="Also delete the replies, tool results and notes that may repeat it.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @click.option("--space", help="Keep to one space; by itself, erase that space. Default: every space.")
 def forget(
@@ -167,6 +168,7 @@ def forget(
     text: str | None,
     text_flag: str | None,
     everything: bool,
+    related: bool,
     yes: bool,
     space: str | None,
     **ids: str | None,
@@ -176,8 +178,12 @@ def forget(
     target = {name: value for name, value in given.items() if value is not None}
     if ((len(target) - ({"message_id", "thread_id"} <= target.keys()) + everything) or bool(space)) != 1:
         raise UsageError("say what to forget, with exactly one of TEXT, --fact, --message, --thread, --everything")
-    read = None if yes else line_reader()
-    return 0 if forget_after_asking(open_memory(db), user, read, everything=not target, space=space, **target) else 1
+    memory, read = open_memory(db), None if yes else line_reader()
+    return (
+        0
+        if forget_after_asking(memory, user, read, everything=not target, space=space, related=related, **target)
+        else 1
+    )
 
 
 def forget_after_asking(memory: Memory, user_id: str, read: Read | None, **target: Any) -> bool:
@@ -188,11 +194,22 @@ def forget_after_asking(memory: Memory, user_id: str, read: Read | None, **targe
         _show_preview(preview)
         return True
     _show_preview(preview)
-    if read and (read(f"Erase {preview} for good? [y/N] ") or "").strip().lower() not in ("y", "yes", "是", "好"):
+    if preview.related and not target.get("related"):
+        is_hidden = target.get("fact_id") or target.get("message_id")
+        fate = "kept, but hidden from models" if is_hidden else "kept as they are"
+        show(f"The related messages may repeat it. They are {fate}, unless you delete them too (--related).")
+        if read and _agrees(read, f"Delete the related messages ({len(preview.related):,}) too?"):
+            target["related"] = True
+            preview = memory.forget(user_id, dry_run=True, **target)
+    if read and not _agrees(read, f"Erase {preview} for good?"):
         show("Nothing was erased.")
         return False
     show(f"Erased {memory.forget(user_id, **target)}.")
     return True
+
+
+def _agrees(read: Read, question: str) -> bool:
+    return (read(f"{question} [y/N] ") or "").strip().lower() in ("y", "yes", "是", "好")
 
 
 def _show_preview(preview: Erasure) -> None:
@@ -205,6 +222,7 @@ def _show_preview(preview: Erasure) -> None:
         "title of": preview.titles,
         "returns": [f"{fact.text} (an earlier fact, current again)" for fact in preview.restored],
         "stays": [f"{word} (only a near match)" for word in preview.near_matches],
+        "related": [f"{each.thread_id}: {'(a note) ' * bool(each.fact_id)}{each.text}" for each in preview.related],
     }
     for kind, lines in kinds.items():
         for line in lines[:_MOST_LISTED]:
