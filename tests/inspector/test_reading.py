@@ -10,7 +10,7 @@ from tests.fakes import StrictModel, calling, say, script, texts
 from tests.inspector.browser import PHONE, Pausing, box, go, live, press, search, send, stored
 from tests.inspector.client import numbered
 from tests.providers.server import Provider, Reply
-from turnkeep import Policy, memory_tools
+from turnkeep import Policy, build_graph, memory_tools
 from turnkeep.messages import CUT
 
 pytestmark = pytest.mark.browser
@@ -410,6 +410,33 @@ def test_a_preview_names_what_stays_and_what_comes_back(client, memory, visit, e
         expect(page.locator(".preview")).to_contain_text(re.compile(shown))
         expect(page.get_by_role("button", name="Forget", exact=True)).to_be_enabled(enabled=text == "Chengdu")
         press(page, "Cancel")
+
+
+@pytest.mark.parametrize(
+    ("locale", "forget", "fate", "choice", "deletes"),
+    [
+        ("en", "Forget this message", "kept, but hidden from models", "Delete the related messages too", False),
+        ("en", "Forget this thread", "kept as they are", "Delete the related messages too", True),
+        ("zh-CN", "遗忘这条消息", "不再提供给模型", "同时删除相关消息", True),
+    ],
+)
+def test_a_preview_lists_related_messages_and_asks(
+    client, memory, visit, expect, locale, forget, fate, choice, deletes
+):
+    memory.add("mei", "t1", [("user", "I am allergic to quinoa.")])
+    say(build_graph(StrictModel(reply=script("To quinoa.")), memory, memory_model=None), "What am I allergic to?", "t2")
+    page = visit(client, locale=locale)
+    go(page, "I am allergic")
+    expect(stored(page)).to_have_count(1)
+    press(page, forget)
+    expect(page.locator(".preview")).to_contain_text(re.compile(f"{fate}.*What am I allergic to.To quinoa"))
+    if deletes:
+        page.get_by_label(choice).check()
+        expect(page.locator(".preview del", has_text=re.compile("^To quinoa"))).to_be_visible()
+        expect(page.get_by_label(choice)).to_be_focused()
+    page.locator("dialog button.danger").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert [message.text for message in memory.history("mei", "t2")][1:] == ([] if deletes else ["To quinoa."])
 
 
 def test_each_space_has_its_own_threads_facts_and_search(client, memory, visit, expect):

@@ -204,15 +204,16 @@ class Routes:
         thread_id: str | None = None,
         everything: bool = False,
         space: str | None = None,
+        related: bool = False,
     ) -> Json:
         target: dict[str, Any] = {"text": text, "fact_id": fact_id, "message_id": message_id, "thread_id": thread_id}
         named = {name: value for name, value in target.items() if value is not None}
         named |= {"everything": True} if everything else {}
-        erasure = self.memory.forget(self.user_id, **named, space=space, dry_run=dry_run)
+        erasure = self.memory.forget(self.user_id, **named, space=space, dry_run=dry_run, related=related)
         if not dry_run:
             self.replies.hide()
             self._forget_in_drafts(text, erasure.threads, all_of_them=everything or not named)
-        return describe_erasure(erasure)
+        return describe_erasure(erasure, self.reader.titles({each.thread_id for each in erasure.related}))
 
     def _forget_in_drafts(self, text: str | None, thread_ids: Sequence[str], *, all_of_them: bool) -> None:
         for thread_id, draft in list(self._drafts.items()):

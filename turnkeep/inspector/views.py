@@ -1,7 +1,7 @@
 """Turns messages, erasures and preferences into the JSON that the page shows."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from turnkeep.archive.reader import ArchiveReader, Entry
@@ -100,7 +100,7 @@ def sentence_around(quote: str, text: str) -> str:
     return ("…" if 0 < near >= start - 1 else "") + text[start:stop] + ("…" if len(text) > far <= stop + 1 else "")
 
 
-def describe_erasure(erasure: Erasure) -> Json:
+def describe_erasure(erasure: Erasure, titles: Mapping[str, str]) -> Json:
     """Count all that an erasure changes, and list as much of it as a person can review."""
     return {
         "counts": {kind: len(items) for kind, items in vars(erasure).items()},
@@ -109,6 +109,10 @@ def describe_erasure(erasure: Erasure) -> Json:
         "preferences": erasure.preferences[:MOST_LISTED],
         "restored": [fact.text for fact in erasure.restored[:MOST_LISTED]],
         "near_matches": erasure.near_matches[:MOST_LISTED],
+        "related": [
+            {"thread": titles.get(each.thread_id) or each.thread_id, "text": _excerpt(each.text, 0)}
+            for each in erasure.related[:MOST_LISTED]
+        ],
     }
 
 

@@ -10,6 +10,7 @@ import { countedAll, number, t } from "./words.js";
 /** Preview an erasure, and run it once confirmed. `after` runs before the page is drawn again. */
 export function forget(title, target, after) {
   const preview = el("div.preview");
+  const related = el("input", { type: "checkbox", onchange: () => draw().then(() => related.focus()) });
   const { confirm } = formDialog({
     title,
     body: preview,
@@ -17,7 +18,7 @@ export function forget(title, target, after) {
     danger: true,
     async submit() {
       await draftsSaved();
-      const erased = await call("forget", { ...target, dry_run: false });
+      const erased = await call("forget", { ...target, related: related.checked, dry_run: false });
       await loadDrafts();
       dispatchEvent(new Event("forgot"));
       toast(t`Forgot ${countedAll(erased.counts)}.`);
@@ -25,16 +26,27 @@ export function forget(title, target, after) {
       changed({ view: true });
     },
   });
-  confirm.disabled = true;
-  load(preview, async () => {
-    const erasure = await call("forget", { ...target, dry_run: true });
-    const erased = countedAll(erasure.counts);
-    confirm.disabled = !erased;
-    const outcome = erased
-      ? t`This erases or changes ${el("strong", erased)}. It cannot be undone.`
-      : t`Nothing stored matches, so there is nothing to forget.`;
-    return [el("p", outcome), report(erasure)];
-  });
+  const fate = () => {
+    if (related.checked) return t`They will be deleted whole.`;
+    return target.fact_id || target.message_id ? t`They are kept, but hidden from models.` : t`They are kept as they are.`;
+  };
+  const draw = () =>
+    load(preview, async () => {
+      confirm.disabled = related.disabled = true;
+      const erasure = await call("forget", { ...target, related: related.checked, dry_run: true });
+      const erased = countedAll(erasure.counts);
+      confirm.disabled = !erased;
+      related.disabled = false;
+      const outcome = erased
+        ? t`This erases or changes ${el("strong", erased)}. It cannot be undone.`
+        : t`Nothing stored matches, so there is nothing to forget.`;
+      const choice = [
+        el("p.hint", t`These replies, tool results and notes may repeat it. ${fate()}`),
+        el("label.choice", related, t`Delete the related messages too`),
+      ];
+      return [el("p", outcome), report(erasure, choice)];
+    });
+  draw();
 }
 
 export function askWhatToForget() {
@@ -49,12 +61,13 @@ export function askWhatToForget() {
 
 export const forgetText = (text) => forget(t`Forget this text?`, { text });
 
-function report(erasure) {
-  const list = (title, kind, draw) => {
+function report(erasure, choice) {
+  const list = (title, kind, draw, lead) => {
     const unlisted = erasure.counts[kind] - erasure[kind].length;
     return (
       erasure[kind].length > 0 && [
         el("h3", title),
+        lead,
         el(
           "ul",
           erasure[kind].map((item) => el("li", draw(item))),
@@ -67,7 +80,9 @@ function report(erasure) {
     el("del.text", before || t`(no text)`),
     after != null && el("ins.text", after),
   ];
+  const inThread = ({ thread, text }) => [el("small", thread), el("span.text", text || t`(no text)`)];
   return [
+    list(t`Related messages`, "related", inThread, choice),
     list(t`Facts`, "facts", (text) => el("del.text", text)),
     list(t`Earlier facts that become current again`, "restored", (text) => el("ins.text", text)),
     list(t`Preferences`, "preferences", (key) => el("code", key)),
