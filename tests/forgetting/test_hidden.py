@@ -136,6 +136,34 @@ def test_by_a_transcript_that_is_stored_again(chat):
     chat.check()
 
 
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_by_a_branch_that_a_client_brings_back(chat, has_ids):
+    agent = chat.begin(input_is_transcript=True)
+    sent = chat.memory.history("mei", "t1")
+    sent = sent if has_ids else [message.model_copy(update={"id": None}) for message in sent]
+    chat.forget()
+    say(agent, "Something else")
+    agent.invoke({"messages": [*sent, ("user", "And now?")]}, config())
+    chat.check()
+
+
+@pytest.mark.langgraph
+def test_by_the_result_of_a_call_that_was_waiting(chat, request):
+    if request.node.callspec.id == "middleware":
+        request.applymarker(pytest.mark.xfail(reason="it stores a call only once the tools have run", strict=True))
+
+    def track(parcel: str) -> str:
+        """Find a parcel."""
+        interrupt("Sure?")
+        return f"{parcel} is in the walrus depot"
+
+    agent = chat.agent(calling("track", {"parcel": SECRET}), tools=[track])
+    say(agent, SAID[0])
+    chat.forget()
+    agent.invoke(Command(resume="Yes"), config())
+    assert SECRET not in str(chat.model.requests) and texts(chat.memory.history("mei", "t1")) == [*SAID[:3], "ok"]
+
+
 @pytest.mark.parametrize("during", [0, 1, 2], ids=["call", "tool", "answer"])
 def test_by_a_turn_in_flight(chat, during):
     def at(step, result):

@@ -161,7 +161,7 @@ def test_a_chain_through_replies_and_tools_is_deleted_whole(memory, url):
     assert texts(memory.history("mei", "t2"))[1:] == ["Track the walrus order", "Sent.", "Thanks", "ok"]
 
 
-@pytest.mark.parametrize("its_thread", ["t2", "other"])
+@pytest.mark.parametrize("its_thread", ["t2", "other", "t1"])
 def test_a_chain_through_a_sub_agent(local, path, its_thread):
     tell(local, "The reference is zx884213.")
     agent = build_graph(StrictModel(reply=script("Found zx884213.")), local, memory_model=None)

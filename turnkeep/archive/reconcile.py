@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage
 
 from turnkeep.archive.diff import ArchiveCursor, Cause, diff
+from turnkeep.archive.resending import repeats
 from turnkeep.archive.writer import TranscriptWriter, replaced_version, with_calls
 from turnkeep.errors import UsageError
 from turnkeep.learning.readers import Reader
@@ -105,11 +106,20 @@ class Reconciler:
         return Draft(thread, rows, messages, new, changes.had_forgotten)
 
     def append(self, draft: Draft, reader: Reader, is_related: Callable[[str], bool] | None = None) -> Window:
-        """Store a draft's new messages, and return the window. A reply or result that `is_related` is hidden."""
+        """Store a draft's new messages, and return the window.
+
+        A reply or result is hidden if it `is_related`, answers a hidden call, or is a client's copy of a hidden one.
+        """
         thread, new = draft.thread, self._writer.rows_for(draft.thread, draft.new, from_turn=True)
-        for place, row in enumerate(new):
-            if is_related and row.role in ("assistant", "tool") and is_related(with_calls(row)):
+        is_resent = any(row.role == "assistant" for row in new) and new[-1].role == "user"
+        hidden = self._archive.hidden_in(thread.key) if is_resent else []
+        call = next((row for row in reversed(draft.rows) if row.role != "tool"), None)
+        for place, (row, message) in enumerate(zip(new, draft.new, strict=True)):
+            answers_hidden = row.role == "tool" and call and call.hidden == FROM_MODELS
+            is_guessed = is_related and row.role in ("assistant", "tool") and is_related(with_calls(row))
+            if answers_hidden or is_guessed or any(repeats(message, each) for each in hidden):
                 new[place] = row._replace(hidden=FROM_MODELS)
+            call = call if row.role == "tool" else None
         added = self._writer.append(thread, new, reader)
         rows = [*draft.rows, *added]
         if any(row.role == "system" for row in added):

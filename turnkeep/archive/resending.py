@@ -110,17 +110,12 @@ def has_words_left(row: StoredMessage) -> bool:
 
 
 def without_forgotten(messages: Sequence[BaseMessage], rows: Sequence[StoredMessage]) -> list[BaseMessage]:
-    """Messages that are stored a second time, each as a model is now shown its first copy.
-
-    The copy of a message that lost words is known by the one after it, which repeats exactly.
-    """
+    """Messages that are stored a second time, each as its first copy now is if the one after it repeats exactly."""
     pairs = [(row, following) for row, following in pairwise(rows) if row.redacted and has_words_left(row)]
-    hidden = [row for row in rows if row.hidden == FROM_MODELS]
 
     def as_stored(message: BaseMessage, after: BaseMessage) -> BaseMessage:
-        cut = (row for row, following in pairs if repeats(after, following) and may_repeat(message, row))
-        row = next(cut, None) or next((row for row in hidden if repeats(message, row)), None)
-        return row.as_shown().model_copy(update={"id": message.id}) if row else message
+        row = next((row for row, following in pairs if repeats(after, following) and may_repeat(message, row)), None)
+        return row.to_message().model_copy(update={"id": message.id}) if row else message
 
     return [*(as_stored(*pair) for pair in pairwise(messages)), *messages[-1:]]
 

@@ -187,6 +187,10 @@ class Archive:
             some = ids[start : start + 500]
             yield from self._select(f"thread = ? AND message_id IN ({','.join('?' * len(some))})", thread, *some)
 
+    def hidden_in(self, thread: int) -> list[StoredMessage]:
+        """The messages that no model may be shown, whatever their status."""
+        return self._select("thread = ? AND hidden = ?", thread, FROM_MODELS)
+
     def with_id_prefix(self, thread: int, prefix: str) -> list[StoredMessage]:
         return self._select("thread = ? AND substr(message_id, 1, ?) = ? ORDER BY key", thread, len(prefix), prefix)
 

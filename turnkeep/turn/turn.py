@@ -285,6 +285,7 @@ class Turn:
         for call in reply.tool_calls if isinstance(reply, AIMessage) else ():
             call["id"] = call["id"] or f"call_{uuid.uuid4().hex[:16]}"
         is_recalled = bool(prompt.parts["recalled"])
+        shown: dict[str, Any]
         self.thread.shown[reply.id] = shown = {
             "budget": self.plan.budget.total,
             "parts": prompt.parts,
@@ -296,7 +297,9 @@ class Turn:
         if self._nested_shown:
             shown["nested"], self._nested_shown = list(self._nested_shown.values()), {}
         if self._outer:
-            self._outer._nested_shown[self] = shown
+            # A summary's hit stands for all of a thread, and an export keeps it.
+            own = [] if self.is_nested else [["summary", self.window.thread.key, 0, 0, 0]]
+            self._outer._nested_shown[self] = {**shown, "hits": [*shown.get("hits", ()), *own]}
         return reply
 
     def add(self, *messages: BaseMessage) -> None:
