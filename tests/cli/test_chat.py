@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.fakes import texts
-from tests.providers.server import KEY, Failure, Provider
+from tests.providers.server import KEY, Failure, Provider, Reply
 from turnkeep import Memory
 
 TURNKEEP = [sys.executable, "-m", "turnkeep"]
@@ -45,7 +45,7 @@ def test_piped_input_in_another_encoding_is_named_not_guessed(path):
 
 def test_commands_and_a_model_named_in_dotenv(tmp_path, path):
     lines = "one\ntwo\n/context\n/compact\n/threads\n/help\n/forget one\nn\n/forget two\ny\n/nope\nlast\n"
-    with Provider() as provider:
+    with Provider(answer=lambda body: Reply("{}") if "response_format" in body else Reply()) as provider:
         (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={provider.url}\nOPENAI_API_KEY={KEY}\nMODEL_NAME=m\n")
         status, out, errors = chat(lines, "--thread", "t1", "--db", path, LOGNAME="someone")
         assert provider.requests[0]["stream"]

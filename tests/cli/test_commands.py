@@ -5,7 +5,7 @@ import sys
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
-from tests.fakes import bytes_of, texts
+from tests.fakes import StrictModel, bytes_of, texts
 from tests.providers.server import KEY, Failure, Provider
 from turnkeep import Memory
 from turnkeep.cli import main
@@ -47,10 +47,35 @@ def test_a_fact_is_corrected_and_a_preference_set(run):
     assert [
         each["text"] for each in run("facts", "--add", "I live in Lima", "--replaces", oslo["id"], "--json")[1]
     ] == ["I live in Lima"]
-    assert "I live in Oslo  (until " in run("facts", "--history")[1]
+    assert "about  I live in Oslo  (ended " in run("facts", "--history")[1]
     run("prefs", "--set", "nickname", "老周")
     assert run("prefs", "--set", "interests", '["go"]', "--json")[1] == {"interests": ["go"], "nickname": "老周"}
     assert run("prefs", "--unset", "interests")[1] == "nickname: 老周\n"
+
+
+def test_a_fact_has_a_kind_and_a_last_day_which_a_correction_keeps(run):
+    def added(text, *flags):
+        return next(fact for fact in run("facts", "--add", text, *flags, "--json")[1] if fact["text"] == text)
+
+    run("prefs", "--set", "timezone", "Asia/Shanghai")
+    trip = added("Trip to Lima", "--kind", "plan", "--until", "2099-03-01")
+    assert (trip["kind"], trip["valid_until"]) == ("plan", "2099-03-01T15:59:59+00:00")
+    trip = added("Trip to Quito", "--replaces", trip["id"])
+    assert "plan   Trip to Quito  (until 2099-03-01)" in run("facts")[1]
+    trip = added("Trip to Cusco", "--replaces", trip["id"], "--until", "never")
+    assert (trip["kind"], trip["valid_until"]) == ("plan", None)
+    _, out, errors = run("facts", "--add", "I have a cold", "--until", "2020-01-31")
+    assert "a cold" not in out and "--history" in errors
+    assert "I have a cold  (until 2020-01-31, lapsed)" in run("facts", "--history")[1]
+
+
+def test_profile_prints_what_a_model_gets(run, path):
+    run("facts", "--add", "Never use \x1b[31mtabs", "--kind", "instruction")
+    assert "tabs" in run("profile")[1]
+    run("facts", "--add", "Penicillin gives me a rash", "--kind", "safety", "--space", "clinic")
+    with Memory(path, embeddings=None) as memory:
+        assert run("profile", "--space", "clinic")[1] == memory.profile("mei", space="clinic") + "\n"
+    assert run("profile", "--user", "other") == (0, "", "No profile yet.\n")
 
 
 def test_forget_shows_what_will_go_and_asks(run, path):
@@ -62,7 +87,12 @@ def test_forget_shows_what_will_go_and_asks(run, path):
 
 def test_forget_names_near_matches_and_facts_that_return(run, path):
     with Memory(path, embeddings=None) as memory:
-        memory.add("mei", "t2", [("user", "I moved to Rome"), ("user", "Romeo says hello")])
+        memory.add("mei", "t2", [("user", "Romeo says hello")])
+    moved = {"message": 1, "quote": "I moved to Rome", "text": "Lives in Rome", "kind": "about", "replaces": ["F1"]}
+    model = StrictModel(reply=lambda _: json.dumps({"facts": [moved]}))
+    with Memory(path, embeddings=None, memory_model=model) as memory:
+        memory.add("mei", "t3", [("user", "I moved to Rome")])
+        memory.flush()
     out = run("forget", "Rome", "--yes")[1]
     assert "Romeo (only a near match)" in out and "I live in Oslo (an earlier fact, current again)" in out
     assert "Romeo (only a near match)" in run("forget", "Rome")[1]
@@ -74,6 +104,11 @@ def test_forget_names_near_matches_and_facts_that_return(run, path):
         (["history", "nope"], "turnkeep threads"),
         (["forget"], "exactly one of"),
         (["facts", "--replaces", "x"], "--add"),
+        (["facts", "--kind", "plan"], "--add"),
+        (["facts", "--add", "Trip", "--until", "Friday"], "like 2027-03-01"),
+        (["facts", "--add", "Trip", "--until", "9999-12-31"], "2027"),
+        (["learn", "--yes"], "set OPENAI_API_KEY"),
+        (["import", "a.json", "--learn", "--yes"], "set OPENAI_API_KEY"),
         (["prefs", "--set", "timezone", "Mars"], "Asia/Shanghai"),
         (["threads", "--db", "typo.db"], "check --db"),
         (["backup", "memory.db"], "new file"),
@@ -138,7 +173,7 @@ def test_an_import_embeds_with_progress_and_doctor_tells_what_is_owed(run, tmp_p
         said = [{"role": "user", "content": f"{name} note {number}"} for number in range(23)]
         (tmp_path / f"{name}.json").write_text(json.dumps(said))
     assert run("import", "a.json", "--no-embed")[0] == 0
-    assert "passages still to embed: 25" in run("doctor")[1]
+    assert "passages still to embed: 26" in run("doctor")[1]  # 25 messages and a fact
     assert "still to embed" not in run("doctor", "--embed")[1]
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     status, _, errors = run("import", "b.json")
@@ -150,5 +185,5 @@ def test_an_import_succeeds_though_its_embedding_fails(run, tmp_path, monkeypatc
     monkeypatch.setattr(DeterministicFakeEmbedding, "embed_documents", lambda self, texts: [])
     (tmp_path / "a.json").write_text(json.dumps([{"role": "user", "content": "a narwhal"}]))
     status, _, errors = run("import", "a.json", "--json")
-    assert status == 0 and "passages left to embed: 3" in errors
+    assert status == 0 and "passages left to embed: 4" in errors
     assert "narwhal" in run("search", "narwhal")[1]

@@ -103,6 +103,7 @@ def test_stored_markup_stays_text_everywhere(launch, memory, visit, expect):
     shown_as_text(".panel .cards")
     go(page, "Memory")
     shown_as_text(".preferences")
+    expect(page.locator(".profile")).to_have_text(memory.profile(MARKUP))
     search(page, "zebra")
     shown_as_text(".hits")
     press(page, "Forget this text…")
@@ -173,7 +174,7 @@ def test_facts_and_preferences_are_edited_and_forgotten(client, memory, visit, e
     expect(page.locator(".preferences")).to_have_count(0)
 
     press(page, "Correct this fact")
-    page.get_by_role("textbox").fill("I live in Chengdu")
+    page.get_by_role("textbox", name=re.compile("^Fact")).fill("I live in Chengdu")
     page.keyboard.press("Enter")
     press(page.get_by_role("region", name="Earlier facts"), "Forget this fact")
     expect(page.locator(".preview del").first).to_contain_text("Suzhou")
@@ -192,6 +193,43 @@ def test_facts_and_preferences_are_edited_and_forgotten(client, memory, visit, e
     press(page, "Forget")
     expect(page.locator(".none")).to_have_count(2)
     assert memory.threads("mei") == memory.facts("mei") == []
+
+
+def test_a_fact_has_a_kind_and_a_last_day_and_lapses(client, memory, visit, expect):
+    page = visit(client, timezone_id="America/Lima")
+    text, facts = (
+        page.get_by_role("textbox", name=re.compile("^Fact")),
+        page.get_by_role("region", name="Facts", exact=True),
+    )
+    go(page, "Memory")
+    press(page, "Add fact")
+    text.fill("I take warfarin")
+    page.get_by_role("combobox").select_option("safety")
+    page.get_by_label("Last day").fill("2099-03-01")
+    press(page, "Save")
+    expect(page.locator(".profile")).to_contain_text("I take warfarin")
+    press(facts, "Correct this fact")
+    text.fill("I take heparin")
+    press(page, "Save")
+    expect(facts.locator("li")).to_contain_text("I take heparinSafetyUntil Mar 1, 2099")
+    assert memory.facts("mei")[0].valid_until.isoformat() == "2099-03-02T04:59:59+00:00"
+    press(facts, "Correct this fact")
+    page.get_by_label("Last day").fill("2020-01-31")
+    press(page, "Save")
+    expect(page.get_by_role("region", name="Earlier facts").locator("li").first).to_contain_text("2020Lapsed")
+    assert memory.facts("mei") == []
+
+
+def test_the_profile_is_in_the_budget_and_a_message_set_aside_is_marked(launch, memory, visit, expect):
+    memory.add_fact("mei", "Never use tabs", kind="instruction")
+    client = launch(StrictModel())
+    say(client.graph, "Don't remember this: I am planning a party.")
+    page = visit(client)
+    expect(page.locator(".budget [data-part=profile]")).to_be_visible()
+    expect(page.locator(".legend tr", has_text="Profile")).to_contain_text(
+        str(memory.context("mei", "t1").parts["profile"])
+    )
+    expect(page.locator("[data-role=user] .aside")).to_have_text("This thread only")
 
 
 def test_a_message_and_then_its_thread_are_forgotten(client, memory, visit, expect):

@@ -83,13 +83,14 @@ def test_a_thread_is_renamed_and_gets_its_first_question_back(client, memory, vi
         assert memory.threads("mei")[0].title == shown
 
 
-def test_a_chinese_browser_gets_chinese_labels(launch, visit, expect):
+def test_a_chinese_browser_gets_chinese_labels(launch, memory, visit, expect):
     client = launch(StrictModel(reply=lambda _: "好的。"))
     say(client.graph, "我对花生过敏。")
     page = visit(client, locale="zh-CN")
 
     def english():
-        return set(re.findall("[A-Za-z]{2,}", page.locator("body").inner_text())) - {"turnkeep", "mei", "token"}
+        shown = page.locator("body").inner_text().replace(memory.profile("mei"), "")  # that is the model's text
+        return set(re.findall("[A-Za-z]{2,}", shown)) - {"turnkeep", "mei", "token"}
 
     expect(page.locator("html")).to_have_attribute("lang", "zh-Hans")
     expect(page.get_by_text("发给模型的内容")).to_be_visible()

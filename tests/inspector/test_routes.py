@@ -231,6 +231,37 @@ def test_a_corrected_fact_becomes_history(client):
     assert field("text", client.call("search", query="KEEP")["facts"]) == ["I keep hens"]
 
 
+def test_a_correction_keeps_the_kind_and_the_last_day_unless_they_change(client, memory):
+    def saved(text, **details):
+        fact_id = client.call("save_fact", text=text, timezone="Asia/Tokyo", **details)["id"]
+        return next(fact for fact in client.call("profile", timezone="Asia/Tokyo")["facts"] if fact["id"] == fact_id)
+
+    trip = saved("Trip to Lima", kind="plan", until="2099-03-01")
+    trip = saved("Trip to Quito", replaces=trip["id"])
+    assert (trip["kind"], trip["last_day"], trip["lapsed"]) == ("plan", "2099-03-01", False)
+    assert memory.facts("mei")[0].valid_until.isoformat() == "2099-03-01T14:59:59+00:00"
+    trip = saved("Trip to Quito", replaces=trip["id"], kind="event", until="never")
+    assert [(fact.kind, fact.valid_until) for fact in memory.facts("mei")] == [("event", None)]
+    assert saved("I have a cold", until="2020-01-31")["lapsed"]
+    for wrong in ({"until": "soon"}, {"kind": "rumour"}):
+        assert client.post("save_fact", text="Trip", **wrong).status == 400
+
+
+def test_a_passage_that_forgetting_moved_is_not_shown_cut_in_the_wrong_place(launch, memory):
+    client = launch(StrictModel())
+    text = (
+        "Ask Bartholomew Featherstonehaugh. " + "Sand is dry. " * 150 + "The lighthouse is red. " + "Sea is wet. " * 90
+    )
+    memory.add("mei", "coast", [("user", text)])
+    client.chat("What colour is the lighthouse?")
+    reply = {"thread_id": "t1", "message_id": client.messages()[-1]["id"]}
+    before, *_ = client.call("turn", **reply)["hits"]
+    assert before["span"][0] > 0 and "The lighthouse is red." in before["text"]
+    memory.forget("mei", text="Bartholomew Featherstonehaugh")
+    after, *_ = client.call("turn", **reply)["hits"]
+    assert (after["text"], after["span"]) == (memory.history("mei", "coast")[0].text, None)
+
+
 def test_a_preview_changes_nothing_and_matches_the_erasure(client, memory):
     text = "and so on " * 100 + "the code is zx4417."
     memory.add("mei", "t1", [("user", text)] * (MOST_LISTED + 1))

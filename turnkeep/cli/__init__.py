@@ -10,7 +10,8 @@ import click
 
 from turnkeep.cli.chat import chat, mcp, ui
 from turnkeep.cli.doctor import doctor
-from turnkeep.cli.memories import facts, forget, history, prefs, search, threads
+from turnkeep.cli.learning import learn
+from turnkeep.cli.memories import facts, forget, history, prefs, profile, search, threads
 from turnkeep.cli.terminal import complain
 from turnkeep.cli.transfer import backup, export, import_, migrate
 from turnkeep.errors import TurnkeepError
@@ -20,7 +21,11 @@ INTERRUPTED = 130
 
 @click.group(
     "turnkeep",
-    commands=[chat, ui, mcp, search, threads, history, facts, prefs, forget, import_, export, doctor, backup, migrate],
+    commands=[
+        *(chat, ui, mcp),
+        *(search, threads, history, profile, facts, prefs, learn, forget),
+        *(import_, export, doctor, backup, migrate),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     no_args_is_help=False,
 )

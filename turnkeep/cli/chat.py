@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from turnkeep.cli.learning import finish_reading
 from turnkeep.cli.options import db_option, open_memory, services_of, space_option, user_option
 from turnkeep.cli.terminal import line_reader, note
 from turnkeep.settings import settings_file
@@ -59,7 +60,9 @@ def chat(
     if session.is_watched:
         note(f"turnkeep · {user} · {model_name or 'no model'} · /help lists the commands")
     session.open(thread)
-    return session.run()
+    status = session.run()
+    finish_reading(memory, user)
+    return status
 
 
 @click.command()
@@ -75,6 +78,7 @@ def ui(user: str, db: str | None, port: int, no_browser: bool, **model_flags: An
     memory = open_memory(db, creates=True, embeds=True)
     graph, _ = _build_agent(memory, **model_flags)
     serve(memory, graph, user, port=port, open_browser=not no_browser)
+    finish_reading(memory, user)
 
 
 @click.command()

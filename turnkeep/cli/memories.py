@@ -1,12 +1,12 @@
-"""The commands that show and change what is remembered: search, threads, history, facts, prefs and forget."""
+"""The commands that show and change what is remembered: search, threads, history, facts, profile, prefs, forget."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from datetime import datetime, tzinfo
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -18,9 +18,11 @@ from turnkeep.cli.options import (
     services_of,
     space_option,
     user_option,
+    yes_option,
 )
-from turnkeep.cli.terminal import Read, line_reader, minute, note, one_line, show, show_json
+from turnkeep.cli.terminal import Read, agrees, line_reader, minute, note, one_line, show, show_json
 from turnkeep.errors import UsageError
+from turnkeep.results import FactKind
 from turnkeep.text import FORGOTTEN
 
 if TYPE_CHECKING:
@@ -107,24 +109,38 @@ def history(
 @user_option
 @db_option
 @json_option
-@click.option("--history", is_flag=True, help="Include superseded facts.")
+@click.option("--history", is_flag=True, help="Include facts that have ended.")
 @click.option("--add", metavar="TEXT", help="State a fact.")
-@click.option("--replaces", metavar="ID", help="With --add: the fact that it corrects.")
+@click.option("--replaces", metavar="ID", help="With --add: the fact that it corrects, whose kind and end it keeps.")
+@click.option("--kind", type=click.Choice(get_args(FactKind)), help="With --add: what sort of fact it is.")
+@click.option("--until", metavar="DAY", help="With --add: the last day that it holds, as 2027-03-01, or never.")
 @space_option
 def facts(
-    user: str, db: str | None, as_json: bool, history: bool, add: str | None, replaces: str | None, space: str | None
+    user: str, db: str | None, as_json: bool, history: bool, add: str | None, space: str | None, **details: Any
 ) -> None:
     """List, add or correct facts."""
-    if replaces and add is None:
-        raise UsageError("--replaces needs the corrected fact: give --add TEXT too")
+    from turnkeep.inspector.fact_form import save_fact, zone_for
+
+    if add is None and (given := [name for name, value in details.items() if value is not None]):
+        raise UsageError(f"--{given[0]} needs a fact: give --add TEXT too")
     memory = open_memory(db)
-    if add is not None:
-        memory.add_fact(user, add, replaces=replaces, space=space)
+    zone = zone_for(memory, user)
+    if add is not None and save_fact(memory, user, add, space=space, zone=zone, **details).superseded_at:
+        note("Its last day has passed, so that fact is history: --history lists it.")
     listed = memory.facts(user, history=history, space=space)
     if as_json:
         show_json([asdict(fact) for fact in listed])
     else:
-        show_facts(listed)
+        show_facts(listed, zone)
+
+
+@click.command()
+@user_option
+@db_option
+@space_option
+def profile(user: str, db: str | None, space: str | None) -> None:
+    """Print what a model is told of you in every thread."""
+    _show_lines(open_memory(db).profile(user, space=space).splitlines(), "No profile yet.")
 
 
 @click.command()
@@ -159,7 +175,7 @@ def prefs(user: str, db: str | None, as_json: bool, change: tuple[str, str] | No
 @click.option("--message", "message_id", metavar="ID", help="Erase a message.")
 @click.option("--thread", "thread_id", metavar="ID", help="Erase a thread.")
 @click.option("--everything", is_flag=True, help="Erase all of this user's data.")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@yes_option
 @click.option("--space", help="Keep to one space; by itself, erase that space. Default: every space.")
 def forget(
     user: str,
@@ -188,7 +204,7 @@ def forget_after_asking(memory: Memory, user_id: str, read: Read | None, **targe
         _show_preview(preview)
         return True
     _show_preview(preview)
-    if read and (read(f"Erase {preview} for good? [y/N] ") or "").strip().lower() not in ("y", "yes", "是", "好"):
+    if read and not agrees(read, f"Erase {preview} for good?"):
         show("Nothing was erased.")
         return False
     show(f"Erased {memory.forget(user_id, **target)}.")
@@ -238,13 +254,24 @@ def show_threads(threads: Sequence[Thread]) -> None:
     _show_lines(lines, "No threads yet.")
 
 
-def show_facts(facts: Sequence[Fact]) -> None:
+def show_facts(facts: Sequence[Fact], zone: tzinfo | None) -> None:
+    width = max((len(fact.kind) for fact in facts), default=0)
     lines = [
-        f"{fact.id}  {minute(fact.created_at)}  {one_line(_attributed(fact), 400)}"
-        + (f"  (until {minute(fact.superseded_at)})" if fact.superseded_at else "")
+        f"{fact.id}  {minute(fact.created_at)}  {fact.kind:{width}}  {one_line(_attributed(fact), 400)}"
+        + _dates(fact, zone)
         for fact in facts
     ]
     _show_lines(lines, "No facts yet.")
+
+
+def _dates(fact: Fact, zone: tzinfo | None) -> str:
+    from turnkeep.inspector.fact_form import day_of
+
+    bounds = {"from": fact.valid_from, "until": fact.valid_until}
+    parts = [f"{word} {day_of(moment, zone)}" for word, moment in bounds.items() if moment]
+    if ended := fact.superseded_at:
+        parts.append("lapsed" if ended == fact.valid_until else f"ended {minute(ended)}")
+    return f"  ({', '.join(parts)})" if parts else ""
 
 
 def _attributed(fact: Fact) -> str:

@@ -10,6 +10,8 @@ import click
 from turnkeep.errors import UsageError
 
 if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
     from turnkeep.memory import Memory
     from turnkeep.services import Services
 
@@ -27,6 +29,7 @@ user_option = click.option("--user", default=_login_name, help="Whose memory. De
 db_option = click.option("--db", help="A file or a postgresql:// URL. Default: TURNKEEP_DB or ~/.turnkeep/memory.db.")
 space_option = click.option("--space", help="A project or application of that user. Default: the default space.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 
 
 class TextCommand(click.Command):
@@ -42,13 +45,16 @@ class TextCommand(click.Command):
         return super().parse_args(ctx, args if "--" in args or not texts else [*others, "--", *texts])
 
 
-def open_memory(db: str | None, *, creates: bool = False, embeds: bool = False) -> "Memory":
+def open_memory(
+    db: str | None, *, creates: bool = False, embeds: bool = False, memory_model: "BaseChatModel | None" = None
+) -> "Memory":
     """Open the database until the running command ends."""
     from turnkeep.memory import Memory
 
     if not creates:
         require_existing(db)
-    return click.get_current_context().with_resource(Memory(db, embeddings=... if embeds else None))
+    memory = Memory(db, embeddings=... if embeds else None, memory_model=memory_model)
+    return click.get_current_context().with_resource(memory)
 
 
 def services_of(memory: "Memory") -> "Services":

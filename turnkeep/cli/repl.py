@@ -14,6 +14,7 @@ from turnkeep.cli.memories import forget_after_asking, hit_line, show_facts, sho
 from turnkeep.cli.terminal import Read, complain, note, one_line, show
 from turnkeep.errors import UsageError
 from turnkeep.graph.compiled import MemoryGraph
+from turnkeep.inspector.fact_form import zone_for
 from turnkeep.memory import Memory
 from turnkeep.messages import role_of, text_of
 from turnkeep.models.failures import explain
@@ -57,7 +58,7 @@ class Chat:
             "resume": self._resume,
             "compact": self._compact,
             "context": self._context,
-            "facts": lambda _: show_facts(memory.facts(user_id, space=space)),
+            "facts": lambda _: show_facts(memory.facts(user_id, space=space), zone_for(memory, user_id)),
             "forget": self._forget,
             "help": lambda _: show(HELP),
         }

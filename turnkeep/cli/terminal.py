@@ -56,8 +56,16 @@ def one_line(text: str, most: int = 100) -> str:
     return line if len(line) <= most else line[: most - 1] + "…"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def minute(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def agrees(read: Read, question: str) -> bool:
+    return (read(f"{question} [y/N] ") or "").strip().lower() in ("y", "yes", "是", "好")
 
 
 def line_reader() -> Read:

@@ -8,8 +8,17 @@ from pathlib import Path
 import click
 
 from turnkeep.cli.doctor import finish_embedding
-from turnkeep.cli.options import db_option, json_option, open_memory, require_existing, services_of, user_option
-from turnkeep.cli.terminal import complain, progress_bar, show
+from turnkeep.cli.learning import configured_model, learn_after_asking, require_consent
+from turnkeep.cli.options import (
+    db_option,
+    json_option,
+    open_memory,
+    require_existing,
+    services_of,
+    user_option,
+    yes_option,
+)
+from turnkeep.cli.terminal import complain, counted, note, progress_bar, show
 from turnkeep.errors import TurnkeepError, UsageError
 from turnkeep.results import ImportReport
 from turnkeep.settings import Settings
@@ -33,19 +42,30 @@ _TABLES_SHOWN = {
 @click.argument("file")
 @click.option("--encoding", help="The file's encoding, such as gbk or cp1252. Default: detected.")
 @click.option("--no-embed", is_flag=True, help="Leave the embedding to a later chat or `turnkeep doctor --embed`.")
-def import_(user: str, db: str | None, as_json: bool, file: str, encoding: str | None, no_embed: bool) -> None:
+@click.option("--learn", is_flag=True, help="Then have the model read this user's unread messages, after an estimate.")
+@yes_option
+def import_(
+    user: str, db: str | None, as_json: bool, file: str, encoding: str | None, no_embed: bool, learn: bool, yes: bool
+) -> None:
     """Import chats from a file, or restore an export.
 
     The threads in a LangGraph SqliteSaver's file go to the users that they name. --user takes those that name nobody.
     """
     from turnkeep.transfer.readers.files import is_sqlite
 
+    if model := configured_model() if learn else None:
+        require_consent(yes)
     if is_sqlite(path := Path(file).expanduser()):
         report = _import_saver_file(path, user, db)
     else:
         with progress_bar("Importing", "B") as progress:
             report = open_memory(db, creates=True).import_file(user, file, progress=progress, encoding=encoding)
     show(json.dumps(dataclasses.asdict(report)) if as_json else _described(report))
+    if model:
+        memory = open_memory(db)
+        memory.flush()  # a long thread's quotations are taken late, and must not follow the model's reading
+        spaces = services_of(memory).reader.spaces(user)
+        learn_after_asking(model, db, user, spaces, yes=yes, say=note if as_json else show)
     if not no_embed:
         try:
             finish_embedding(open_memory(db, embeds=True))
@@ -105,13 +125,11 @@ def _import_saver_file(path: Path, user: str, db: str | None) -> ImportReport:
 
 
 def _described(report: ImportReport) -> str:
-    lines = [
-        f"Imported {_counted(report.added, 'message')} into {_counted(report.threads, 'thread')} ({report.format})."
-    ]
+    lines = [f"Imported {counted(report.added, 'message')} into {counted(report.threads, 'thread')} ({report.format})."]
     if report.encoding not in (None, "utf-8"):
         lines.append(f"Read as {report.encoding}. If the text looks wrong, forget those threads and give --encoding.")
     if report.already_there:
-        lines.append(f"Already there: {_counted(report.already_there, 'message')}.")
+        lines.append(f"Already there: {counted(report.already_there, 'message')}.")
     if report.skipped:
         lines += ["Skipped:", *(f"{count:>8,}  {reason}" for reason, count in report.skipped.items())]
     if report.unowned:
@@ -120,7 +138,3 @@ def _described(report: ImportReport) -> str:
     if report.added:
         lines.append("Keyword recall finds them now. Embedding, if it is on, catches up whenever turnkeep is running.")
     return "\n".join(lines)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -10,6 +10,7 @@ from turnkeep.archive.reader import ArchiveReader, summary_kind
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.expiry import Catalog
 from turnkeep.forgetting.matcher import TextMatcher
+from turnkeep.inspector.fact_form import save_fact, zone_for
 from turnkeep.inspector.markdown import parse
 from turnkeep.inspector.replies import LiveReply, Replies
 from turnkeep.inspector.views import (
@@ -19,6 +20,7 @@ from turnkeep.inspector.views import (
     describe_facts,
     describe_hits,
     describe_message,
+    describe_past_hits,
     describe_preferences,
     editable,
     parse_preference,
@@ -26,7 +28,7 @@ from turnkeep.inspector.views import (
 from turnkeep.learning.preferences import zone_of
 from turnkeep.limits import checked_id
 from turnkeep.memory import Memory
-from turnkeep.results import Thread
+from turnkeep.results import Fact, FactKind, Thread
 
 ROUTES: dict[str, Callable[["Routes", Json], object]] = {}
 PAGE = 50
@@ -122,7 +124,7 @@ class Routes:
         self.memory.update_thread(self.user_id, thread_id, title=title)
 
     @route
-    def turn(self, thread_id: str, message_id: str) -> Json | None:
+    def turn(self, thread_id: str, message_id: str, timezone: str | None = None) -> Json | None:
         """Say what the model was sent for a reply. Its sources are shown as they are now."""
         reader, thread = self.reader, self.catalog.thread(self.user_id, thread_id)
         if not thread or not (reply := reader.entry(thread, checked_id(message_id, "message_id"))):
@@ -138,8 +140,8 @@ class Routes:
             "window": {"size": asked, "first": window[0].id} if asked else None,
             "question_shortened": bool(window) and window[asked].id in shortened,
             "tool_rounds": sum(row.calls_tools for row in window[asked:]),
-            "hits": describe_hits(self.reader, context.hits),
-            "facts": context.facts,
+            "hits": describe_past_hits(self.reader, context.hits),
+            "facts": self._describe_facts(context.facts, timezone),
             "only_quotes": reply.message.only_quotes,
         }
 
@@ -164,22 +166,39 @@ class Routes:
         self.replies.stop(thread_id)
 
     @route
-    def search(self, query: str, space: str = "") -> Json:
+    def search(self, query: str, space: str = "", timezone: str | None = None) -> Json:
         hits = self.memory.recall(self.user_id, query, max_tokens=_SEARCH_TOKENS, space=space).hits
         words = query.casefold().split()
         known = self.memory.facts(self.user_id, space=space) if words else []
         facts = [fact for fact in known if all(word in fact.text.casefold() for word in words)]
-        return {"hits": describe_hits(self.reader, hits), "facts": describe_facts(self.reader, facts)}
+        return {"hits": describe_hits(self.reader, hits), "facts": self._describe_facts(facts, timezone)}
 
     @route
-    def profile(self, space: str = "") -> Json:
-        facts = describe_facts(self.reader, self.memory.facts(self.user_id, history=True, space=space)[::-1])
+    def profile(self, space: str = "", timezone: str | None = None) -> Json:
+        facts = self._describe_facts(self.memory.facts(self.user_id, history=True, space=space)[::-1], timezone)
         values, sources = self.memory.preferences(self.user_id), self.reader.preference_sources(self.user_id)
-        return {"preferences": describe_preferences(values, sources), "facts": facts}
+        text = self.memory.profile(self.user_id, space=space)
+        return {"text": text, "preferences": describe_preferences(values, sources), "facts": facts}
+
+    def _describe_facts(self, facts: Sequence[Fact], timezone: str | None) -> list[Json]:
+        return describe_facts(self.reader, facts, zone_for(self.memory, self.user_id, timezone))
 
     @route
-    def save_fact(self, text: str, replaces: str | None = None, space: str = "") -> Json:
-        return {"id": self.memory.add_fact(self.user_id, text, replaces=replaces, space=space).id}
+    def save_fact(
+        self,
+        text: str,
+        replaces: str | None = None,
+        space: str = "",
+        kind: FactKind | None = None,
+        until: str | None = None,
+        timezone: str | None = None,
+    ) -> Json:
+        """Add or correct a fact. `until` is its last day, or "never". A correction keeps what is left out."""
+        zone = zone_for(self.memory, self.user_id, timezone)
+        fact = save_fact(
+            self.memory, self.user_id, text, replaces=replaces, space=space, kind=kind, until=until, zone=zone
+        )
+        return {"id": fact.id}
 
     @route
     def save_preference(self, key: str, text: str, form: Form = "text", replace: bool = False) -> Json:

@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Sequence
+from datetime import tzinfo
 from typing import Any, Literal
 
 from turnkeep.archive.reader import ArchiveReader, Entry
 from turnkeep.errors import UsageError
+from turnkeep.inspector.fact_form import day_of
 from turnkeep.inspector.markdown import MAX_MARKDOWN_CHARACTERS, Span, parse, parse_passage
 from turnkeep.learning.preferences import PreferenceSource, parts_of
 from turnkeep.messages import CUT
 from turnkeep.results import ErasedMessage, Erasure, Fact, Hit
-from turnkeep.text import sentences
+from turnkeep.text import FORGOTTEN, sentences
 
 Json = dict[str, Any]
 Form = Literal["text", "lines", "json"]
@@ -46,6 +48,7 @@ def describe_message(entry: Entry, mark: Span | None = None, *, whole: bool = Fa
         "length": len(row.text),
         "tree": parse(text, mark) if is_markdown else None,
         "zone": entry.zone,
+        "hidden": row.hidden,
         "explained": entry.has_context,
         "shortened": entry.was_shortened,
         "cut": _is_cut(fields.get("response_metadata", {})),
@@ -77,10 +80,25 @@ def describe_hits(reader: ArchiveReader, hits: Sequence[Hit]) -> list[Json]:
     ]
 
 
-def describe_facts(reader: ArchiveReader, facts: Sequence[Fact]) -> list[Json]:
-    """Describe facts, each with the whole sentence that stated it."""
+def describe_past_hits(reader: ArchiveReader, hits: Sequence[Hit]) -> list[Json]:
+    """Describe the passages of an earlier reply. Where forgetting may have moved one, give its message instead."""
+    described = describe_hits(reader, hits)
+    for each, hit, text in zip(described, hits, reader.source_texts(hits), strict=True):
+        if hit.text != text and 0 <= text.find(FORGOTTEN) < hit.span[1]:
+            each.update(text=_excerpt(text, 0, SHOWN_CHARACTERS), tree=None, span=None)
+    return described
+
+
+def describe_facts(reader: ArchiveReader, facts: Sequence[Fact], zone: tzinfo | None) -> list[Json]:
+    """Describe facts, each with the whole sentence that stated it, and its first and last day in `zone`."""
     return [
-        {**vars(fact), "quote": sentence_around(fact.quote, text)}
+        {
+            **vars(fact),
+            "quote": sentence_around(fact.quote, text),
+            "first_day": day_of(fact.valid_from, zone),
+            "last_day": day_of(fact.valid_until, zone),
+            "lapsed": fact.superseded_at is not None and fact.superseded_at == fact.valid_until,
+        }
         for fact, text in zip(facts, reader.source_texts(facts), strict=True)
     ]
 

@@ -28,6 +28,7 @@ export default {
   "that is over the limit of {} bytes: shorten or split it": "内容超过了 {} 字节的上限：请缩短或拆分。",
   "the value is empty: type one, or remove the preference": "内容为空：请填写，或删除这项偏好。",
   "that is not JSON ({}): write it like {}": "这不是有效的 JSON（{}）。示例：{}。",
+  "{} is not a day: write it like 2027-03-01": "{} 不是有效的日期：请写成 2027-03-01 这样的形式。",
   "{} is not a time zone: use a name such as Asia/Shanghai, or UTC+8":
     "{} 不是时区：请写成 Asia/Shanghai 或 UTC+8 这样的形式。",
   "{} has {} characters and the limit is {}: shorten or split it":

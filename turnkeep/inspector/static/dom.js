@@ -128,10 +128,15 @@ const formats = {
   full: new Intl.DateTimeFormat(navigator.language, { dateStyle: "full", timeStyle: "long" }),
 };
 
+export const timezone = formats.day.resolvedOptions().timeZone;
+
+/** Show a day such as "2027-03-01", which is the same day in any time zone. */
+export const day = (iso) => el("time", { datetime: iso }, formats.year.format(new Date(`${iso}T12:00`)));
+
 export function time(iso, { clock = false } = {}) {
   const [then, now] = [new Date(iso), new Date()];
   const today = then.toDateString() === now.toDateString();
-  const day = formats[then.getFullYear() === now.getFullYear() ? "day" : "year"].format(then);
-  const text = [!today && day, (today || clock) && formats.clock.format(then)].filter(Boolean).join(" ");
+  const date = formats[then.getFullYear() === now.getFullYear() ? "day" : "year"].format(then);
+  const text = [!today && date, (today || clock) && formats.clock.format(then)].filter(Boolean).join(" ");
   return el("time", { datetime: iso, title: formats.full.format(then) }, text);
 }

@@ -1,7 +1,7 @@
 // The page that answers "what does it know about me?".
 
 import { call } from "./api.js";
-import { button, el, icon, load, rememberScroll } from "./dom.js";
+import { button, el, icon, load, rememberScroll, timezone } from "./dom.js";
 import { editFact, factList } from "./facts.js";
 import { askWhatToForget, forget } from "./forget.js";
 import { space } from "./links.js";
@@ -14,7 +14,7 @@ export function memoryView(_, header) {
 
   function reload() {
     label.textContent = space.name;
-    return load(column, async () => sections(await call("profile", { space: space.name })));
+    return load(column, async () => sections(await call("profile", { space: space.name, timezone })));
   }
 
   const scroller = el("div.scroller", column);
@@ -33,15 +33,23 @@ function section(title, size, hint, action, content) {
   );
 }
 
-function sections({ preferences, facts }) {
+function sections({ text, preferences, facts }) {
   const current = facts.filter((fact) => !fact.superseded_at && !fact.by_assistant);
   const notes = facts.filter((fact) => !fact.superseded_at && fact.by_assistant);
   const earlier = facts.filter((fact) => fact.superseded_at);
   const none = (example) => el("p.none", t`None yet. In a chat, try ${el("q", example)}.`);
   return [
+    Boolean(text) &&
+      section(
+        t`Profile`,
+        0,
+        t`What the model is told at the start of a new thread, word for word.`,
+        null,
+        el("pre.profile.text", text),
+      ),
     section(
       t`Preferences`,
-      preferences.filter(({ text }) => text != null).length,
+      preferences.filter((each) => each.text != null).length,
       t`Sent with every turn in every space, except in private threads.`,
       button([icon("plus"), t`Add preference`], () => editPreference()),
       preferences.length ? preferenceList(preferences) : none(t`Please keep your answers short`),
@@ -65,7 +73,7 @@ function sections({ preferences, facts }) {
       section(
         t`Earlier facts`,
         earlier.length,
-        t`Replaced by something newer, or taken back.`,
+        t`Lapsed, replaced by something newer, or taken back.`,
         null,
         factList(earlier),
       ),

@@ -13,6 +13,13 @@ const OUTSIDE = {
   skipped: t`not sent`,
 };
 
+/** By the message's `hidden` level: a mark, and what it means. */
+const HIDDEN = {
+  1: [t`This thread only`, t`The user asked not to have this remembered. No other thread is shown it.`],
+  2: [t`Hidden from recall`, t`The user said to forget this. It is still stored, and recall leaves it out.`],
+  3: [t`Hidden from models`, t`It is related to something forgotten. It is still stored, and no model is shown it.`],
+};
+
 export const speaker = ({ role, name }) => [ROLES[role] ?? t`Summary`, name].filter(Boolean).join(" · ");
 
 export const isWhole = ({ text, length }) => [...text].length === length;
@@ -38,6 +45,7 @@ function toolCall({ name, arguments: given }) {
 /** Build a message. `actions` has `explain`, `forget` and `readWhole`, each taking the message. */
 export function messageElement(message, actions, mark) {
   const { role, zone, length } = message;
+  const [aside, meaning] = HIDDEN[message.hidden] ?? [];
   let body = formatted(message, mark);
   const rest = el("div.rest");
   const source = hasMarkup(message) && iconButton("code", t`Show as written`, switchSource);
@@ -79,6 +87,7 @@ export function messageElement(message, actions, mark) {
       el("strong.text", speaker(message)),
       time(message.at, { clock: true }),
       OUTSIDE[zone] && el("span.zone", OUTSIDE[zone]),
+      aside && el("span.tag.aside", { title: meaning }, aside),
       el(
         "span.actions",
         source,

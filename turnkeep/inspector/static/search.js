@@ -1,7 +1,7 @@
 // Searching memory with the recall that a turn uses.
 
 import { call } from "./api.js";
-import { button, el, empty, icon, load, rememberScroll } from "./dom.js";
+import { button, el, empty, icon, load, rememberScroll, timezone } from "./dom.js";
 import { forgetText } from "./forget.js";
 import { hitList } from "./hits.js";
 import { factList } from "./facts.js";
@@ -50,7 +50,7 @@ async function found(text) {
       t`Search past messages`,
       el("p", t`Passages are found and ranked by the same recall that a turn uses. Private threads are left out.`),
     );
-  const { hits, facts } = await call("search", { query: text, space: space.name });
+  const { hits, facts } = await call("search", { query: text, space: space.name, timezone });
   if (!hits.length && !facts.length) return empty(t`Nothing found`, el("p", t`Try other words, or fewer.`));
   return [
     el(

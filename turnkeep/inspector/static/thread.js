@@ -3,7 +3,7 @@
 import { call, stream } from "./api.js";
 import { composer, saveDraft } from "./composer.js";
 import { field, formDialog, toast } from "./dialogs.js";
-import { button, el, empty, failure, fill, icon, iconButton, loading } from "./dom.js";
+import { button, el, empty, failure, fill, icon, iconButton, loading, timezone } from "./dom.js";
 import { forget } from "./forget.js";
 import { changed, newThread, space, threadHref } from "./links.js";
 import { isWhole, liveElement } from "./message.js";
@@ -194,7 +194,7 @@ class Chat {
     if (text || wasAtEnd) transcript.toEnd();
 
     let error, hasBegun;
-    const asking = text && { text, timezone: timeZone(), ...((this.#isNew || place.private) && place) };
+    const asking = text && { text, timezone, ...((this.#isNew || place.private) && place) };
     const update = (sofar) => {
       const following = transcript.isAtEnd;
       reply.update(sofar);
@@ -270,8 +270,6 @@ class Chat {
     forget(t`Forget this message?`, target, () => history.replaceState(null, "", stayNear));
   }
 }
-
-const timeZone = () => Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 function showSummary({ summary, kind }) {
   const [title, hint] = SUMMARIES[kind];

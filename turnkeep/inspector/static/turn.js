@@ -2,8 +2,8 @@
 
 import { call } from "./api.js";
 import { closeDialogs, drawer } from "./dialogs.js";
-import { el, empty, iconButton, load, rememberScroll } from "./dom.js";
-import { factText } from "./facts.js";
+import { el, empty, iconButton, load, rememberScroll, time, timezone } from "./dom.js";
+import { factDetails, factText } from "./facts.js";
 import { hitList } from "./hits.js";
 import { sourceLink, statedLink, threadHref } from "./links.js";
 import { counted, number, t } from "./words.js";
@@ -13,6 +13,7 @@ const PARTS = {
   system: [t`Instructions`, t`the system prompt`],
   tools: [t`Tools`, t`what it may call`],
   preferences: [t`Preferences`, t`the user’s wishes`],
+  profile: [t`Profile`, t`and standing facts`],
   summary: [t`Summary`, t`of older messages`],
   window: [t`Recent messages`, t`word for word`],
   recalled: [t`Recalled`, t`facts and passages`],
@@ -39,7 +40,7 @@ export class TurnPanel {
     if (this.shows(threadId, replyId)) return;
     this.#shown = [threadId, replyId];
     await load(this.#body, async () => {
-      const turn = await call("turn", { thread_id: threadId, message_id: replyId });
+      const turn = await call("turn", { thread_id: threadId, message_id: replyId, timezone });
       if (turn) return explanation(threadId, replyId, turn);
       return empty(t`Nothing to explain`, el("p", t`That reply is no longer stored.`));
     });
@@ -72,6 +73,7 @@ function explanation(threadId, replyId, turn) {
   const used = Object.values(parts).reduce((sum, size) => sum + size, 0);
   const details = {
     window: window && sourceLink(hrefOf(threadId, { message: window.first }), counted(window.size, "earlier")),
+    profile: parts.profile > 0 && sourceLink("#/memory", t`see it in Memory`),
     summary: parts.summary > 0 && sourceLink(hrefOf(threadId, { summary: 1 }), t`read it as it is now`),
     question: turn.tool_rounds > 0 && t`with ${counted(turn.tool_rounds, "rounds")}`,
   };
@@ -79,7 +81,12 @@ function explanation(threadId, replyId, turn) {
     el(
       "li",
       factText(each),
-      el("footer", statedLink(each, each.created_at, hrefOf), each.superseded_at && t`since replaced`),
+      el(
+        "footer",
+        factDetails(each),
+        statedLink(each, each.created_at, hrefOf),
+        each.superseded_at && !each.lapsed && el("span", t`Ended ${time(each.superseded_at)}`),
+      ),
     );
   const none =
     parts.recalled && !facts.length ? t`What was recalled has since been forgotten.` : t`No passage was recalled.`;
