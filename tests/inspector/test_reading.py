@@ -1,5 +1,6 @@
 """Reading a history in Chromium: formatted replies, true labels, and keeping one's place."""
 
+import json
 import re
 from datetime import UTC, datetime
 
@@ -10,7 +11,7 @@ from tests.fakes import StrictModel, calling, say, script, texts
 from tests.inspector.browser import PHONE, Pausing, box, go, live, press, search, send, stored
 from tests.inspector.client import numbered
 from tests.providers.server import Provider, Reply
-from turnkeep import Policy, memory_tools
+from turnkeep import Memory, Policy, memory_tools
 from turnkeep.messages import CUT
 
 pytestmark = pytest.mark.browser
@@ -331,8 +332,17 @@ def test_adding_a_preference_that_exists_asks_first(client, memory, visit, expec
     expect(page.locator(".preferences")).to_contain_text("May")
 
 
-def test_a_fact_quotes_its_whole_sentence(client, memory, visit, expect):
-    memory.add("mei", "t1", [("user", "Hello there. I am allergic to peanuts and shellfish. Any ideas?")])
+def learn(url, said, **fact):
+    """Store a message, and have a memory model find one fact in it."""
+    model = StrictModel(reply=lambda _: json.dumps({"facts": [{"message": 1, **fact}]}))
+    with Memory(url, embeddings=None, memory_model=model) as memory:
+        memory.add("mei", "t1", [("user", said)])
+        assert memory.flush()
+
+
+def test_a_fact_quotes_its_whole_sentence(client, url, visit, expect):
+    said = "Hello there. I am allergic to peanuts and shellfish. Any ideas?"
+    learn(url, said, quote="and shellfish", text="Allergic to shellfish", kind="safety")
     page = visit(client)
     go(page, "Memory")
     quotation = page.locator(".rows li", has=page.locator("p", has_text="shellfish")).locator("q")
@@ -399,10 +409,9 @@ def test_a_long_task_shows_its_progress_notes_and_stays_in_the_window(launch, vi
     expect(page.get_by_role("dialog")).to_contain_text('read({"page"')
 
 
-def test_a_preview_names_what_stays_and_what_comes_back(client, memory, visit, expect):
-    memory.add(
-        "mei", "t1", [("user", "I live in Suzhou."), ("user", "I moved to Chengdu."), ("user", "Merry Christmas")]
-    )
+def test_a_preview_names_what_stays_and_what_comes_back(client, memory, url, visit, expect):
+    memory.add("mei", "t1", [("user", "I live in Suzhou."), ("user", "Merry Christmas")])
+    learn(url, "I moved to Chengdu.", quote="moved to Chengdu", text="Lives in Chengdu", kind="about", replaces=["F1"])
     page = visit(client)
     go(page, "Memory")
     for text, shown in (("Chris", "nothing to forget.*that stayChristmas"), ("Chengdu", "current again[^.]*Suzhou")):
