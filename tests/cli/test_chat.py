@@ -45,8 +45,13 @@ def test_piped_input_in_another_encoding_is_named_not_guessed(path):
 
 def test_commands_and_a_model_named_in_dotenv(tmp_path, path):
     lines = "one\ntwo\n/context\n/compact\n/threads\n/help\n/forget one\nn\n/forget two\ny\n/nope\nlast\n"
-    summary = Reply("<summary>They began to count.</summary>")
-    with Provider(answer=lambda body: summary if "<summary></summary>" in str(body) else Reply()) as provider:
+
+    def answer(body):
+        if "<summary></summary>" in str(body):
+            return Reply("<summary>They began to count.</summary>")
+        return Reply("{}") if "response_format" in body else Reply()
+
+    with Provider(answer=answer) as provider:
         (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={provider.url}\nOPENAI_API_KEY={KEY}\nMODEL_NAME=m\n")
         status, out, errors = chat(lines, "--thread", "t1", "--db", path, LOGNAME="someone")
         assert provider.requests[0]["stream"]

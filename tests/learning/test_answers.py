@@ -68,8 +68,8 @@ def test_the_model_is_the_only_reader(modelled, reader):
 
 @pytest.mark.parametrize("kind", ["decision", "instruction", "safety", "about"])
 def test_only_a_decision_may_cite_the_assistant(modelled, reader, kind):
-    reader.reply = answering(facts=[fact("we round half to even", "Round half to even", kind, message=2)])
-    modelled.add("mei", "t", [HumanMessage("Let's settle it"), AIMessage("So we round half to even.")])
+    reader.reply = answering(facts=[fact("we round half to even", "Round half to even", kind)])
+    modelled.add("mei", "t", [HumanMessage("Let's settle it"), AIMessage("So we round half to even."), "Agreed"])
     assert modelled.flush() and current(modelled) == ["Round half to even"] * (kind == "decision")
 
 

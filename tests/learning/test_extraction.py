@@ -49,7 +49,7 @@ def test_every_request_fits_and_all_of_a_long_message_is_shown(memory, reader):
     for request in requests:
         check_shape(request)
         assert request_tokens(request) <= 900 and request[1].text.count("</messages>") == 1
-    shown = "".join(line for request in requests for line in re.findall(r"^\d+U: .*", request[1].text, re.MULTILINE))
+    shown = "".join(line for request in requests for line in re.findall(r"^\d+: .*", request[1].text, re.MULTILINE))
     assert re.findall(r" s(\d+) ", shown) == [str(number) for number in range(300)] and shown.count("字") == 900
 
 

@@ -13,7 +13,7 @@ from turnkeep.learning.plain import asks_not_to_remember
 from turnkeep.learning.readers import Reader
 from turnkeep.prompt.budget import as_json
 from turnkeep.prompt.tokens import count_tokens
-from turnkeep.recall.rarity import rare_terms
+from turnkeep.recall.rarity import Rarity
 from turnkeep.recall.recaller import Recaller
 from turnkeep.recall.terms import index_terms
 from turnkeep.stores.archive import ACTIVE, END, FROM_OTHER_THREADS, FROM_RECALL, REPLACED, Archive, StoredMessage
@@ -179,7 +179,7 @@ class TranscriptWriter:
     def _marked(self, thread: StoredThread, rows: Iterable[StoredMessage], reader: Reader) -> Iterator[StoredMessage]:
         """Keep to its thread what the user asks not to have remembered, the replies to it, and those that repeat it."""
         asides: list[StoredMessage] | None = None
-        question = None
+        question, rarity = None, Rarity()
         for row in rows:
             if row.role == "user":
                 hidden = max(row.hidden, FROM_OTHER_THREADS * asks_not_to_remember(row.text)[0])
@@ -191,7 +191,9 @@ class TranscriptWriter:
                 question = question or next(iter(self._archive.question_before(thread.key, END)), None)
                 said = set(index_terms(with_calls(row)))
                 about = (
-                    each for each in asides if (question and each.id == question.id) or said & rare_terms(each.text)
+                    each
+                    for each in asides
+                    if (question and each.id == question.id) or said & rarity.rare_terms(each.text)
                 )
                 row = row._replace(hidden=max([row.hidden, *(each.hidden for each in about)]))
             yield row

@@ -21,13 +21,13 @@ def set_aside(
     writer: TranscriptWriter,
 ) -> None:
     """Hide some of the user's messages, the replies to them, and the replies that repeat them or some facts."""
-    finder, rows = RelatedFinder(archive), archive.by_keys(keys)
+    finder, rows = RelatedFinder(archive, [partition]), archive.by_keys(keys)
     for fact in facts:
         finder.add(("fact", fact.fact_id), fact.text)
     for row in list(rows):
         finder.add_message(row, row.text)
         rows += takewhile(lambda later: later.role != "user", archive.active(row.thread, row.key + 1, page=8))
-    rows += finder.find([partition], [], []).messages
+    rows += finder.find([], []).messages
     for key, of_thread in groupby(sorted(set(rows), key=lambda row: (row.thread, row.key)), lambda row: row.thread):
         if thread := threads.by_key(key):
             writer.hide(thread, list(of_thread), hidden)

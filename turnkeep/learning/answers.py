@@ -48,8 +48,8 @@ class AnswerWriter:
         self._private: set[int] = set()
 
     def write(self, answer: Answer) -> None:
-        lines = dict(enumerate(self._material.lines, 1))
-        self._private = {line.row.key for n in answer.private if (line := lines.get(n)) and line.row.role == "user"}
+        lines = self._material.numbered()
+        self._private = {row.key for number, (row, _) in lines if number in answer.private and row.role == "user"}
         learned = [(fact, new) for number, fact in enumerate(answer.facts, 1) if (new := self._add(fact, number))]
         for fact, added in learned:
             self._replace(fact.replaces, added)
@@ -67,7 +67,7 @@ class AnswerWriter:
 
     def _cited(self, item: Citation, *, may_be_reply: bool = False) -> _Cited | None:
         """The message that has an item's quotation. Models do get the number wrong, so the nearest will do."""
-        for _, (row, _) in sorted(enumerate(self._material.lines, 1), key=lambda line: abs(line[0] - item.message)):
+        for _, (row, _) in sorted(self._material.numbered(), key=lambda line: abs(line[0] - item.message)):
             if (row.role == "user" or may_be_reply) and (quote := located(item.quote, own_words(row.text))):
                 is_sound = quote in row.text and FORGOTTEN not in quote and not holds_secret(quote)
                 return _Cited(row, quote) if is_sound and row.key not in self._private else None

@@ -13,7 +13,7 @@ from turnkeep.learning.answers import AnswerWriter, SetAside
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.own_words import own_words
 from turnkeep.learning.readers import MemoryModel, Reading
-from turnkeep.learning.request import Line, Material, abridged, fact_line, message_line, parsed, request
+from turnkeep.learning.request import Line, Material, abridged, parsed, request
 from turnkeep.models.chat import ask
 from turnkeep.models.failures import is_overflow, status_of
 from turnkeep.prompt.budget import REQUEST_FRAMING, size_of
@@ -25,7 +25,7 @@ from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import PARKED, Queued
 from turnkeep.stores.facts import Statement
 from turnkeep.stores.threads import StoredThread, Threads
-from turnkeep.text import FORGOTTEN, Count, sentences, without_base64
+from turnkeep.text import FORGOTTEN, Count, quoted, sentences, without_base64
 from turnkeep.waiting import Task, pause_for
 
 log = logging.getLogger("turnkeep")
@@ -45,8 +45,8 @@ MOST_FAILURES = 7
 
 _MOST_MESSAGES = 256
 _POLL_SECONDS = 0.05
-_KNOWN_TOKENS, _MOST_KNOWN = 1000, 100
-_LINE_TOKENS, _HEADING_TOKENS = 3, 16
+_LEAST_KNOWN_TOKENS, _KNOWN_TOKENS, _MOST_KNOWN = 500, 1400, 150
+_LINE_TOKENS, _HEADING_TOKENS = 4, 16
 _SMALLEST_ROOM = 48
 
 
@@ -100,7 +100,7 @@ class Extraction:
         keys, tokens = self._queue.unread(partition), 0
         for start in range(0, len(keys), _MOST_MESSAGES):
             for row in self._archive.by_keys(keys[start : start + _MOST_MESSAGES]):
-                lines = [Line(row, own_words(row.text)), *self._replies(self._archive.reply_to(row), count_tokens)]
+                lines = [Line(row, own_words(row.text)), *_brief(self._archive.reply_to(row), row.text, count_tokens)]
                 tokens += sum(_size(line, count_tokens) for line in lines)
         overhead = size_of(request(Material([]), UTC), count_tokens) + _KNOWN_TOKENS
         budget = self._readers.default.request_tokens if self._readers.default else 8000
@@ -181,8 +181,8 @@ class Extraction:
         """As many of the messages as fit, each with its reply. One that is too long by itself is read in pieces."""
         rows = {row.key: row for row in self._archive.by_keys(entry.message for entry in entries)}
         batch, shown, place = _Batch([], []), set[int](), None
-        for entry in entries:
-            row = rows.get(entry.message)
+        for entry, following in zip_longest(entries, entries[1:]):
+            row, answer = rows.get(entry.message), following and rows.get(following.message)
             text = without_base64(own_words(row.text))[entry.characters_read :] if row and row.status == ACTIVE else ""
             if not row or row.hidden or not text.replace(FORGOTTEN, "").strip():
                 batch.done.append(entry.message)
@@ -190,7 +190,12 @@ class Extraction:
             # A message that the model cannot take must not come back as the context of its neighbours.
             before = [] if entry.failures else self._archive.latest(row.thread, 1, row.key)
             before = [each for each in before if each.key not in shown]
-            lines = [*self._replies(before, count), Line(row, text), *self._replies(self._archive.reply_to(row), count)]
+            answered = answer.text if answer and answer.thread == row.thread else None
+            lines = [
+                *_brief(before, text, count),
+                Line(row, text),
+                *_brief(self._archive.reply_to(row), answered, count),
+            ]
             headings = _HEADING_TOKENS * (place != (place := (row.thread, row.created_at // 3600)))
             if len(text) < room * 12 and (size := headings + sum(_size(line, count) for line in lines)) <= room:
                 batch.lines.extend(lines)
@@ -206,18 +211,13 @@ class Extraction:
                 return _Batch([Line(row, piece)], [*batch.done, *[row.key] * (not rest)], rest)
         return batch
 
-    @staticmethod
-    def _replies(rows: Sequence[StoredMessage], count: Count) -> Iterator[Line]:
-        for row in rows:
-            if row.role == "assistant" and row.text.strip() and not (row.only_quotes or row.hidden):
-                yield Line(row, abridged(without_base64(row.text), count))
-
     def _material(self, partition: int, lines: list[Line], begun: list[int], by: MemoryModel, zone: tzinfo) -> Material:
         """Add the profile and the known facts to some messages, within the budget."""
         facts, count = self._learner.facts_store, by.count
         profile = self._learner.profiles.read(partition)
-        left = self._room(by) - size_of(request(Material(lines, (), profile), zone)[1:], count)
-        room, latest = min(left, _KNOWN_TOKENS), max((line.row.created_at for line in lines), default=0)
+        taken = size_of(request(Material(lines, (), profile), zone)[1:], count)
+        room = min(self._room(by) - taken, max(taken // 2, _LEAST_KNOWN_TOKENS), _KNOWN_TOKENS)
+        latest = max((line.row.created_at for line in lines), default=0)
 
         def is_known(fact: Statement | None) -> TypeGuard[Statement]:
             """A quotation of these messages, or of later ones, only stands in for the model's own reading."""
@@ -225,23 +225,26 @@ class Extraction:
             return bool(fact and fact.message not in begun and not (is_quotation and fact.stated_at > latest))
 
         known = list(filter(is_known, newest := facts.newest(partition, _MOST_KNOWN)))
-        if len(newest) == _MOST_KNOWN or sum(count(fact_line(fact, zone)) + _LINE_TOKENS for fact in known) > room:
+        if len(newest) == _MOST_KNOWN or sum(_fact_size(fact, count) for fact in known) > room:
             said = [line.text for line in lines if line.row.role == "user"]
             cited = facts.current(partition, [fact_id for sentence in profile for fact_id in sentence.fact_ids])
             affected = facts.current(partition, self._recaller.facts_near(partition, said))
             standing = [fact for fact in facts.always_shown(partition) if fact.superseded_at is None]
-            in_turns = chain(*zip_longest(affected[::2], affected[1::2], standing))
+            plans = [fact for fact in known if fact.kind == "plan"]
+            in_turns = chain(*zip_longest(affected[::2], affected[1::2], standing, plans))
             known = list(filter(is_known, dict.fromkeys(chain(cited, in_turns, known))))
         fitting: list[Statement] = []
         for fact in known:
-            if (size := count(fact_line(fact, zone)) + _LINE_TOKENS) <= room:
+            if (size := _fact_size(fact, count)) <= room:
                 fitting.append(fact)
                 room -= size
-        material = Material(lines, sorted(fitting, key=lambda fact: fact.stated_at), profile)
-        budget = self._room(by) + 2 * _HEADING_TOKENS
-        while material.known and size_of(request(material, zone)[1:], count) > budget:  # the profile's citations
-            material = material._replace(known=material.known[1:])
-        return material if size_of(request(material, zone)[1:], count) <= budget else Material(lines)
+        while True:  # headings, dates and the profile's citations come on top
+            material = Material(lines, sorted(fitting, key=lambda fact: (fact.kind, fact.stated_at)), profile)
+            if size_of(request(material, zone)[1:], count) <= self._room(by) + 2 * _HEADING_TOKENS:
+                return material
+            if not fitting:
+                return Material(lines)
+            del fitting[-len(fitting) // 10 :]
 
     @staticmethod
     def _ask(reading: Reading, material: Material, zone: tzinfo, threads: dict[int, StoredThread]) -> str:
@@ -286,8 +289,20 @@ def is_due(front: Sequence[Queued], now: float) -> bool:
     )
 
 
+def _brief(rows: Sequence[StoredMessage], answer: str | None, count: Count) -> Iterator[Line]:
+    """The replies among some messages, abridged. `answer` is what the user said next."""
+    for row in rows:
+        is_reply = row.role == "assistant" and not (row.only_quotes or row.hidden)
+        if is_reply and (text := abridged(without_base64(row.text), answer, count)):
+            yield Line(row, text)
+
+
 def _size(line: Line, count: Count) -> int:
-    return count(message_line(line)) + _LINE_TOKENS
+    return count(quoted(f"{line.row.name or ''} {line.text}")) + _LINE_TOKENS
+
+
+def _fact_size(fact: Statement, count: Count) -> int:
+    return count(quoted(fact.text)) + _LINE_TOKENS
 
 
 def _is_outage(error: BaseException | None) -> bool:

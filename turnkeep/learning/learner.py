@@ -103,6 +103,8 @@ class Learner:
             at, until = max(time.time(), old.stated_at if old else 0), valid_until.timestamp() if valid_until else None
             said = (0, partition, "", None, at, text, text, like.speaker)
             new = Statement(*said, "user", kind or like.kind, asked=int(kind is None), valid_until=until)
+            if old:
+                new = new._replace(asked=max(new.asked, old.asked), topic=old.topic, valid_from=old.valid_from)
             if old and (old.text, old.kind, old.valid_until) != (new.text, new.kind, new.valid_until):
                 self.end(old, at, for_good=True)
             new = self.timeline.state(new, uuid.uuid4().hex)
