@@ -54,8 +54,10 @@ def repeat(word: str) -> str:
 
 
 def opened(url):
-    memory = Memory(url, embeddings=DeterministicFakeEmbedding(size=8))
-    return memory, build_graph(Model(), memory, tools=[repeat], policy=Policy(max_prompt_tokens=700))
+    memory = Memory(url, embeddings=DeterministicFakeEmbedding(size=8), memory_model=Model())
+    return memory, build_graph(
+        Model(), memory, tools=[repeat], policy=Policy(max_prompt_tokens=700, max_memory_prompt_tokens=2000)
+    )
 
 
 def ask(graph, name):

@@ -1,4 +1,4 @@
-"""The public surface, as released. Lines may be added to the snapshot; none may change or go."""
+"""The public surface, as released. The snapshot may gain lines and keywords; none may go."""
 
 import dataclasses
 import inspect
@@ -10,9 +10,9 @@ from turnkeep import Erasure, Fact, Hit, ImportReport, Recall, Thread, TurnConte
 from turnkeep.cli import commands
 from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.middleware import MemoryMiddleware
-from turnkeep.results import ErasedMessage
+from turnkeep.results import ErasedMessage, ReadingCost, RelatedMessage
 
-RESULTS = (Recall, Hit, Fact, Thread, TurnContext, Erasure, ErasedMessage, ImportReport)
+RESULTS = (Recall, Hit, Fact, Thread, TurnContext, Erasure, ErasedMessage, RelatedMessage, ImportReport, ReadingCost)
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 
 

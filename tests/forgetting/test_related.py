@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 
 from tests.fakes import StrictModel, calling, say, script, texts
 from tests.forgetting.stored import everything_in, tables_in
+from tests.learning.telling import fact, read
 from turnkeep import Memory, Policy, build_graph, memory_tools
 
 
@@ -224,11 +225,14 @@ def test_a_running_turn_cannot_save_what_was_just_forgotten(memory, url, target)
     assert "Brightwater" not in chat(memory, "t2", "Where do invoices go?")
 
 
-def test_the_preview_names_the_fact_that_returns(memory):
-    memory.add("mei", "t1", [("user", "I live in Oslo"), ("user", "I moved to Rome")])
-    preview = memory.forget("mei", text="Rome", dry_run=True)
-    assert [fact.text for fact in preview.restored] == ["I live in Oslo"]
-    assert memory.forget("mei", text="Rome") == preview and memory.facts("mei") == [*preview.restored]
+def test_the_preview_names_the_fact_that_returns(url):
+    reader = StrictModel()
+    with Memory(url, embeddings=None, memory_model=reader) as memory:
+        read(memory, reader, "I live in Oslo", facts=[fact("I live in Oslo")])
+        read(memory, reader, "I moved to Rome", facts=[fact("I moved to Rome", replaces=["@Oslo"])])
+        preview = memory.forget("mei", text="Rome", dry_run=True)
+        assert [each.text for each in preview.restored] == ["I live in Oslo"]
+        assert memory.forget("mei", text="Rome") == preview and memory.facts("mei") == [*preview.restored]
 
 
 def test_what_the_user_corrected_never_returns(memory):

@@ -198,12 +198,12 @@ def test_feedback_on_a_message_reaches_the_history(memory):
     assert memory.history("mei", "t1")[1].additional_kwargs["stars"] == 5
 
 
-def test_added_messages_go_to_the_memory_model_unless_told_otherwise(memory):
+def test_added_messages_go_to_the_memory_model_unless_told_otherwise(url):
     reader = StrictModel(reply=lambda _: '{"facts": []}')
-    build_graph(reader, memory)
-    memory.add("mei", "t1", ["My diary is about walruses."], extract=False)
-    memory.add("mei", "t2", ["My blog is about herons."])
-    memory.flush()
+    with Memory(url, embeddings=None, memory_model=reader) as memory:
+        memory.add("mei", "t1", ["My diary is about walruses."], extract=False)
+        memory.add("mei", "t2", ["My blog is about herons."])
+        memory.flush()
     assert "herons" in reader.prompt and "walruses" not in str(reader.requests)
 
 
@@ -237,4 +237,4 @@ with Memory({path!r}, embeddings=None) as memory:
         graph.invoke({"messages": "I live in Lima."}, config(), interrupt_before=["respond"])
         graph.invoke(None, config())
         assert texts(memory.history("mei", "t1"))[2:] == ["I live in Lima.", "ok"]
-        assert [fact.text for fact in memory.facts("mei")] == ["I live in Lima"]
+        assert [fact.text for fact in memory.facts("mei")] == ["I live in Oslo", "I live in Lima"]

@@ -30,7 +30,7 @@ def test_a_note_is_marked_as_the_assistants_and_never_supersedes_the_user(memory
     saved = use(memory, "save_memory", {"text": "I live in Lima"})
     own, note = memory.facts("mei")
     assert (own.text, own.by_assistant, note.by_assistant, note.thread_id) == ("I live in Oslo", False, True, "t1")
-    assert note.id in saved and f"(your note {note.id}) I live in Lima" in prompt_of(memory, "Hello", "t2")
+    assert note.id in saved and f"(your note {note.id}) I live in Lima" in prompt_of(memory, "Where do I live?", "t2")
     assert note.id in use(memory, "search_memory", {"query": "Lima"}, "t3")
 
 

@@ -99,7 +99,7 @@ def test_a_passing_state_and_a_plan_lapse_by_themselves(modelled, reader):
     assert modelled.facts("mei")[0].valid_from.year == 2020
     assert "regnant" not in prompt_for(modelled, "How do I sort a list?")
     prompt = prompt_for(modelled, "Am I pregnant?")
-    assert not between(prompt, "facts") and "no longer so" in between(prompt, "recalled")
+    assert "pregnant" not in between(prompt, "facts") and "no longer so" in between(prompt, "recalled")
 
 
 def test_a_replaced_fact_is_history_and_its_passage_says_so_until_the_replacement_is_forgotten(modelled, reader):

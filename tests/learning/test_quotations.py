@@ -183,7 +183,7 @@ def test_what_is_not_to_be_remembered_stays_in_its_thread(memory, said, word):
         say(graph, text)
     assert said[0] in model.prompt and memory.history("mei", "t1")[0].text == said[0]
     assert not memory.facts("mei")
-    assert prompt_for(memory, f"{word}?").count(word) == 1 and word not in recalled(memory, word)
+    assert word not in recalled(memory, word) and prompt_for(memory, f"{word}?").count(word) == 1
 
 
 def test_one_speakers_nickname_is_not_anothers(memory):

@@ -1,12 +1,14 @@
 """An agent that works for many tool rounds in one turn keeps its task, its findings and a way back to every result."""
 
 import re
+from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 from random import Random
 from typing import Annotated
 
 import pytest
+import time_machine
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.types import Command, interrupt
@@ -255,6 +257,7 @@ def test_a_sub_agents_long_turn_keeps_its_task_and_stores_nothing(build, memory)
     )
 
 
+@time_machine.travel(datetime(2026, 3, 2, 12, tzinfo=UTC))
 def test_the_docs_show_what_the_model_sees(path):
     @tool("read_file")
     def with_fixed_ids(number: int, call_id: Annotated[str, InjectedToolCallId]) -> ToolMessage:

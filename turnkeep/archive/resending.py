@@ -33,7 +33,10 @@ def overlap(
     starts_the_thread = from_start and bool(matches) and matches[0].row == rows[0]
     while matches and not is_transcript:
         row, is_certain = matches[-1]
-        if is_certain and (row.role != "user" or starts_the_thread or row == rows[-1]):  # a user may say "yes" again
+        # A user may say "yes" again, and a reply alone may be any "ok": it takes an exchange, or an end of the thread.
+        is_exchange = row.role != "user" and (sent_by_id or any(each.row.role == "user" for each in matches))
+        ends_the_thread = row == rows[-1] or (row.role != "user" and repeats(given[len(matches) - 1], rows[-1]))
+        if is_certain and (is_exchange or starts_the_thread or ends_the_thread):
             break
         matches.pop()
     matched = [match.row for match in matches]

@@ -82,7 +82,7 @@ def free_tokens(inputs: PromptInputs, budget: Budget, count: Count) -> int:
 
 def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
     """Build the next request. Room goes to the live turn, then the last exchange, the recalled text and older turns."""
-    marks = inputs.dates.marks
+    marks = inputs.dates.marks if budget.task >= 2 * _LEAST_EXCERPT else {}  # or one would crowd out the question
     whole = well_formed([_with_text(it, before=marks[it.id]) if it.id in marks else it for it in inputs.messages])
     *past, live = turns_of(whole) or [[]]
     if not live or not isinstance(live[0], HumanMessage):

@@ -21,7 +21,7 @@ from turnkeep.prompt.tokens import count_tokens
 from turnkeep.recall.recaller import Found, Recaller
 from turnkeep.stores.facts import Statement
 from turnkeep.stores.keyvalue import preferences_in
-from turnkeep.stores.threads import Prefix, StoredThread
+from turnkeep.stores.threads import Prefix
 from turnkeep.turn.agent import Namespaces, Plan
 from turnkeep.turn.keyless import quotations
 from turnkeep.waiting import Task
@@ -93,11 +93,11 @@ class ContextFinder:
         if not live:
             return RecalledContext(preferences)
         zone, dates = now.tzinfo or UTC, dates_of(window.messages, window.times, now)
-        standing, prefix, unshown = self._standing(thread, plan, zone)
+        standing, prefix, unshown = self._standing(window, plan, zone)
         visible = _visible([message for each in past for message in each], live, window, plan)
         taken = (preferences, standing.text, thread.summary, *dates.marks.values())
         left = budget.total - plan.fixed_tokens - visible.tokens - sum(map(count, taken)) - _FRAMING_TOKENS
-        is_new = [fact for fact in unshown if fact.key > prefix.facts or fact.kind == "safety"]
+        is_new = [it for it in unshown if it.key > prefix.facts or it.kind == "safety" or _is_in(window, it)]
         room = min(budget.recall, left - budget.facts // 2 * bool(unshown or standing.text))
 
         query = text_of(live[0])
@@ -133,22 +133,20 @@ class ContextFinder:
         quoted = quotations(told, passages.hits, zone) if plan.overhead.is_keyless else ()
         return RecalledContext(preferences, standing, prefix, dates, text, tuple(facts.fact_ids), tuple(hits), quoted)
 
-    def _standing(self, thread: StoredThread, plan: Plan, zone: tzinfo) -> tuple[Shown, Prefix, list[Statement]]:
+    def _standing(self, window: Window, plan: Plan, zone: tzinfo) -> tuple[Shown, Prefix, list[Statement]]:
         """What the system message shows until the next cut, and the standing facts that it lacks."""
+        thread = window.thread
         if not plan.budget.standing or thread.private:
             return Shown(), thread.prefix, []
         rows = by_importance(self._learner.facts_store.always_shown(thread.partition))
         through, version, _ = thread.prefix
         is_fresh = through < 0
-        sentences = (
-            self._learner.profiles.read(thread.partition, None if is_fresh else version) if is_fresh or version else []
-        )
+        profiles = self._learner.profiles
+        sentences = profiles.read(thread.partition, None if is_fresh else version) if is_fresh or version else []
         if is_fresh:
-            through, version = (
-                max((row.key for row in rows), default=0),
-                max((it.version for it in sentences), default=0),
-            )
-        held = [row for row in rows if row.key <= through]
+            through = max((row.key for row in rows), default=0)
+            version = max((sentence.version for sentence in sentences), default=0)
+        held = [row for row in rows if row.key <= through and not _is_in(window, row)]
         shown = fitted(held, sentences, max_tokens=plan.budget.standing, count=plan.count, zone=zone)
         return shown, Prefix(through, version, plan.count(shown.text)), [row for row in rows if row not in shown.facts]
 
@@ -162,6 +160,11 @@ class ContextFinder:
         groups = [own, *(preferences_in(self._store, tuple(each)) for each in extra)]
         zone = next((group["timezone"] for group in groups if "timezone" in group), timezone)
         return preferences_block(groups, max_tokens=plan.budget.preferences, count=plan.count), local_time(None, zone)
+
+
+def _is_in(window: Window, fact: Statement) -> bool:
+    """Whether a fact is a quotation of a message that the window still has."""
+    return fact.source == "user" and fact.message in window.keys.values()
 
 
 def _visible(earlier: list[BaseMessage], live: list[BaseMessage], window: Window, plan: Plan) -> _Visible:
