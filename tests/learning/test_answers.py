@@ -99,7 +99,7 @@ def test_a_passing_state_and_a_plan_lapse_by_themselves(modelled, reader):
     assert modelled.facts("mei")[0].valid_from.year == 2020
     assert "regnant" not in prompt_for(modelled, "How do I sort a list?")
     prompt = prompt_for(modelled, "Am I pregnant?")
-    assert "pregnant" not in between(prompt, "facts") and "no longer so" in between(prompt, "recalled")
+    assert "pregnant" not in between(prompt, "facts") and "outdated" in between(prompt, "recalled")
 
 
 def test_a_replaced_fact_is_history_and_its_passage_says_so_until_the_replacement_is_forgotten(modelled, reader):
@@ -107,9 +107,9 @@ def test_a_replaced_fact_is_history_and_its_passage_says_so_until_the_replacemen
     read(modelled, reader, "Leeds it is", facts=[fact("Leeds it is", "Lives in Leeds", replaces=["@Derby"])])
     assert history(modelled) == [("Lives in Derby", False), ("Lives in Leeds", True)]
     prompt = prompt_for(modelled, "Do I live in Derby?")
-    assert "Derby" not in between(prompt, "facts") and "no longer so" in between(prompt, "recalled")
+    assert "Derby" not in between(prompt, "facts") and "outdated" in between(prompt, "recalled")
     modelled.forget("mei", text="Leeds")
-    assert history(modelled) == [("Lives in Derby", True)] and "no longer" not in recalled(modelled, "Derby")
+    assert history(modelled) == [("Lives in Derby", True)] and "outdated" not in recalled(modelled, "Derby")
 
 
 def test_older_words_end_no_later_fact(modelled, reader):

@@ -214,7 +214,7 @@ def _shown(pick: Pick, excerpt: Excerpt, endings: Sequence[Ending], now: datetim
         span=(excerpt.start, excerpt.stop),
     )
     ended = (each for each in endings if each.message == excerpt.message and _overlap(each.quote, excerpt.text))
-    remarks = (f" [no longer so since {moment(each.at).astimezone(now.tzinfo).date()}: {each.fact}]" for each in ended)
+    remarks = (f" [outdated since {moment(each.at).astimezone(now.tzinfo).date()}: {each.fact}]" for each in ended)
     return Shown(hit, pick, excerpt.is_last, "".join(remarks))
 
 
