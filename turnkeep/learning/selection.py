@@ -31,7 +31,7 @@ def by_importance(facts: Iterable[Statement]) -> list[Statement]:
 
     def rank(fact: Statement) -> int:
         order = {"safety": 3 if fact.superseded_at else 0, "instruction": 1}
-        return order.get(fact.kind, 4 if fact.asked else 2)
+        return order.get(fact.kind, 4 if fact.asked else 5 if fact.topic == "earlier" else 2)
 
     return sorted(facts, key=rank)
 

@@ -16,7 +16,7 @@ ID_CHARACTERS = 10
 Source = Literal["user", "model", "assistant"]
 """Who worded a statement: the user, the memory model, or the assistant in a note."""
 
-TOPICS = {"name": 2, "home": 2, "work": 2, "earlier": 8}
+TOPICS = {"name": 2, "home": 2, "work": 2, "earlier": 24}
 """How many of the latest quotations on each stand in for a profile. "earlier" is for those of formats 1 and 2."""
 
 _MOST_STANDING = 300
