@@ -119,7 +119,7 @@ class LearnedRecords:
                 ending = self._message(record.get("ended_in"), thread_ids, partition)
                 speaker = fields["speaker"] if fields["speaker"] is not None else (message and message.name) or ""
                 cited = {"key": number, "message": key, "speaker": speaker, "ended_in": ending and ending.key}
-                statements[partition].append(fields | cited)
+                statements[partition].append(fields | cited | {"said": message and message.text})
             elif kind == "profile":
                 sentences[partition].append(Sentence(**fields))
             elif kind == "unread" and message:

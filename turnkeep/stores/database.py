@@ -108,9 +108,10 @@ class Database(ABC):
 
     def _upgrade_statements(self) -> None:
         sql = f"UPDATE statements SET {', '.join(f'{name} = ?' for name in NEW_COLUMNS)} WHERE key = ?"
+        said = "(SELECT m.text FROM messages m WHERE m.key = s.message)"
         for (partition,) in self.query("SELECT DISTINCT owner FROM statements"):
-            old = self.query(f"SELECT {', '.join(OLD_COLUMNS)} FROM statements WHERE owner = ?", partition)
-            new = upgraded(dict(zip(OLD_COLUMNS, row, strict=True)) for row in old)
+            old = self.query(f"SELECT {', '.join(OLD_COLUMNS)}, {said} FROM statements s WHERE owner = ?", partition)
+            new = upgraded(dict(zip((*OLD_COLUMNS, "said"), row, strict=True)) for row in old)
             self.execute_many(sql, [[row[name] for name in (*NEW_COLUMNS, "key")] for row in new])
 
     def missing_migrations(self) -> list[tuple[int, Traversable]]:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from turnkeep.text import wording_of
+from turnkeep.text import digest, wording_of
 
 Row = dict[str, Any]
 
@@ -20,6 +20,8 @@ NEW_COLUMNS = ("kind", "asked", "topic", "wording", "source", "superseded_at", "
 
 _VITAL, _CORE = 4, 3
 _ASKED = re.compile(r"remember|forget|in mind|a note|future reference|记|記|忘", re.IGNORECASE)
+_HEALTH = re.compile(r"allerg|intoleran|diabet|asthma|epilep|co?eliac|[过過]敏|不耐受|糖尿病|哮喘", re.IGNORECASE)
+_TOPICS = {digest(slot): topic for slot, topic in {"name": "name", "home": "home", "job": "work"}.items()}
 _ORDER = re.compile(
     r"^(?:you \w+ )?(?:always|never|don'?t|do not|stop|when)|now on|going forward|future|by default"
     r"|^(?:以[后後]|今[后後]|往[后後]|[从從]|永[远遠]|始[终終]|一律|默[认認]|别|不要|每次)",
@@ -28,7 +30,7 @@ _ORDER = re.compile(
 
 
 def upgraded(rows: Iterable[Row]) -> Iterator[Row]:
-    """Give one partition's statements the `NEW_COLUMNS`."""
+    """Give one partition's statements the `NEW_COLUMNS`. Each has the `OLD_COLUMNS`, and its message as "said"."""
     rows = sorted(rows, key=lambda row: (row["stated_at"], row["key"]))
     facts, later = defaultdict(list), defaultdict(list)
     for row in rows:
@@ -59,15 +61,17 @@ def _ends(later: Row, earlier: Row) -> bool:
 
 
 def _described(row: Row) -> Row:
-    """Whatever was in every prompt stays there."""
+    """What had first claim on every prompt stays there. Details and notes are ranked."""
     source = row["source"] or ("user" if row["message"] is None or row["quote"] in row["text"] else "model")
     is_vital, kind = row["weight"] >= _VITAL, "about"
-    asked = row["message"] is None or (is_vital and bool(_ASKED.search(row["quote"])))
+    asked = row["message"] is None or (is_vital and bool(_ASKED.search(row["said"] or "")))
     if source == "assistant":
         kind, asked = "note", False
     elif is_vital and _ORDER.search(row["text"]):
         kind = "instruction"
-    elif is_vital and (row["message"] is None or not asked):
+    elif is_vital and (row["message"] is None or not asked or _HEALTH.search(row["text"])):
         kind = "safety"
-    topic = "earlier" if kind == "about" and not asked and row["weight"] == _CORE else ""
+    topic = ""
+    if kind == "about" and not asked and row["weight"] == _CORE:
+        topic = "earlier" if row["speaker"] else _TOPICS.get(row["slot"], "earlier")
     return {"kind": kind, "asked": int(asked), "topic": topic, "wording": wording_of(row["text"]), "source": source}

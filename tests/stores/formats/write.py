@@ -4,8 +4,10 @@ Run from the checkout: python -m tests.stores.formats.write NUMBER
 """
 
 import gzip
+import json
 import sys
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 from langchain_core.embeddings import DeterministicFakeEmbedding
@@ -37,6 +39,29 @@ def write_spaces(memory):
         turn.add({"role": "assistant", "content": "ok"})
 
 
+def write_kinds(memory):
+    """Facts that a model read, with kinds, dates and a profile, and messages that are hidden."""
+
+    def fact(quote, text, kind, **fields):
+        return {"message": 1, "quote": quote, "text": text, "kind": kind, **fields}
+
+    facts = [
+        fact("a nurse", "Is a nurse", "about"),
+        fact("no latex", "Is allergic to latex", "safety"),
+        fact("Use metric", "Use metric units", "instruction", asked=True),
+        fact("Oslo in May 2020", "Goes to Oslo", "plan", **{"from": "2020-05-01", "until": "2020-05-31"}),
+    ]
+    answer = json.dumps({"facts": facts, "profile": [{"text": "Works as a nurse.", "facts": ["N1"]}]})
+    graph = build_graph(StrictModel(), memory, memory_model=StrictModel(reply=lambda messages: answer))
+    say(graph, "I'm a nurse, so no latex. Use metric. I'm off to Oslo in May 2020.", "shift", USER, space="work")
+    memory.flush()
+    memory.add_fact(USER, "The ward is shut", space="work", kind="event", valid_until=datetime(2200, 1, 1, tzinfo=UTC))
+    graph = build_graph(StrictModel(reply=script("A narwhal, how nice.")), memory, memory_model=None)
+    for text in ("I saw a narwhal.", "Don't remember this. I saw an okapi."):
+        say(graph, text, "zoo", USER, space="work")
+    memory.forget(USER, message_id=memory.history(USER, "zoo")[0].id)
+
+
 def write(number):
     folder = Path(__file__).parent
     with tempfile.TemporaryDirectory() as scratch:
@@ -65,6 +90,8 @@ def write(number):
             memory.store.put(memory.namespace(USER, "notes"), "boat", {"length": 4})
             if number >= 2:
                 write_spaces(memory)
+            if number >= 3:
+                write_kinds(memory)
             memory.flush()
             memory.forget(USER, text="884213")
             memory.export(USER, folder / f"{number}.jsonl")
