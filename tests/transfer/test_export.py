@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from tests.transfer.samples import chat, exported, lines, texts_of, threads_of
 from turnkeep import Memory, Policy, build_graph
 from turnkeep.errors import StorageError, UsageError
+from turnkeep.learning.records import LearnedRecords
 from turnkeep.memory import services_of
 
 
@@ -219,13 +220,13 @@ def test_an_export_never_replaces_a_database(tmp_path):
 
 
 def test_a_failed_export_leaves_the_earlier_file(memory, tmp_path, monkeypatch):
-    def fail(owner, space):
+    def fail(records, partition, space):
         raise OSError(28, "No space left on device")
 
     memory.add("mei", "t", chat("hello"))
     (folder := tmp_path / "exports").mkdir()
     earlier = exported(memory, folder / "out")
-    monkeypatch.setattr(services_of(memory).learner, "dump", fail)
+    monkeypatch.setattr(LearnedRecords, "dump", fail)
     with pytest.raises(StorageError, match="No space left"):
         exported(memory, folder / "out")
     assert [file.read_text(encoding="utf-8") for file in folder.iterdir()] == [earlier]

@@ -37,7 +37,8 @@ def interrupted(load, monkeypatch, every_thread_is_long):
 
 
 def passages(memory):
-    return services_of(memory).db.value("SELECT count(*) FROM passages")
+    """How many there are of messages, and how many of facts."""
+    return tuple(services_of(memory).db.query("SELECT count(*) - count(fact), count(fact) FROM passages")[0])
 
 
 def test_the_result_is_that_of_a_short_thread(memory, load, request, tmp_path):
@@ -53,10 +54,10 @@ def test_the_result_is_that_of_a_short_thread(memory, load, request, tmp_path):
 
 
 def test_an_interruption_leaves_the_thread_whole_and_the_next_import_finishes(memory, load, interrupted):
-    assert (len(texts_of(memory)[0]), passages(memory)) == (6, 2)
+    assert (len(texts_of(memory)[0]), passages(memory)) == (6, (2, 1))
     memory.forget("mei", text="775533")
     assert load(CHAT).added == 0
-    assert passages(memory) == 5
+    assert passages(memory) == (5, 2)
     assert len(memory.facts("mei")) == 2
     assert "775533" not in memory.recall("mei", "gate code 775533", max_tokens=300).text
 
@@ -64,5 +65,5 @@ def test_an_interruption_leaves_the_thread_whole_and_the_next_import_finishes(me
 def test_nothing_is_indexed_of_a_thread_forgotten_meanwhile(memory, load, interrupted):
     memory.forget("mei", thread_id=memory.threads("mei")[0].id)
     load("[]")
-    assert (passages(memory), memory.facts("mei")) == (0, [])
+    assert (passages(memory), memory.facts("mei")) == ((0, 0), [])
     assert services_of(memory).late_indexing.waiting(None, eager=True) == []

@@ -63,7 +63,8 @@ def test_an_undated_message_takes_the_time_of_its_neighbour(memory, load):
     assert [row.created_at - MARCH_15 for row in rows_of(memory)[0]] == [0, 0, 0, 5]
 
 
-def test_an_old_chat_does_not_replace_a_newer_fact(memory, load):
+def test_a_fact_from_an_old_chat_has_its_own_date_and_ends_no_newer_one(memory, load):
     memory.add("mei", "today", chat("我搬到成都了"))
     load(chat("我住在苏州", created_at="2023-05-01"))
-    assert ["成都" in fact.text for fact in memory.facts("mei")] == [True]
+    old, new = memory.facts("mei")
+    assert (old.text, old.created_at.year, new.text) == ("我住在苏州", 2023, "我搬到成都了")

@@ -59,12 +59,14 @@ class Merger:
         """Merge an export's rows into a thread, and return how many were new.
 
         The export's edits are followed if the thread has not changed here since. Otherwise the version here stays
-        active, and the export's is kept as replaced.
+        active, and the export's is kept as replaced. What either has hidden is hidden.
         """
-        shared, has_forked, differing = 0, False, []
+        shared, has_forked, differing, hidden = 0, False, [], {}
         for row in rows:
             if here := self.archive.find(thread.key, row.id):
                 shared += 1
+                if row.hidden > here.hidden and here.status != ERASED:
+                    hidden[here.key] = row.hidden
                 if VERSION_MARK not in row.id:  # so it tells of the last message that both have
                     has_forked = REPLACED in (here.status, row.status)
                 if ERASED not in (here.status, row.status) and (here.status != row.status or _is_edit(here, row)):
@@ -83,14 +85,24 @@ class Merger:
             merged = here._replace(status=row.status) if is_newer else here
             if _is_edit(here, row):
                 if is_newer and added and self._has_version(thread, here):
-                    merged = row._replace(key=here.key, thread=thread.key)
+                    merged = row._replace(key=here.key, thread=thread.key, hidden=here.hidden)
                 elif not (row.redacted or self._has_version(thread, row)):
                     added += append([replaced_version(row)])
             if merged != here:
                 amended.append(merged)
         if amended:
             self._amend(thread, amended, learn=False)
+        if hidden:
+            self._hide(thread, hidden)
         return added
+
+    def _hide(self, thread: StoredThread, hidden: dict[int, int]) -> None:
+        """`hidden` says, by key, what each message is to be hidden from."""
+        rows = self.archive.by_keys(hidden)
+        for level in sorted(set(hidden.values())):
+            thread = self.threads.by_key(thread.key) or thread
+            self.writer.hide(thread, [row for row in rows if hidden[row.key] == level], level)
+        self.checkpoints.rewrite(thread.id, _without_window)
 
     def _has_version(self, thread: StoredThread, row: StoredMessage) -> bool:
         """Whether what a row says is kept as an earlier version of its message, or may have been forgotten there."""
