@@ -4,6 +4,7 @@ from typing import Any
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.types import Command
 from pydantic import BaseModel
 
 from turnkeep import Memory, UsageError, build_graph
@@ -64,6 +65,10 @@ def test_deep_values_and_those_that_hold_themselves_are_refused(memory):
     for value in (nested(3000), loop):
         with pytest.raises(UsageError, match="flatten"):
             memory.set_preference("mei", "tastes", value)
+        with pytest.raises(UsageError, match="flatten"):
+            memory.set_preference("mei", "timezone", value)
+        with pytest.raises(UsageError, match="flatten"):
+            build_graph(None, memory).invoke(Command(resume=value), CONFIG)
         with pytest.raises(UsageError, match="flatten"):
             memory.store.put(Memory.namespace("mei", "prefs"), "tastes", value)
         with pytest.raises(UsageError, match="flatten"):

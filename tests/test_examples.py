@@ -1,4 +1,5 @@
 import io
+import json
 import runpy
 import socket
 import sys
@@ -10,6 +11,7 @@ import nbformat
 import uvicorn
 from nbclient import NotebookClient
 
+from tests.learning.telling import fact
 from tests.providers.server import KEY, Provider, Reply
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -40,8 +42,9 @@ def test_the_news_assistant(monkeypatch, capsys):
     Path("feed.xml").write_text("<rss><channel><item><title>A comet returns</title></item></channel></rss>")
     main = runpy.run_path(str(EXAMPLES / "news.py"))["main"]
     calls = [("read_feed", {"path": path}) for path in ("feed.xml", "../feed.xml")]
+    learned = json.dumps({"facts": [fact("interested in astronomy", interest="astronomy")]})
     replies = iter([Reply(), Reply(calls=calls), Reply("Look up tonight.")])
-    with Provider(answer=lambda body: next(replies) if "tools" in body else Reply('{"facts": []}')) as provider:
+    with Provider(answer=lambda body: next(replies) if "tools" in body else Reply(learned)) as provider:
         for name, value in {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": KEY, "MODEL_NAME": "m"}.items():
             monkeypatch.setenv(name, value)
         for thread, line in (("one", "I'm interested in astronomy."), ("two", "What's new in feed.xml?")):

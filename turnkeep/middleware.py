@@ -124,10 +124,12 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         return replace(response, result=[reply, *response.result[1:]])
 
     def _call_tool(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Task[Any]:
-        """Hold the thread during a call, which may be the first step of a resumed run."""
+        """Hold the thread during a call, which may be the first step of a resumed run, and store the call."""
         with joined_run(self._new_turn, request.runtime.config) as run:
             run.turn.configure(self._agent)
             yield from run.turn.thread.hold()
+            if run.turn.thread.shown:  # once a round, and only now that other middleware has had its say
+                yield from run.turn.follow(request.state["messages"], request.state.get("archive_mark"))
             return (yield Wait(partial(handler, request), partial(handler, request)))
 
     def _prepared(self, request: ModelRequest[Any]) -> ModelRequest[Any]:

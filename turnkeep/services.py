@@ -195,6 +195,7 @@ class Services:
                 checkpoints=self.checkpoints,
                 pending=self.pending,
                 expiry=self.expiry,
+                purger=self.purger,
             )
 
         self.new_turn = partial(

@@ -148,10 +148,7 @@ def test_by_a_branch_that_a_client_brings_back(chat, has_ids):
 
 
 @pytest.mark.langgraph
-def test_by_the_result_of_a_call_that_was_waiting(chat, request):
-    if request.node.callspec.id == "middleware":
-        request.applymarker(pytest.mark.xfail(reason="it stores a call only once the tools have run", strict=True))
-
+def test_by_the_result_of_a_call_that_was_waiting(chat):
     def track(parcel: str) -> str:
         """Find a parcel."""
         interrupt("Sure?")

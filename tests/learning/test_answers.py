@@ -174,7 +174,7 @@ def test_forgetting_the_words_takes_the_models_wording_too(modelled, reader):
 
 
 def with_profile(memory, reader):
-    facts = [fact("a vet", "Is a vet", id="N1"), fact("in Oslo", "Lives in Oslo", id="N2")]
+    facts = [fact("I'm", "Exists"), fact("in Oslo", "Lives in Oslo", id="N2"), fact("a vet", "Is a vet", id="N1")]
     profile = [
         {"text": "Works as a vet.", "facts": ["N1"]},
         {"text": "At home in Norway.", "facts": ["N2"]},
@@ -190,6 +190,12 @@ def test_a_profile_keeps_only_the_sentences_that_cite_facts(modelled, reader):
     assert modelled.profile("mei") in prompt_for(modelled, "What is the capital of Peru?")
 
 
+def test_a_sentence_goes_with_the_very_fact_that_it_cites(modelled, reader):
+    with_profile(modelled, reader)
+    modelled.forget("mei", fact_id=modelled.facts("mei")[2].id)
+    assert between(modelled.profile("mei"), "profile") == "At home in Norway."
+
+
 @pytest.mark.parametrize("how", ["fact_id", "text", "correction"])
 def test_a_fact_that_goes_leaves_the_profile_at_once_with_no_model_call(modelled, reader, how):
     with_profile(modelled, reader)
@@ -197,6 +203,7 @@ def test_a_fact_that_goes_leaves_the_profile_at_once_with_no_model_call(modelled
     graph = build_graph(model, modelled, memory_model=None)
     say(graph, "hello")
     home = modelled.facts("mei")[1]
+    assert home.text == "Lives in Oslo"
     if how == "correction":
         modelled.add_fact("mei", "Lives in Rome", replaces=home.id)
     else:
@@ -246,3 +253,9 @@ def test_the_prompts_that_both_models_receive(path, reader):
                 assert memory.flush()
     assert_snapshot("facts_request", reader.requests[1])
     assert_snapshot("reply_request", model.requests[-1])
+
+
+def test_a_recap_that_the_user_agrees_to_is_read_whole(modelled, reader):
+    recap = " ".join(f"Point {number} is settled." for number in range(25))
+    modelled.add("mei", "t", ["Sum it up", AIMessage(recap), "Agreed"])
+    assert modelled.flush() and recap in reader.prompt

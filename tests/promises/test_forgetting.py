@@ -297,3 +297,21 @@ def test_a_partly_forgotten_message_can_still_be_edited(build, memory):
     memory.forget("mei", text="zx884213")
     agent.update_state(config(), {"messages": [{"id": "m", "role": "user", "content": "meet on Friday"}]})
     assert memory.history("mei", "t1")[0].text == "meet on Friday"
+
+
+@pytest.mark.langgraph
+def test_a_forget_just_after_a_run_has_read_its_checkpoint(build, path, monkeypatch):
+    with Memory(path, embeddings=None) as memory, Memory(path, embeddings=None) as other:
+        agent = build(StrictModel(), memory, max_turns=5, learn=False)
+        say(agent, "The code is heliotrope.")
+        read = type(agent.checkpointer).get_tuple
+
+        def read_and_forget(*args):
+            monkeypatch.setattr(type(agent.checkpointer), "get_tuple", read)
+            saved = read(*args)
+            other.forget("mei", text="heliotrope")
+            return saved
+
+        monkeypatch.setattr(type(agent.checkpointer), "get_tuple", read_and_forget)
+        say(agent, "again")
+        assert memory.flush() and "heliotrope" not in everything_in(memory, path)

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from turnkeep.archive.summarizer import SECONDS_PER_TURN, Summarizer, SummaryModel
+from turnkeep.archive.summarizer import SECONDS_PER_TURN, Summarizer
+from turnkeep.learning.readers import MemoryModel
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Lease, Leases, pauses
 from turnkeep.stores.threads import StoredThread, Threads
@@ -18,7 +19,7 @@ from turnkeep.waiting import Task, pause_for, run_in_background
 
 class _Request(NamedTuple):
     partition: int
-    model: SummaryModel
+    model: MemoryModel
     max_tokens: int
 
 
@@ -31,7 +32,7 @@ class SummaryPreparer:
         self._db, self._threads, self._leases, self._summarizer = db, threads, leases, summarizer
         self._requests: dict[int, _Request] = {}
 
-    def request(self, thread: StoredThread, cut: int, model: SummaryModel, max_tokens: int) -> None:
+    def request(self, thread: StoredThread, cut: int, model: MemoryModel, max_tokens: int) -> None:
         """Have the messages with a key below `cut` summarised, once the backlog is woken."""
         if cut != thread.next_cut:
             self._threads.update(thread, next_cut=cut)

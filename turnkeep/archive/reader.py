@@ -19,6 +19,7 @@ from turnkeep.results import Fact, Hit, Thread, TurnContext
 from turnkeep.stores.archive import ACTIVE, END, ERASED, Archive, StoredMessage, moment
 from turnkeep.stores.preferences import PreferenceSource
 from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.text import FORGOTTEN
 
 SummaryKind = Literal["summarized", "extracted", "noted"]
 """What stands in for old messages: a model's summary, sentences copied from them, or notes of an agent's progress."""
@@ -185,6 +186,8 @@ class ArchiveReader:
             return Hit(kind, thread.id, None, "summary", None, at, thread.summary, score, key, span)
         for row in self._archive.by_keys([key]):
             if row.status != ERASED and (thread := self._threads.by_key(row.thread)):
+                if 0 <= row.text.find(FORGOTTEN) < stop:  # the passage may have moved
+                    start, stop = 0, len(row.text)
                 text = row.text[start:stop]
                 return Hit(kind, thread.id, row.id, row.role, row.name, row.written, text, score, key, (start, stop))
         return None

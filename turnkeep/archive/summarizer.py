@@ -21,8 +21,8 @@ from turnkeep.archive.summary import (
     with_extracts,
 )
 from turnkeep.archive.writer import TranscriptWriter, summary_lines
-from turnkeep.backoff import Backoff
 from turnkeep.errors import ModelError
+from turnkeep.learning.readers import MemoryModel
 from turnkeep.models.chat import asking
 from turnkeep.models.failures import explain, is_overflow
 from turnkeep.prompt.budget import REQUEST_FRAMING, size_of
@@ -34,7 +34,7 @@ from turnkeep.text import Count, is_chinese, quoted, storable
 from turnkeep.waiting import Task
 
 if TYPE_CHECKING:
-    from langchain_core.language_models import BaseChatModel
+    pass
 
 log = logging.getLogger("turnkeep")
 
@@ -47,15 +47,6 @@ _LEAST_ADDITION = 100
 _LEAST_SHARE = 1 / 10  # of the summary that an answer replaces
 _SLOW_FAILURE_SECONDS = 3.0
 _TRIES_AT_A_PIECE = 3
-
-
-class SummaryModel(NamedTuple):
-    """The memory model, and the budget of its own requests."""
-
-    model: BaseChatModel
-    backoff: Backoff
-    count: Count
-    request_tokens: int
 
 
 class _Folded(NamedTuple):
@@ -84,7 +75,7 @@ class Summarizer:
         """By thread: where the window started for each of the model's latest answers that were no summary."""
 
     def fold(
-        self, stale: StoredThread, model: SummaryModel | None, *, max_tokens: int, count: Count, as_notes: bool = False
+        self, stale: StoredThread, model: MemoryModel | None, *, max_tokens: int, count: Count, as_notes: bool = False
     ) -> Task[StoredThread | None]:
         """Bring a thread's summary up to its window, and return the thread, or None if it was forgotten.
 
@@ -102,7 +93,7 @@ class Summarizer:
                 return thread
             return self._writer.set_summary(thread, summary, settled=written, before=before)
 
-    def ask(self, thread: StoredThread, model: SummaryModel, max_tokens: int) -> Task[tuple[str, int]]:
+    def ask(self, thread: StoredThread, model: MemoryModel, max_tokens: int) -> Task[tuple[str, int]]:
         """The model's summary of all before a thread's window, and the first key that it lacks. Nothing is stored."""
         rejections = self._rejections.get(thread.key, [])
         waits_for_a_cut = len(rejections) >= _TRIES_AT_A_PIECE and rejections[-1] == thread.window_start
@@ -110,9 +101,7 @@ class Summarizer:
             return thread.model_summary, thread.model_summary_end
         return (yield from self._ask_in_pieces(thread, model, min(max_tokens, model.request_tokens // 3)))
 
-    def _summary(
-        self, thread: StoredThread, model: SummaryModel | None, max_tokens: int, count: Count
-    ) -> Task[_Folded]:
+    def _summary(self, thread: StoredThread, model: MemoryModel | None, max_tokens: int, count: Count) -> Task[_Folded]:
         if thread.model_summary_end < thread.prepared_end <= thread.window_start:
             thread = thread._replace(model_summary=thread.prepared_summary, model_summary_end=thread.prepared_end)
         written, before, end = thread.model_summary, thread.model_summary_end, thread.window_start
@@ -127,7 +116,7 @@ class Summarizer:
             before = end
         return _Folded(summary, written, before)
 
-    def _notes(self, thread: StoredThread, model: SummaryModel | None, max_tokens: int, count: Count) -> Task[_Folded]:
+    def _notes(self, thread: StoredThread, model: MemoryModel | None, max_tokens: int, count: Count) -> Task[_Folded]:
         """Write the model's account, and after it the extracts, which are exact and hold the results' ids."""
         written = "" if is_extracts(thread.model_summary) else thread.model_summary
         extracts, limit = thread.summary.removeprefix(written), max_tokens * 3 // 5
@@ -146,7 +135,7 @@ class Summarizer:
         return _Folded(f"{written}\n{extracts}".strip(), written, before)
 
     def _ask_in_pieces(
-        self, thread: StoredThread, model: SummaryModel, limit: int, task: str = ""
+        self, thread: StoredThread, model: MemoryModel, limit: int, task: str = ""
     ) -> Task[tuple[str, int]]:
         """The summary as far as the model got, and the first key that it does not cover. A `task` asks for notes."""
         count, request_tokens = model.count, model.request_tokens

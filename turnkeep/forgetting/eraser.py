@@ -83,7 +83,7 @@ class ForgetRun:
 
     def __init__(self, eraser: Eraser, user_id: str, target: Target, *, dry_run: bool = False) -> None:
         self._eraser, self._user_id, self._target, self._dry_run = eraser, user_id, target, dry_run
-        self._owner = eraser.threads.lock_known_user(user_id)
+        self._default_space = eraser.threads.lock_known_user(user_id)
         self._partitions = self._reached()
         self._emptied: set[int] = set()
         """Partitions that go whole."""
@@ -130,7 +130,7 @@ class ForgetRun:
         )
 
     def erase(self) -> None:
-        eraser, partition, target = self._eraser, self._owner, self._target
+        eraser, partition, target = self._eraser, self._default_space, self._target
         if target.everything:
             for partition in self._partitions:
                 self._erase_partition(partition)
@@ -146,7 +146,7 @@ class ForgetRun:
         if target.everything or self._text:
             self._erase_from_store()
         if self._report.changed:
-            eraser.purger.owe(expired=target.expired)
+            eraser.purger.owe(may_wait=target.expired)
             if partition is not None:
                 eraser.threads.revise(partition, threads_expired=target.expired and not target.fact_ids)
 
@@ -162,7 +162,7 @@ class ForgetRun:
 
     def _contents_of_space(self) -> Target:
         """Name a space's threads and facts, so that the preferences which they set are undone as well."""
-        self._emptied |= set(self._partitions) - {self._owner}
+        self._emptied |= set(self._partitions) - {self._default_space}
         threads = [
             thread.key for partition in self._partitions for thread in self._eraser.threads.in_partition(partition)
         ]

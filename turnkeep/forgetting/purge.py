@@ -14,8 +14,8 @@ from turnkeep.stores.database import Database
 
 log = logging.getLogger("turnkeep")
 
-_EXPIRY_SECONDS = 60.0
-"""By default, how long the bytes of what expired may wait. Nobody is waiting for them, so one rewrite serves many."""
+_WAIT_SECONDS = 60.0
+"""By default, how long bytes may stay that nobody waits for, such as those that expired. One rewrite serves many."""
 _PATIENCE_SECONDS = 60.0
 _BACKGROUND_PATIENCE_SECONDS = 10.0
 _RETRY_SECONDS = 10.0
@@ -32,9 +32,9 @@ class Purger:
         self._owes = self._closed = False
         self.schedule()  # what an earlier process left
 
-    def owe(self, *, expired: bool) -> None:
+    def owe(self, *, may_wait: bool) -> None:
         """Call it in the transaction that erases."""
-        seconds = _EXPIRY_SECONDS * expired if self._seconds is None else self._seconds
+        seconds = _WAIT_SECONDS * may_wait if self._seconds is None else self._seconds
         self._db.owe_purge(time.time() + seconds)
         self._owes = True
 

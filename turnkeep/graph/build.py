@@ -52,7 +52,7 @@ def build_graph(
     Args:
         model: Any LangChain chat model. With None, replies quote what is remembered.
         system_prompt: A text, or a function from the run's config to one, which is called once a turn.
-        memory_model: Writes summaries and extracts facts. Left out, it is `model`; with None, rules do both.
+        memory_model: Writes summaries and extracts facts. Left out, it is `model`; with None, sentences are copied.
         namespaces: More store namespaces of preferences for the prompt, or a function from a user's id to them.
     """
     options: dict[str, Any] = {"policy": policy, "memory_model": memory_model, "namespaces": namespaces}

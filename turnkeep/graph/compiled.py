@@ -15,6 +15,7 @@ from langgraph.types import Command
 
 from turnkeep.errors import TurnkeepError, UsageError
 from turnkeep.langgraph_private import recast
+from turnkeep.limits import check_depth
 from turnkeep.messages import checked_messages
 from turnkeep.nodes.state import update_to
 from turnkeep.nodes.steps import MemoryNodes
@@ -142,6 +143,7 @@ def _close_aside(stack: ExitStack, error: BaseException) -> None:
 
 def _checked_input(given: Any) -> Any:
     if isinstance(given, Command):
+        check_depth(given.resume, "the value to resume with")
         has_messages = isinstance(given.update, Mapping) and "messages" in given.update
         return replace(given, update=_checked_input(given.update)) if has_messages else given
     if given is None:

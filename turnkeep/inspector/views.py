@@ -81,10 +81,10 @@ def describe_hits(reader: ArchiveReader, hits: Sequence[Hit]) -> list[Json]:
 
 
 def describe_past_hits(reader: ArchiveReader, hits: Sequence[Hit]) -> list[Json]:
-    """Describe the passages of an earlier reply. Where forgetting may have moved one, give its message instead."""
+    """Describe the passages of an earlier reply. Where forgetting may have moved one, it is its whole message."""
     described = describe_hits(reader, hits)
     for each, hit, text in zip(described, hits, reader.source_texts(hits), strict=True):
-        if hit.text != text and 0 <= text.find(FORGOTTEN) < hit.span[1]:
+        if hit.text == text and FORGOTTEN in text:
             each.update(text=_excerpt(text, 0, SHOWN_CHARACTERS), tree=None, span=None)
     return described
 

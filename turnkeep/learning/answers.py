@@ -99,7 +99,8 @@ class AnswerWriter:
         )
         thread = self._threads[row.thread]
         new = self._learner.timeline.state(new, (thread.user_id, thread.id, row.id, "model", number))
-        self._labelled.setdefault(fact.id or f"N{number}", new)
+        if fact.id:
+            self._labelled.setdefault(fact.id, new)
         if is_users and fact.interest and len(fact.interest) <= _LONGEST_INTEREST and not holds_secret(fact.interest):
             self._choose("interests", fact.interest, cited)
         return new

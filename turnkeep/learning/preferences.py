@@ -87,7 +87,7 @@ class Preferences:
         name = squeezed if squeezed in WELL_KNOWN else key
         if value is None:
             self._store.delete(namespace, name)
-        elif name == "timezone" and zone_of(value) is None:
+        elif name == "timezone" and zone_of(checked_value(value)) is None:
             raise UsageError(f"{value!r:.60} is not a time zone: use a name such as Asia/Shanghai, or UTC+8")
         else:
             self._store.put(namespace, name, {"data": checked_value(value)})

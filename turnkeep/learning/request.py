@@ -26,7 +26,7 @@ Answer in json, leaving out empty fields:
 "updates":[{"fact":"F4","message":5,"quote":"","how":""}],
 "preferences":[{"message":1,"quote":"","name":"","value":"","withdrawn":true}],
 "private":[7],"profile":[{"text":"","facts":["F1","N1"]}]}
-id: only if you cite it. quote: a few words of that message, copied exactly. Only a decision may quote A.
+id: only for a fact that you cite. quote: a few words of that message, copied exactly. Only a decision may quote A.
 text: one short fact that stands alone, like "Lives in Leeds", in the user's language, with its names and numbers. \
 Turn "next Friday" into a date.
 kind: about (the user, their people, tastes, goals), safety (allergies, conditions, medicines, theirs or their \
@@ -43,7 +43,7 @@ private: messages that the user asks you not to remember. Take nothing from them
 profile: only if it is missing or outdated, all of it anew: who the user is (name, work, home, household, main \
 projects), in under 90 words of short sentences that each cite their lasting facts."""
 
-_LONGEST_REPLY, _LEFT_OUT = 120, 30  # tokens
+_LONGEST_REPLY, _LONGEST_RECAP, _LEFT_OUT = 100, 200, 30  # tokens
 _WHOLE_THOUGHT = 16  # a message of fewer tokens, such as "yes, the second", leans on the reply before it
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
@@ -148,8 +148,12 @@ def _speaker(line: Line) -> str:
 def abridged(reply: str, answer: str | None, count: Count) -> str:
     """A reply in brief, or nothing. A long one may sum things up, and a short `answer` to it needs its end."""
     size = count(reply := " ".join(reply.split()))
-    needed = 0 if answer is None else 4 * (_WHOLE_THOUGHT - count(answer[: _WHOLE_THOUGHT * 10]))
-    if size <= (room := min(max(size - _LEFT_OUT, needed), _LONGEST_REPLY)):
+    brevity = 0 if answer is None else max(_WHOLE_THOUGHT - count(answer[: _WHOLE_THOUGHT * 10]), 0)
+    if brevity and size > 2 * _LEFT_OUT:  # the user may be agreeing to a recap
+        room = _LONGEST_RECAP
+    else:
+        room = min(max(size - _LEFT_OUT, 4 * brevity), _LONGEST_REPLY)
+    if size <= room:
         return reply
     if room < _WHOLE_THOUGHT // 2:
         return ""

@@ -58,7 +58,7 @@ class _node:
     def __init__(self, step: Step) -> None:
         self._step = step
 
-    def __get__(self, nodes: "MemoryNodes | None", partition: type) -> Any:
+    def __get__(self, nodes: "MemoryNodes | None", owner: type) -> Any:
         step = self._step
         return _BoundNode(nodes, step) if nodes else lambda self, state, config: _BoundNode(self, step)(state, config)
 

@@ -72,12 +72,12 @@ class KeyValueStore(BaseStore):
         writes = {put.namespace[:2] for put in puts}
         with self.db.transaction() if writes else self.db.session():
             for namespace in sorted(writes):  # a write comes wholly before or after an erasure
-                if len(namespace) == 2 and namespace[0] == "users" and (partition := self._owner(namespace[1])):
+                if len(namespace) == 2 and namespace[0] == "users" and (partition := self._partition_of(namespace[1])):
                     self._threads.lock_partition(partition)
             return self.db.store().batch(ops)
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await asyncio.to_thread(self.batch, ops)
 
-    def _owner(self, label: str) -> int | None:
+    def _partition_of(self, label: str) -> int | None:
         return self._threads.partition(storable(unquote(label)))

@@ -93,7 +93,7 @@ class _Matrix:
     """A copy of the vectors, caught up by key before each search."""
 
     def __init__(self, db: Database, codec: SqlVectors, partition: int, space: str) -> None:
-        self._db, self._codec, self._owner, self._space = db, codec, partition, space
+        self._db, self._codec, self._partition, self._space = db, codec, partition, space
         self._last_key = 0
         self._passages = Growing(np.int64)
         self._vectors = Growing(np.float32, 0)
@@ -115,9 +115,9 @@ class _Matrix:
         source = "FROM vectors WHERE owner = ? AND space = (SELECT key FROM spaces WHERE name = ?) AND key > ?"
         if not self._last_key:
             self._vectors = Growing(np.float32, size)
-            self._vectors.reserve(self._db.value(f"SELECT count(*) {source}", self._owner, self._space, 0))
+            self._vectors.reserve(self._db.value(f"SELECT count(*) {source}", self._partition, self._space, 0))
         sql = f"SELECT key, passage, embedding {source} ORDER BY key LIMIT {_PAGE}"
-        while rows := self._db.query(sql, self._owner, self._space, self._last_key):
+        while rows := self._db.query(sql, self._partition, self._space, self._last_key):
             keys, passages, values = zip(*rows, strict=True)
             self._vectors.extend(self._decoded(values, size))
             self._passages.extend(passages)

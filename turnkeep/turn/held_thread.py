@@ -12,6 +12,7 @@ from turnkeep.archive.notes import with_progress
 from turnkeep.archive.reconcile import Reconciler, Window
 from turnkeep.archive.writer import summary_lines
 from turnkeep.forgetting.expiry import Expiry
+from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.learning.readers import Reader
 from turnkeep.messages import checked_message
@@ -47,10 +48,11 @@ class HeldThread:
         checkpoints: Checkpoints,
         pending: PendingRedactions,
         expiry: Expiry,
+        purger: Purger,
     ) -> None:
         self._user_id, self._thread_id, self._place = user_id, thread_id, place
         self._db, self._threads, self._intake, self._reconciler = db, threads, intake, reconciler
-        self._checkpoints, self._pending, self._expiry = checkpoints, pending, expiry
+        self._checkpoints, self._pending, self._expiry, self._purger = checkpoints, pending, expiry, purger
         self.lease = leases.lease(turn_lease(thread_id))
         self.is_held = self._had_forgotten = False
         self.erasures = 0
@@ -115,7 +117,10 @@ class HeldThread:
             self.is_held = False
             try:
                 if self._had_forgotten:  # LangGraph may have saved the input before turnkeep saw it
-                    self._checkpoints.drop_since_input(self._thread_id)
+                    with self._db.transaction():
+                        self._checkpoints.drop_since_input(self._thread_id)
+                        self._purger.owe(may_wait=True)
+                    self._purger.schedule()
             finally:
                 self.lease.release()
 

@@ -15,7 +15,7 @@ from turnkeep.archive.intake import Input
 from turnkeep.archive.notes import has_notes
 from turnkeep.archive.prepared_summary import SummaryPreparer
 from turnkeep.archive.reconcile import Window
-from turnkeep.archive.summarizer import Summarizer, SummaryModel
+from turnkeep.archive.summarizer import Summarizer
 from turnkeep.backoff import Backoff
 from turnkeep.errors import Superseded, TurnkeepError
 from turnkeep.learning.learner import Learner
@@ -211,11 +211,11 @@ class Turn:
             self.thread.window = self.window._replace(thread=folded or thread._replace(summary=""))
             self._summarized_to = thread.window_start
 
-    def _summary_model(self, *, is_resting: bool = False) -> SummaryModel | None:
+    def _summary_model(self, *, is_resting: bool = False) -> MemoryModel | None:
         """The memory model as the summariser takes it. While it rests, extracts stand in and its work stays owed."""
         if (model := self._memory_model) and is_resting:
             (model := model._replace(backoff=Backoff())).backoff.failed()
-        return model and SummaryModel(*model[:4])
+        return model
 
     @property
     def _has_notes(self) -> bool:

@@ -135,10 +135,10 @@ class _Search:
     nbytes = 0
 
     def __init__(self, index: MilvusVectors, partition: int, space: str) -> None:
-        self._index, self._owner, self._space = index, partition, space
+        self._index, self._partition, self._space = index, partition, space
 
     def nearest(self, query: Floats, limit: int, within: Ints | None) -> tuple[Ints, Floats]:
-        return self._index.nearest(self._owner, query, limit, within)
+        return self._index.nearest(self._partition, query, limit, within)
 
 
 def _collection(deletion: Deletion) -> str:

@@ -24,7 +24,7 @@ from turnkeep.transfer.readers.conversation import (
     title_in,
     unknown,
 )
-from turnkeep.transfer.readers.jsonstream import at, check_depth
+from turnkeep.transfer.readers.jsonstream import at
 from turnkeep.transfer.readers.times import iso, seconds_of, shows_day_first
 
 THREAD_KEYS = ("thread_id", "session_id", "conversation_id", "chat_id", "threadid", "sessionid", "conversationid")
@@ -129,14 +129,11 @@ def _message(role: str, fields: dict[str, Any], written: float | None) -> BaseMe
     }
     content = _content(fields.get("content"), is_result=role == "tool") or fields.get("refusal") or ""
     message = checked_message({**kept, "role": role, "content": content})
-    if isinstance(message, AIMessage):
-        if message.tool_calls:  # arguments arrive as JSON inside a string
-            check_depth(message.tool_calls)
-        if own:
-            try:
-                message = checked_message(AIMessage(**{**dict(message), **own}))
-            except (ValidationError, TypeError, AttributeError):
-                raise UsageError(f"its {' or '.join(own)} is not in LangChain's form") from None
+    if own and isinstance(message, AIMessage):
+        try:
+            message = checked_message(AIMessage(**{**dict(message), **own}))
+        except (ValidationError, TypeError, AttributeError):
+            raise UsageError(f"its {' or '.join(own)} is not in LangChain's form") from None
     message.id = id_in(fields, "id")
     return message
 
