@@ -67,7 +67,7 @@ def copy_to_crowd(db, thread, ids):
 
 def fill(crowded, alone, users):
     """Everybody talks in turn, so that a user's rows lie scattered over the tables, as they do in service."""
-    db, random = crowded._db, Random(0)
+    db, random = services_of(crowded).db, Random(0)
     add_crowd(db, users - MEASURED)
     for exchange in range(EXCHANGES):
         thread, at = exchange * THREADS // EXCHANGES, (START + timedelta(days=exchange)).isoformat()
@@ -149,7 +149,7 @@ def main():
         crowded, alone = new_memory(), {f"user{number}": new_memory() for number in range(MEASURED)}
         fill(crowded, alone, args.users)
         vacuum(args.server, [crowded, *alone.values()])
-        db, sweeps = crowded._db, []
+        db, sweeps = services_of(crowded).db, []
         messages, vectors = (db.value(f"SELECT count(*) FROM {table}") for table in ("messages", "vectors"))
         print(f"{messages:,} messages and {vectors:,} vectors of {db.value('SELECT count(*) FROM users'):,} users")
         print(

@@ -146,6 +146,14 @@ def test_forget_that_ends_the_fact_and_hides_its_message_but_erases_nothing(mode
     assert "Leeds" not in prompt_for(modelled, "Where do I live?") + recalled(modelled, "Leeds")
 
 
+def test_forget_that_spares_the_other_facts_of_its_message(modelled, reader):
+    facts = [fact("live in Leeds", "Lives in Leeds"), fact("kiwi gives me hives", "Allergic to kiwi", "safety")]
+    read(modelled, reader, "I live in Leeds, and kiwi gives me hives", facts=facts)
+    ending = {"fact": "@Leeds", "message": 1, "quote": "Forget where", "how": "forget"}
+    assert read(modelled, reader, "Forget where I live", updates=[ending]) == ["Allergic to kiwi"]
+    assert "Leeds" not in (prompt := prompt_for(modelled, "Do I get hives where I live?")) and "kiwi" in prompt
+
+
 def test_a_message_that_the_model_calls_private_reaches_no_other_thread(modelled, reader):
     said = "Between us, and not for your notes: I have gout"
     assert read(modelled, reader, said, facts=[fact("I have gout", kind="safety")], private=[1]) == []

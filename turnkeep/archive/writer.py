@@ -127,12 +127,17 @@ class TranscriptWriter:
             self.discard_summary(thread)
 
     def hide(self, thread: StoredThread, rows: Sequence[StoredMessage], hidden: int) -> None:
-        """Hide stored rows from something. What they taught becomes history."""
+        """Hide stored rows from something. What they taught becomes history.
+
+        `FROM_RECALL` serves to forget one fact, so whatever else the user said beside it still holds.
+        """
         rows = [row._replace(hidden=hidden) for row in rows if row.hidden < hidden]
         for row in rows:
             self._archive.replace(row)
-        self._learner.withhold(self._learner.facts_store.made_in(keys := [row.key for row in rows]))
-        self._learner.preferences.undo(thread.user_id, self._learner.changes.made_in(keys))
+        taught = self._learner.facts_store.made_in(keys := [row.key for row in rows])
+        self._learner.withhold([fact for fact in taught if hidden != FROM_RECALL or fact.kind == "note"])
+        if hidden != FROM_RECALL:
+            self._learner.preferences.undo(thread.user_id, self._learner.changes.made_in(keys))
         self._threads.revise(thread.partition)
         if keys and hidden >= FROM_RECALL:
             self._recaller.drop_messages(thread.partition, keys)

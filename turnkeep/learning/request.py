@@ -35,15 +35,15 @@ decision (settled in a project or a document).
 from, until: YYYY-MM-DD, where known. Give until for anything that passes, such as a trip, an illness or a pregnancy, \
 estimating if need be.
 asked: the user said to always remember it. interest: a hobby that it names, in a word or two.
-replaces: the facts, F or N, that it outdates. Restate what still holds of them.
-updates: of a fact, F or N. how is again (restated), ended (over, done or dropped), wrong (never true) or forget (the \
-user says to forget it).
+replaces: the facts, F or N, that it outdates. Restate in it what still holds of them.
+updates: of a fact, F or N. how is again (restated), ended (over, done or removed), wrong (never true) or forget (the \
+user tells you to forget it).
 preferences: name is nickname, language, timezone or style (of answers). Do not repeat these as facts.
 private: messages that the user asks you not to remember. Take nothing from them.
 profile: only if it is missing or outdated, all of it anew: who the user is (name, work, home, household, main \
 projects), in under 90 words of short sentences that each cite their lasting facts."""
 
-_LONGEST_REPLY, _LONGEST_RECAP, _LEFT_OUT = 100, 200, 30  # tokens
+_LONGEST_REPLY, _LEFT_OUT, _SHORTEST_RECAP, _LONGEST_RECAP = 100, 30, 45, 200  # tokens
 _WHOLE_THOUGHT = 16  # a message of fewer tokens, such as "yes, the second", leans on the reply before it
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
@@ -149,7 +149,7 @@ def abridged(reply: str, answer: str | None, count: Count) -> str:
     """A reply in brief, or nothing. A long one may sum things up, and a short `answer` to it needs its end."""
     size = count(reply := " ".join(reply.split()))
     brevity = 0 if answer is None else max(_WHOLE_THOUGHT - count(answer[: _WHOLE_THOUGHT * 10]), 0)
-    if brevity and size > 2 * _LEFT_OUT:  # the user may be agreeing to a recap
+    if brevity and size > _SHORTEST_RECAP:  # the user may be agreeing to a recap
         room = _LONGEST_RECAP
     else:
         room = min(max(size - _LEFT_OUT, 4 * brevity), _LONGEST_REPLY)
