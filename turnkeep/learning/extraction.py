@@ -2,30 +2,25 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, tzinfo
-from itertools import chain, zip_longest
-from typing import NamedTuple, TypeGuard
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
 
 from langchain_core.runnables import RunnableConfig
 
 from turnkeep.learning.answers import AnswerWriter, SetAside
+from turnkeep.learning.batches import MOST_MESSAGES, Batcher, room_in
 from turnkeep.learning.learner import Learner
-from turnkeep.learning.own_words import own_words
 from turnkeep.learning.readers import MemoryModel, Reading
-from turnkeep.learning.request import Line, Material, abridged, parsed, request
+from turnkeep.learning.request import Material, parsed, request
 from turnkeep.models.chat import ask
 from turnkeep.models.failures import is_overflow, status_of
-from turnkeep.prompt.budget import REQUEST_FRAMING, size_of
-from turnkeep.prompt.tokens import count_tokens, head
+from turnkeep.policy import DEFAULT_BUDGET
 from turnkeep.recall.recaller import Recaller
 from turnkeep.results import ReadingCost
-from turnkeep.stores.archive import ACTIVE, Archive, StoredMessage
+from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import PARKED, Queued
-from turnkeep.stores.facts import Statement
 from turnkeep.stores.threads import StoredThread, Threads
-from turnkeep.text import FORGOTTEN, Count, quoted, sentences, without_base64
 from turnkeep.waiting import Task, pause_for
 
 log = logging.getLogger("turnkeep")
@@ -43,19 +38,8 @@ WHOLE_BATCH_TRIES = 3
 """After this many failures a batch is quartered each time, to find the message that the model cannot take."""
 MOST_FAILURES = 7
 
-_MOST_MESSAGES = 256
 _POLL_SECONDS = 0.05
-_LEAST_KNOWN_TOKENS, _KNOWN_TOKENS, _MOST_KNOWN = 500, 1400, 150
-_LINE_TOKENS, _HEADING_TOKENS = 4, 16
 _SMALLEST_ROOM = 48
-
-
-class _Batch(NamedTuple):
-    lines: list[Line]
-    done: list[int]
-    """The messages that are read to their end."""
-    unfinished: tuple[int, int] | None = None
-    """A long message, and where its next piece starts."""
 
 
 class Extraction:
@@ -71,7 +55,10 @@ class Extraction:
         recaller: Recaller,
         set_aside: SetAside,
     ) -> None:
-        self._db, self._threads, self._archive, self._recaller = db, threads, archive, recaller
+        self._db, self._threads, self._archive = db, threads, archive
+        self._batcher = Batcher(
+            archive=archive, facts=learner.facts_store, profiles=learner.profiles, recaller=recaller
+        )
         self._learner, self._queue, self._readers, self._set_aside = learner, learner.queue, learner.readers, set_aside
         self._limits: dict[object, int] = {}
         """By model: a budget below the one at which it refused a request as too long."""
@@ -82,7 +69,7 @@ class Extraction:
 
     def catch_up(self, thread: StoredThread, wake: Callable[[int], None]) -> Task[None]:
         """Have the messages of a user's other threads read now. If that takes long, quotations stand in meanwhile."""
-        if not (waiting := set(self._queue.elsewhere(thread.partition, thread.key, _MOST_MESSAGES))):
+        if not (waiting := set(self._queue.elsewhere(thread.partition, thread.key, MOST_MESSAGES))):
             return
         entries = [entry for entry in self._front(thread.partition) if entry.message in waiting]
         if readable := [entry.message for entry in entries if self._readers.reading_of(thread.partition, entry)]:
@@ -91,29 +78,22 @@ class Extraction:
             deadline = time.monotonic() + CATCH_UP_SECONDS
             while time.monotonic() < deadline and set(readable) & waiting:
                 yield pause_for(_POLL_SECONDS)
-                waiting = set(self._queue.elsewhere(thread.partition, thread.key, _MOST_MESSAGES))
+                waiting = set(self._queue.elsewhere(thread.partition, thread.key, MOST_MESSAGES))
         if unread := [entry.message for entry in entries if entry.message in waiting]:
             self._stand_in(thread.partition, unread)
 
     def cost(self, partition: int) -> ReadingCost:
         """Estimate what it takes to read all that no memory model has read."""
-        keys, tokens = self._queue.unread(partition), 0
-        for start in range(0, len(keys), _MOST_MESSAGES):
-            for row in self._archive.by_keys(keys[start : start + _MOST_MESSAGES]):
-                lines = [Line(row, own_words(row.text)), *_brief(self._archive.reply_to(row), row.text, count_tokens)]
-                tokens += sum(_size(line, count_tokens) for line in lines)
-        overhead = size_of(request(Material([]), UTC), count_tokens) + _KNOWN_TOKENS
-        budget = self._readers.default.request_tokens if self._readers.default else 8000
-        requests = -(-tokens // max(budget - overhead, budget // 4))
-        return ReadingCost(len(keys), requests, tokens + requests * overhead)
+        model = self._readers.default
+        return self._batcher.cost(self._queue.unread(partition), model.request_tokens if model else DEFAULT_BUDGET)
 
     def read_all(self, partition: int) -> None:
         """Queue all that no memory model has read, for the `Memory`'s own."""
         keys = self._queue.unread(partition)
-        for start in range(0, len(keys), _MOST_MESSAGES):
+        for start in range(0, len(keys), MOST_MESSAGES):
             with self._db.transaction():
                 self._threads.lock_partition(partition)
-                self._queue.add(partition, self._archive.by_keys(some := keys[start : start + _MOST_MESSAGES]))
+                self._queue.add(partition, self._archive.by_keys(some := keys[start : start + MOST_MESSAGES]))
                 self._queue.hurry(some)
 
     def step(self, partition: int) -> None:
@@ -131,13 +111,12 @@ class Extraction:
             (self._queue.remove if reading else self._queue.park)(keys)
             return
         count, zone = reading.by.count, self._learner.zone(partition, reading.timezone)
-        batch = self._batch(entries, room - min(room // 4, _KNOWN_TOKENS), count)
+        batch = self._batcher.batch(entries, room, count)
         asked = [entry for entry in entries if entry.message in (*batch.done, *(batch.unfinished or ())[:1])]
         begun = [entry.message for entry in asked if not entry.characters_read]
-        material = self._material(partition, batch.lines, begun, reading.by, zone)
-        threads = {
-            key: thread for key in {line.row.thread for line in batch.lines} if (thread := self._threads.by_key(key))
-        }
+        material = self._batcher.material(partition, batch.lines, begun, room, count, zone)
+        stored = map(self._threads.by_key, {line.row.thread for line in batch.lines})
+        threads = {thread.key: thread for thread in stored if thread}
         try:
             answer = parsed(self._ask(reading, material, zone, threads)) if threads else None
         except Exception as error:
@@ -152,11 +131,12 @@ class Extraction:
                 self._queue.advance(*batch.unfinished)
             if answer:
                 self._learner.drop_earlier_reading(next(iter(threads.values())).user_id, begun)
-                parts = {"learner": self._learner, "archive": self._archive, "set_aside": self._set_aside}
-                AnswerWriter(material, threads, zone, **parts).write(answer)  # type: ignore[arg-type]
+                AnswerWriter(
+                    material, threads, zone, learner=self._learner, archive=self._archive, set_aside=self._set_aside
+                ).write(answer)
 
     def _front(self, partition: int) -> list[Queued]:
-        return self._queue.front(partition, _MOST_MESSAGES, parked_for=self._readers.adopts(partition))
+        return self._queue.front(partition, MOST_MESSAGES, parked_for=self._readers.adopts(partition))
 
     def _next(self, partition: int, *, eager: bool) -> tuple[Reading | None, list[Queued]] | None:
         """The next messages that are due, and who reads them. None reads those whose model is gone."""
@@ -169,82 +149,12 @@ class Extraction:
             return None
         first, model = readable[0][0], readable[0][1].by
         same = [pair for pair in readable if pair[0].failures == first.failures and pair[1].by.is_same_as(model)]
-        same = same[: max(_MOST_MESSAGES >> 2 * max(first.failures - WHOLE_BATCH_TRIES + 1, 0), 1)]
+        same = same[: max(MOST_MESSAGES >> 2 * max(first.failures - WHOLE_BATCH_TRIES + 1, 0), 1)]
         return same[-1][1], [entry for entry, _ in same]
 
     def _room(self, model: MemoryModel) -> int:
-        """The tokens that a request has for facts and messages."""
         budget = min(model.request_tokens, self._limits.get(model.endpoint or id(model.model), model.request_tokens))
-        return budget - size_of(request(Material([]), UTC), model.count) - REQUEST_FRAMING - 2 * _HEADING_TOKENS
-
-    def _batch(self, entries: Sequence[Queued], room: int, count: Count) -> _Batch:
-        """As many of the messages as fit, each with its reply. One that is too long by itself is read in pieces."""
-        rows = {row.key: row for row in self._archive.by_keys(entry.message for entry in entries)}
-        batch, shown, place = _Batch([], []), set[int](), None
-        for entry, following in zip_longest(entries, entries[1:]):
-            row, answer = rows.get(entry.message), following and rows.get(following.message)
-            text = without_base64(own_words(row.text))[entry.characters_read :] if row and row.status == ACTIVE else ""
-            if not row or row.hidden or not text.replace(FORGOTTEN, "").strip():
-                batch.done.append(entry.message)
-                continue
-            # A message that the model cannot take must not come back as the context of its neighbours.
-            before = [] if entry.failures else self._archive.latest(row.thread, 1, row.key)
-            before = [each for each in before if each.key not in shown]
-            answered = answer.text if answer and answer.thread == row.thread else None
-            lines = [
-                *_brief(before, text, count),
-                Line(row, text),
-                *_brief(self._archive.reply_to(row), answered, count),
-            ]
-            headings = _HEADING_TOKENS * (place != (place := (row.thread, row.created_at // 3600)))
-            if len(text) < room * 12 and (size := headings + sum(_size(line, count) for line in lines)) <= room:
-                batch.lines.extend(lines)
-                batch.done.append(row.key)
-                shown, room = shown | {line.row.key for line in lines}, room - size
-            elif batch.lines:
-                break
-            else:
-                piece = head(text, room - headings, lambda part: _size(Line(row, part), count)) or text[0]  # noqa: B023
-                if piece != text and len(parts := sentences(piece)) > 1:
-                    piece = piece[: piece.rindex(parts[-1])]
-                rest = None if piece == text else (row.key, entry.characters_read + len(piece))
-                return _Batch([Line(row, piece)], [*batch.done, *[row.key] * (not rest)], rest)
-        return batch
-
-    def _material(self, partition: int, lines: list[Line], begun: list[int], by: MemoryModel, zone: tzinfo) -> Material:
-        """Add the profile and the known facts to some messages, within the budget."""
-        facts, count = self._learner.facts_store, by.count
-        profile = self._learner.profiles.read(partition)
-        taken = size_of(request(Material(lines, (), profile), zone)[1:], count)
-        room = min(self._room(by) - taken, max(taken // 2, _LEAST_KNOWN_TOKENS), _KNOWN_TOKENS)
-        latest = max((line.row.created_at for line in lines), default=0)
-
-        def is_known(fact: Statement | None) -> TypeGuard[Statement]:
-            """A quotation of these messages, or of later ones, only stands in for the model's own reading."""
-            is_quotation = fact and fact.source == "user" and fact.message
-            return bool(fact and fact.message not in begun and not (is_quotation and fact.stated_at > latest))
-
-        known = list(filter(is_known, newest := facts.newest(partition, _MOST_KNOWN)))
-        if len(newest) == _MOST_KNOWN or sum(_fact_size(fact, count) for fact in known) > room:
-            said = [line.text for line in lines if line.row.role == "user"]
-            cited = facts.current(partition, [fact_id for sentence in profile for fact_id in sentence.fact_ids])
-            affected = facts.current(partition, self._recaller.facts_near(partition, said))
-            standing = [fact for fact in facts.always_shown(partition) if fact.superseded_at is None]
-            plans = [fact for fact in known if fact.kind == "plan"]
-            in_turns = chain(*zip_longest(affected[::2], affected[1::2], standing, plans))
-            known = list(filter(is_known, dict.fromkeys(chain(cited, in_turns, known))))
-        fitting: list[Statement] = []
-        for fact in known:
-            if (size := _fact_size(fact, count)) <= room:
-                fitting.append(fact)
-                room -= size
-        while True:  # headings, dates and the profile's citations come on top
-            material = Material(lines, sorted(fitting, key=lambda fact: (fact.kind, fact.stated_at)), profile)
-            if size_of(request(material, zone)[1:], count) <= self._room(by) + 2 * _HEADING_TOKENS:
-                return material
-            if not fitting:
-                return Material(lines)
-            del fitting[-len(fitting) // 10 :]
+        return room_in(budget, model.count)
 
     @staticmethod
     def _ask(reading: Reading, material: Material, zone: tzinfo, threads: dict[int, StoredThread]) -> str:
@@ -280,29 +190,12 @@ class Extraction:
 def is_due(front: Sequence[Queued], now: float) -> bool:
     """Whether to read these messages now: they fill a batch, were begun or hurried, or the user has gone quiet."""
     size = sum(entry.size for entry in front)
-    if size >= BATCH_BYTES or len(front) == _MOST_MESSAGES:
+    if size >= BATCH_BYTES or len(front) == MOST_MESSAGES:
         return True
     if front[0].failures or any(entry.characters_read or entry.is_hurried for entry in front):
         return True
-    return now - max(entry.queued_at for entry in front) > (
-        PAUSE_SECONDS if size >= BATCH_BYTES // 3 else QUIET_SECONDS
-    )
-
-
-def _brief(rows: Sequence[StoredMessage], answer: str | None, count: Count) -> Iterator[Line]:
-    """The replies among some messages, abridged. `answer` is what the user said next."""
-    for row in rows:
-        is_reply = row.role == "assistant" and not (row.only_quotes or row.hidden)
-        if is_reply and (text := abridged(without_base64(row.text), answer, count)):
-            yield Line(row, text)
-
-
-def _size(line: Line, count: Count) -> int:
-    return count(quoted(f"{line.row.name or ''} {line.text}")) + _LINE_TOKENS
-
-
-def _fact_size(fact: Statement, count: Count) -> int:
-    return count(quoted(fact.text)) + _LINE_TOKENS
+    quiet = now - max(entry.queued_at for entry in front)
+    return quiet > (PAUSE_SECONDS if size >= BATCH_BYTES // 3 else QUIET_SECONDS)
 
 
 def _is_outage(error: BaseException | None) -> bool:

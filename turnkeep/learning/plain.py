@@ -50,11 +50,14 @@ _WORK = _clause(
     r"我(?:现在)?(?:在[^，,]{1,16}(?:工作|上班)|的(?:工作|职业)是|是(?:一[名个位]|\w{1,6}[师员生士]))",
 )
 _DIET = _clause(
-    rf"{_AM} (?:vegan|vegetarian|pescatarian)|{_DO} (?:don't|do not|never|can't|cannot|only) (?:eat|drink) ",
+    rf"{_AM} (?:vegan|vegetarian|pescatarian)|{_DO} follow (?:\S+ ){{1,4}}diet",
+    rf"{_DO} (?:don't|do not|never|can't|cannot|only) (?:eat|drink) ",
     r"我(?:从?不|不能|只)[吃喝]|我吃素",
 )
 _LIKES = _clause(
     rf"{_DO} (?:(?:don't|do not) (?:really )?)?(?:like|love|enjoy|hate|dislike|prefer|avoid) {_SOMETHING}",
+    rf"{_DO} (?:have (?:\S+ ){{1,2}}(?:aversion|dislike|preference)|despise|refuse to) ",
+    rf"{_DO} (?:only|never) (?:use|wear|buy) ",
     rf"{_AM} (?:not )?(?:interested in|a (?:\w+ )?fan of) |my favou?rite |I can(?:'t|not) stand ",
     rf"我(?:很|最|不太?|也|特别|非常|比较)*(?:喜欢|讨厌|爱){_SOMETHING}|我对[^，,]{{1,12}}感兴趣",
 )

@@ -14,6 +14,7 @@ MOST_FACTS = 120
 
 _KEYWORDS, _RECENCY = 0.4, 0.03  # beside a closeness in meaning, from 0 to 1
 _PLAIN_SHARE, _PLAIN_CLOSENESS = 0.2, 0.25
+_RARE_WORD = 5.0  # about what one scores
 
 
 class RankedFacts(NamedTuple):
@@ -30,4 +31,12 @@ def ranked_facts(index: Index, query: Query, similar: Similar | None, *, selecti
     recency = index.time.values[rows].argsort(kind="stable").argsort() / max(len(rows), 1)
     scores = closeness[rows] + _KEYWORDS * np.sqrt(matches.scores[rows] / matches.full) + _RECENCY * recency
     order = best(scores, MOST_FACTS)
+    return RankedFacts(rows[order], scores[order])
+
+
+def affected_facts(index: Index, said: Query, similar: Similar | None, limit: int) -> RankedFacts:
+    """Order the facts that a message may change. One rare word in common tells, however much else the message says."""
+    (rows,) = index.is_fact.nonzero()
+    scores = closeness_of(index, similar)[rows] + Matches(index, said.weights, index.is_fact).scores[rows] / _RARE_WORD
+    order = best(scores, limit)
     return RankedFacts(rows[order], scores[order])

@@ -13,7 +13,7 @@ from turnkeep.backoff import Backoff
 from turnkeep.models.embeddings import Embedder
 from turnkeep.prompt.tokens import count_tokens, exact_counter
 from turnkeep.recall.embedding import EmbeddingJob
-from turnkeep.recall.facts import ranked_facts
+from turnkeep.recall.facts import affected_facts, ranked_facts
 from turnkeep.recall.index_cache import Cached, IndexCache
 from turnkeep.recall.packing import Pick, Shown, fitted, picks
 from turnkeep.recall.passages import described, passages_of
@@ -156,9 +156,9 @@ class Recaller:
             with self._cache.current(partition) as cached:
                 if cached.index.has_facts and not asked.is_small_talk:
                     similar = self._similar(partition, cached, vector, cached.index.is_fact, narrow=True)
-                    rows, scores = ranked_facts(cached.index, asked, similar, selective=False)
-                    keys = cached.index.key.values[rows[:_FACTS_NEAR_EACH]].tolist()
-                    best |= {key: max(score, best.get(key, 0)) for key, score in zip(keys, scores, strict=False)}
+                    rows, scores = affected_facts(cached.index, asked, similar, _FACTS_NEAR_EACH)
+                    keys = cached.index.key.values[rows].tolist()
+                    best |= {key: max(score, best.get(key, 0)) for key, score in zip(keys, scores, strict=True)}
         return self._passages.fact_ids(sorted(best, key=best.__getitem__, reverse=True))
 
     def _embedded(self, partition: int, query: Query, scope: Scope | None, with_facts: bool) -> Floats | None:
