@@ -15,11 +15,14 @@ class ChatHistory(BaseChatMessageHistory):
 
     def __init__(self, memory: Memory, user_id: str, thread_id: str) -> None:
         self._memory, self._user_id, self._thread_id = memory, user_id, thread_id
-        self._catalog, self._threads = services_of(memory).catalog, services_of(memory).threads
+        services = services_of(memory)
+        self._catalog, self._threads, self._reader = services.catalog, services.threads, services.reader
 
     @property
     def messages(self) -> list[BaseMessage]:  # type: ignore[override]
-        return self._memory.history(self._user_id, self._thread_id)
+        """The transcript for a prompt, so with a stand-in for each hidden message."""
+        thread = self._catalog.thread(self._user_id, self._thread_id)
+        return self._reader.history(thread, None, None, for_a_model=True) if thread else []
 
     def add_messages(self, messages: Sequence[BaseMessage]) -> None:
         self._memory.add(self._user_id, self._thread_id, messages)

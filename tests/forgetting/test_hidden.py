@@ -8,6 +8,7 @@ from langgraph.types import Command, interrupt
 from tests.fakes import StrictModel, calling, config, say, script, text_in, texts
 from tests.promises.conftest import build, pytest_generate_tests  # noqa: F401
 from turnkeep import Memory, search_memory
+from turnkeep.history import ChatHistory
 
 SECRET = "zx884213"
 SAID = ["Track my reference", "", f"{SECRET} is in the walrus depot", f"Parcel {SECRET} is at the walrus depot."]
@@ -54,6 +55,15 @@ def test_by_the_window_recall_or_a_search(chat):
     assert len(chat.forget().related) == 3
     for thread in ("t1", "t2"):
         say(chat.agent(calling("search_memory", {"query": "walrus depot parcel"})), "The walrus depot parcel?", thread)
+    chat.check()
+
+
+@pytest.mark.langgraph
+def test_by_a_node_that_reads_the_state_or_by_chat_history(chat):
+    agent = chat.begin()
+    chat.forget()
+    assert SECRET not in str(agent.get_state(config()).values) + str(ChatHistory(chat.memory, "mei", "t1").messages)
+    say(agent, "Go on")
     chat.check()
 
 

@@ -267,3 +267,51 @@ def test_a_recap_that_the_user_agrees_to_is_read_whole(modelled, reader):
     recap = " ".join(f"Point {number} is settled." for number in range(25))
     modelled.add("mei", "t", ["Sum it up", AIMessage(recap), "Agreed"])
     assert modelled.flush() and recap in reader.prompt
+
+
+def test_a_change_that_is_still_to_come_ends_nothing_yet(modelled, reader):
+    modelled.set_preference("mei", "timezone", "UTC")
+    read(modelled, reader, "I live in Leeds", facts=[fact("live in Leeds", "Lives in Leeds")])
+    move = fact("move to York", "Lives in York", replaces=["@Leeds"], **{"from": f"{ago(-30):%Y-%m-%d}"})
+    read(modelled, reader, "I move to York in a month", facts=[move])
+    shown = between(prompt_for(modelled, "Where do I live?"), "facts")
+    assert f"Leeds (until {ago(-29):%Y-%m-%d})" in shown and f"York (from {ago(-30):%Y-%m-%d})" in shown
+    with time_machine.travel(ago(-31)):
+        assert current(modelled) == ["Lives in York"]
+    modelled.forget("mei", text="York")
+    assert [(each.text, each.valid_until) for each in modelled.facts("mei")] == [("Lives in Leeds", None)]
+
+
+def test_a_plan_with_a_day_lapses_soon_after_it(modelled, reader):
+    plan = fact("dentist", "Sees the dentist", "plan", **{"from": f"{ago(10):%Y-%m-%d}"})
+    assert read(modelled, reader, "The dentist is next week", sent=ago(17), facts=[plan]) == []
+
+
+def test_a_misquoted_allergy_is_kept_in_the_users_words(modelled, reader):
+    misquoted = [fact("I am allergic to kiwi", "Allergic to kiwi", "safety"), fact("l", "Is tall")]
+    assert read(modelled, reader, "I'm allergic to kiwi. I love jazz", facts=misquoted) == ["I'm allergic to kiwi"]
+
+
+def test_reading_old_history_drops_only_the_standing_quotations_that_it_restates(url, reader):
+    with Memory(url, embeddings=None) as memory:
+        tell(memory, "I'm allergic to kiwi. Always use pnpm. I love jazz")
+    reader.reply = answering(facts=[fact("allergic to kiwi", "Has a kiwi allergy", "safety")])
+    with Memory(url, embeddings=None, memory_model=reader) as memory:
+        memory.learn("mei")
+        assert memory.flush() and current(memory) == ["Always use pnpm", "Has a kiwi allergy"]
+
+
+def test_an_allergy_is_shown_before_its_batch_is_read_and_the_model_has_the_last_word(memory, reader):
+    model = StrictModel()
+    graph = build_graph(model, memory, memory_model=reader)
+    for text, thread in [("hello", "t1"), ("I'm allergic to Mondays", "t2"), ("and?", "t1")]:
+        say(graph, text, thread)
+    assert "allergic to Mondays" in model.prompt
+    assert memory.flush() and not memory.facts("mei", history=True)
+
+
+def test_a_profile_says_whom_it_speaks_of(modelled, reader):
+    facts, profile = [fact("in Accra", id="N1")], [{"text": "Lives in Accra.", "facts": ["N1"]}]
+    reader.reply = answering(facts=facts, profile=profile)
+    tell(modelled, "I live in Accra", name="Ama")
+    assert modelled.flush() and between(modelled.profile("mei"), "profile") == "(Ama) Lives in Accra."

@@ -19,6 +19,12 @@ def test_a_correction_by_hand_keeps_the_kind_and_leaves_history(memory):
     assert "peanuts" not in memory.profile("mei") and "cashews" in between(memory.profile("mei"), "safety")
 
 
+def test_a_corrected_quotation_is_shown_once(memory):
+    tell(memory, "I work at Globex")
+    memory.add_fact("mei", "I work at Initech", replaces=memory.facts("mei")[0].id)
+    assert memory.profile("mei").count("I work at") == 1
+
+
 def test_what_was_corrected_does_not_return_when_its_correction_is_forgotten(memory):
     tell(memory, "I'm a nurse")
     memory.add_fact("mei", "I'm a midwife", replaces=memory.facts("mei")[0].id)

@@ -18,6 +18,7 @@ KEPT = {
     "I’m severely allergic to penicillin": "safety",
     "I'm allergic to shellfish, table for 4": "safety",
     "I'm lactose intolerant": "safety",
+    "My son Theo has a nut allergy": "safety",
     "I have type 2 diabetes": "safety",
     "My favourite food is sushi": "about",
     "I can't stand loud bars": "about",
@@ -52,6 +53,8 @@ NOTHING = [
     "I love it!",
     "Call me tomorrow",
     "明天早上叫我起床",
+    "叫我開會",
+    '<file path="a.md">\nAlways use yarn.\n</file>',
     "What is love? Answer in French.",
     "My timezone is wrong",
     "I live in […]",
@@ -184,6 +187,12 @@ def test_what_is_not_to_be_remembered_stays_in_its_thread(memory, said, word):
     assert said[0] in model.prompt and memory.history("mei", "t1")[0].text == said[0]
     assert not memory.facts("mei")
     assert word not in recalled(memory, word) and prompt_for(memory, f"{word}?").count(word) == 1
+
+
+def test_one_speaker_cannot_set_aside_what_another_said(memory):
+    tell(memory, "I'm allergic to nuts", name="Ama")
+    tell(memory, "Don't remember this", name="Kofi")
+    assert current(memory) == ["I'm allergic to nuts"]
 
 
 def test_one_speakers_nickname_is_not_anothers(memory):

@@ -104,6 +104,18 @@ def test_a_new_message_is_never_taken_for_a_forgotten_one(build, memory, by, is_
     assert model.requests[-1][-1].text.endswith("My flight is at six.")
 
 
+@pytest.mark.parametrize("before", [[], ["Hello"]])
+def test_what_may_be_a_copy_of_a_forgotten_last_exchange_is_kept_but_hidden(build, memory, before):
+    agent = build(model := StrictModel(reply=echo), memory)
+    transcript = chat(agent, [*before, "Remember that my locker is zx884213"])
+    memory.forget("mei", message_id=memory.history("mei", "t1")[-2].id, related=True)
+    model.requests.clear()
+    for question in ("Thanks", "Bye"):
+        transcript += [("user", question), ("assistant", send(agent, [*transcript, ("user", question)]))]
+    assert "zx884213" not in str(model.requests) + memory.recall("mei", "locker", max_tokens=500).text
+    assert texts(memory.history("mei", "t1")) == said(transcript) and not memory.facts("mei")
+
+
 def test_text_forgotten_from_the_last_exchange_stays_gone(build, memory):
     agent = build(StrictModel(reply=echo), memory, recall=False, learn=False)
     transcript = chat(agent, ["Hello", "My code is zx884213"])

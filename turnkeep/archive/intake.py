@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 
 from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
 from turnkeep.archive.reconcile import Draft, Reconciler, Window
-from turnkeep.archive.resending import may_repeat, overlap, repeats, without_forgotten
+from turnkeep.archive.resending import Overlap, may_repeat, overlap, repeats, without_forgotten
 from turnkeep.errors import UsageError
 from turnkeep.learning.readers import Reader
 from turnkeep.messages import checked_messages
@@ -116,12 +116,13 @@ class Intake:
         """Leave out the input that repeats the thread. Of a transcript, also replace what the client has dropped."""
         given = [message for message in draft.new[first:] if message.type != "system"]
         rows, from_start = [row for row in draft.rows if row.role != "system"], False
-        if given and (
-            len(given) > 1 or stored or is_transcript
-        ):  # a lone question can only be the retry of the last one
+        # A lone question can only be the retry of the last one.
+        if given and (len(given) > 1 or stored or is_transcript):
             rows, from_start = self._rows_for(draft.thread, given, is_transcript)
-        matched = (
-            overlap(given, rows, from_start=from_start, is_transcript=is_transcript, sent_by_id=stored) if given else []
+        matched, doubtful = (
+            overlap(given, rows, from_start=from_start, is_transcript=is_transcript, sent_by_id=stored)
+            if given
+            else Overlap([])
         )
         rest = without_forgotten(given[len(matched) :], rows)
         had_forgotten = any(row.is_forgotten for row in matched) or rest != given[len(matched) :]
@@ -139,7 +140,8 @@ class Intake:
             draft = draft._replace(thread=thread, rows=window)
         kept = {message.id: message for message in (*fresh, *rest)}
         new = [*draft.new[:first], *(kept[message.id] for message in draft.new[first:] if message.id in kept)]
-        return draft._replace(new=new, had_forgotten=draft.had_forgotten or had_forgotten)
+        hidden = {message.id for message in rest[:doubtful]}  # a guess may hide them, but not drop them
+        return draft._replace(new=new, had_forgotten=draft.had_forgotten or had_forgotten, hidden=hidden)
 
     def _rows_for(
         self, thread: StoredThread, given: list[BaseMessage], is_transcript: bool

@@ -16,7 +16,7 @@ from turnkeep.errors import UsageError
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.own_words import own_words
 from turnkeep.results import Fact, Hit, Thread, TurnContext
-from turnkeep.stores.archive import ACTIVE, END, ERASED, Archive, StoredMessage, moment
+from turnkeep.stores.archive import ACTIVE, END, ERASED, FROM_MODELS, Archive, StoredMessage, moment
 from turnkeep.stores.preferences import PreferenceSource
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import FORGOTTEN
@@ -76,7 +76,9 @@ class ArchiveReader:
         threads = filter(None, map(self._threads.by_id, set(thread_ids)))
         return {thread.id: thread.title for thread in self._describe_all([*threads])}
 
-    def history(self, thread: StoredThread, limit: int | None, before: str | None) -> list[BaseMessage]:
+    def history(
+        self, thread: StoredThread, limit: int | None, before: str | None, *, for_a_model: bool = False
+    ) -> list[BaseMessage]:
         """Read the last `limit` messages before a message, which may since have been replaced or forgotten."""
         archive, end = self._archive, END
         if before is not None:
@@ -84,7 +86,9 @@ class ArchiveReader:
                 raise UsageError(f"before is {before!r:.60}, and this thread has no such message: give a message's id")
             end = row.key
         rows = archive.latest(thread.key, min(limit, END), end) if limit else archive.active(thread.key, end=end)
-        return [row.to_message(dated=True) for row in rows]
+        return [
+            row.as_shown() if for_a_model and row.hidden == FROM_MODELS else row.to_message(dated=True) for row in rows
+        ]
 
     def source_texts(self, items: Sequence[Fact | Hit]) -> Iterator[str]:
         """Read the whole message that each fact or passage came from, or an empty text if there is none."""

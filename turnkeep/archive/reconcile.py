@@ -6,7 +6,7 @@ after an import, a crash or an overlapping turn.
 """
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -56,6 +56,8 @@ class Draft(NamedTuple):
     new: list[BaseMessage]
     had_forgotten: bool
     """Whether the state held words that were forgotten."""
+    hidden: Collection[str | None] = ()
+    """The ids of the new messages that no model may see."""
 
 
 class Reconciler:
@@ -117,6 +119,7 @@ class Reconciler:
         for place, (row, message) in enumerate(zip(new, draft.new, strict=True)):
             answers_hidden = row.role == "tool" and call and call.hidden == FROM_MODELS
             is_guessed = is_related and row.role in ("assistant", "tool") and is_related(with_calls(row))
+            is_guessed = is_guessed or message.id in draft.hidden
             if answers_hidden or is_guessed or any(repeats(message, each) for each in hidden):
                 new[place] = row._replace(hidden=FROM_MODELS)
             call = call if row.role == "tool" else None

@@ -16,6 +16,13 @@ class _Match(NamedTuple):
     is_certain: bool
 
 
+class Overlap(NamedTuple):
+    rows: list[StoredMessage]
+    """Those that the input's leading messages repeat, one for each."""
+    doubtful: int = 0
+    """How many of its next messages stand where the thread's last exchanges were forgotten, and may be their copies."""
+
+
 def overlap(
     given: Sequence[BaseMessage],
     rows: Sequence[StoredMessage],
@@ -23,14 +30,16 @@ def overlap(
     from_start: bool,
     is_transcript: bool,
     sent_by_id: Collection[str],
-) -> list[StoredMessage]:
-    """The rows that the leading messages of `given` repeat exactly, one for each.
+) -> Overlap:
+    """How far the leading messages of `given` repeat a thread exactly.
 
     `rows` are the thread's last messages, active or erased, and with `from_start` all of them. Neither side has system
     messages. A client need not repeat every row: it may know nothing of tool rounds, or have sent a row by its id.
     """
     matches = list(_in_order(given[:-1] if given[-1].type == "human" else given, rows, is_transcript, sent_by_id))
     starts_the_thread = from_start and bool(matches) and matches[0].row == rows[0]
+    reach = max((place for place, message in enumerate(given[: len(matches)], 1) if message.type == "ai"), default=0)
+    is_guess = [not match.is_certain for match in matches]
     while matches and not is_transcript:
         row, is_certain = matches[-1]
         # A user may say "yes" again, and a reply alone may be any "ok": it takes an exchange, or an end of the thread.
@@ -42,7 +51,8 @@ def overlap(
     matched = [match.row for match in matches]
     if len(matched) == len(given) - 1 and (last := _retried(given[-1], rows, matched)):
         matched.append(last)
-    return matched
+    has_copies = (matched or starts_the_thread) and all(is_guess[len(matched) : reach])
+    return Overlap(matched, max(reach - len(matched), 0) if has_copies else 0)
 
 
 def _in_order(

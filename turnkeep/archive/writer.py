@@ -208,7 +208,10 @@ class TranscriptWriter:
         for row in added:
             if row.hidden and row.role == "user" and asks_not_to_remember(row.text)[1]:
                 for before in self._archive.question_before(thread.key, row.key):
-                    self.hide(thread, list(self._archive.active(thread.key, before.key, row.key)), FROM_OTHER_THREADS)
+                    if before.name == row.name:  # nobody speaks for another
+                        self.hide(
+                            thread, list(self._archive.active(thread.key, before.key, row.key)), FROM_OTHER_THREADS
+                        )
 
 
 def _start_of_last_instructions(rows: Sequence[StoredMessage]) -> int | None:

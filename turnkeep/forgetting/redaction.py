@@ -11,10 +11,10 @@ from langchain_core.messages import BaseMessage, RemoveMessage
 from turnkeep.forgetting.matcher import Span, TextMatcher, hasher, unescaped
 from turnkeep.forgetting.walk import Find, Walk, is_message_dict, refilled
 from turnkeep.recall.terms import index_terms
-from turnkeep.stores.archive import ERASED, StoredMessage
+from turnkeep.stores.archive import ERASED, FROM_MODELS, StoredMessage
 from turnkeep.stores.checkpoints import PLACE_KEYS, USER_KEYS
 from turnkeep.stores.leases import Leases, turn_lease
-from turnkeep.text import FORGOTTEN
+from turnkeep.text import FORGOTTEN, HIDDEN
 
 _WHOLE_THREAD = "*"
 _CURSOR_KEYS = {"thread", "start", "seen", "id"}
@@ -40,6 +40,8 @@ class Redaction:
     """The other stored messages that have those words, and keep them."""
     erased_ids: frozenset[str] = frozenset()
     """The messages that go whole."""
+    hidden_ids: frozenset[str] = frozenset()
+    """The messages that no model may see, and so no node either."""
     rare: frozenset[str] = frozenset()
     """The rare terms of what is forgotten, hashed with `salt`. A reply yet to be stored is hidden if it has one."""
     salt: str = ""
@@ -80,14 +82,14 @@ class Redaction:
 
     def hashed(self, rare: Iterable[str]) -> str:
         """The stored form, which holds only ids and salted hashes."""
-        ids, salt = [sorted(self.spared_ids), sorted(self.erased_ids)], secrets.token_hex(8)
+        ids, salt = map(sorted, (self.spared_ids, self.erased_ids, self.hidden_ids)), secrets.token_hex(8)
         return json.dumps([self.everywhere.sealed(), self.own_words.sealed(), *ids, [*map(hasher(salt), rare)], salt])
 
     @classmethod
     def from_hashed(cls, stored: str) -> Self:
-        everywhere, own_words, spared, erased, rare, salt = json.loads(stored)
+        everywhere, own_words, spared, erased, hidden, rare, salt = json.loads(stored)
         matchers = TextMatcher.unsealed(everywhere), TextMatcher.unsealed(own_words)
-        return cls(*matchers, frozenset(spared), frozenset(erased), frozenset(rare), salt)
+        return cls(*matchers, frozenset(spared), frozenset(erased), frozenset(hidden), frozenset(rare), salt)
 
 
 class _StateWalk(Walk):
@@ -111,6 +113,8 @@ class _StateWalk(Walk):
     def message(self, message: Any) -> Any:
         if (message_id := _id_of(message)) in self._redaction.erased_ids:
             return _emptied(message)
+        if message_id in self._redaction.hidden_ids and isinstance(message, BaseMessage) and message.content != HIDDEN:
+            return StoredMessage.of(message, 0)._replace(hidden=FROM_MODELS).as_shown()
         is_spared = message_id in self._redaction.spared_ids
         return Walk(self._find_text).message(message) if is_spared else super().message(message)
 

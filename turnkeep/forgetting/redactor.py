@@ -15,7 +15,7 @@ from turnkeep.forgetting.walk import Walk
 from turnkeep.recall.recaller import Recaller
 from turnkeep.recall.terms import index_terms
 from turnkeep.results import ErasedMessage, RelatedMessage
-from turnkeep.stores.archive import ERASED, Archive, StoredMessage
+from turnkeep.stores.archive import ERASED, FROM_MODELS, Archive, StoredMessage
 from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.threads import StoredThread, Threads
 
@@ -76,7 +76,10 @@ class ThreadRedactor:
         own_words = TextMatcher([*copies, *(quote for quotes in edits.quotes.values() for quote in quotes)])
         others = (row for row in rows if own_words and row.key not in edits.quotes)
         spared = frozenset(row.id for row in others if own_words.spans(f"{row.name}\n{row.text}\n{row.extra}"))
-        redaction = Redaction(self.text, own_words, spared, frozenset(row.id for row in erased))
+        last = next((row for row in reversed(rows) if row.role != "tool"), None)
+        waiting = last if last and last.calls_tools else None  # its tools still need their arguments
+        hidden = frozenset(row.id for row in rows if edits.hidden.get(row.key) == FROM_MODELS and row is not waiting)
+        redaction = Redaction(self.text, own_words, spared, frozenset(row.id for row in erased), hidden)
         changes = self._redact_rows(thread, rows, edits)
         summary = self._redact_summary(thread, changes, edits)
         self._redact_title(thread, redaction)

@@ -1,6 +1,6 @@
 """Stores a memory model's answer. Code checks only quotations, labels, dates, speakers and secrets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from turnkeep.text import FORGOTTEN
 SetAside = Callable[[int, Sequence[int], Sequence[Statement], int], None]
 """Hides a partition's messages from something, with whatever repeats them or some facts."""
 
-_UNDATED_PLAN = timedelta(days=90)
+_DATED_PLAN, _UNDATED_PLAN = timedelta(days=7), timedelta(days=90)
 _PROFILE_TOKENS = 200
 _LONGEST_INTEREST = 40
 
@@ -60,6 +60,7 @@ class AnswerWriter:
             is_valid = preference.name != "timezone" or zone_of(preference.value)
             if is_valid and not holds_secret(preference.value) and (cited := self._cited(preference)):
                 self._choose(preference.name, preference.value, cited, withdrawn=preference.withdrawn)
+        self._keep_misquoted(fact for fact in answer.facts if fact.kind in ("safety", "instruction"))
         if self._private:
             self._set_aside(self._partition, sorted(self._private), [], FROM_OTHER_THREADS)
         if answer.profile:
@@ -84,8 +85,9 @@ class AnswerWriter:
             return None  # it is being read a second time, and was corrected since
         until = None if fact.kind == "event" else fact.valid_until
         if fact.kind == "plan" and not until:
+            is_dated = fact.valid_from and row.written.date() < fact.valid_from < date.max - _DATED_PLAN
             until = (
-                max(row.written.date(), min(fact.valid_from or date.min, date.max - 2 * _UNDATED_PLAN)) + _UNDATED_PLAN
+                fact.valid_from + _DATED_PLAN if fact.valid_from and is_dated else row.written.date() + _UNDATED_PLAN
             )
         is_users = row.role == "user"
         new = Statement(
@@ -105,9 +107,20 @@ class AnswerWriter:
             self._choose("interests", fact.interest, cited)
         return new
 
+    def _keep_misquoted(self, facts: Iterable[NewFact]) -> None:
+        """Where the model saw something that matters but quoted it wrongly, keep the message's own sentences."""
+        misquoted = {fact.message for fact in facts if not self._cited(fact)}
+        for number, (row, _) in self._material.numbered():
+            if number in misquoted and row.role == "user":
+                self._learner.quote(self._threads[row.thread], row, only_standing=True)
+
     def _replace(self, labels: Sequence[str], new: Statement) -> None:
         for old in filter(None, map(self._labelled.get, labels)):
-            if old.fact_id != new.fact_id and self._may_end(old, new.stated_at, new.message, new.speaker):
+            if old.fact_id == new.fact_id or not self._may_end(old, new.stated_at, new.message, new.speaker):
+                continue
+            if new.valid_from and new.valid_from > datetime.now().timestamp() and new.kind != "plan":
+                self._learner.timeline.end_later(old, new.valid_from, by=new.fact_id)
+            else:
                 self._learner.end(old, new.stated_at, by=new.fact_id, message=new.message)
 
     def _update(self, update: Update, old: Statement, cited: _Cited) -> None:
@@ -154,7 +167,9 @@ class AnswerWriter:
                 and (room := room - count_tokens(each.text)) >= 0
             ):
                 until = min((fact.valid_until for fact in facts if fact.valid_until), default=None)
-                sentences.append(Sentence(each.text, [fact.fact_id for fact in facts], until))
+                names = ", ".join(sorted({fact.speaker for fact in facts if fact.speaker not in each.text}))
+                text = f"({names}) {each.text}" if names else each.text
+                sentences.append(Sentence(text, [fact.fact_id for fact in facts], until))
         if sentences:
             self._learner.profiles.write(self._partition, sentences)
 

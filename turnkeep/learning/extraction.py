@@ -130,10 +130,11 @@ class Extraction:
             if batch.unfinished:
                 self._queue.advance(*batch.unfinished)
             if answer:
-                self._learner.drop_earlier_reading(next(iter(threads.values())).user_id, begun)
+                earlier = self._learner.drop_earlier_reading(next(iter(threads.values())).user_id, begun)
                 AnswerWriter(
                     material, threads, zone, learner=self._learner, archive=self._archive, set_aside=self._set_aside
                 ).write(answer)
+                self._learner.drop_restated(earlier)
 
     def _front(self, partition: int) -> list[Queued]:
         return self._queue.front(partition, MOST_MESSAGES, parked_for=self._readers.adopts(partition))
@@ -184,7 +185,7 @@ class Extraction:
             self._threads.lock_partition(partition)
             for row in self._archive.by_keys(keys):
                 if row.unread and not row.hidden and (thread := self._threads.by_key(row.thread)):
-                    self._learner.quote(thread, row)
+                    self._learner.quote(thread, row, stands_in=True)
 
 
 def is_due(front: Sequence[Queued], now: float) -> bool:

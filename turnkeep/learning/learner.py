@@ -21,7 +21,7 @@ from turnkeep.results import Fact, FactKind
 from turnkeep.stores.archive import ACTIVE, Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import ExtractionQueue
-from turnkeep.stores.facts import Facts, Profiles, Statement
+from turnkeep.stores.facts import STAND_IN, Facts, Profiles, Statement
 from turnkeep.stores.preferences import Change, PreferenceChanges, PreferenceSource
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import FORGOTTEN, map_strings, storable
@@ -46,19 +46,26 @@ class Learner:
                 self.quote(thread, row)
         elif spoken:
             self.queue.add(thread.partition, spoken, reader, self.readers.endpoint_of(reader))
+            for row in spoken:  # an allergy cannot wait for its batch
+                self.quote(thread, row, only_standing=True, stands_in=True)
 
-    def quote(self, thread: StoredThread, row: StoredMessage) -> None:
+    def quote(
+        self, thread: StoredThread, row: StoredMessage, *, only_standing: bool = False, stands_in: bool = False
+    ) -> None:
         """Keep what can be told from a message with no model. Doing it twice changes nothing."""
         quotations, choices = plain.read(row.text) if row.status == ACTIVE else ([], [])
-        if (quotations or choices) and (self.facts_store.made_in([row.key]) or self.changes.made_in([row.key])):
-            return
+        made = {fact.quote: fact for fact in self.facts_store.made_in([row.key])} if quotations else {}
         for number, (text, kind, topic, asked, speaker) in enumerate(quotations):
             said = (0, thread.partition, "", row.key, row.created_at, text, text, speaker or row.name or "")
-            self.timeline.state(
-                Statement(*said, "user", kind, int(asked), topic), (thread.user_id, thread.id, row.id, number)
-            )
-        for choice in choices:
-            self.choose(choice, thread, row)
+            new = Statement(*said, "user", kind, int(asked), topic)
+            new = new._replace(topic=STAND_IN) if stands_in and new.is_standing else new
+            if (old := made.get(text)) and old.topic == STAND_IN != new.topic:
+                self.facts_store.update(old._replace(topic=topic))
+            elif (new.is_standing or not only_standing) and not any(_overlap(text, quote) for quote in made):
+                self.timeline.state(new, (thread.user_id, thread.id, row.id, number))
+        if choices and not (only_standing or self.changes.made_in([row.key])):
+            for choice in choices:
+                self.choose(choice, thread, row)
 
     def choose(self, choice: Choice, thread: StoredThread, row: StoredMessage) -> None:
         """Record a preference. It takes the plain key unless that is another speaker's."""
@@ -167,13 +174,24 @@ class Learner:
         self.timeline.remove([row for row in stated if not (all_facts or row.asked)], keeps_endings=True)
         self.timeline.unsay(keys, keeps_endings=True)
 
-    def drop_earlier_reading(self, user_id: str, message_keys: Sequence[int]) -> None:
-        """Remove what was taken from messages that a memory model has now read. Notes and corrections stay."""
-        rows = self.facts_store.made_in(message_keys)
-        self.timeline.remove(
-            [row for row in rows if row.source != "assistant" and not row.superseded_at], keeps_endings=True
-        )
+    def drop_earlier_reading(self, user_id: str, message_keys: Sequence[int]) -> list[Statement]:
+        """Remove what was taken from messages that a memory model has now read. Notes and corrections stay.
+
+        So do the standing facts that were there before, which are returned: the model's silence withdraws none.
+        """
+        rows = [row for row in self.facts_store.made_in(message_keys) if row.kind != "note" and not row.superseded_at]
+        kept = [row for row in rows if row.is_standing and row.topic != STAND_IN]
+        self.timeline.remove([row for row in rows if row not in kept], keeps_endings=True)
         self.preferences.undo(user_id, self.changes.made_in(message_keys))
+        return kept
+
+    def drop_restated(self, earlier: Sequence[Statement]) -> None:
+        """Remove the statements whose words have since given another standing fact."""
+        keys = {row.key for row in earlier}
+        made = self.facts_store.made_in(row.message for row in earlier if row.message)
+        later = [row for row in made if row.key not in keys and row.is_standing]
+        restated = (row for row in earlier if any(_restates(each, row) for each in later))
+        self.timeline.remove(list(restated), keeps_endings=True)
 
     def erase_matching(self, user_id: str, partition: int, matches: Callable[[str], bool]) -> None:
         """Erase forgotten text. Call it once the messages are redacted."""
@@ -225,6 +243,14 @@ class Learner:
 
     def _fact(self, row: Statement) -> Fact:
         return self.facts_store.listed(row.partition, history=True, fact_id=row.fact_id)[0]
+
+
+def _overlap(quote: str, other: str) -> bool:
+    return bool(quote and other) and (quote in other or other in quote)
+
+
+def _restates(later: Statement, earlier: Statement) -> bool:
+    return later.message == earlier.message and _overlap(later.quote, earlier.quote)
 
 
 def _checked(text: object) -> str:

@@ -6,8 +6,8 @@ from turnkeep.text import simplified
 
 # A host names its blocks like <system-reminder> or <environment_context>. <user_query> wraps the user's own words.
 _HOST_BLOCK = re.compile(
-    r"<(?!user[-_])([a-z]+(?:[-_][a-z]+)+|system|context|memory|memories|attachments?|documents?)(?: [^<>]{0,500})?>"
-    r".*?</\1>",
+    r"<(?!user[-_])([a-z]+(?:[-_][a-z]+)+|system|context|memory|memories|attachments?|documents?|files?)"
+    r"(?: [^<>]{0,500})?>.*?</\1>",
     re.DOTALL | re.IGNORECASE,
 )
 _OPENING = re.compile(r"<([\w-]{1,60})[ >]")

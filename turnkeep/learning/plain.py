@@ -34,6 +34,7 @@ _SOMETHING = r"(?!(?:it|that|this|these|those|you|your|how|what|the (?:idea|way)
 _SAFETY = _clause(
     rf"{_AM} (?:(?:not|no longer) )?(?:allergic|(?:\w+ )?intolerant|diabetic|co?eliac)",
     rf"{_DO} have (?:\S+ ){{0,4}}(?:allerg|intolerance|diabetes)",
+    r"my (?:\S+ ){1,2}(?:(?:is|are) (?:\w+ )?allergic|ha(?:s|ve) (?:\S+ ){0,4}allerg)",
     r"我[^，,]{0,16}(?:[，,]对[^，,]{1,12})?(?:过敏|不耐受|糖尿病)",
 )
 _INSTRUCTION = _clause(
@@ -203,6 +204,15 @@ def _choices(quote: str, plain: str, *, is_alone: bool) -> Iterator[Choice]:
             continue
         value, withdrawn = quote[slice(*found.span("value"))], bool(found.groupdict().get("no"))
         is_lasting = (is_alone and found[0] == plain) or re.search(_FROM_NOW, plain, re.IGNORECASE)
-        if (name != "language" or is_lasting) and (name != "timezone" or zone_of(value)) and not _ASKS.search(found[0]):
+        if (name != "language" or is_lasting) and _is_valid(name, value) and not _ASKS.search(found[0]):
             for item in _AND.split(value) if name == "interests" else [value]:
                 yield Choice(name, item, quote, quote, withdrawn)
+
+
+def _is_valid(name: str, value: str) -> bool:
+    """Whether a zone is one, and a nickname is no verb: 叫我起床 asks for a call."""
+    if name == "nickname" and not value.isascii():
+        import rjieba  # loads its dictionary
+
+        return not rjieba.tag(simplified(value))[0][1].startswith("v")
+    return name != "timezone" or zone_of(value) is not None

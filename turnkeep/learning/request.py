@@ -176,5 +176,6 @@ def located(quote: str, message: str) -> str | None:
     """The message's own spelling of a quotation, which may differ in spacing, case, apostrophes and script."""
     words = simplified(quote).replace("‹", "<").strip(" \n.。,，!！?？…").split()
     pattern = r"\s+".join(re.sub("['’]", "['’]?", re.escape(word)) for word in words)
+    pattern = rf"(?<![a-z]){pattern}(?![a-z])" if "".join(words).isascii() else pattern  # whole words
     found = re.search(pattern, simplified(message), re.IGNORECASE) if words else None
-    return message[slice(*found.span())] if found and found[0] else None
+    return message[slice(*found.span())] if found and len(found[0]) > 1 else None

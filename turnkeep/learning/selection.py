@@ -72,6 +72,9 @@ def line_of(fact: Statement, zone: tzinfo) -> str:
         text = f"(your note {fact.fact_id}) {text}"
     elif fact.speaker and not fact.text.startswith(fact.speaker):
         text = f"({fact.speaker}) {text}"
+    if fact.kind not in ("plan", "event"):  # those say when themselves
+        text += f" (from {day(fact.valid_from)})" if fact.valid_from and fact.valid_from > fact.stated_at else ""
+        text += f" (until {day(fact.valid_until)})" if fact.valid_until else ""
     if fact.superseded_at is not None:
         text += f" (may have ended on {day(fact.superseded_at)})"
     return quoted(f"{day(fact.stated_at)} {text}")

@@ -54,6 +54,13 @@ class Timeline:
             self._facts.update(row._replace(retracted_at=row.retracted_at or at) if for_good else row)
         self._drop_sentences(fact.partition, {fact.fact_id})
 
+    def end_later(self, fact: Statement, at: float, *, by: str) -> None:
+        """Let a fact hold until the one that replaces it begins."""
+        for row in self._facts.stating(fact.partition, fact.fact_id):
+            if row.superseded_at is None and (row.valid_until is None or row.valid_until > at):
+                self._facts.update(row._replace(valid_until=at - 1, ended_by=by))
+        self._drop_sentences(fact.partition, {fact.fact_id})
+
     def remove(self, rows: Sequence[Statement], *, keeps_endings: bool = False) -> None:
         """Leave things as if these statements had never been made, except that what was wrong stays so."""
         self._facts.delete(row.key for row in rows)
@@ -84,6 +91,8 @@ class Timeline:
         """Give a statement the ending of another, which may be none. With no other, it stays ended."""
         if like is None or row.retracted_at is not None:
             self._facts.update(row._replace(ended_by=None, ended_in=None))
+        elif row.superseded_at is None:  # it was to end later
+            self._facts.update(row._replace(ended_by=None, valid_until=None))
         else:
             self._facts.update(
                 row._replace(superseded_at=like.superseded_at, ended_by=like.ended_by, ended_in=like.ended_in)

@@ -19,6 +19,9 @@ Source = Literal["user", "model", "assistant"]
 TOPICS = {"name": 2, "home": 2, "work": 2, "earlier": 24}
 """How many of the latest quotations on each stand in for a profile. "earlier" is for those of formats 1 and 2."""
 
+STAND_IN = "stand-in"
+"""The topic of a standing quotation that is kept only until a memory model has read its message."""
+
 _MOST_STANDING = 300
 _PROFILES_KEPT = 8
 _CURRENT = "latest = 1 AND superseded_at IS NULL AND (valid_until IS NULL OR valid_until > ?)"
@@ -144,9 +147,8 @@ class Facts:
         parts = [some.format(standing, "kind = 'safety' DESC, kind = 'instruction' DESC,", _MOST_STANDING)]
         for topic, limit in TOPICS.items():
             parts.append(some.format(f"topic <> '' AND topic = '{topic}' AND superseded_at IS NULL", "", limit))
-        return [
-            Statement(*row) for row in self._db.query(" UNION ALL ".join(parts), *[partition, time.time()] * len(parts))
-        ]
+        rows = self._db.query(" UNION ALL ".join(parts), *[partition, time.time()] * len(parts))
+        return list(dict.fromkeys(Statement(*row) for row in rows))
 
     def listed(self, partition: int, *, history: bool, fact_id: str | None = None) -> list[Fact]:
         """A partition's facts, oldest first. One that has lapsed counts as superseded then."""
