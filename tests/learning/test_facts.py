@@ -137,6 +137,14 @@ def test_instructions_that_outgrow_their_share_are_ranked_and_no_allergy_gives_w
     assert "sesame" in prompt and "after a river" in prompt
 
 
+@pytest.mark.parametrize(("medicines", "question"), [(60, "Plan a dinner"), (200, "May I eat peanuts?")])
+def test_safety_facts_that_outgrow_their_share_take_more_room_and_are_then_ranked(memory, medicines, question):
+    memory.add_fact("mei", "Allergic to peanuts", kind="safety")
+    for number in range(medicines):
+        memory.add_fact("mei", f"Takes medicine {number} at night", kind="safety")
+    assert "Allergic to peanuts" in prompt_for(memory, question, max_prompt_tokens=3000)
+
+
 def test_the_system_message_stays_the_same_between_cuts_and_new_facts_still_arrive(memory):
     model = StrictModel()
     graph = build_graph(model, memory, memory_model=None, policy=Policy(max_turns=4, summarize=False))

@@ -13,7 +13,7 @@ from turnkeep.recall.signals import Similar, closeness_of
 MOST_FACTS = 120
 
 _KEYWORDS, _RECENCY = 0.4, 0.03  # beside a closeness in meaning, from 0 to 1
-_PLAIN_SHARE, _PLAIN_CLOSENESS = 0.2, 0.25
+_PLAIN_SHARE, _PLAIN_CLOSENESS = 0.2, 0.2
 _RARE_WORD = 5.0  # about what one scores
 
 

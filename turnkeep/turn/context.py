@@ -11,7 +11,7 @@ from turnkeep.archive.reconcile import Window
 from turnkeep.learning.extraction import PAUSE_SECONDS, Extraction
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import local_time, preferences_block
-from turnkeep.learning.selection import Shown, by_importance, fitted
+from turnkeep.learning.selection import Shown, by_importance, fitted, line_of
 from turnkeep.messages import text_of
 from turnkeep.prompt.budget import message_size
 from turnkeep.prompt.cuts import shown_size
@@ -98,7 +98,9 @@ class ContextFinder:
         taken = (preferences, standing.text, thread.summary, *dates.marks.values())
         left = budget.total - plan.fixed_tokens - visible.tokens - sum(map(count, taken)) - _FRAMING_TOKENS
         is_new = [it for it in unshown if it.key > prefix.facts or it.kind == "safety" or _is_in(window, it)]
-        room = min(budget.recall, left - budget.facts // 2 * bool(unshown or standing.text))
+        # Safety facts that outgrow their share take the room of passages.
+        urgent = min(sum(count(line_of(it, zone)) + 1 for it in unshown if it.kind == "safety"), budget.recall)
+        room = min(budget.recall, left - budget.facts // 2 * bool(unshown or standing.text)) - urgent
 
         query = text_of(live[0])
         if len(query) > 2 * _QUERY_ENDS:  # a long paste has its question at one end
@@ -119,12 +121,21 @@ class ContextFinder:
             )
         passages, ranked = found.passages, self._learner.facts_store.current(thread.partition, found.fact_ids)
         # Standing facts that are not in the prefix come first if they are new, and otherwise as they rank.
-        wanted = dict.fromkeys([*is_new, *ranked, *(fact for fact in unshown if fact.kind == "instruction")])
+        wanted = dict.fromkeys(
+            [
+                *(fact for fact in ranked if fact in is_new),
+                *is_new,
+                *ranked,
+                *(fact for fact in unshown if fact.kind == "instruction"),
+            ]
+        )
         wanted = {fact: None for fact in wanted if fact not in standing.facts and fact.message not in visible.keys}
         unsaid = (
             fact for fact in wanted if fact.source != "user" or fact.is_standing or fact.text not in passages.text
         )
-        facts = fitted(unsaid, max_tokens=min(budget.facts, left - count(passages.text)), count=count, zone=zone)
+        facts = fitted(
+            unsaid, max_tokens=min(budget.facts + urgent, left - count(passages.text)), count=count, zone=zone
+        )
 
         blocks = [block for block in (facts.text, passages.text) if block]
         text = "\n".join([*blocks, dates.today]) if blocks or not dates.is_one_day else ""
