@@ -17,6 +17,8 @@ from langgraph.store.base import BaseStore
 
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.targets import refusing_blank_targets, target_of
+from turnkeep.formats.reading import read_messages
+from turnkeep.formats.writing import Format, checked_schemas, writer_for
 from turnkeep.learning.preferences import local_time
 from turnkeep.learning.readers import DEFAULT, PLAIN
 from turnkeep.limits import (
@@ -31,7 +33,6 @@ from turnkeep.limits import (
     checked_title,
     space_or_default,
 )
-from turnkeep.messages import checked_messages
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT
 from turnkeep.results import Erasure, Fact, FactKind, ImportReport, ReadingCost, Recall, Thread, TurnContext
@@ -41,7 +42,7 @@ from turnkeep.stores.threads import check_space
 from turnkeep.text import storable
 from turnkeep.turn.agent import AgentConfig, RequestOverhead, checked_system_prompt
 from turnkeep.turn.runs import turn_inside
-from turnkeep.turn.sdk import SdkTurn, checked_schemas
+from turnkeep.turn.sdk import SdkTurn
 from turnkeep.turn.turn import Turn
 
 if TYPE_CHECKING:  # models and graphs take most of a second to import, and reading a memory needs neither
@@ -120,13 +121,15 @@ class Memory:
         memory_model: BaseChatModel | None = None,
         space: str | None = None,
         private: bool = False,
+        format: Format = "openai",
     ) -> SdkTurn:
-        """Begin a turn with no graph, in a `with` or `async with` block. Send its `.messages`, and `.add` the replies.
+        """Begin a turn with no graph, in a `with` or `async with` block. Send its `.request`, and `.add` the replies.
 
         Args:
-            messages: The user's text, or a list of messages.
+            messages: The user's text, or a list of messages in any SDK's shape.
             tools: The schemas that you will send with the request, so that the budget counts them.
             memory_model: A LangChain chat model that writes summaries and reads facts. Left out, this `Memory`'s.
+            format: Whose keyword arguments `.request` gives: "openai", "responses", "anthropic" or "gemini".
         """
         thread_id, services = checked_id(thread_id, "thread_id"), self._services
         check_flag(private, "private")
@@ -141,7 +144,7 @@ class Memory:
             turn.configure(agent, overhead)
             return turn
 
-        return SdkTurn(new_turn, checked_messages(messages))
+        return SdkTurn(new_turn, read_messages(messages), writer_for(format))
 
     def add(
         self,
@@ -157,7 +160,7 @@ class Memory:
         This `Memory`'s `memory_model` reads the user's messages for facts. With `extract=False` it is not sent them.
         """
         user_id, thread_id = checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id")
-        if not (checked := checked_messages(messages)):
+        if not (checked := read_messages(messages)):
             return 0
         self._services.expiry.expire_user(user_id)
         with self._services.db.transaction():

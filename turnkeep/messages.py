@@ -64,13 +64,19 @@ def time_of(message: BaseMessage) -> float | None:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
+def listed(given: Any) -> Iterable[Any]:
+    """The caller's messages, who may have given one alone."""
+    if isinstance(given, str | Mapping | BaseModel) or _is_role_and_content(given):
+        return [given]
+    if not isinstance(given, Iterable):
+        raise UsageError(f"messages must be a list of messages, not {type(given).__name__}")
+    return given
+
+
 def checked_messages(given: Any) -> list[BaseMessage]:
     """Copies of the caller's messages, each with an id, within the limits and safe to encode."""
-    single = isinstance(given, str | Mapping | BaseModel) or _is_role_and_content(given)
-    if not single and not isinstance(given, Iterable):
-        raise UsageError(f"messages must be a list of messages, not {type(given).__name__}")
     checked = []
-    for number, item in enumerate([given] if single else given, start=1):
+    for number, item in enumerate(listed(given), start=1):
         try:
             checked.append(checked_message(item))
         except UsageError as error:
@@ -80,7 +86,7 @@ def checked_messages(given: Any) -> list[BaseMessage]:
 
 def checked_message(item: Any) -> BaseMessage:
     try:
-        message = _converted(item)
+        message = converted(item)
     except RecursionError:  # also from a tool call's arguments, whose depth shows only once they are parsed
         raise too_deep("it") from None
     if isinstance(message, RemoveMessage):
@@ -96,14 +102,10 @@ def checked_message(item: Any) -> BaseMessage:
     return message.model_copy(update={**map_strings(fields, encodable), "id": identifier})
 
 
-def fields_of(item: Any) -> Any:
-    """The message object of a provider's SDK as a dict, and anything else as it is."""
-    if isinstance(item, BaseMessage) or not isinstance(item, BaseModel):
-        return item
-    if hasattr(item, "choices"):
-        raise UsageError("that is a whole response: give its message, as in response.choices[0].message")
+def dumped(item: BaseModel) -> dict[str, Any]:
+    """An object of a provider's SDK as the JSON that it stands for."""
     try:
-        return {"content": "", **item.model_dump(mode="json", exclude_none=True, warnings=False)}
+        return item.model_dump(mode="json", exclude_none=True, by_alias=True, warnings=False)
     except ValueError as error:
         raise too_deep("it") if "depth exceeded" in str(error) else UsageError(f"it is not JSON: {error}") from None
 
@@ -112,12 +114,16 @@ def _is_role_and_content(given: object) -> bool:
     return isinstance(given, tuple) and len(given) == 2 and given[0] in (*ROLES, "human", "ai")
 
 
-def _converted(item: Any) -> BaseMessage:
+def converted(item: Any) -> BaseMessage:
+    """A message in LangChain's or Chat Completions' shape as LangChain's own, with its size not yet checked."""
     if isinstance(item, ChatMessage):
         item = {"role": item.role, "content": item.content, "id": item.id, "name": item.name}
     if isinstance(item, BaseMessage):
         return message_chunk_to_message(item)
-    item = fields_of(item)
+    if isinstance(item, BaseModel):
+        if hasattr(item, "choices"):
+            raise UsageError("that is a whole response: give its message, as in response.choices[0].message")
+        item = {"content": "", **dumped(item)}
     if isinstance(item, Mapping):
         item = dict(item)
         if isinstance(item.get("role"), str):

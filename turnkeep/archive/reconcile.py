@@ -84,7 +84,7 @@ class Reconciler:
         reader: Reader,
     ) -> Draft:
         """Store a state's edits, removals and cuts, and find its new messages."""
-        messages = [_clipped(message) for message in state]
+        messages = [clipped(message) for message in state]
         if cursor and cause != "turn" and cursor["start"] != thread.window_start:
             thread = self._threads.update(thread, window_start=cursor["start"])
         rows = self._window_rows(thread)
@@ -185,7 +185,7 @@ def _admitted(new: list[BaseMessage], state: list[BaseMessage]) -> list[BaseMess
     return checked
 
 
-def _clipped(message: BaseMessage) -> BaseMessage:
+def clipped(message: BaseMessage) -> BaseMessage:
     """A tool's or a model's message within the size limit, since neither can be asked to send less."""
     if message.type == "human" or len(text := text_of(message)) <= MAX_TEXT_CHARACTERS:
         return message

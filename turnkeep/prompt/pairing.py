@@ -1,6 +1,7 @@
 """Splits messages into turns, and repairs what a provider would refuse. The archive keeps the originals."""
 
 import re
+import zlib
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
@@ -13,8 +14,17 @@ from turnkeep.prompt.reasoning import is_reasoning
 INTERRUPTED = "This call was interrupted and gave no result."
 INVALID_ARGUMENTS = "This call did not run: its arguments were not a JSON object."
 EMPTY = "(empty)"
+NO_ID = "no_id_"
+
+FROM_ITEMS = "turnkeep_items"
+"""The key in `response_metadata` of a reply made of Responses items, which a caller may add one at a time."""
 
 _REFUSED_IN_NAMES = re.compile(r"[\s<|\\/>]")
+
+
+def id_by_name(tool: str) -> str:
+    """The id of a call or a result that came with none. Gemini pairs those by the tool's name and their order."""
+    return f"{NO_ID}{zlib.crc32(tool.encode(errors='replace')):08x}"
 
 
 def split_before(messages: Sequence[BaseMessage], *kinds: str) -> list[list[BaseMessage]]:
@@ -40,7 +50,7 @@ def well_formed(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     """Give each tool call a unique id and one result right after it. Leave out system messages and stray results."""
     repaired: list[BaseMessage] = []
     used_ids: set[str] = set()
-    for message, *results in split_before(messages, "human", "ai"):
+    for message, *results in split_before(_with_items_joined(messages), "human", "ai"):
         if message.type == "human":
             repaired.append(_sendable(message))
         elif isinstance(message, AIMessage):
@@ -50,6 +60,21 @@ def well_formed(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
             elif not _is_blank(message):
                 repaired.append(_sendable(message))
     return repaired
+
+
+def _with_items_joined(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Make one reply of items that were stored apart, since its reasoning and its calls are valid only together."""
+    joined: list[BaseMessage] = []
+    for message in messages:
+        if FROM_ITEMS in message.response_metadata and joined and FROM_ITEMS in joined[-1].response_metadata:
+            first, second = vars(joined[-1]), vars(message)
+            if isinstance(first["content"], list) and isinstance(second["content"], list):
+                lists = {name: first[name] + second[name] for name in ("content", "tool_calls", "invalid_tool_calls")}
+                old, new = first["additional_kwargs"], second["additional_kwargs"]
+                notes = old | {k: [*old.get(k, ()), *v] if isinstance(v, list) else v for k, v in new.items()}
+                message = joined.pop().model_copy(update={**lists, "additional_kwargs": notes})
+        joined.append(message)
+    return joined
 
 
 def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
@@ -107,7 +132,7 @@ def _tool_round(request: AIMessage, results: list[BaseMessage], used_ids: set[st
             call_id = f"{(call_id or 'call')[:30]}_{len(used_ids)}" if call_id == call["id"] else f"_{call_id}"
         used_ids.add(call_id)
         calls.append({**call, "id": call_id})
-        found = unclaimed[call["id"] or ""]
+        found = unclaimed[call["id"] or ""] or unclaimed[id_by_name(call["name"])]
         result = found.popleft() if found else ToolMessage(excuse, tool_call_id=call_id, status="error")
         if result.tool_call_id != call_id:
             result = result.model_copy(update={"tool_call_id": call_id})

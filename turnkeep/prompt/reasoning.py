@@ -15,13 +15,14 @@ from langchain_core.messages import AIMessage, BaseMessage
 REASONING = "reasoning_content"
 REASONING_DETAILS = "reasoning_details"
 CALL_SIGNATURES = "tool_call_signatures"
+THINKING_BLOCKS = "thinking_blocks"  # Claude's, as LiteLLM passes it on
 
 _REQUEST = "turnkeep_request"
 """The key in `response_metadata` of a reply with Claude's thinking: a digest of the request that it answered."""
 
 _CLAUDE_BLOCKS = ("thinking", "redacted_thinking", "reasoning_content")
 _OPAQUE_FIELDS = ("signature", "thought_signature", "encrypted_content", "encrypted_index", "redacted_content")
-_REASONING_KEYS = (REASONING, REASONING_DETAILS, "reasoning", "__openai_function_call_ids__")
+_REASONING_KEYS = (REASONING, REASONING_DETAILS, THINKING_BLOCKS, "reasoning", "__openai_function_call_ids__")
 
 
 def is_reasoning(block: str | dict[str, Any]) -> bool:
@@ -42,7 +43,7 @@ def readable_part(value: Any) -> Any:
 def has_sealed_reasoning(message: BaseMessage) -> bool:
     """Whether a reply has reasoning that may not be shortened, as plain `reasoning_content` may."""
     in_content = not isinstance(message.content, str) and any(map(is_reasoning, message.content))
-    return in_content or REASONING_DETAILS in message.additional_kwargs
+    return in_content or bool(message.additional_kwargs.keys() & {REASONING_DETAILS, THINKING_BLOCKS})
 
 
 def without_reasoning(message: AIMessage) -> AIMessage:
@@ -93,7 +94,7 @@ class _Digest:
         fields, content = vars(message), message.content
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else map(_without_cache_mark, content)
         calls = [(call["id"], call["name"], call["args"]) for call in fields.get("tool_calls", ())]
-        details = message.additional_kwargs.get(REASONING_DETAILS)
+        details = message.additional_kwargs.get(REASONING_DETAILS) or message.additional_kwargs.get(THINKING_BLOCKS)
         self._update([message.type, [*blocks], calls, fields.get("tool_call_id"), fields.get("status"), details])
 
     def _update(self, value: Any) -> None:
@@ -104,6 +105,8 @@ class _Digest:
 
 
 def _has_claude_thinking(message: BaseMessage) -> bool:
+    if message.additional_kwargs.get(THINKING_BLOCKS):
+        return True
     if not isinstance(message.content, str):
         for block in map(_unwrapped, filter(is_reasoning, message.content)):
             if block["type"] in _CLAUDE_BLOCKS or "signature" in (block.get("extras") or ()):

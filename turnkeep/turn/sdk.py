@@ -1,14 +1,17 @@
 """A turn with no graph, for callers who talk to a model's SDK themselves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
 from typing import Any, Self
 
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
-from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.messages import AIMessage, BaseMessage
 
+from turnkeep.archive.reconcile import clipped
 from turnkeep.errors import UsageError
-from turnkeep.messages import checked_messages, fields_of
-from turnkeep.models.reasoning_fields import ReasoningReader, reasoning_fields, sign_calls
+from turnkeep.formats import chat
+from turnkeep.formats.reading import read_messages
+from turnkeep.formats.writing import Write
 from turnkeep.prompt.assembly import Prompt
 from turnkeep.turn.context import RecalledContext
 from turnkeep.turn.runs import enter_block
@@ -19,45 +22,50 @@ from turnkeep.waiting import Task, in_thread, run_async, run_sync
 class SdkTurn:
     """What `Memory.turn` returns. Inside its `with` or `async with` block, it holds the thread."""
 
-    def __init__(self, new_turn: Callable[[], Turn], messages: list[BaseMessage]) -> None:
-        self._new_turn, self._input = new_turn, messages
+    def __init__(self, new_turn: Callable[[], Turn], messages: list[BaseMessage], write: Write) -> None:
+        self._new_turn, self._input, self._write = new_turn, messages, write
         self._is_async = self._is_entered = self._is_stale = False
         self._request: tuple[Prompt, RecalledContext] | None = None
 
     @property
+    def request(self) -> dict[str, Any]:
+        """The next request, within the budget, as keyword arguments for the SDK of the turn's format."""
+        return self._written(self._write)
+
+    @property
     def messages(self) -> list[dict[str, Any]]:
-        """The next request as OpenAI-style dicts, within the budget."""
-        self._check_open()
-        if self._is_stale:
-            run_sync(self._prepare(asks_model=not self._is_async))  # a property cannot await the memory model
-        assert self._request
-        has_tools = bool(self._turn.plan.overhead.tool_schemas)
-        return [_as_openai(message, has_tools=has_tools) for message in self._request[0].messages]
+        """The next request as Chat Completions dicts, whatever the format."""
+        messages: list[dict[str, Any]] = self._written(chat.write)["messages"]
+        return messages
+
+    async def arequest(self) -> dict[str, Any]:
+        """`request` for async code. It can wait for the memory model to write the notes on a long tool loop."""
+        await run_async(self._refresh())
+        return self.request
 
     async def amessages(self) -> list[dict[str, Any]]:
-        """`messages` for async code. It can wait for the memory model to write the notes on a long tool loop."""
-        self._check_open()
-        if self._is_stale:
-            await run_async(self._prepare())
+        """`messages` for async code, which can wait as `arequest` does."""
+        await run_async(self._refresh())
         return self.messages
 
-    def add(self, *messages: Any) -> None:
-        """Store replies and tool results: dicts, the SDK's message objects or LangChain messages."""
+    def add(self, *messages: Any) -> list[str]:
+        """Store replies and tool results, in any SDK's shape or LangChain's, and return the stored messages' ids."""
         self._check_open()
         assert self._request
-        prompt, recalled = self._request
-        given = messages[0] if len(messages) == 1 and isinstance(messages[0], list) else messages
+        given = [each for item in messages for each in (item if isinstance(item, list) else [item])]
         if any(isinstance(each, str) for each in given):  # it would be stored as the user's own words
             raise UsageError("a bare text has no role: add {'role': 'assistant', 'content': text}")
-        self._turn.add(
-            *(
-                self._turn.note_reply(_with_reasoning(each, original), prompt, recalled)
-                if isinstance(each, AIMessage)
-                else each
-                for each, original in zip(checked_messages(given), given, strict=True)
-            )
-        )
+        new = [
+            self._turn.note_reply(each, *self._request) if isinstance(each, AIMessage) else each
+            for each in read_messages(given, clipped)
+        ]
+        self._turn.add(*new)
         self._is_stale = True
+        return [str(message.id) for message in new]
+
+    async def aadd(self, *messages: Any) -> list[str]:
+        """`add`, with the database's work off the event loop."""
+        return await in_thread(partial(self.add, *messages))
 
     def __enter__(self) -> Self:
         self._enter()
@@ -102,36 +110,17 @@ class SdkTurn:
         recalled = yield from turn.recall()
         self._request, self._is_stale = (turn.request(recalled), recalled), False
 
+    def _refresh(self, *, asks_model: bool = True) -> Task[None]:
+        self._check_open()
+        if self._is_stale:
+            yield from self._prepare(asks_model=asks_model)
+
+    def _written(self, write: Write) -> dict[str, Any]:
+        run_sync(self._refresh(asks_model=not self._is_async))  # a property cannot await the memory model
+        assert self._request
+        # A copy, so that a caller who adds a cache mark does not change the thread.
+        return deepcopy(write(self._request[0].messages, self._turn.plan.overhead.tool_schemas))
+
     def _check_open(self) -> None:
         if not self._is_entered or self._turn.is_closed:
             raise UsageError("use a turn inside its block: `with memory.turn(...) as turn:`")
-
-
-def checked_schemas(tools: Sequence[Any] | None) -> list[dict[str, Any]]:
-    cure = "give a list of schemas such as {'type': 'function', 'function': {'name': ..., 'parameters': ...}}"
-    if not isinstance(tools, list | tuple | None):
-        raise UsageError(f"tools is a {type(tools).__name__}: {cure}")
-    try:
-        return [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in tools or ()]
-    except (TypeError, ValueError):
-        raise UsageError(f"one of the tools is no schema: {cure}") from None
-
-
-def _with_reasoning(reply: AIMessage, original: Any) -> AIMessage:
-    """Keep what a compatible server added to a reply in OpenAI's form, and will want back."""
-    original = fields_of(original)
-    if isinstance(original, dict) and isinstance(original.get("tool_calls") or [], list):
-        reader = ReasoningReader()
-        reply.additional_kwargs.pop("reasoning", None)
-        reply.additional_kwargs |= reader.read(original) | reader.signed()
-    return reply
-
-
-def _as_openai(message: BaseMessage, *, has_tools: bool) -> dict[str, Any]:
-    sent: dict[str, Any] = convert_to_openai_messages([message])[0]
-    if sent["role"] == "tool":
-        sent.pop("name", None)  # the Chat Completions API has no such field
-    elif has_tools or sent.get("tool_calls"):
-        sent |= reasoning_fields(message)
-        sign_calls(message, sent.get("tool_calls", []))
-    return sent

@@ -1,0 +1,1 @@
+"""The messages of the providers' SDKs: one converter for each format. No SDK is imported."""

@@ -1,0 +1,126 @@
+"""What the converters share: files and images as LangChain's standard blocks, and who wrote a reply."""
+
+import base64
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from turnkeep.prompt.pairing import EMPTY
+
+Json = dict[str, Any]
+
+OPENAI, ANTHROPIC, GOOGLE = "openai", "anthropic", "google_genai"
+"""LangChain's names for the providers, as in `response_metadata["model_provider"]`."""
+
+ATTACHMENTS = ("image", "file", "text-plain", "audio", "video")
+
+CUSTOM_TOOLS = "custom_tools"
+"""The key in `additional_kwargs` that names the tools which a reply called with free text, kept as `input`."""
+
+_HELD_BY = "held_by"
+"""The key in an attachment's `extras` that names the only provider that can open it."""
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def attachment(mime_type: str, *, name: str | None = None, **source: Any) -> Json:
+    """A standard block for a file, from its `base64`, `url` or `file_id`."""
+    if mime_type.startswith("text/") and "base64" in source:
+        with suppress(ValueError):  # as text, its words can be found and forgotten
+            text = base64.b64decode(source["base64"]).decode()
+            return {"type": "text-plain", "text": text, "mime_type": mime_type, **present(title=name)}
+    kind = mime_type.partition("/")[0]
+    extras = {"extras": {"filename": name}} if name else {}
+    return {"type": kind if kind in ATTACHMENTS else "file", **source, **present(mime_type=mime_type), **extras}
+
+
+def from_data_url(url: str, *, name: str | None = None) -> Json:
+    """A standard block for OpenAI's `file_data`, which is a data URL or a PDF's bare base64."""
+    head, _, data = url.rpartition(",")
+    return attachment(head.removeprefix("data:").partition(";")[0] or "application/pdf", name=name, base64=data)
+
+
+def held_by(provider: str, block: Json) -> Json:
+    return {**block, "extras": {**block.get("extras", {}), _HELD_BY: provider}}
+
+
+def can_open(provider: str, block: Json) -> bool:
+    """Whether an attachment is not one that was uploaded to another provider."""
+    return block.get("extras", {}).get(_HELD_BY) in (None, provider)
+
+
+def standard(block: Json) -> Json:
+    """An attachment in any shape that LangChain knows as its standard block, and any other block as it is."""
+    if block.get("type") == "non_standard":
+        block = block["value"]
+    if not block.keys() & {"source", "source_type", "image_url", "input_audio", "file", "data"}:
+        return block
+    with suppress(KeyError, TypeError, AttributeError):
+        found: Json = dict(HumanMessage([block]).content_blocks[0])
+        if found["type"] in ATTACHMENTS:
+            found.pop("id", None)  # a random one, so that two readings would differ
+            return found
+    return block
+
+
+def name_of(block: Json) -> str | None:
+    places = (block, block.get("extras") or {})
+    return next((place[key] for place in places for key in ("filename", "title") if place.get(key)), None)
+
+
+def as_text(block: Json) -> str:
+    """What stands for a block that a format cannot carry: a text document's words, or else a mark."""
+    name = name_of(block)
+    if block.get("type") == "text-plain" and "text" in block:
+        return f"[{name}]\n{block['text']}" if name else str(block["text"])
+    return f"[{block.get('type', 'content')} omitted{f': {name}' if name else ''}]"
+
+
+def blocks_of(message: BaseMessage) -> list[Json]:
+    """A message's content as blocks, without blank texts. These formats have no field for a user's name."""
+    given = [message.content] if isinstance(message.content, str) else message.content
+    blocks = [text_block(block) if isinstance(block, str) else block for block in given]
+    blocks = [block for block in blocks if block.get("type") != "text" or block.get("text", "").strip()]
+    if message.type == "human":
+        return [*([text_block(f"{message.name}:")] if message.name else []), *(blocks or [text_block(EMPTY)])]
+    return blocks
+
+
+def system_text(system: BaseMessage) -> str:
+    return "\n\n".join(block["text"] for block in blocks_of(system) if block.get("type") == "text")
+
+
+def provider_of(message: BaseMessage) -> str | None:
+    return message.response_metadata.get("model_provider")
+
+
+def free_text(message: BaseMessage, name: str, arguments: Json) -> str | None:
+    """The input of a call to one of OpenAI's custom tools, or None for a function's call."""
+    is_custom = name in message.additional_kwargs.get(CUSTOM_TOOLS, ())
+    return "".join(map(str, arguments.values())) if is_custom else None
+
+
+def typed_blocks(item: Json) -> list[Json]:
+    content = item.get("content")
+    return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+
+
+def sharing_origin(item: Json, messages: Iterable[Json]) -> list[Json]:
+    """The messages that one of the caller's became, each with its time and an id that follows from its id."""
+    shared = present(created_at=item.get("created_at"))
+    return [
+        {**shared, **message, **present(id=item.get("id") and (f"{item['id']}:{number}" if number else item["id"]))}
+        for number, message in enumerate(messages)
+    ]
+
+
+def present(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}

@@ -1,0 +1,50 @@
+"""Chooses the converter that writes a request, and reads the tools that will go with it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from langchain_core.messages import BaseMessage
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import BaseModel
+
+from turnkeep.errors import UsageError
+from turnkeep.formats import anthropic, chat, gemini, responses
+from turnkeep.formats.blocks import Json
+from turnkeep.messages import dumped
+
+Format = Literal["openai", "responses", "anthropic", "gemini"]
+Write = Callable[[Sequence[BaseMessage], Sequence[Any]], Json]
+"""Takes a prompt's messages, of which the first is the system's, and the tools' schemas."""
+
+_WRITERS: dict[str, Write] = {
+    "openai": chat.write,
+    "responses": responses.write,
+    "anthropic": anthropic.write,
+    "gemini": gemini.write,
+}
+
+
+def writer_for(format: object) -> Write:
+    if not isinstance(format, str) or format not in _WRITERS:
+        raise UsageError(f"format is {format!r:.40}: use one of {', '.join(map(repr, _WRITERS))}")
+    return _WRITERS[format]
+
+
+def checked_schemas(tools: Sequence[Any] | None) -> list[Json]:
+    """Tools as JSON, each in the shape that it will be sent in."""
+    cure = "give a list of schemas such as {'type': 'function', 'function': {'name': ..., 'parameters': ...}}"
+    if not isinstance(tools, list | tuple | None):
+        raise UsageError(f"tools is a {type(tools).__name__}: {cure}")
+    try:
+        return [_schema(tool) for tool in tools or ()]
+    except (TypeError, ValueError):
+        raise UsageError(f"one of the tools is no schema: {cure}") from None
+
+
+def _schema(tool: Any) -> Json:
+    if isinstance(tool, BaseModel) and not isinstance(tool, BaseTool):
+        return dumped(tool)
+    if isinstance(tool, dict) and isinstance(declared := tool.get("function_declarations"), list):
+        return {**tool, "function_declarations": [_schema(each) for each in declared]}
+    return tool if isinstance(tool, dict) else convert_to_openai_tool(tool)
