@@ -20,7 +20,7 @@ from turnkeep.models.chat import adapted
 from turnkeep.nodes.state import SummaryChannel, Update, update_to
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import Prompt
-from turnkeep.prompt.cache_marks import marked_for
+from turnkeep.prompt.cache_marks import cache_setting, marked_for
 from turnkeep.tools import read_message
 from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead
 from turnkeep.turn.runs import joined_run
@@ -107,7 +107,8 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         responses: list[ModelResponse[Any]] = []
 
         def ask(prompt: Prompt) -> Task[BaseMessage]:
-            system, *messages = marked_for(request.model, prompt.messages, request.tools, request.model_settings)
+            caching = cache_setting(request.model, request.model_settings)
+            system, *messages = marked_for(caching, prompt.messages, request.tools)
             call = partial(
                 handler, request.override(system_message=cast(SystemMessage, system), messages=cast(Any, messages))
             )

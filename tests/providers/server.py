@@ -123,7 +123,7 @@ class Provider:
             yield "System message must be at the beginning."
         if "user" not in roles:
             yield "no user query found in messages"
-        yield from _broken_tool_pairs(messages)
+        yield from broken_tool_pairs(messages)
         if any(not re.fullmatch(r"[^\s<|\\/>]+", message.get("name", "_")) for message in messages):
             yield "Invalid 'name': string does not match pattern."
         for name in self.rules.unknown_fields:
@@ -156,7 +156,7 @@ class Provider:
         return Failure(400, words, error.get("code"))
 
 
-def _broken_tool_pairs(messages):
+def broken_tool_pairs(messages):
     waiting = []
     for message in [*messages, {"role": "end"}]:
         if message["role"] != "tool":

@@ -49,8 +49,9 @@ def held_by(provider: str, block: Json) -> Json:
 
 
 def can_open(provider: str, block: Json) -> bool:
-    """Whether an attachment is not one that was uploaded to another provider."""
-    return block.get("extras", {}).get(_HELD_BY) in (None, provider)
+    """Whether an attachment is whole, and was not uploaded to another provider."""
+    is_whole = "mime_type" in block if "base64" in block else bool(block.keys() & {"url", "file_id"})
+    return is_whole and (block.get("extras") or {}).get(_HELD_BY) in (None, provider)
 
 
 def standard(block: Json) -> Json:

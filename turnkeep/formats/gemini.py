@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -40,12 +41,20 @@ _UPLOADS = ("gs://", "https://generativelanguage.googleapis.com/")
 
 
 def recognises(item: Json) -> bool:
-    return "content" not in item and ("parts" in item or item.get("role") == "model" or is_part(item))
+    return "content" not in item and ("parts" in item or item.get("role") == "model")
 
 
-def is_part(item: Json) -> bool:
+def is_part(item: Any) -> bool:
     """Whether this is a part with no content around it, which the SDK also takes."""
-    return not item.keys() & {"role", "type", "content"} and bool(_snake(item).keys() & _PARTS)
+    if not isinstance(item, dict) or item.keys() & {"role", "type", "content"}:
+        return False
+    return bool(_snake(item).keys() & _PARTS)
+
+
+def content_of(parts: list[Any]) -> Json:
+    """The content that bare parts and texts stand for. As in the SDK, it is the user's unless it has a call."""
+    has_call = any("function_call" in _snake(part) for part in parts if isinstance(part, dict))
+    return {"role": "model" if has_call else "user", "parts": parts}
 
 
 def read(item: Json) -> list[Json]:
@@ -110,9 +119,9 @@ def _simplest(blocks: list[Json]) -> str | list[Json]:
     return blocks[0]["text"] if len(blocks) == 1 and blocks[0]["type"] == "text" else blocks
 
 
-def _snake(fields: Json) -> Json:
+def _snake(fields: Any) -> Json:
     """The SDK takes each field's name in two spellings, and None for one that is left out."""
-    return {re.sub("(?=[A-Z])", "_", name).lower(): value for name, value in fields.items() if value is not None}
+    return {re.sub("(?=[A-Z])", "_", str(name)).lower(): value for name, value in fields.items() if value is not None}
 
 
 def _base64(data: str | bytes) -> str:

@@ -25,10 +25,33 @@ _READABLE = (
 )
 
 
-def read_messages(given: Any, adjust: Callable[[BaseMessage], BaseMessage] = lambda it: it) -> list[BaseMessage]:
-    """The caller's messages as LangChain's, each with an id. `adjust` sees each before the limits are checked."""
-    found: list[tuple[int, Any]] = []
+def read_messages(given: Any) -> list[BaseMessage]:
+    """The caller's messages as LangChain's, each with an id and within the limits."""
+    return _messages(_items(given), lambda message: message)
+
+
+def read_replies(given: Any, clip: Callable[[BaseMessage], BaseMessage]) -> list[BaseMessage]:
+    """As `read_messages`, for what follows a question. `clip` sees each before the limits are checked."""
+    items = _items(given)
+    for item in items:  # either would be stored as the user's own words
+        if isinstance(item, str) or (gemini.is_part(item) and item.get("text")):
+            raise UsageError("a bare text has no role: add {'role': 'assistant', 'content': text}")
+    return _messages(items, clip)
+
+
+def _items(given: Any) -> list[Any]:
+    items = []
     for number, item in enumerate(listed(given), start=1):
+        with _naming(number):
+            items.append(_as_dict(item))
+    return items
+
+
+def _messages(items: list[Any], clip: Callable[[BaseMessage], BaseMessage]) -> list[BaseMessage]:
+    if any(map(gemini.is_part, items)) and all(isinstance(item, str) or gemini.is_part(item) for item in items):
+        items = [gemini.content_of(items)]
+    found: list[tuple[int, Any]] = []
+    for number, item in enumerate(items, start=1):
         with _naming(number):
             for message in _read(item):
                 if found and (both := _joined(found[-1][1], message)):
@@ -38,7 +61,7 @@ def read_messages(given: Any, adjust: Callable[[BaseMessage], BaseMessage] = lam
     checked = []
     for number, message in found:
         with _naming(number):
-            checked.append(checked_message(adjust(converted(message))))
+            checked.append(checked_message(clip(converted(message))))
     return checked
 
 
@@ -56,25 +79,32 @@ def _naming(number: int) -> Iterator[None]:
         raise UsageError(f"message {number}: it, or a part of it, {cause}") from None
 
 
-def _read(given: Any) -> list[Any]:
+def _as_dict(given: Any) -> Any:
+    """An SDK's object or a caller's dict as plain data, and anything else as it is."""
     if isinstance(given, BaseMessage) or not isinstance(given, Mapping | BaseModel):
-        return [given]
+        return given
     item = dumped(given) if isinstance(given, BaseModel) else dict(given)
     item |= {name: _plain(item[name]) for name in _NESTING_FIELDS if name in item}
     if isinstance(item.get("role"), str):
         item["role"] = item["role"].strip().lower()
+    if item.get("role") == "assistant" and (isinstance(given, BaseModel) or "audio" in item):
+        item.setdefault("content", "")  # the SDK's None, as in a reply that ran out of tokens
+    return item
+
+
+def _read(item: Any) -> list[Any]:
+    if not isinstance(item, dict):
+        return [item]
     if not item.keys() & {"role", "type"} and (field := next((it for it in _WHOLE_RESPONSES if it in item), None)):
         raise UsageError(f"that is a whole response: give {_WHOLE_RESPONSES[field]}")
+    if gemini.is_part(item):
+        return gemini.read(gemini.content_of([item]))
     if gemini.recognises(item):
-        is_call = bool(item.keys() & {"function_call", "functionCall"})
-        whole = {"role": "model" if is_call else "user", "parts": [item]} if gemini.is_part(item) else item
-        return gemini.read(whole)
+        return gemini.read(item)
     if anthropic.recognises(item) and "role" in item:
         return [_checked(message) for message in anthropic.read(item)]
     if responses.recognises(item):
         return [_checked(responses.read(item))]
-    if item.get("role") == "assistant" and (isinstance(given, BaseModel) or "audio" in item):
-        item.setdefault("content", "")  # the SDK's None, as in a reply that ran out of tokens
     return [_checked(chat.read(item))]
 
 

@@ -21,7 +21,7 @@ from turnkeep.models.chat import adapted
 from turnkeep.nodes.state import MemoryState, Update, update_to
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT, Prompt
-from turnkeep.prompt.cache_marks import marked_for
+from turnkeep.prompt.cache_marks import cache_setting, marked_for
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.tools import read_message
 from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead, checked_model, checked_system_prompt
@@ -173,8 +173,11 @@ class MemoryNodes:
 
     def _ask(self, turn: Turn, prompt: Prompt) -> Task[BaseMessage]:
         if model := self._model:
-            messages = marked_for(model, prompt.messages, getattr(model, "kwargs", {}).get("tools", ()))
-            reply: BaseMessage = yield Wait(partial(model.invoke, messages), partial(model.ainvoke, messages))
+            caching = cache_setting(self._overhead.model)  # passed again, since `bind_tools` drops what was bound
+            messages = marked_for(caching, prompt.messages, getattr(model, "kwargs", {}).get("tools", ()))
+            reply: BaseMessage = yield Wait(
+                partial(model.invoke, messages, **caching), partial(model.ainvoke, messages, **caching)
+            )
             return reply
         with_notice, self._owes_notice = self._owes_notice, False
         recalled = yield from turn.recall()

@@ -16,13 +16,15 @@ _MOST_MARKS = 4
 _DEFAULT = {"type": "ephemeral"}
 
 
-def marked_for(
-    model: object, messages: Sequence[BaseMessage], tools: Sequence[Any], settings: Mapping[str, Any] | None = None
-) -> list[BaseMessage]:
-    """A request for a LangChain model, with marks if the model or the call's `settings` ask for caching."""
+def cache_setting(model: object, settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The keyword argument by which a LangChain model, or a call's `settings`, asks for caching. Empty if none does."""
     places = (settings, getattr(model, "kwargs", None), getattr(model, "model_kwargs", None))
-    asked = next((place[MARK] for place in places if isinstance(place, Mapping) and place.get(MARK)), None)
-    return with_cache_marks(messages, tools, request_mark=asked) if asked else list(messages)
+    return next(({MARK: place[MARK]} for place in places if isinstance(place, Mapping) and place.get(MARK)), {})
+
+
+def marked_for(setting: Mapping[str, Any], messages: list[BaseMessage], tools: Sequence[Any]) -> list[BaseMessage]:
+    """A request for a LangChain model, with marks if it has a `cache_setting`."""
+    return with_cache_marks(messages, tools, request_mark=setting[MARK]) if setting else messages
 
 
 def with_cache_marks(

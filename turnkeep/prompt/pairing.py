@@ -66,15 +66,23 @@ def _with_items_joined(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     """Make one reply of items that were stored apart, since its reasoning and its calls are valid only together."""
     joined: list[BaseMessage] = []
     for message in messages:
-        if FROM_ITEMS in message.response_metadata and joined and FROM_ITEMS in joined[-1].response_metadata:
+        if joined and _continues(joined[-1], message):
             first, second = vars(joined[-1]), vars(message)
-            if isinstance(first["content"], list) and isinstance(second["content"], list):
-                lists = {name: first[name] + second[name] for name in ("content", "tool_calls", "invalid_tool_calls")}
-                old, new = first["additional_kwargs"], second["additional_kwargs"]
-                notes = old | {k: [*old.get(k, ()), *v] if isinstance(v, list) else v for k, v in new.items()}
-                message = joined.pop().model_copy(update={**lists, "additional_kwargs": notes})
-        joined.append(message)
+            lists = {name: first[name] + second[name] for name in ("content", "tool_calls", "invalid_tool_calls")}
+            old, new = first["additional_kwargs"], second["additional_kwargs"]
+            notes = old | {key: [*old.get(key, ()), *it] if isinstance(it, list) else it for key, it in new.items()}
+            joined[-1] = joined[-1].model_copy(update={**lists, "additional_kwargs": notes})
+        else:
+            joined.append(message)
     return joined
+
+
+def _continues(first: BaseMessage, second: BaseMessage) -> bool:
+    for each in (first, second):
+        if FROM_ITEMS not in each.response_metadata or isinstance(each.content, str) or each.type != "ai":
+            return False
+    # Reasoning after reasoning is a second try: the first led to nothing, and would be refused.
+    return not all(map(is_reasoning, (*first.content[-1:], *second.content[:1])))
 
 
 def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:

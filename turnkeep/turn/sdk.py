@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from turnkeep.archive.reconcile import clipped
 from turnkeep.errors import UsageError
 from turnkeep.formats import chat
-from turnkeep.formats.reading import read_messages
+from turnkeep.formats.reading import read_replies
 from turnkeep.formats.writing import Write
 from turnkeep.prompt.assembly import Prompt
 from turnkeep.turn.context import RecalledContext
@@ -53,11 +53,9 @@ class SdkTurn:
         self._check_open()
         assert self._request
         given = [each for item in messages for each in (item if isinstance(item, list) else [item])]
-        if any(isinstance(each, str) for each in given):  # it would be stored as the user's own words
-            raise UsageError("a bare text has no role: add {'role': 'assistant', 'content': text}")
         new = [
             self._turn.note_reply(each, *self._request) if isinstance(each, AIMessage) else each
-            for each in read_messages(given, clipped)
+            for each in read_replies(given, clipped)
         ]
         self._turn.add(*new)
         self._is_stale = True
