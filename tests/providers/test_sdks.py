@@ -180,6 +180,17 @@ def test_a_pdf_goes_to_every_provider_and_an_upload_only_to_its_own(memory, form
     assert PDF in sent and ("file-7" if format in ("openai", "responses") else "[file omitted]") in sent
 
 
+@each_sdk
+def test_a_tools_data_and_an_encoded_text_document_reach_every_provider(memory, start, kind):
+    document = {"type": "text-plain", "base64": base64.b64encode(TERMS.encode()).decode(), "mime_type": "text/plain"}
+    call = {"role": "assistant", "tool_calls": [{"id": "1", "name": "look", "args": {}}]}
+    result = {"role": "tool", "tool_call_id": "1", "content": [{"rent": "monthly"}]}
+    memory.add("mei", "t1", [{"role": "user", "content": [document]}, call, result])
+    server, client = start(kind)
+    converse(memory, server, client, "And now?")
+    assert TERMS in last(server) and "monthly" in last(server)
+
+
 def test_a_spoken_reply_and_a_custom_call_are_sent_back(memory):
     audio = {"id": "audio_1", "data": PICTURE, "expires_at": 0, "transcript": "Good morning."}
     call = {"id": "call_1", "type": "custom", "custom": {"name": "sql", "input": "SELECT 1"}}
@@ -222,6 +233,7 @@ def test_litellms_thinking_comes_back_in_its_round_and_is_forgotten(memory):
         ({"role": "user", "content": [{"type": "text"}]}, "has no text"),
         ({"role": "user", "content": [{"type": "tool_result", "content": "1"}]}, "tool_use_id"),
         ({"type": "function_call", "name": "look", "arguments": "{}"}, "call_id"),
+        (ChatCompletionMessage(role="assistant", function_call={"name": "a", "arguments": "{}"}), "deprecated"),
         ({"type": "computer_call", "call_id": "1"}, "computer_call"),
     ],
 )

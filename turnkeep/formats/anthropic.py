@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 
 from turnkeep.formats.blocks import (
     ANTHROPIC,
+    ANTHROPIC_INPUTS,
     Json,
     as_text,
     blocks_of,
@@ -28,7 +29,6 @@ from turnkeep.prompt.cache_marks import MARK, with_cache_marks
 from turnkeep.prompt.pairing import EMPTY
 
 _REFUSED_IN_IDS = re.compile(r"[^a-zA-Z0-9_-]")
-_OWN_INPUT_BLOCKS = ("search_result", "container_upload", "tool_reference")
 
 
 def recognises(item: Json) -> bool:
@@ -144,7 +144,7 @@ def _block(given: Json) -> Json:
     kind = block.get("type")
     if kind == "text":
         return _text(block)
-    if kind in _OWN_INPUT_BLOCKS or kind == "document":
+    if kind in ANTHROPIC_INPUTS:
         return block
     if not (source := _source(block)):
         return text_block(as_text(block)) | mark

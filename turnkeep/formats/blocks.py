@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from turnkeep.prompt.budget import MEDIA_BLOCKS, as_json
 from turnkeep.prompt.pairing import EMPTY
 
 Json = dict[str, Any]
@@ -15,6 +16,9 @@ OPENAI, ANTHROPIC, GOOGLE = "openai", "anthropic", "google_genai"
 """LangChain's names for the providers, as in `response_metadata["model_provider"]`."""
 
 ATTACHMENTS = ("image", "file", "text-plain", "audio", "video")
+
+ANTHROPIC_INPUTS = ("document", "search_result", "container_upload", "tool_reference")
+"""Blocks of a user or a tool that only Anthropic takes, where LangChain has no standard one."""
 
 CUSTOM_TOOLS = "custom_tools"
 """The key in `additional_kwargs` that names the tools which a reply called with free text, kept as `input`."""
@@ -58,6 +62,8 @@ def standard(block: Json) -> Json:
     """An attachment in any shape that LangChain knows as its standard block, and any other block as it is."""
     if block.get("type") == "non_standard":
         block = block["value"]
+    if block.get("type") == "text-plain" and "base64" in block:
+        return attachment(block.get("mime_type") or "text/plain", name=name_of(block), base64=block["base64"])
     if not block.keys() & {"source", "source_type", "image_url", "input_audio", "file", "data"}:
         return block
     with suppress(KeyError, TypeError, AttributeError):
@@ -74,11 +80,13 @@ def name_of(block: Json) -> str | None:
 
 
 def as_text(block: Json) -> str:
-    """What stands for a block that a format cannot carry: a text document's words, or else a mark."""
+    """What stands for a block that a format cannot carry: a text document's words, a mark, or a tool's data."""
     name = name_of(block)
     if block.get("type") == "text-plain" and "text" in block:
         return f"[{name}]\n{block['text']}" if name else str(block["text"])
-    return f"[{block.get('type', 'content')} omitted{f': {name}' if name else ''}]"
+    if block.get("type") not in (*ATTACHMENTS, *MEDIA_BLOCKS):
+        return as_json(block)
+    return f"[{block['type']} omitted{f': {name}' if name else ''}]"
 
 
 def blocks_of(message: BaseMessage) -> list[Json]:

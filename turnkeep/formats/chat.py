@@ -5,8 +5,10 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_openai_messages
 
+from turnkeep.errors import UsageError
 from turnkeep.formats.blocks import (
     ANTHROPIC,
+    ANTHROPIC_INPUTS,
     ATTACHMENTS,
     CUSTOM_TOOLS,
     GOOGLE,
@@ -36,6 +38,8 @@ def read(item: Json) -> Json:
         item = {**item, "content": [_read_block(block) for block in item["content"]]}
     if item.get("role") != "assistant" or not isinstance(calls := item.get("tool_calls") or [], list):
         return item
+    if item.get("function_call") and not (item.get("content") or calls):
+        raise UsageError("it has only a function_call, which is deprecated: give the model tools in place of functions")
     reader = ReasoningReader()
     item = without(item, "reasoning") | reader.read(item) | reader.signed()
     if isinstance(audio := item.get("audio"), dict) and audio.get("transcript"):
@@ -94,8 +98,11 @@ def _content(message: BaseMessage) -> list[Json]:
 
 
 def _block(block: Json, *, is_result: bool) -> Json:
-    if block.get("type") in ("image_url", "input_audio") or (found := standard(block)).get("type") not in ATTACHMENTS:
+    if (kind := block.get("type")) in ("text", "image_url", "input_audio"):
         return block
+    if (found := standard(block)).get("type") not in ATTACHMENTS:
+        is_data = is_result or kind in (None, *ANTHROPIC_INPUTS)
+        return text_block(as_text(found)) if is_data else block  # a compatible server may have blocks of its own
     sources = {"image": {"base64", "url"}, "file": {"base64", "file_id"}, "audio": {"base64"}}.get(found["type"], set())
     if is_result or not found.keys() & sources or not can_open(OPENAI, found):
         return text_block(as_text(found))

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from turnkeep.errors import UsageError
 from turnkeep.formats import anthropic, chat, gemini, responses
-from turnkeep.formats.blocks import ATTACHMENTS, Json, typed_blocks
+from turnkeep.formats.blocks import ANTHROPIC_INPUTS, ATTACHMENTS, Json, typed_blocks
 from turnkeep.limits import too_deep
 from turnkeep.messages import checked_message, converted, dumped, listed
 
@@ -19,10 +19,8 @@ _WHOLE_RESPONSES = {
     "output": "its items, as in response.output",
 }
 _NESTING_FIELDS = ("content", "parts", "tool_calls", "thinking_blocks", "audio", "output")
-_READABLE = (
-    *("text", *ATTACHMENTS, "image_url", "input_audio", "audio_url", "video_url", "media"),
-    *("document", "search_result", "container_upload", "non_standard"),
-)
+_OTHER_MEDIA = ("image_url", "input_audio", "audio_url", "video_url", "media", "non_standard")
+_READABLE = ("text", *ATTACHMENTS, *ANTHROPIC_INPUTS, *_OTHER_MEDIA)
 
 
 def read_messages(given: Any) -> list[BaseMessage]:
