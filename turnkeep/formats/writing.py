@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
-from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
@@ -43,7 +42,7 @@ def checked_schemas(tools: Sequence[Any] | None) -> list[Json]:
 
 
 def _schema(tool: Any) -> Json:
-    if isinstance(tool, BaseModel) and not isinstance(tool, BaseTool):
+    if isinstance(tool, BaseModel) and not hasattr(tool, "invoke"):  # LangChain's BaseTool is slow to import
         return dumped(tool)
     if isinstance(tool, dict) and isinstance(declared := tool.get("function_declarations"), list):
         return {**tool, "function_declarations": [_schema(each) for each in declared]}
