@@ -17,6 +17,8 @@ MAX_DEPTH = 100  # of a message or a stored value; forgetting takes five stack f
 MAX_QUERY_CHARACTERS = 100_000
 MAX_TEXT_CHARACTERS = 5_000_000
 MAX_MESSAGE_CHARACTERS = 50_000_000  # with images, files and metadata
+MAX_PDF_PAGES = 2000
+MAX_PDF_SECONDS = 20
 
 DEFAULT_SPACE = ""
 

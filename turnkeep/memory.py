@@ -15,6 +15,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
+from turnkeep.attachments.reading import with_files_read
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.targets import refusing_blank_targets, target_of
 from turnkeep.learning.preferences import local_time
@@ -157,7 +158,7 @@ class Memory:
         This `Memory`'s `memory_model` reads the user's messages for facts. With `extract=False` it is not sent them.
         """
         user_id, thread_id = checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id")
-        if not (checked := checked_messages(messages)):
+        if not (checked := [with_files_read(message) for message in checked_messages(messages)]):
             return 0
         self._services.expiry.expire_user(user_id)
         with self._services.db.transaction():

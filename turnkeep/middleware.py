@@ -1,13 +1,14 @@
 """The same memory for `langchain.agents.create_agent`. Each hook is a thin caller of the run's `Turn`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from types import EllipsisType
 from typing import Annotated, Any, NotRequired, cast
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -21,13 +22,19 @@ from turnkeep.nodes.state import SummaryChannel, Update, update_to
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import Prompt
 from turnkeep.tools import read_message
-from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead
+from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead, schema_of
 from turnkeep.turn.runs import joined_run
 from turnkeep.waiting import Task, Wait, run_async, run_sync
 
 try:
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
     from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr
+    from langchain.agents.structured_output import (
+        OutputToolBinding,
+        ProviderStrategy,
+        ProviderStrategyBinding,
+        ToolStrategy,
+    )
 except ImportError as error:
     raise ImportError(str(missing_extra("MemoryMiddleware", "agents"))) from error
 
@@ -117,6 +124,10 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
             turn, state = run.turn, cast(_State, request.state)
             turn.configure(self._agent, _overhead_of(request, can_read_back=self.tools[0] in request.tools))
             yield from turn.follow(state["messages"], state.get("archive_mark"))
+            is_repeat, turn.is_repeat = turn.is_repeat, False  # other middleware may send the agent back for more
+            if is_repeat and (stored := _structured_reply(turn.window.messages, request.response_format)):
+                turn.stored_answer = None
+                return stored
             turn.cut(_as_requested(turn.window.messages, state["messages"], request.messages))
             yield from turn.summarize()
             reply = yield from run.answer(ask, _as_requested(turn.window.messages, state["messages"], request.messages))
@@ -141,6 +152,26 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         return request.override(model=known[1], tools=[] if only_ours else request.tools)
 
 
+def _structured_reply(window: Sequence[BaseMessage], strategy: Any) -> ModelResponse[Any] | None:
+    """The reply that ends the window, parsed again, if it is in the shape that the agent asks for."""
+    start = max((at for at, message in enumerate(window) if message.type != "tool"), default=0)
+    if not (strategy and window and isinstance(reply := window[start], AIMessage)):
+        return None
+    result = list(window[start:])
+    with suppress(ValueError):  # the model is asked again, or its plain reply is given
+        if not reply.tool_calls and not isinstance(strategy, ToolStrategy):
+            binding = ProviderStrategyBinding.from_schema_spec(ProviderStrategy(strategy.schema).schema_spec)
+            return ModelResponse(result, binding.parse(reply))
+        if len(reply.tool_calls) == len(result) - 1 == 1 and not isinstance(strategy, ProviderStrategy):
+            (call,) = reply.tool_calls
+            for spec in (
+                strategy if isinstance(strategy, ToolStrategy) else ToolStrategy(strategy.schema)
+            ).schema_specs:
+                if spec.name == call["name"]:
+                    return ModelResponse(result, OutputToolBinding.from_schema_spec(spec).parse(call["args"]))
+    return None
+
+
 def _as_requested(
     window: Sequence[BaseMessage], state: Sequence[BaseMessage], requested: Sequence[BaseMessage]
 ) -> list[BaseMessage]:
@@ -161,7 +192,7 @@ def _as_requested(
 
 
 def _overhead_of(request: ModelRequest[Any], *, can_read_back: bool) -> RequestOverhead:
-    schemas = [convert_to_openai_tool(tool) for tool in request.tools]
+    schemas = [schema_of(tool) for tool in request.tools]
     strategy = request.response_format
     for spec in getattr(strategy, "schema_specs", None) or filter(None, [getattr(strategy, "schema_spec", None)]):
         schemas.append({"name": spec.name, "description": spec.description, "parameters": spec.json_schema})

@@ -23,11 +23,11 @@ _KEPT_WITHIN = {"keep_messages": "max_messages", "keep_turns": "max_turns", "kee
 _WINDOW_ONLY = {"summarize": False, "recall": False, "learn": False}
 
 
-class _Default(int):
-    """A number that can be told from the same number given by the user."""
+class DefaultBudget(int):
+    """A number that can be told from the same number given by the user, also in a copy."""
 
 
-DEFAULT_BUDGET = _Default(8000)
+DEFAULT_BUDGET = DefaultBudget(8000)
 
 
 @dataclass(frozen=True, kw_only=True)

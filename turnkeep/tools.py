@@ -1,6 +1,6 @@
 """Tools with which a model searches its memory and keeps notes. They reach only the run's user and space."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from typing import Self
@@ -19,7 +19,7 @@ from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
 from turnkeep.prompt.budget import plan_budget
 from turnkeep.prompt.tokens import count_tokens, head
 from turnkeep.results import Recall
-from turnkeep.stores.archive import ACTIVE, FROM_MODELS
+from turnkeep.stores.archive import ACTIVE, FROM_MODELS, StoredMessage
 from turnkeep.stores.facts import Statement
 from turnkeep.stores.threads import StoredThread
 from turnkeep.text import quoted, storable
@@ -197,7 +197,10 @@ def _result_ids(found: Recall, thread_id: object, max_tokens: int) -> str:
 
 def _found(memory: Memory, thread: StoredThread, query: str) -> list[Found]:
     """The thread's messages that have the query's very words, or failing those, the ones that recall finds."""
-    said = partial(services_of(memory).archive.active, thread.key)
+
+    def said() -> Iterator[StoredMessage]:
+        return (row._replace(text=row.full_text.text) for row in services_of(memory).archive.active(thread.key))
+
     if exact := with_words(summary_lines(said()), query):
         return exact
     hits = memory.recall(thread.user_id, query, max_tokens=_NEAR_MATCH_TOKENS, thread_id=thread.id).hits
@@ -221,9 +224,9 @@ def read_message(memory: Memory, policy: Policy) -> BaseTool:
         row = thread and services_of(memory).archive.find(thread.key, id)
         if not row or row.status != ACTIVE or row.hidden == FROM_MODELS:
             return "This thread has no message with that id. Give a query to search for it."
-        start = max(offset, 0)
-        text = head(row.text[start:], room, count_tokens)
+        start, whole = max(offset, 0), row.full_text.text
+        text = head(whole[start:], room, count_tokens)
         end = start + len(text)
-        return f"{text}\n[continues at offset={end}]" if end < len(row.text) else f"{text}\n[end of message]"
+        return f"{text}\n[continues at offset={end}]" if end < len(whole) else f"{text}\n[end of message]"
 
     return read

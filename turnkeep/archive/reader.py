@@ -186,9 +186,10 @@ class ArchiveReader:
             return Hit(kind, thread.id, None, "summary", None, at, thread.summary, score, key, span)
         for row in self._archive.by_keys([key]):
             if row.status != ERASED and (thread := self._threads.by_key(row.thread)):
-                if 0 <= row.text.find(FORGOTTEN) < stop:  # the passage may have moved
+                full = row.full_text
+                if 0 <= full.text.find(FORGOTTEN) < stop:  # the passage may have moved
                     start, stop = 0, len(row.text)
-                text = row.text[start:stop]
+                text = full.passage(start, stop)
                 return Hit(kind, thread.id, row.id, row.role, row.name, row.written, text, score, key, (start, stop))
         return None
 

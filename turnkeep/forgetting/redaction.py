@@ -43,6 +43,8 @@ class Redaction:
     rare: frozenset[str] = frozenset()
     """The rare terms of what is forgotten, hashed with `salt`. A reply yet to be stored is hidden if it has one."""
     salt: str = ""
+    files: frozenset[str] = frozenset()
+    """The keys of the files that hold the text. A checkpoint may have a copy from before one was read."""
 
     def spans(self, text: str) -> list[Span]:
         return self.everywhere.spans(text) + self.own_words.spans(text)
@@ -111,6 +113,7 @@ class _StateWalk(Walk):
     def message(self, message: Any) -> Any:
         if (message_id := _id_of(message)) in self._redaction.erased_ids:
             return _emptied(message)
+        message = self.with_files_opened(message, lambda file: file.words is None and file.key in self._redaction.files)
         is_spared = message_id in self._redaction.spared_ids
         return Walk(self._find_text).message(message) if is_spared else super().message(message)
 

@@ -22,6 +22,7 @@ import numpy as np
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
+from turnkeep.attachments.files import File, without_bytes
 from turnkeep.forgetting.matcher import Span, without
 
 Find = Callable[[str], list[Span]]
@@ -77,6 +78,7 @@ class Walk:
 
     def message(self, message: Any) -> Any:
         """A LangChain message or a dict like one. It keeps what gives it its shape: ids, roles and tools' names."""
+        message = self.with_files_opened(message, lambda file: bool(file.words and self._find(file.words)))
         fields = {name: value for name, value in dict(message).items() if value and name not in _MESSAGE_SHAPE}
         if "tool_call_id" in dict(message):
             fields.pop("name", None)
@@ -90,6 +92,12 @@ class Walk:
         for name in fields.keys() & {"content", "additional_kwargs"}:
             changed[name] = _without_broken_seals(fields[name], changed.get(name, fields[name]))
         return updated(message, changed)
+
+    def with_files_opened(self, message: Any, holds_text: Callable[[File], bool]) -> Any:
+        """Nothing can be cut from a file's bytes, so one that holds the text gives way to its words."""
+        content, extras = map(dict(message).get, ("content", "additional_kwargs"))
+        changes = without_bytes(content, extras if isinstance(extras, dict) else {}, holds_text)
+        return updated(message, changes) if changes else message
 
     def _content(self, content: Any) -> Any:
         """A text may run on from one block into the next."""

@@ -11,7 +11,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from turnkeep.archive.writer import READ_TOOL
 from turnkeep.errors import UsageError
@@ -23,13 +22,21 @@ from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT, Prompt
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.tools import read_message
-from turnkeep.turn.agent import AgentConfig, Namespaces, RequestOverhead, checked_model, checked_system_prompt
+from turnkeep.turn.agent import (
+    AgentConfig,
+    Namespaces,
+    RequestOverhead,
+    checked_model,
+    checked_system_prompt,
+    schema_of,
+)
 from turnkeep.turn.keyless import keyless_reply
 from turnkeep.turn.runs import Run, joined_run
 from turnkeep.turn.turn import Turn
 from turnkeep.waiting import Task, Wait, run_async, run_sync
 
-Tools = Sequence[BaseTool | Callable[..., Any]]
+Tools = Sequence[BaseTool | Callable[..., Any] | dict[str, Any]]
+"""A dict is a tool that the provider runs itself."""
 
 SystemPromptSource = str | Callable[[RunnableConfig], str]
 Step = Callable[["MemoryNodes", Run, MemoryState], Task[Update] | Update]
@@ -88,11 +95,13 @@ class MemoryNodes:
         self._agent = AgentConfig(
             policy, (model or services.memory_model) if memory_model is ... else memory_model, namespaces
         )
-        names = [convert_to_openai_tool(tool).get("function", {}).get("name") for tool in tools]
-        reads_back = bool(tools) and READ_TOOL not in names  # the application's own tool of that name stays
-        self.tools: Tools = [*tools, read_message(memory, policy)] if reads_back else list(tools)
-        self._model = model.bind_tools(self.tools) if model and tools else model
-        schemas = [*map(convert_to_openai_tool, self.tools), *getattr(model, "kwargs", {}).get("tools", ())]
+        own = [tool for tool in tools if not isinstance(tool, dict)]
+        names = [schema_of(tool).get("function", {}).get("name") for tool in own]
+        reads_back = bool(own) and READ_TOOL not in names  # the application's own tool of that name stays
+        added = [read_message(memory, policy)] if reads_back else []
+        self.tools: Sequence[BaseTool | Callable[..., Any]] = [*own, *added]
+        self._model = model.bind_tools([*tools, *added]) if model and tools else model
+        schemas = [*map(schema_of, [*tools, *added]), *getattr(model, "kwargs", {}).get("tools", ())]
         self._overhead = RequestOverhead(model, system_prompt, schemas, reads_back, is_keyless=model is None)
         self._agent.plan(policy, self._overhead)  # a budget that cannot work is refused now, not at the first turn
         self._owes_notice = True

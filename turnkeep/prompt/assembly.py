@@ -6,13 +6,16 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
+from turnkeep.attachments.files import WORDS
 from turnkeep.errors import UsageError
 from turnkeep.prompt.budget import LEAST_ROOM, REQUEST_FRAMING, Budget, message_size, size_of
 from turnkeep.prompt.cuts import instructions_in, shown_size
 from turnkeep.prompt.dates import Dates
-from turnkeep.prompt.excerpts import excerpt, shortened
+from turnkeep.prompt.excerpts import as_sent, excerpt, shortened
+from turnkeep.prompt.long_questions import Terms
 from turnkeep.prompt.pairing import rounds_of, turns_of, well_formed
 from turnkeep.prompt.reasoning import without_stale_thinking
+from turnkeep.prompt.wide_rounds import folded
 from turnkeep.text import Count, block, quoted
 
 DEFAULT_SYSTEM_PROMPT = "You are a helpful assistant. Reply in the user's language."
@@ -30,6 +33,7 @@ PARTS = ("system", "tools", "preferences", "profile", "summary", "window", "reca
 _SEAM = 2  # joining two texts can cost more than their sum
 _LEAST_EXCERPT = 48
 _LEAST_ROUND = 3 * _LEAST_EXCERPT
+_WIDE_ROUND = 8  # calls
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class PromptInputs:
     has_notes: bool = False
     """Whether rounds of a turn have left the window. The summary then holds progress notes."""
     tool_schemas: Sequence[Any] = ()
+    terms: Terms | None = None
+    """For choosing the parts of a question that is too large."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,8 @@ def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
 
     past = [[_as_past(message, inputs, budget, count) for message in turn] for turn in past]
     sizes = [size_of(turn, count) for turn in past]
+    if inputs.tool_schemas and message_size(live[0], count) > room:  # one size, so that tool rounds leave it as it is
+        live = [_fitted_question(live[0], budget.task, inputs, count), *live[1:]]
     if (asked := size_of(live, count)) > room:
         wanted = (_recalled_size(inputs, count), *sizes[-1:])
         spared = sum(size for size in wanted if size <= (room - _LEAST_EXCERPT) // 4)
@@ -109,9 +117,12 @@ def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
     while kept and (room := room - sizes[kept - 1]) >= 0:
         kept -= 1
     window = [message for turn in past[kept:] for message in turn]
-    messages = without_stale_thinking(inputs.tool_schemas, [system, *window, question, *live[1:]])
-    parts["window"] = size_of(messages[1 : 1 + len(window)], count)
-    parts["question"] = size_of(messages[1 + len(window) :], count) - parts["recalled"]
+    chosen = [system, *window, question, *live[1:]]
+    messages = without_stale_thinking(inputs.tool_schemas, [as_sent(message) for message in chosen])
+    # A PDF is counted by its words, which only the original carries.
+    counted = [old if WORDS in old.additional_kwargs else new for old, new in zip(chosen, messages, strict=True)]
+    parts["window"] = size_of(counted[1 : 1 + len(window)], count)
+    parts["question"] = size_of(counted[1 + len(window) :], count) - parts["recalled"]
     originals = set(map(id, whole))
     changed = tuple(str(message.id) for message in (*window, *live) if id(message) not in originals)
     return Prompt(messages, {name: parts[name] for name in PARTS}, changed)
@@ -167,23 +178,35 @@ def _as_past(message: BaseMessage, inputs: PromptInputs, budget: Budget, count: 
     return message if shown == size else shortened(message, shown, count, readable=inputs.readable)
 
 
+def _fitted_question(question: BaseMessage, room: int, inputs: PromptInputs, count: Count) -> BaseMessage:
+    return shortened(question, room, count, readable=inputs.readable, terms=inputs.terms)
+
+
 def _fitted_turn(
     turn: list[BaseMessage], room: int, inputs: PromptInputs, budget: Budget, count: Count
 ) -> list[BaseMessage]:
     """Shorten a live turn that is too large. The user's message has first claim, then the round yet to be read."""
     question, rounds = turn[0], rounds_of(turn)
     if rounds and room >= 2 * _LEAST_EXCERPT:
-        task = shortened(question, min(budget.task, room - _LEAST_EXCERPT), count, readable=inputs.readable)
+        task = _fitted_question(question, min(budget.task, room - _LEAST_EXCERPT), inputs, count)
         noted = _with_text(task, after=OMITTED_ROUNDS)
         left = room - message_size(noted if rounds[1:] else task, count)
-        if newest := _levelled(rounds[-1], left, inputs, count):
+        if newest := _fitted_round(rounds[-1], left, inputs, count):
             older = _fitted_rounds(rounds[:-1], left - size_of(newest, count), inputs, count)
-            return [task if 1 + len(older) + len(newest) == len(turn) else noted, *older, *newest]
+            return [task if 1 + len(older) + len(rounds[-1]) == len(turn) else noted, *older, *newest]
         question = noted
     for last_resort in (question, turn[0].model_copy(update={"name": None})):
-        if message_size(fitted := shortened(last_resort, room, count, readable=inputs.readable), count) <= room:
+        if message_size(fitted := _fitted_question(last_resort, room, inputs, count), count) <= room:
             return [fitted]
     raise UsageError("max_prompt_tokens leaves no room for the user's message: raise it")
+
+
+def _fitted_round(round: list[BaseMessage], room: int, inputs: PromptInputs, count: Count) -> list[BaseMessage]:
+    """The newest round, levelled. It is folded if that fails, or takes the arguments from a wide round's calls."""
+    levelled = _levelled(round, room, inputs, count)
+    if levelled and (levelled[0] is round[0] or len(round) <= _WIDE_ROUND):
+        return levelled
+    return folded(round, room, count, readable=inputs.readable) or levelled
 
 
 def _fitted_rounds(rounds: list[list[BaseMessage]], room: int, inputs: PromptInputs, count: Count) -> list[BaseMessage]:

@@ -7,22 +7,27 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from turnkeep.attachments.files import FILE_BLOCKS, PAGE_BREAK, file_in
+from turnkeep.attachments.images import size_of_image
 from turnkeep.errors import UsageError
 from turnkeep.policy import Policy
 from turnkeep.prompt.reasoning import REASONING, is_reasoning, readable_part
+from turnkeep.prompt.tokens import media_rates
 from turnkeep.text import Count
 
 MESSAGE_FRAMING = 4
 REQUEST_FRAMING = 3
 LEAST_ROOM = 24  # enough for a shortened question and its mark
-IMAGE_TOKENS = 1445  # the most that OpenAI's tiling charges for one image
 LOW_DETAIL_IMAGE_TOKENS = 85
+
+DEFERRED = "defer_loading"
+"""Marks a tool that is not in the prompt until a search finds it."""
 
 CALL_BLOCKS = ("tool_use", "tool_call", "invalid_tool_call", "function_call")
 """Content blocks in which some providers repeat a reply's `tool_calls`."""
 
 IMAGE_BLOCKS = ("image", "image_url", "input_image")
-MEDIA_BLOCKS = (*IMAGE_BLOCKS, "audio", "input_audio", "video", "file", "input_file", "document")
+MEDIA_BLOCKS = (*IMAGE_BLOCKS, "audio", "input_audio", "video", *FILE_BLOCKS)
 
 as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -89,7 +94,7 @@ def _blocks_size(message: BaseMessage, count: Count) -> int:
         if is_reasoning(block):
             reasoning += block_size(block, count)
         elif not (has_calls and isinstance(block, dict) and block.get("type") in CALL_BLOCKS):
-            rest += block_size(block, count)
+            rest += block_size(block, count, message.additional_kwargs)
     if reasoning:  # what can be read of it may be a mere summary, but the provider has said what it took
         reasoning = max(
             reasoning, (fields.get("usage_metadata") or {}).get("output_token_details", {}).get("reasoning") or 0
@@ -97,19 +102,41 @@ def _blocks_size(message: BaseMessage, count: Count) -> int:
     return reasoning + rest
 
 
-def block_size(block: str | dict[str, Any], count: Count) -> int:
+def block_size(block: str | dict[str, Any], count: Count, extras: Mapping[str, Any] | None = None) -> int:
+    """`extras` are the `additional_kwargs` of the block's message, which hold its files' words."""
     if isinstance(block, str):
         return count(block)
     kind = block.get("type")
     if kind == "text":
         return count(str(block.get("text", ""))) + 1
     if kind in IMAGE_BLOCKS:
-        source = block["image_url"] if isinstance(block.get("image_url"), dict) else block
-        return LOW_DETAIL_IMAGE_TOKENS if source.get("detail") == "low" else IMAGE_TOKENS
+        return _image_size(block, count)
+    if (file := file_in(block, extras or {})) and file.words:
+        pictures = file.words.count(PAGE_BREAK) * media_rates(count).page if file.is_pdf else 0
+        return count(file.labelled) + 1 + pictures
     if kind in MEDIA_BLOCKS:
-        return max(IMAGE_TOKENS, len(as_json(block)) // 40)  # only the provider knows; scale with the file
+        return max(media_rates(count).page, len(as_json(block)) // 40)  # only the provider knows; scale with the file
     return count(as_json(readable_part(block)))
 
 
+def _image_size(block: dict[str, Any], count: Count) -> int:
+    rates, source = media_rates(count), block["image_url"] if isinstance(block.get("image_url"), dict) else block
+    if not rates.pixels_per_token:
+        return LOW_DETAIL_IMAGE_TOKENS if source.get("detail") == "low" else rates.image
+    size = size_of_image(block)
+    return min(size[0] * size[1] // rates.pixels_per_token + 1, rates.image) if size else rates.image
+
+
 def schemas_size(schemas: Iterable[Mapping[str, Any]], count: Count) -> int:
-    return sum(count(as_json(schema)) + MESSAGE_FRAMING for schema in schemas)
+    """The tokens of the tools that every request carries. A deferred one is not among them."""
+    return sum(count(as_json(schema)) + MESSAGE_FRAMING for schema in schemas if not schema.get(DEFERRED))
+
+
+def loaded_size(schemas: Iterable[Mapping[str, Any]], messages: Iterable[BaseMessage], count: Count) -> int:
+    """The tokens of the deferred tools that these messages have found or called, and so brought into the request."""
+    deferred = {schema.get("function", schema).get("name"): schema for schema in schemas if schema.get(DEFERRED)}
+    if not deferred:
+        return 0
+    said = (message for message in messages if message.type in ("ai", "tool"))
+    named = as_json([(it.content if isinstance(it.content, list) else "", vars(it).get("tool_calls")) for it in said])
+    return sum(count(as_json(schema)) + MESSAGE_FRAMING for name, schema in deferred.items() if as_json(name) in named)

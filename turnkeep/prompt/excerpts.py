@@ -1,11 +1,14 @@
 """Shortens texts and messages that are too large to send, and marks the place."""
 
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from turnkeep.attachments.files import WORDS, FullText, file_in
 from turnkeep.messages import text_of
 from turnkeep.prompt.budget import MEDIA_BLOCKS, as_json, block_size, message_size
+from turnkeep.prompt.long_questions import Terms, relevant_parts
 from turnkeep.prompt.pairing import with_calls
 from turnkeep.prompt.reasoning import REASONING, has_sealed_reasoning, without_reasoning
 from turnkeep.prompt.tokens import head, tail
@@ -13,16 +16,14 @@ from turnkeep.text import Count
 
 BRIEF_MARK = " [shortened] "
 
+_WORDS_ONLY = "\n[shortened: a PDF is shown as text, without its pictures]"
+
 
 def excerpt(text: str, max_tokens: int, count: Count, *, message_id: str | None = None) -> str:
     """The start and the end of a text. With `message_id`, the mark says how to read the rest."""
     if len(text) <= max_tokens * 12 and count(text) <= max_tokens:
         return text
-
-    def mark(offset: int, omitted: int) -> str:
-        rest = f"; read_message(id={as_json(message_id)}, offset={offset}) continues" if message_id else ""
-        return f"\n[shortened: {omitted} characters omitted{rest}]\n"
-
+    mark = partial(_mark, message_id)
     longest_mark = mark(len(text), len(text))
     is_brief = count(longest_mark) > max_tokens * 2 // 3
     room = max_tokens - count(BRIEF_MARK if is_brief else longest_mark)
@@ -35,8 +36,37 @@ def excerpt(text: str, max_tokens: int, count: Count, *, message_id: str | None 
         room -= over
 
 
-def shortened(message: BaseMessage, max_tokens: int, count: Count, *, readable: bool) -> BaseMessage:
-    """A message within `max_tokens`, or as near as its ids and marks allow."""
+def _mark(message_id: str | None, offset: int, omitted: int) -> str:
+    rest = f"; read_message(id={as_json(message_id)}, offset={offset}) continues" if message_id else ""
+    return f"\n[shortened: {omitted} characters omitted{rest}]\n"
+
+
+def as_sent(message: BaseMessage) -> BaseMessage:
+    """A message with its text documents as text, which every provider takes. One that asks for citations stays."""
+    if isinstance(message.content, str):
+        return message
+
+    def sent(block: Any) -> Any:
+        file = file_in(block, message.additional_kwargs)
+        if not file or file.is_pdf or file.words is None or "citations" in (*block, *(block.get("extras") or ())):
+            return block
+        mark = {"cache_control": block["cache_control"]} if "cache_control" in block else {}
+        return {"type": "text", "text": file.labelled or "[a file with no text]", **mark}
+
+    content = [sent(block) for block in message.content]
+    if content == message.content and WORDS not in message.additional_kwargs:
+        return message
+    extras = {key: value for key, value in message.additional_kwargs.items() if key != WORDS}
+    return message.model_copy(update={"content": content, "additional_kwargs": extras})
+
+
+def shortened(
+    message: BaseMessage, max_tokens: int, count: Count, *, readable: bool, terms: Terms | None = None
+) -> BaseMessage:
+    """A message within `max_tokens`, or as near as its ids and marks allow.
+
+    A file that does not fit gives its words. With `terms`, the parts that bear on the message's own question stay.
+    """
     if message_size(message, count) <= max_tokens:
         return message
     if isinstance(message, AIMessage):
@@ -51,18 +81,27 @@ def shortened(message: BaseMessage, max_tokens: int, count: Count, *, readable: 
     if message_size(message, count) <= max(max_tokens, without_content):
         return message
     room = max_tokens - without_content
-    text = text_of(message)
+    text, extras, omitted = text_of(message), message.additional_kwargs, ""
+    full = FullText.of(text, message.content, extras)
     media: list[Any] = []
     if not isinstance(message.content, str):
-        text_share = min(count(text) + 16, room // 4)
+        text_share = min(count(full.text) + 16, room // 4)
         for block in message.content:
             if isinstance(block, dict) and block.get("type") in MEDIA_BLOCKS:
-                if (size := block_size(block, count) + 1) <= room - text_share:
+                if (file := file_in(block, extras)) and file.has_words:
+                    omitted += _WORDS_ONLY if file.is_pdf and _WORDS_ONLY not in omitted else ""
+                    continue
+                if (size := block_size(block, count, extras) + 1) <= room - text_share:
                     media.append(block)
                     room -= size
                 else:
-                    text += f"\n[shortened: {block['type']} omitted]"
-    text = excerpt(text, room, count, message_id=message.id if readable else None) or BRIEF_MARK
+                    omitted += f"\n[shortened: {block['type']} omitted]"
+    message_id = message.id if readable else None
+    if terms and count(full.text + omitted) > room:
+        left = room - count(omitted) - 1
+        parts = relevant_parts(full, text, left, count, terms, partial(_mark, message_id))
+        full = full._replace(text=parts or full.text)
+    text = excerpt(full.text + omitted, room, count, message_id=message_id) or BRIEF_MARK
     return message.model_copy(update={"content": [{"type": "text", "text": text}, *media] if media else text})
 
 

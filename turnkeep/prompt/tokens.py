@@ -8,7 +8,8 @@ from base64 import b64decode
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from importlib import resources
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 from turnkeep.text import Count, cached
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 
 SAFETY_MARGIN = 1.2
 """Applied to o200k counts for a model whose tokenizer is unknown."""
+
+CLAUDE_MARGIN = 1.55
+"""For Claude from Opus 4.7 on, whose tokenizer is reported to take 1.53 times as many."""
 
 _LOADING = threading.Lock()
 _SLICE = 20_000
@@ -28,6 +32,20 @@ _TO_LAST_CUT = re.compile(f"(?s:.*)(?={_SAFE_CUT.pattern})")
 _MOST_LINES = 200
 _SHORT_LINE = 80
 _KNOWS_CHINESE = re.compile("qwen|deepseek|glm|kimi|moonshot", re.IGNORECASE)
+_EARLIER_CLAUDE = re.compile(r"claude-(?:instant|v?[23]|\w+-4(?![-.](?:[7-9]|\d\d)\b))")
+
+
+class MediaRates(NamedTuple):
+    """What a provider charges for pictures, in tokens."""
+
+    image: int = 1445  # the most that OpenAI's tiling charges
+    page: int = 1445
+    """For the picture of a PDF's page, beside its words."""
+    pixels_per_token: int | None = None
+    """Where a smaller image costs less."""
+
+
+_RATES: "WeakKeyDictionary[Count, MediaRates]" = WeakKeyDictionary()
 
 
 def _encoding(name: str) -> "tiktoken.Encoding":
@@ -80,7 +98,21 @@ def counter_for(model_name: str | None) -> Count:
         encoding = ""
     if encoding in ("o200k_base", "cl100k_base"):
         return exact_counter(encoding)
-    return cached(_estimate if _KNOWS_CHINESE.search(model_name or "") else _cautious_estimate)
+    name = (model_name or "").lower()
+    count: Count = cached(_estimate if _KNOWS_CHINESE.search(name) else _cautious_estimate)
+    if _EARLIER_CLAUDE.search(name):
+        _RATES[count] = MediaRates(1600, 1600, 750)
+    elif "claude" in name:
+        count = cached(_claude_estimate)
+        _RATES[count] = MediaRates(4784, 1600, 750)
+    elif "gemini" in name:
+        _RATES[count] = MediaRates(page=560)
+    return count
+
+
+def media_rates(count: Count) -> MediaRates:
+    """The rates of the model that `counter_for` made a counter for, and OpenAI's for any other counter."""
+    return _RATES[count] if count in _RATES else MediaRates()
 
 
 def exact_counter(encoding: str = "o200k_base") -> Count:
@@ -105,6 +137,10 @@ def _by_line(encoding: str) -> Count:
         return sum([of_line(f"{line}\n") for line in lines]) + of_line(rest)
 
     return cached(of_text)
+
+
+def _claude_estimate(text: str) -> int:
+    return max(math.ceil(exact_counter()(text) * CLAUDE_MARGIN), _cautious_estimate(text))
 
 
 def _cautious_estimate(text: str) -> int:

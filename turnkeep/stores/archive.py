@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from langchain_core.messages import BaseMessage
 from pydantic_core import to_jsonable_python
 
+from turnkeep.attachments.files import FILE_BLOCKS, WORDS, File, FullText, files_in
 from turnkeep.messages import CREATED_AT, CUT, ONLY_QUOTES, ROLES, role_of, text_of, time_of
 from turnkeep.stores.database import Database, among
 from turnkeep.text import HIDDEN, encodable, storable
@@ -38,6 +39,17 @@ _INSERT_FIRST, _INSERT_NEXT = _INSERT.format(f"coalesce(({_LAST_ACTIVE}), 0)"), 
 
 def moment(seconds: float) -> datetime:
     return _EPOCH + timedelta(seconds=seconds)  # `fromtimestamp` refuses times before 1970 on Windows
+
+
+def full_text(text: str, extra: str) -> FullText:
+    """A row's text, and the words of its files."""
+    return FullText.of(text, *_file_fields(extra))
+
+
+def _file_fields(extra: str) -> tuple[Any, dict[str, Any]]:
+    """A row's content and `additional_kwargs`, if it may have a file."""
+    fields = json.loads(extra) if extra and any(f'"{kind}"' in extra for kind in FILE_BLOCKS) else {}
+    return fields.get("content"), fields.get("additional_kwargs", {})
 
 
 class StoredMessage(NamedTuple):
@@ -71,6 +83,19 @@ class StoredMessage(NamedTuple):
     @property
     def written(self) -> datetime:
         return moment(self.created_at)
+
+    @property
+    def files(self) -> list[File]:
+        return list(files_in(*_file_fields(self.extra)))
+
+    @property
+    def full_text(self) -> FullText:
+        """Its text, and the words of the files that a user attached. Those are not the user's own words."""
+        return full_text(self.text, self.extra if self.role == "user" else "")
+
+    @property
+    def has_read_files(self) -> bool:
+        return f'"{WORDS}"' in self.extra
 
     @property
     def calls_tools(self) -> bool:

@@ -14,9 +14,9 @@ from turnkeep.backoff import Backoff
 from turnkeep.errors import UsageError
 from turnkeep.learning.readers import MemoryModel
 from turnkeep.models.chat import adapted, name_of, silent_limit
-from turnkeep.policy import DEFAULT_BUDGET, Policy
+from turnkeep.policy import DefaultBudget, Policy
 from turnkeep.prompt.assembly import SystemPrompt, fixed_size
-from turnkeep.prompt.budget import Budget, plan_budget, schemas_size
+from turnkeep.prompt.budget import DEFERRED, Budget, plan_budget, schemas_size
 from turnkeep.prompt.tokens import counter_for
 from turnkeep.stores.keyvalue import Namespace
 from turnkeep.text import Count, cached, digest
@@ -114,6 +114,20 @@ def checked_model(model: BaseChatModel | None, name: str) -> BaseChatModel | Non
     return model
 
 
+def schema_of(tool: Any) -> dict[str, Any]:
+    """A tool as it is counted. A provider's own is a dict with no function, and stays as it is."""
+    from langchain_core.utils.function_calling import convert_to_openai_tool  # slow to import
+
+    try:
+        schema = convert_to_openai_tool(tool)
+    except ValueError:
+        if not isinstance(tool, dict):
+            raise
+        schema = tool
+    options = tool if isinstance(tool, dict) else getattr(tool, "extras", None) or {}
+    return {**schema, DEFERRED: True} if options.get(DEFERRED) else schema
+
+
 def checked_system_prompt(text: object) -> str:
     if not isinstance(text, str | None):
         raise UsageError(f"system_prompt must be a string, not {type(text).__name__}")
@@ -125,6 +139,10 @@ def _counter(policy: Policy, model: BaseChatModel | None) -> Count:
 
 
 def _budget(policy: Policy, model: BaseChatModel | None) -> int:
-    """The budget that was given, or else the default as far as the model's server takes it."""
+    """The budget that was given, or else the default as far as the model and its server take it."""
     given = policy.max_prompt_tokens
-    return min(given, silent_limit(model) or given) if model and given is DEFAULT_BUDGET else given
+    if not (model and isinstance(given, DefaultBudget)):
+        return given
+    window = (getattr(model, "profile", None) or {}).get("max_input_tokens")
+    with_room_to_reply = max(window * 3 // 4, 64) if window else given
+    return min(given, silent_limit(model) or given, with_room_to_reply)

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 from langchain_core.messages import AIMessage, BaseMessage
 
 from turnkeep.archive.backlog import Backlog
-from turnkeep.archive.diff import ArchiveCursor, Cause
+from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
 from turnkeep.archive.intake import Input
 from turnkeep.archive.notes import has_notes
 from turnkeep.archive.prepared_summary import SummaryPreparer
 from turnkeep.archive.reconcile import Window
 from turnkeep.archive.summarizer import Summarizer
+from turnkeep.attachments.reading import has_unread_files, with_files_read
 from turnkeep.backoff import Backoff
 from turnkeep.errors import Superseded, TurnkeepError
 from turnkeep.learning.learner import Learner
@@ -24,10 +25,11 @@ from turnkeep.messages import checked_message
 from turnkeep.models.failures import is_overflow, overflow_limit
 from turnkeep.policy import policy_for_run
 from turnkeep.prompt.assembly import Prompt, PromptInputs, assemble, free_tokens
-from turnkeep.prompt.budget import LEAST_ROOM, size_of
+from turnkeep.prompt.budget import LEAST_ROOM, loaded_size, size_of
 from turnkeep.prompt.cuts import first_kept, may_move_cut, turns_leaving_soon
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.prompt.reasoning import bound_to_request
+from turnkeep.recall.terms import index_terms
 from turnkeep.turn.agent import AgentConfig, MemoryModels, RequestOverhead
 from turnkeep.turn.context import ContextFinder, RecalledContext
 from turnkeep.turn.held_thread import HeldThread
@@ -42,6 +44,18 @@ log = logging.getLogger("turnkeep")
 
 class HoldThread(Protocol):
     def __call__(self, user_id: str, thread_id: str, place: Place, *, is_nested: bool) -> HeldThread: ...
+
+
+def _files_read(messages: Sequence[BaseMessage], cursor: ArchiveCursor | None) -> Task[Sequence[BaseMessage]]:
+    """A state whose new messages carry their files' words. They are read here, before any transaction begins."""
+    if not any(map(has_unread_files, new := messages_after(messages, cursor))):
+        return messages
+
+    def read() -> list[BaseMessage]:
+        return [*messages[: len(messages) - len(new)], *map(with_files_read, new)]
+
+    done: list[BaseMessage] = yield Wait(read, partial(in_thread, read))
+    return done
 
 
 class Turn:
@@ -62,6 +76,9 @@ class Turn:
 
     stored_answer: BaseMessage | None = None
     """The reply that the input's question has already, if the turn is a retry. It is given in place of a new one."""
+
+    is_repeat: bool = False
+    """Whether the input added nothing to the thread."""
 
     ends_with_checkpoint: bool = False
     """Whether nobody can see the last reply before the run's one checkpoint, so that the two are stored together."""
@@ -136,18 +153,19 @@ class Turn:
     ) -> Task[None]:
         """Check that the thread is the user's, wait until no other turn holds it, and store the input."""
         is_transcript = self.plan.policy.input_is_transcript
+        messages = yield from _files_read(messages, cursor)
         input = Input(messages, cursor, self.given, self._cause, is_transcript, keeps_answer)
         window, is_retry, _ = yield from self.thread.open(input, self._reader)
         self.is_open = True
         if is_retry or (cursor and window.keys and cursor["seen"] == window.cursor["seen"]):  # nothing is new
-            last = next(reversed(window.messages), None)
+            self.is_repeat, last = True, next(reversed(window.messages), None)
             self.is_answered = isinstance(last, AIMessage) and not last.tool_calls
             self.stored_answer = last if is_retry and self.is_answered else None
 
     def follow(self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None) -> Task[None]:
         """Open the turn on a graph's state, or store what other nodes have added to that since."""
         if self.is_open:
-            self.thread.follow(messages, cursor, self._reader)
+            self.thread.follow((yield from _files_read(messages, cursor)), cursor, self._reader)
         else:
             yield from self.open(messages, cursor)
 
@@ -251,7 +269,8 @@ class Turn:
         overhead, recalled = self.plan.overhead, recalled or RecalledContext()
         return PromptInputs(
             system_prompt=overhead.system_prompt,
-            tool_tokens=self.plan.tool_tokens,
+            tool_tokens=self.plan.tool_tokens + loaded_size(overhead.tool_schemas, messages, self.plan.count),
+            terms=index_terms,
             tool_schemas=overhead.tool_schemas,
             messages=messages,
             preferences=recalled.preferences,
@@ -304,7 +323,7 @@ class Turn:
 
     def add(self, *messages: BaseMessage) -> None:
         """Store messages that follow the window."""
-        self.thread.follow([*self.window.messages, *messages], self.window.cursor, self._reader)
+        self.thread.follow([*self.window.messages, *map(with_files_read, messages)], self.window.cursor, self._reader)
 
     def store_last_reply(self) -> None:
         if reply := self.last_reply:

@@ -1,0 +1,131 @@
+"""Providers' own tools, deferred tools, wide rounds, structured replies and the default budget."""
+
+import copy
+import dataclasses
+import pickle
+import re
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import StructuredTool
+from pydantic import BaseModel, Field
+
+from tests.fakes import StrictModel, calling, config, say, script
+from turnkeep import Policy, build_graph
+from turnkeep.middleware import MemoryMiddleware
+
+PROVIDERS_TOOLS = [
+    {"type": "web_search_20250305", "name": "web_search", "max_uses": 3},
+    {"google_search": {}},
+    {"type": "mcp_toolset", "mcp_server_name": "files"},
+]
+DESCRIPTION = "Looks up one kind of record in the company's systems. " * 12
+
+
+class Hosting(StrictModel):
+    """Takes any tool, and counts none."""
+
+    bound: list = Field(default_factory=list)
+
+    def bind_tools(self, tools, **options):
+        self.bound[:] = tools
+        return self
+
+
+def send_email(to: str) -> str:
+    """Send an email."""
+    return f"Sent to {to}."
+
+
+@pytest.mark.langgraph
+@pytest.mark.parametrize("own", [[], [send_email]])
+def test_a_providers_tools_reach_the_model(build, memory, own):
+    model = Hosting(reply=script(*[calling("send_email", {"to": "jo"})] * len(own)))
+    assert say(build(model, memory, tools=[*PROVIDERS_TOOLS, *own]), "Hello") == "ok"
+    assert [tool for tool in model.bound if isinstance(tool, dict)] == PROVIDERS_TOOLS
+    assert ("Sent to jo." in model.prompt) == bool(own)
+
+
+@pytest.mark.langgraph
+def test_deferred_tools_take_no_room(build, memory):
+    options = {"description": DESCRIPTION, "extras": {"defer_loading": True}}
+    tools = [StructuredTool.from_function(send_email, name=f"tool_{n}", **options) for n in range(120)]
+    model = Hosting(reply=script(calling("tool_7", {"to": "jo"})))
+    assert say(build(model, memory, tools=tools), "Hello") == "ok"
+    assert "Sent to jo." in model.prompt and len(model.bound) == 121
+
+
+def test_a_deferred_tool_is_counted_once_it_is_found(memory):
+    schema = {"description": DESCRIPTION, "input_schema": {"type": "object"}, "defer_loading": True}
+    tools = [*PROVIDERS_TOOLS, *({"name": f"tool_{n}", **schema} for n in range(120))]
+    with memory.turn("mei", "t1", "Hello", tools=tools) as turn:
+        turn.add(calling("search_tools", {}, {}))
+        found = [{"type": "tool_reference", "tool_name": f"tool_{n}"} for n in range(25)]
+        turn.add(ToolMessage(found, tool_call_id="call_0"))
+        turn.add(ToolMessage("word " * 4000, tool_call_id="call_1"))
+        assert "characters omitted" in str(turn.messages[-1])
+
+
+@pytest.mark.parametrize("calls", [200, 1000])
+def test_the_model_sees_that_each_of_many_parallel_calls_ran(build, memory, calls):
+    wide = calling("send_email", *({"to": f"user{n}@example.com"} for n in range(calls)))
+    model = StrictModel(limit=8000, reply=script(wide))
+    say(build(model, memory, tools=[send_email]), "Write to everyone.")
+    result = model.requests[-1][-1].text
+    assert f"you made {calls} calls" in result and "Each one ran" in result
+    assert set(map(str, range(calls))) <= set(re.findall(r"\d+", result))
+
+
+def test_a_wide_round_names_the_calls_that_failed(memory):
+    with memory.turn("mei", "t1", "Write to everyone.") as turn:
+        turn.add(calling("send_email", *({"to": f"user{n}"} for n in range(300))))
+        for_each = ({"tool_call_id": f"call_{n}", "status": "error" if n == 77 else "success"} for n in range(300))
+        turn.add([ToolMessage("No." if each["status"] == "error" else "Sent.", **each) for each in for_each])
+        result = turn.messages[-1]["content"]
+    assert "1 failed" in result and 'send_email failed with {"to": "user77"} -> No.' in result
+
+
+class City(BaseModel):
+    name: str
+
+
+@pytest.mark.parametrize(
+    ("strategy", "reply"),
+    [
+        (ProviderStrategy(City), AIMessage('{"name": "Leeds"}')),
+        (ToolStrategy(City), calling("City", {"name": "Leeds"})),
+        (City, AIMessage('{"name": "Leeds"}')),
+    ],
+)
+def test_a_repeated_question_returns_its_structured_reply(memory, strategy, reply):
+    model, middleware = Hosting(reply=lambda _: reply.model_copy()), MemoryMiddleware(memory, memory_model=None)
+    agent = create_agent(model, response_format=strategy, middleware=[middleware], checkpointer=memory.checkpointer)
+    limited = {**config(), "recursion_limit": 20}
+    first, again = (agent.invoke({"messages": [HumanMessage("Where?", id="q1")]}, limited) for _ in range(2))
+    assert first["structured_response"] == again["structured_response"] == City(name="Leeds")
+    assert len(model.requests) == 1 and len(memory.history("mei", "t1")) == len(first["messages"])
+    agent.invoke({"messages": [HumanMessage("And then?", id="q2")]}, limited)
+    assert len(model.requests) == 2
+
+
+@pytest.mark.langgraph
+@pytest.mark.parametrize(("window", "limit"), [(4096, 3072), (1_000_000, 8000)])
+def test_the_default_budget_keeps_within_the_models_window(build, memory, window, limit):
+    model = StrictModel(limit=limit, profile={"max_input_tokens": window})
+    say(build(model, memory), "word " * 20_000)
+    assert model.prompt.count("word") > limit // 3
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it)), lambda it: Policy(**dataclasses.asdict(it))],
+)
+@pytest.mark.parametrize("given", [{}, {"max_prompt_tokens": 8000}])
+def test_a_copied_policy_knows_whether_its_budget_was_given(memory, copied, given):
+    class OnOllama(StrictModel):
+        openai_api_base: str = "http://localhost:11434/v1"  # only read, never called
+
+    say(build_graph(model := OnOllama(), memory, policy=copied(Policy(**given)), memory_model=None), "word " * 20_000)
+    assert (model.prompt.count("word") > 3000) == bool(given)

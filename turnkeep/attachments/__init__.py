@@ -1,0 +1,1 @@
+"""The files that messages carry: finding them, reading their words, and measuring images."""
