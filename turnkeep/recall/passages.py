@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from zlib import crc32
 
+from turnkeep.attachments.files import FullText
 from turnkeep.prompt.tokens import count_tokens, exact_counter
 from turnkeep.recall.postings import hashed
 from turnkeep.recall.query import is_only_pleasantries
@@ -70,6 +71,14 @@ def passages_of(thread: int, message: int, text: str, *, is_output: bool = False
         yield NewPassage(
             thread, message, start, stop, *described(without_base64(text[start:stop]), is_output=is_output)
         )
+
+
+def file_passages(thread: int, message: int, full: FullText) -> Iterator[NewPassage]:
+    """The index's rows for a message's files. Like a tool's output, their words have no speaker."""
+    for label, first, last in full.pages:
+        for start, stop in spans(page := full.text[first:last]):
+            text = f"{label} {without_base64(page[start:stop])}"
+            yield NewPassage(thread, message, first + start, first + stop, *described(text, is_output=True))
 
 
 def described(text: str, *, is_output: bool = False) -> Description:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from turnkeep.recall.embedding import EmbeddingJob
 from turnkeep.recall.facts import ranked_facts
 from turnkeep.recall.index_cache import Cached, IndexCache
 from turnkeep.recall.packing import Pick, Shown, fitted, picks
-from turnkeep.recall.passages import described, passages_of
+from turnkeep.recall.passages import described, file_passages, passages_of
 from turnkeep.recall.query import Query, in_first_person, names_in, read_query
 from turnkeep.recall.ranking import ranked
 from turnkeep.recall.scope import Scope
@@ -59,7 +60,13 @@ class Recaller:
 
     def index_messages(self, partition: int, rows: Sequence[StoredMessage]) -> None:
         spoken = (row for row in rows if row.role != "system" and row.status == ACTIVE)
-        passages = (passages_of(row.thread, row.key, row.text, is_output=row.role == "tool") for row in spoken)
+        passages = (
+            chain(
+                passages_of(row.thread, row.key, row.text, is_output=row.role == "tool"),
+                file_passages(row.thread, row.key, row.full_text),
+            )
+            for row in spoken
+        )
         self._passages.insert(partition, (new for each in passages for new in each))
 
     def index_summary(self, thread: StoredThread) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from turnkeep.stores.archive import full_text
 from turnkeep.stores.database import Database, among
 from turnkeep.text import without_base64
 
@@ -98,16 +99,19 @@ class Passages:
     def excerpts(self, keys: Iterable[int]) -> dict[int, Excerpt]:
         """The texts of those passages that still exist. It is one statement, so that spans and texts agree."""
         chosen, listed = f"FROM passages WHERE key IN ({self._db.listed_keys})", str([*map(int, keys)])
-        sql = f"""SELECT p.key, thread, message, start, stop, thread_id, CASE WHEN message = 0 THEN summary END
+        sql = f"""SELECT p.key, thread, message, start, stop, thread_id, CASE WHEN message = 0 THEN summary END, ''
             FROM passages p JOIN threads t ON t.key = thread WHERE p.key IN ({self._db.listed_keys})
-            UNION ALL SELECT 0, 0, key, 0, 0, message_id, text FROM messages WHERE key IN (SELECT message {chosen})"""
+            UNION ALL SELECT 0, 0, key, 0, 0, message_id, text, CASE WHEN role = 'user' THEN extra ELSE '' END
+            FROM messages WHERE key IN (SELECT message {chosen})"""
         rows = self._db.query(sql, listed, listed)
-        messages = {message: (message_id, text) for key, _, message, _, _, message_id, text in rows if not key}
+        messages = {
+            message: (message_id, full_text(*text)) for key, _, message, _, _, message_id, *text in rows if not key
+        }
         found = {}
-        for key, thread, message, start, stop, thread_id, summary in rows:
-            message_id, whole = messages.get(message, (None, summary or ""))
-            if key and (text := without_base64(whole[start:stop])).strip():
-                is_last = not whole[stop : stop + 100].strip()
+        for key, thread, message, start, stop, thread_id, summary, _ in rows:
+            message_id, whole = messages.get(message, (None, full_text(summary or "", "")))
+            if key and (text := without_base64(whole.passage(start, stop))).strip():
+                is_last = not whole.text[stop : stop + 100].strip()
                 found[key] = Excerpt(thread, thread_id, message, message_id, start, stop, text, is_last)
         return found
 
