@@ -127,7 +127,7 @@ class Reconciler:
             rows = self._window_rows(thread := self._threads.by_key(thread.key) or thread)
         held = {message.id: message for message in (*draft.state, *draft.new)}
         for row in rows:
-            if row.has_read_files and row.id in held and WORDS not in held[row.id].additional_kwargs:
+            if WORDS in row.extra and row.id in held and WORDS not in held[row.id].additional_kwargs:
                 del held[row.id]  # a caller's copy lacks the words
         shown = [held[row.id] if row.id in held and not row.differs_for_models else row.as_shown() for row in rows]
         return Window(thread, shown, {row.id: row.key for row in rows}, {row.id: row.created_at for row in rows})

@@ -118,7 +118,8 @@ def assemble(inputs: PromptInputs, budget: Budget, count: Count) -> Prompt:
         kept -= 1
     window = [message for turn in past[kept:] for message in turn]
     chosen = [system, *window, question, *live[1:]]
-    messages = without_stale_thinking(inputs.tool_schemas, [as_sent(message) for message in chosen])
+    sent = [message if type(message.content) is str else as_sent(message) for message in chosen]
+    messages = without_stale_thinking(inputs.tool_schemas, sent)
     # A PDF is counted by its words, which only the original carries.
     counted = [old if WORDS in old.additional_kwargs else new for old, new in zip(chosen, messages, strict=True)]
     parts["window"] = size_of(counted[1 : 1 + len(window)], count)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from langchain_core.messages import BaseMessage
 from pydantic_core import to_jsonable_python
 
-from turnkeep.attachments.files import FILE_BLOCKS, WORDS, File, FullText, files_in
+from turnkeep.attachments.files import FILE_BLOCKS, File, FullText, files_in
 from turnkeep.messages import CREATED_AT, CUT, ONLY_QUOTES, ROLES, role_of, text_of, time_of
 from turnkeep.stores.database import Database, among
 from turnkeep.text import HIDDEN, encodable, storable
@@ -43,7 +43,7 @@ def moment(seconds: float) -> datetime:
 
 def full_text(text: str, extra: str) -> FullText:
     """A row's text, and the words of its files."""
-    return FullText.of(text, *_file_fields(extra))
+    return FullText.of(text, *_file_fields(extra)) if extra else FullText(text, [])
 
 
 def _file_fields(extra: str) -> tuple[Any, dict[str, Any]]:
@@ -92,10 +92,6 @@ class StoredMessage(NamedTuple):
     def full_text(self) -> FullText:
         """Its text, and the words of the files that a user attached. Those are not the user's own words."""
         return full_text(self.text, self.extra if self.role == "user" else "")
-
-    @property
-    def has_read_files(self) -> bool:
-        return f'"{WORDS}"' in self.extra
 
     @property
     def calls_tools(self) -> bool:

@@ -48,7 +48,8 @@ class HoldThread(Protocol):
 
 def _files_read(messages: Sequence[BaseMessage], cursor: ArchiveCursor | None) -> Task[Sequence[BaseMessage]]:
     """A state whose new messages carry their files' words. They are read here, before any transaction begins."""
-    if not any(map(has_unread_files, new := messages_after(messages, cursor))):
+    has_blocks = [message for message in messages if type(message.content) is list]  # seldom, and quick to rule out
+    if not has_blocks or not any(map(has_unread_files, new := messages_after(messages, cursor))):
         return messages
 
     def read() -> list[BaseMessage]:
