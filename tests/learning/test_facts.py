@@ -19,6 +19,12 @@ def test_a_correction_by_hand_keeps_the_kind_and_leaves_history(memory):
     assert "peanuts" not in memory.profile("mei") and "cashews" in between(memory.profile("mei"), "safety")
 
 
+def test_a_corrected_quotation_is_shown_once(memory):
+    tell(memory, "I work at Globex")
+    memory.add_fact("mei", "I work at Initech", replaces=memory.facts("mei")[0].id)
+    assert memory.profile("mei").count("I work at") == 1
+
+
 def test_what_was_corrected_does_not_return_when_its_correction_is_forgotten(memory):
     tell(memory, "I'm a nurse")
     memory.add_fact("mei", "I'm a midwife", replaces=memory.facts("mei")[0].id)
@@ -129,6 +135,14 @@ def test_instructions_that_outgrow_their_share_are_ranked_and_no_allergy_gives_w
         memory.add_fact("mei", f"Sign report number {number} with its own initials", kind="instruction")
     prompt = prompt_for(memory, "Write a Terraform module", max_prompt_tokens=3000)
     assert "sesame" in prompt and "after a river" in prompt
+
+
+@pytest.mark.parametrize(("medicines", "question"), [(60, "Plan a dinner"), (200, "May I eat peanuts?")])
+def test_safety_facts_that_outgrow_their_share_take_more_room_and_are_then_ranked(memory, medicines, question):
+    memory.add_fact("mei", "Allergic to peanuts", kind="safety")
+    for number in range(medicines):
+        memory.add_fact("mei", f"Takes medicine {number} at night", kind="safety")
+    assert "Allergic to peanuts" in prompt_for(memory, question, max_prompt_tokens=3000)
 
 
 def test_the_system_message_stays_the_same_between_cuts_and_new_facts_still_arrive(memory):

@@ -34,6 +34,7 @@ _SOMETHING = r"(?!(?:it|that|this|these|those|you|your|how|what|the (?:idea|way)
 _SAFETY = _clause(
     rf"{_AM} (?:(?:not|no longer) )?(?:allergic|(?:\w+ )?intolerant|diabetic|co?eliac)",
     rf"{_DO} have (?:\S+ ){{0,4}}(?:allerg|intolerance|diabetes)",
+    r"my (?:\S+ ){1,2}(?:(?:is|are) (?:\w+ )?allergic|ha(?:s|ve) (?:\S+ ){0,4}allerg)",
     r"我[^，,]{0,16}(?:[，,]对[^，,]{1,12})?(?:过敏|不耐受|糖尿病)",
 )
 _INSTRUCTION = _clause(
@@ -50,11 +51,14 @@ _WORK = _clause(
     r"我(?:现在)?(?:在[^，,]{1,16}(?:工作|上班)|的(?:工作|职业)是|是(?:一[名个位]|\w{1,6}[师员生士]))",
 )
 _DIET = _clause(
-    rf"{_AM} (?:vegan|vegetarian|pescatarian)|{_DO} (?:don't|do not|never|can't|cannot|only) (?:eat|drink) ",
+    rf"{_AM} (?:vegan|vegetarian|pescatarian)|{_DO} follow (?:\S+ ){{1,4}}diet",
+    rf"{_DO} (?:don't|do not|never|can't|cannot|only) (?:eat|drink) ",
     r"我(?:从?不|不能|只)[吃喝]|我吃素",
 )
 _LIKES = _clause(
     rf"{_DO} (?:(?:don't|do not) (?:really )?)?(?:like|love|enjoy|hate|dislike|prefer|avoid) {_SOMETHING}",
+    rf"{_DO} (?:have (?:\S+ ){{1,2}}(?:aversion|dislike|preference)|despise|refuse to) ",
+    rf"{_DO} (?:only|never) (?:use|wear|buy) ",
     rf"{_AM} (?:not )?(?:interested in|a (?:\w+ )?fan of) |my favou?rite |I can(?:'t|not) stand ",
     rf"我(?:很|最|不太?|也|特别|非常|比较)*(?:喜欢|讨厌|爱){_SOMETHING}|我对[^，,]{{1,12}}感兴趣",
 )
@@ -200,6 +204,15 @@ def _choices(quote: str, plain: str, *, is_alone: bool) -> Iterator[Choice]:
             continue
         value, withdrawn = quote[slice(*found.span("value"))], bool(found.groupdict().get("no"))
         is_lasting = (is_alone and found[0] == plain) or re.search(_FROM_NOW, plain, re.IGNORECASE)
-        if (name != "language" or is_lasting) and (name != "timezone" or zone_of(value)) and not _ASKS.search(found[0]):
+        if (name != "language" or is_lasting) and _is_valid(name, value) and not _ASKS.search(found[0]):
             for item in _AND.split(value) if name == "interests" else [value]:
                 yield Choice(name, item, quote, quote, withdrawn)
+
+
+def _is_valid(name: str, value: str) -> bool:
+    """Whether a zone is one, and a nickname is no verb: 叫我起床 asks for a call."""
+    if name == "nickname" and not value.isascii():
+        import rjieba  # loads its dictionary
+
+        return not rjieba.tag(simplified(value))[0][1].startswith("v")
+    return name != "timezone" or zone_of(value) is not None
