@@ -15,10 +15,11 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
+from turnkeep.attachments.reading import with_files_read
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.targets import refusing_blank_targets, target_of
 from turnkeep.formats.reading import read_messages
-from turnkeep.formats.writing import Format, checked_schemas, writer_for
+from turnkeep.formats.writing import MODEL_FAMILIES, Format, checked_schemas, writer_for
 from turnkeep.learning.preferences import local_time
 from turnkeep.learning.readers import DEFAULT, PLAIN
 from turnkeep.limits import (
@@ -136,7 +137,8 @@ class Memory:
         place = {"space": checked_space(space), "private": private or None}
         options = {"user_id": checked_id(user_id, "user_id")} | {k: v for k, v in place.items() if v is not None}
         agent = AgentConfig(policy, services.memory_model if memory_model is None else memory_model, ())
-        overhead = RequestOverhead(None, checked_system_prompt(system_prompt), checked_schemas(tools))
+        write, family = writer_for(format), MODEL_FAMILIES.get(format)
+        overhead = RequestOverhead(None, checked_system_prompt(system_prompt), checked_schemas(tools), family=family)
         agent.plan(policy, overhead)  # a budget that cannot work is refused now
 
         def new_turn() -> Turn:
@@ -144,7 +146,7 @@ class Memory:
             turn.configure(agent, overhead)
             return turn
 
-        return SdkTurn(new_turn, read_messages(messages), writer_for(format))
+        return SdkTurn(new_turn, read_messages(messages), write)
 
     def add(
         self,
@@ -160,7 +162,7 @@ class Memory:
         This `Memory`'s `memory_model` reads the user's messages for facts. With `extract=False` it is not sent them.
         """
         user_id, thread_id = checked_id(user_id, "user_id"), checked_id(thread_id, "thread_id")
-        if not (checked := read_messages(messages)):
+        if not (checked := [with_files_read(message) for message in read_messages(messages)]):
             return 0
         self._services.expiry.expire_user(user_id)
         with self._services.db.transaction():

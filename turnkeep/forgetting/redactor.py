@@ -76,10 +76,11 @@ class ThreadRedactor:
         own_words = TextMatcher([*copies, *(quote for quotes in edits.quotes.values() for quote in quotes)])
         others = (row for row in rows if own_words and row.key not in edits.quotes)
         spared = frozenset(row.id for row in others if own_words.spans(f"{row.name}\n{row.text}\n{row.extra}"))
+        files = frozenset(it.key for row in rows for it in row.files if it.data and self.text.spans(it.words or ""))
         last = next((row for row in reversed(rows) if row.role != "tool"), None)
         waiting = last if last and last.calls_tools else None  # its tools still need their arguments
         hidden = frozenset(row.id for row in rows if edits.hidden.get(row.key) == FROM_MODELS and row is not waiting)
-        redaction = Redaction(self.text, own_words, spared, frozenset(row.id for row in erased), hidden)
+        redaction = Redaction(self.text, own_words, spared, frozenset(row.id for row in erased), hidden, files=files)
         changes = self._redact_rows(thread, rows, edits)
         summary = self._redact_summary(thread, changes, edits)
         self._redact_title(thread, redaction)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
-from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
 from turnkeep.errors import UsageError
 from turnkeep.formats import anthropic, chat, gemini, responses
 from turnkeep.formats.blocks import Json
 from turnkeep.messages import dumped
+from turnkeep.prompt.budget import schema_of
 
 Format = Literal["openai", "responses", "anthropic", "gemini"]
 Write = Callable[[Sequence[BaseMessage], Sequence[Any]], Json]
@@ -22,6 +22,9 @@ _WRITERS: dict[str, Write] = {
     "anthropic": anthropic.write,
     "gemini": gemini.write,
 }
+
+MODEL_FAMILIES: dict[Format, str] = {"anthropic": "claude", "gemini": "gemini"}
+"""The formats that tell whose tokens to count."""
 
 
 def writer_for(format: object) -> Write:
@@ -46,4 +49,4 @@ def _schema(tool: Any) -> Json:
         return dumped(tool)
     if isinstance(tool, dict) and isinstance(declared := tool.get("function_declarations"), list):
         return {**tool, "function_declarations": [_schema(each) for each in declared]}
-    return tool if isinstance(tool, dict) else convert_to_openai_tool(tool)
+    return tool if isinstance(tool, dict) else schema_of(tool)

@@ -14,7 +14,7 @@ from turnkeep.backoff import Backoff
 from turnkeep.errors import UsageError
 from turnkeep.learning.readers import MemoryModel
 from turnkeep.models.chat import adapted, name_of, silent_limit
-from turnkeep.policy import DEFAULT_BUDGET, Policy
+from turnkeep.policy import DefaultBudget, Policy
 from turnkeep.prompt.assembly import SystemPrompt, fixed_size
 from turnkeep.prompt.budget import Budget, plan_budget, schemas_size
 from turnkeep.prompt.tokens import counter_for
@@ -42,10 +42,12 @@ class RequestOverhead:
     """Whether the model has turnkeep's tool that reads a shortened message."""
     is_keyless: bool = False
     """Whether no model answers at all, rather than one that turnkeep is not told of."""
+    family: str | None = None
+    """What is known of the name of a model that turnkeep is not given."""
 
     @property
     def model_name(self) -> str | None:
-        return name_of(self.model) if self.model else None
+        return name_of(self.model) if self.model else self.family
 
 
 class Plan(NamedTuple):
@@ -77,7 +79,7 @@ class AgentConfig:
 
     def plan(self, policy: Policy, overhead: RequestOverhead) -> Plan:
         """Share out a request's tokens. Raises if the overhead leaves no room."""
-        model, count = overhead.model, _counter(policy, overhead.model)
+        model, count = overhead.model, _counter(policy, overhead.model_name)
         limit = _budget(policy, model)
         limit = min(limit, self.stated_limits.get(overhead.model_name, limit))
         if limit != policy.max_prompt_tokens:
@@ -99,7 +101,7 @@ class MemoryModels:
             # `model` is held, so that its id stays its own.
             known = self._known[id(model)] = (model, adapted(model), Backoff())
         budget = policy.max_memory_prompt_tokens or _budget(policy, model)
-        return MemoryModel(*known[1:], _counter(policy, model), budget, _endpoint_of(model))
+        return MemoryModel(*known[1:], _counter(policy, name_of(model)), budget, _endpoint_of(model))
 
 
 def _endpoint_of(model: BaseChatModel) -> str:
@@ -120,11 +122,15 @@ def checked_system_prompt(text: object) -> str:
     return text or ""
 
 
-def _counter(policy: Policy, model: BaseChatModel | None) -> Count:
-    return _cached_counter(policy.token_counter) if policy.token_counter else counter_for(model and name_of(model))
+def _counter(policy: Policy, model_name: str | None) -> Count:
+    return _cached_counter(policy.token_counter) if policy.token_counter else counter_for(model_name)
 
 
 def _budget(policy: Policy, model: BaseChatModel | None) -> int:
-    """The budget that was given, or else the default as far as the model's server takes it."""
+    """The budget that was given, or else the default as far as the model and its server take it."""
     given = policy.max_prompt_tokens
-    return min(given, silent_limit(model) or given) if model and given is DEFAULT_BUDGET else given
+    if not (model and isinstance(given, DefaultBudget)):
+        return given
+    window = (getattr(model, "profile", None) or {}).get("max_input_tokens")
+    with_room_to_reply = max(window * 3 // 4, 64) if window else given
+    return min(given, silent_limit(model) or given, with_room_to_reply)
