@@ -173,6 +173,16 @@ def test_the_model_sets_preferences(modelled, reader):
     assert modelled.preferences("mei") == {"nickname": "Jo", "language": "Deutsch", "timezone": "Europe/Berlin"}
 
 
+def test_the_model_is_shown_the_style_and_may_withdraw_it(modelled, reader):
+    def style(quote, value, **fields):
+        return {"message": 1, "quote": quote, "name": "style", "value": value, **fields}
+
+    read(modelled, reader, "三句话以内就行", preferences=[style("三句话以内", "三句话以内")])
+    changes = [style("那条作废", "三句话以内", withdrawn=True), style("分步骤讲", "分步骤讲")]
+    read(modelled, reader, "那条作废，分步骤讲", preferences=changes)
+    assert "style: 三句话以内" in reader.prompt and modelled.preferences("mei") == {"style": "分步骤讲"}
+
+
 def test_forgetting_the_words_takes_the_models_wording_too(modelled, reader):
     read(modelled, reader, SAID, facts=[FOUND])
     modelled.forget("mei", text="These days home is")

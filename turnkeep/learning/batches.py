@@ -5,6 +5,7 @@ from datetime import UTC, tzinfo
 from itertools import chain, zip_longest
 from typing import NamedTuple, TypeGuard
 
+from turnkeep.learning.learner import Learner
 from turnkeep.learning.own_words import own_words
 from turnkeep.learning.request import Line, Material, abridged, request
 from turnkeep.prompt.budget import REQUEST_FRAMING, size_of
@@ -13,7 +14,7 @@ from turnkeep.recall.recaller import Recaller
 from turnkeep.results import ReadingCost
 from turnkeep.stores.archive import ACTIVE, Archive, StoredMessage
 from turnkeep.stores.extraction_queue import Queued
-from turnkeep.stores.facts import Facts, Profiles, Statement
+from turnkeep.stores.facts import Statement
 from turnkeep.text import FORGOTTEN, Count, quoted, sentences, without_base64
 
 MOST_MESSAGES = 256
@@ -36,8 +37,8 @@ def room_in(budget: int, count: Count) -> int:
 
 
 class Batcher:
-    def __init__(self, *, archive: Archive, facts: Facts, profiles: Profiles, recaller: Recaller) -> None:
-        self._archive, self._facts, self._profiles, self._recaller = archive, facts, profiles, recaller
+    def __init__(self, *, archive: Archive, learner: Learner, recaller: Recaller) -> None:
+        self._archive, self._learner, self._facts, self._recaller = archive, learner, learner.facts_store, recaller
 
     def cost(self, keys: Sequence[int], budget: int) -> ReadingCost:
         """Estimate what it takes to read some messages."""
@@ -85,12 +86,12 @@ class Batcher:
     def material(
         self, partition: int, lines: list[Line], begun: Collection[int], room: int, count: Count, zone: tzinfo
     ) -> Material:
-        """Add the profile and the known facts to some messages. `begun` are those that are read from their start."""
+        """Add the profile, the style and the known facts to some messages. `begun` are those that are read from their start."""
 
         def size(material: Material) -> int:
             return size_of(request(material, zone)[1:], count)
 
-        bare = Material(lines, (), self._profiles.read(partition))
+        bare = Material(lines, (), self._learner.profiles.read(partition), self._learner.style(partition))
         taken, fitting = size(bare), []
         left = min(room - taken, max(taken // 2, _LEAST_KNOWN_TOKENS), _KNOWN_TOKENS)
         for fact in self._known(partition, bare, begun, left, count):

@@ -56,9 +56,7 @@ class Extraction:
         set_aside: SetAside,
     ) -> None:
         self._db, self._threads, self._archive = db, threads, archive
-        self._batcher = Batcher(
-            archive=archive, facts=learner.facts_store, profiles=learner.profiles, recaller=recaller
-        )
+        self._batcher = Batcher(archive=archive, learner=learner, recaller=recaller)
         self._learner, self._queue, self._readers, self._set_aside = learner, learner.queue, learner.readers, set_aside
         self._limits: dict[object, int] = {}
         """By model: a budget below the one at which it refused a request as too long."""

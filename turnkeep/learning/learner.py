@@ -11,7 +11,7 @@ from langgraph.store.base import BaseStore
 from turnkeep.errors import UsageError
 from turnkeep.learning import plain
 from turnkeep.learning.own_words import holds_secret
-from turnkeep.learning.preferences import Choice, Preferences, local_time
+from turnkeep.learning.preferences import Choice, Preferences, local_time, parts_of
 from turnkeep.learning.readers import DEFAULT, PLAIN, MemoryModel, Readers
 from turnkeep.learning.timeline import Timeline
 from turnkeep.limits import MAX_FACT_CHARACTERS, check_length
@@ -82,12 +82,14 @@ class Learner:
     def facts(self, partition: int, *, history: bool = False) -> list[Fact]:
         return self.facts_store.listed(partition, history=history)
 
+    def style(self, partition: int) -> list[str]:
+        """Each of the user's requests about the style of answers."""
+        return [*map(str, parts_of("style", self.preferences.get(self.changes.user_id(partition), "style")).values())]
+
     def zone(self, partition: int, fallback: object = None) -> tzinfo:
         """The user's time zone, or else `fallback`, or else this machine's."""
-        return (
-            local_time(None, self.preferences.get(self.changes.user_id(partition), "timezone") or fallback).tzinfo
-            or UTC
-        )
+        preferred = self.preferences.get(self.changes.user_id(partition), "timezone")
+        return local_time(None, preferred or fallback).tzinfo or UTC
 
     def add(
         self,

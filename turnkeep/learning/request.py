@@ -33,12 +33,13 @@ kind: about (the user, their people, tastes, goals), safety (allergies, conditio
 people's), instruction (how the assistant is to work from now on), event (happened), plan (to come, or to do), \
 decision (settled in a project or a document).
 from, until: YYYY-MM-DD, where known. Give until for anything that passes, such as a trip, an illness or a pregnancy, \
-estimating if need be.
+estimating if need be. A lasting change still to come, such as a new job, is an about with its from.
 asked: the user said to always remember it. interest: a hobby that it names, in a word or two.
 replaces: the facts, F or N, that it outdates. Restate in it what still holds of them.
 updates: of a fact, F or N. how is again (restated), ended (over, done or removed), wrong (never true) or forget (the \
 user tells you to forget it).
-preferences: name is nickname, language, timezone or style (of answers). Do not repeat these as facts.
+preferences: name is nickname, language, timezone or style (of answers). Do not repeat these as facts. Repeat, as \
+withdrawn, a style that no longer holds.
 private: messages that the user asks you not to remember. Take nothing from them.
 profile: only if it is missing or outdated, all of it anew: who the user is (name, work, home, household, main \
 projects), in under 90 words of short sentences that each cite their lasting facts."""
@@ -108,6 +109,7 @@ class Material(NamedTuple):
     lines: Sequence[Line]
     known: Sequence[Statement] = ()
     profile: Sequence[Sentence] = ()
+    style: Sequence[str] = ()
 
     def numbered(self) -> Iterator[tuple[int, Line]]:
         """A reply shares the number of the user's message before it."""
@@ -137,7 +139,8 @@ def request(material: Material, zone: tzinfo) -> list[BaseMessage]:
         last_day, last_thread = day, line.row.thread
         who = f" ({_speaker(line)})" * (_speaker(line) != speaker)
         said.append(quoted(f"{number}{who}: {line.text}" if line.row.role == "user" else f"A: {line.text}"))
-    blocks = [block("profile", profile), block("facts", facts), block("messages", said)]
+    style = [quoted(f"style: {each[:100]}") for each in material.style]
+    blocks = [block("profile", profile), block("preferences", style), block("facts", facts), block("messages", said)]
     return [SystemMessage(INSTRUCTIONS), HumanMessage("\n".join(filter(None, blocks)))]
 
 
