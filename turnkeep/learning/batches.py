@@ -86,7 +86,7 @@ class Batcher:
     def material(
         self, partition: int, lines: list[Line], begun: Collection[int], room: int, count: Count, zone: tzinfo
     ) -> Material:
-        """Add the profile, the style and the known facts to some messages. `begun` are those that are read from their start."""
+        """Add what is known of the user to some messages. `begun` are those that are read from their start."""
 
         def size(material: Material) -> int:
             return size_of(request(material, zone)[1:], count)
