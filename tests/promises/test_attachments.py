@@ -186,3 +186,32 @@ def test_a_pdf_is_read_once_while_others_can_write(build, path, monkeypatch):
         say(graph, "Well?")
         memory.add("mei", "t2", [attaching(langchain_file(pdf([[ROUTINE]])))])
     assert len(read) == 2
+
+
+def data_url_file(data, media_type):
+    url = f"data:{media_type};base64,{b64encode(data).decode()}"
+    return {"type": "file", "file": {"filename": "a.csv", "file_data": url}}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "is_guess"),
+    [
+        ("Dear José, the café rent is £900 on Friday.", "cp1252", True),
+        ("姓名,电话\n张伟,13812345678", "gbk", True),
+        ("Rent is due.", "utf-16-le", True),
+        ("押金九千元", "utf-8-sig", False),
+        ("押金九千元", "utf-16", False),
+    ],
+)
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_text_file_is_read_as_it_was_saved(memory, caplog, text, encoding, is_guess, is_named):
+    file = data_url_file(text.encode(encoding), "text/csv" + f";charset={encoding}" * is_named)
+    with memory.turn("mei", "t1", {"role": "user", "content": [file]}) as turn:
+        assert f"[file a.csv]\n{text}" in turn.messages[-1].text
+    assert (";charset=" in caplog.text) == (is_guess and not is_named)
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "no-such"])
+def test_a_text_file_that_is_not_in_its_named_encoding_gets_a_warning(memory, caplog, charset):
+    memory.add("mei", "t1", [attaching(data_url_file("押金".encode("gbk"), f"text/csv;charset={charset}"))])
+    assert f"is not text in {charset}" in caplog.text

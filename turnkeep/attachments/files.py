@@ -1,6 +1,7 @@
 """Finds the files in a message, in each provider's form, and the words that have been read from them."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ PAGE_BREAK = "\f"
 """Ends each page in a file's words."""
 
 _LONGEST_NAME = 80
+_CHARSET = re.compile(r';\s*charset="?([\w.:-]+)', re.IGNORECASE)
 _key_of = cached(lambda data: hashlib.blake2b(data.encode(errors="replace"), digest_size=12).hexdigest())
 
 
@@ -24,6 +26,8 @@ class File(NamedTuple):
     """Its bytes as base64 or as a data URL. Empty if it came as text."""
     words: str | None
     """None until it has been read."""
+    charset: str = ""
+    """The encoding that its sender named."""
 
     @property
     def key(self) -> str:
@@ -50,6 +54,10 @@ class File(NamedTuple):
         return "\n\n".join(f"{label}\n{page}" for label, page in self.pages)
 
 
+def charset_in(media_type: str) -> str:
+    return found[1] if (found := _CHARSET.search(media_type)) else ""
+
+
 def file_in(block: Any, extras: Mapping[str, Any]) -> File | None:
     """The file that a content block holds, given its message's `additional_kwargs`. A link or an id holds none."""
     if not isinstance(block, dict) or block.get("type") not in FILE_BLOCKS:
@@ -71,7 +79,8 @@ def file_in(block: Any, extras: Mapping[str, Any]) -> File | None:
     if not media_type:  # OpenAI's `file` is a PDF unless it says otherwise
         media_type = "text/plain" if block["type"] == "text-plain" else "application/pdf"
     words = known.get(_key_of(data)) if isinstance(known := extras.get(WORDS), dict) else None
-    return File(name, media_type.partition(";")[0].lower(), data, words if isinstance(words, str) else None)
+    charset = charset_in(media_type) or first("charset")
+    return File(name, media_type.partition(";")[0].lower(), data, words if isinstance(words, str) else None, charset)
 
 
 def files_in(content: Any, extras: Mapping[str, Any]) -> Iterator[File]:

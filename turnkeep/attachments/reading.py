@@ -8,12 +8,14 @@ from base64 import b64decode
 from langchain_core.messages import BaseMessage
 
 from turnkeep.attachments.files import PAGE_BREAK, WORDS, File, files_in
+from turnkeep.decoding import encoding_of
 from turnkeep.limits import MAX_PDF_PAGES, MAX_PDF_SECONDS, MAX_TEXT_CHARACTERS
 from turnkeep.text import storable
 
 log = logging.getLogger("turnkeep")
 
 _TEXT_TYPES = ("application/json", "application/xml", "application/yaml", "application/x-yaml")
+_SELF_EVIDENT = ("utf-8", "utf-16", "utf-32")  # the last two begin with a byte order mark
 
 
 def has_unread_files(message: BaseMessage) -> bool:
@@ -50,13 +52,18 @@ def _bytes_of(file: File) -> bytes:
 
 def _read_text(file: File) -> tuple[str, str]:
     """A text file's words, and what went wrong."""
-    from charset_normalizer import from_bytes
-
+    cure = "save it as UTF-8, or name its encoding in its media type, as in text/plain;charset=gbk"
     try:
-        best = from_bytes(_bytes_of(file)).best()
+        data = _bytes_of(file)
     except ValueError:
         return "", "is not valid base64, so it is not read: encode it again"
-    return ("", "is not text, so it is not read: give its real media type") if best is None else (str(best), "")
+    encoding = file.charset or encoding_of([data])
+    try:
+        words = data.decode(encoding).removeprefix("\ufeff")
+    except (LookupError, ValueError):
+        return "", f"is not text in {encoding:.40}, so it is not read: {cure}"
+    is_guess = not file.charset and encoding not in _SELF_EVIDENT
+    return words, f"is read as {encoding}, which is a guess: {cure}" if is_guess else ""
 
 
 def _read_pdf(file: File) -> tuple[str, str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from turnkeep.attachments.files import charset_in
 from turnkeep.prompt.budget import MEDIA_BLOCKS, as_json
 from turnkeep.prompt.pairing import EMPTY
 
@@ -33,19 +34,21 @@ def text_block(text: str) -> Json:
 
 def attachment(mime_type: str, *, name: str | None = None, **source: Any) -> Json:
     """A standard block for a file, from its `base64`, `url` or `file_id`."""
-    if mime_type.startswith("text/") and "base64" in source:
+    mime_type, charset = mime_type.partition(";")[0], charset_in(mime_type)
+    if mime_type.startswith("text/") and "base64" in source and charset.lower() in ("", "utf-8"):
         with suppress(ValueError):  # as text, its words can be found and forgotten
-            text = base64.b64decode(source["base64"]).decode()
-            return {"type": "text-plain", "text": text, "mime_type": mime_type, **present(title=name)}
+            text = base64.b64decode(source["base64"]).decode("utf-8-sig")
+            if "\0" not in text:  # or it is UTF-16
+                return {"type": "text-plain", "text": text, "mime_type": mime_type, **present(title=name)}
     kind = mime_type.partition("/")[0]
-    extras = {"extras": {"filename": name}} if name else {}
+    extras = present(extras=present(filename=name, charset=charset))
     return {"type": kind if kind in ATTACHMENTS else "file", **source, **present(mime_type=mime_type), **extras}
 
 
 def from_data_url(url: str, *, name: str | None = None) -> Json:
     """A standard block for OpenAI's `file_data`, which is a data URL or a PDF's bare base64."""
     head, _, data = url.rpartition(",")
-    return attachment(head.removeprefix("data:").partition(";")[0] or "application/pdf", name=name, base64=data)
+    return attachment(head.removeprefix("data:").removesuffix(";base64") or "application/pdf", name=name, base64=data)
 
 
 def held_by(provider: str, block: Json) -> Json:
