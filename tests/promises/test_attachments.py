@@ -215,3 +215,22 @@ def test_a_text_file_is_read_as_it_was_saved(memory, caplog, text, encoding, is_
 def test_a_text_file_that_is_not_in_its_named_encoding_gets_a_warning(memory, caplog, charset):
     memory.add("mei", "t1", [attaching(data_url_file("押金".encode("gbk"), f"text/csv;charset={charset}"))])
     assert f"is not text in {charset}" in caplog.text
+
+
+@pytest.mark.parametrize("block", [langchain_file, openai_file, anthropic_file])
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (lambda: pdf([[CLAUSE]], password="secret"), "is encrypted"),
+        (lambda: b64encode(b"not a pdf").decode(), "is damaged"),
+        (lambda: "", "is empty"),
+        (lambda: pdf([[]] * 40), "has no text"),
+    ],
+)
+def test_a_pdf_that_cannot_be_sent_leaves_its_name_and_the_cause(memory, caplog, block, data, cause):
+    for question in ({"role": "user", "content": [block(data())]}, "Well?"):
+        with memory.turn("mei", "t1", question, format="anthropic") as turn:
+            assert f"[file report.pdf omitted: it {cause}" in str(turn.request)
+            assert "application/pdf" not in str(turn.request)
+            turn.add({"role": "assistant", "content": "I see."})
+    assert caplog.text.count(f"'report.pdf' {cause}") == 1

@@ -10,6 +10,7 @@ from google.genai import types
 from openai.types.chat import ChatCompletionMessage
 
 from tests.fakes import say, texts
+from tests.pdfs import pdf
 from tests.providers.caching import THINGS, look
 from tests.providers.sdks import FOUND, SERVERS, Chat, Claude, Gemini, Responses, converse
 from turnkeep import Policy, UsageError, build_graph
@@ -18,7 +19,7 @@ from turnkeep.prompt.tokens import count_tokens
 each_sdk = pytest.mark.parametrize("kind", SERVERS, ids=lambda kind: kind.format)
 SIGNATURES = {"responses": '"encrypted_content"', "anthropic": '"signature"', "gemini": '"thoughtSignature"'}
 PICTURE = base64.b64encode(b"\xff\xfe\xfd a picture").decode()
-PDF = base64.b64encode(b"%PDF-1.4 \xff\xfe\xfd").decode()
+PDF = pdf([["A lease."]])
 TERMS = "The deposit is 900 euros."
 
 

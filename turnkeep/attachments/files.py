@@ -10,6 +10,9 @@ from turnkeep.text import cached, quoted
 WORDS = "turnkeep_files"
 """The key in `additional_kwargs` that holds the words of a message's encoded files, by each file's `key`."""
 
+CAUSE = ":cause"
+"""After a file's key there, it holds why the file gave no words."""
+
 FILE_BLOCKS = ("file", "input_file", "document", "text-plain")
 PAGE_BREAK = "\f"
 """Ends each page in a file's words."""
@@ -28,6 +31,8 @@ class File(NamedTuple):
     """None until it has been read."""
     charset: str = ""
     """The encoding that its sender named."""
+    cause: str = ""
+    """Why it gave no words, as in "is empty"."""
 
     @property
     def key(self) -> str:
@@ -40,6 +45,16 @@ class File(NamedTuple):
     @property
     def has_words(self) -> bool:
         return bool(self.words and not self.words.isspace())
+
+    @property
+    def is_unusable(self) -> bool:
+        """Whether it could not even be opened. A provider would refuse each request that had it."""
+        return self.words == "" and (self.is_pdf or bool(self.cause))
+
+    @property
+    def mark(self) -> str:
+        """What a model is shown in the place of a file that gave no words."""
+        return f"[file {quoted(self.name)[:_LONGEST_NAME]} omitted: it {self.cause or 'could not be read'}]"
 
     @property
     def pages(self) -> list[tuple[str, str]]:
@@ -71,16 +86,19 @@ def file_in(block: Any, extras: Mapping[str, Any]) -> File | None:
 
     name, media_type = first("filename", "title", "name") or "attachment", first("mime_type", "media_type")
     data = first("base64", "file_data", "data") or (first("url") if first("url").startswith("data:") else "")
-    if fields["type"] == "text" or first("text") or not data:
+    is_encoded = fields["type"] == "base64" or any(fields.get(key) == "" for key in ("base64", "file_data"))
+    is_empty = is_encoded and not first("url", "file_url", "file_id")
+    if fields["type"] == "text" or first("text") or not (data or is_empty):
         is_text = any(isinstance(fields.get(key), str) for key in ("text", "data"))
         return File(name, "text/plain", "", first("text", "data")) if is_text else None
     if data.startswith("data:"):
         media_type = data[5:200].partition(",")[0]
     if not media_type:  # OpenAI's `file` is a PDF unless it says otherwise
         media_type = "text/plain" if block["type"] == "text-plain" else "application/pdf"
-    words = known.get(_key_of(data)) if isinstance(known := extras.get(WORDS), dict) else None
+    known, key = extras[WORDS] if isinstance(extras.get(WORDS), dict) else {}, _key_of(data)
+    words = known[key] if isinstance(known.get(key), str) else None
     charset = charset_in(media_type) or first("charset")
-    return File(name, media_type.partition(";")[0].lower(), data, words if isinstance(words, str) else None, charset)
+    return File(name, media_type.partition(";")[0].lower(), data, words, charset, str(known.get(key + CAUSE, "")))
 
 
 def files_in(content: Any, extras: Mapping[str, Any]) -> Iterator[File]:

@@ -7,7 +7,7 @@ from base64 import b64decode
 
 from langchain_core.messages import BaseMessage
 
-from turnkeep.attachments.files import PAGE_BREAK, WORDS, File, files_in
+from turnkeep.attachments.files import CAUSE, PAGE_BREAK, WORDS, File, files_in
 from turnkeep.decoding import encoding_of
 from turnkeep.limits import MAX_PDF_PAGES, MAX_PDF_SECONDS, MAX_TEXT_CHARACTERS
 from turnkeep.text import storable
@@ -26,13 +26,16 @@ def with_files_read(message: BaseMessage) -> BaseMessage:
     """A message that carries its files' words. Where some cannot be read, a warning says why."""
     if not (unread := _unread(message)):
         return message
-    known = {file.key: file.words for file in files_in(message.content, message.additional_kwargs) if file.data}
+    files = [file for file in files_in(message.content, message.additional_kwargs) if file.data or file.cause]
+    known = {file.key: file.words for file in files} | {file.key + CAUSE: file.cause for file in files if file.cause}
     for file in unread:
         words, problem = _read_pdf(file) if file.is_pdf else _read_text(file)
         if len(words) > MAX_TEXT_CHARACTERS:
             problem = f"has over {MAX_TEXT_CHARACTERS:,} characters, and the rest is not read: split it"
         if problem:
             log.warning("the attached file %.80r %s. Its message is kept", file.name, problem)
+            if not words.strip():
+                known[file.key + CAUSE] = problem.partition(": ")[0]  # the cure is for the developer
         known[file.key] = storable(words[:MAX_TEXT_CHARACTERS])
     return message.model_copy(update={"additional_kwargs": {**message.additional_kwargs, WORDS: known}})
 
@@ -74,7 +77,9 @@ def _read_pdf(file: File) -> tuple[str, str]:
     pages: list[str] = []
     deadline, characters, problem = time.monotonic() + MAX_PDF_SECONDS, 0, ""
     try:
-        reader = PdfReader(io.BytesIO(_bytes_of(file)))
+        if not (data := _bytes_of(file)):
+            return "", "is empty: attach it again"
+        reader = PdfReader(io.BytesIO(data))
         if (total := len(reader.pages)) > MAX_PDF_PAGES:
             return PAGE_BREAK * total, f"has {total:,} pages and the limit is {MAX_PDF_PAGES:,}: split it"
         pages = [""] * total

@@ -111,7 +111,9 @@ def block_size(block: str | dict[str, Any], count: Count, extras: Mapping[str, A
         return count(str(block.get("text", ""))) + 1
     if kind in IMAGE_BLOCKS:
         return _image_size(block, count)
-    if (file := file_in(block, extras or {})) and file.words:
+    if (file := file_in(block, extras or {})) and file.is_unusable:
+        return count(file.mark) + 1
+    if file and file.words:
         pictures = file.words.count(PAGE_BREAK) * media_rates(count).page if file.is_pdf else 0
         return count(file.labelled) + 1 + pictures
     if kind in MEDIA_BLOCKS:

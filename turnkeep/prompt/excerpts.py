@@ -42,15 +42,22 @@ def _mark(message_id: str | None, offset: int, omitted: int) -> str:
 
 
 def as_sent(message: BaseMessage) -> BaseMessage:
-    """A message with its text documents as text, which every provider takes. One that asks for citations stays."""
+    """A message with its text documents as text, which every provider takes. One that asks for citations stays.
+
+    A file that could not be opened becomes a mark.
+    """
     if isinstance(message.content, str):
         return message
 
     def sent(block: Any) -> Any:
         file = file_in(block, message.additional_kwargs)
-        if not file or file.is_pdf or file.words is None or "citations" in (*block, *(block.get("extras") or ())):
+        if not file or file.words is None:
             return block
         mark = {"cache_control": block["cache_control"]} if "cache_control" in block else {}
+        if file.is_unusable:
+            return {"type": "text", "text": file.mark, **mark}
+        if file.is_pdf or "citations" in (*block, *(block.get("extras") or ())):
+            return block
         return {"type": "text", "text": file.labelled or "[a file with no text]", **mark}
 
     content = [sent(block) for block in message.content]
@@ -94,6 +101,8 @@ def shortened(
                 if (size := block_size(block, count, extras) + 1) <= room - text_share:
                     media.append(block)
                     room -= size
+                elif file and file.cause:
+                    omitted += f"\n{file.mark}"
                 else:
                     omitted += f"\n[shortened: {block['type']} omitted]"
     message_id = message.id if readable else None
