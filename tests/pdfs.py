@@ -14,7 +14,7 @@ def named(**entries):
     return DictionaryObject({NameObject(f"/{name}"): value for name, value in entries.items()})
 
 
-def pdf(pages, password=None):
+def pdf(pages, password=None, owner_password=None):
     """Each page is a list of lines."""
     writer, file = PdfWriter(), io.BytesIO()
     font = named(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
@@ -23,8 +23,8 @@ def pdf(pages, password=None):
         page[NameObject("/Resources")] = named(Font=named(F1=font))
         stream.set_data(f"BT /F1 9 Tf 12 TL 40 760 Td {' '.join(f'({line}) Tj T*' for line in lines)} ET".encode())
         page.replace_contents(stream.flate_encode())
-    if password:
-        writer.encrypt(password, algorithm="RC4-128")
+    if password or owner_password:
+        writer.encrypt(password or "", owner_password, algorithm="RC4-128")
     writer.write(file)
     return b64encode(file.getvalue()).decode()
 

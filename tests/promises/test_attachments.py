@@ -234,3 +234,14 @@ def test_a_pdf_that_cannot_be_sent_leaves_its_name_and_the_cause(memory, caplog,
             assert "application/pdf" not in str(turn.request)
             turn.add({"role": "assistant", "content": "I see."})
     assert caplog.text.count(f"'report.pdf' {cause}") == 1
+
+
+def test_a_pdf_that_is_cut_short_is_said_to_be_unread(memory, caplog):
+    memory.add("mei", "t1", [attaching(langchain_file(report(10, clause_on=1)[:-200]))])
+    assert "none of it is read" in caplog.text
+    assert CLAUSE not in memory.recall("mei", QUESTION, max_tokens=500).text
+
+
+def test_a_pdf_with_only_an_owners_password_is_read(memory):
+    memory.add("mei", "t1", [attaching(langchain_file(pdf([[CLAUSE]], owner_password="secret")))])
+    assert CLAUSE in memory.recall("mei", QUESTION, max_tokens=500).text

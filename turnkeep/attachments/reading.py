@@ -91,9 +91,12 @@ def _read_pdf(file: File) -> tuple[str, str]:
             pages[number] = page.extract_text().replace(PAGE_BREAK, "\n").strip()
             characters += len(pages[number])
     except (FileNotDecryptedError, DependencyError):
-        problem = "is encrypted, so it is not read: attach a copy without the password"
+        problem = "is encrypted, so it is not read: attach a copy with no password or restrictions"
     except Exception as error:  # pypdf raises errors of any kind on a damaged file
-        problem = f"is damaged ({type(error).__name__}), so not all of it is read: save it again"
+        extent = "only the pages before the damage are read" if characters else "none of it is read"
+        problem = (
+            f"is damaged{'' if pages else ' or is not a PDF'}, so {extent}: save it again ({type(error).__name__})"
+        )
     if not (problem or characters):
         problem = "has no text, and may be a scan: run OCR on it to have its words recalled"
     return "".join(page + PAGE_BREAK for page in pages), problem
