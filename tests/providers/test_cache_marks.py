@@ -1,6 +1,7 @@
 """Claude's prompt cache is hit from turn to turn, though each turn's recalled block goes."""
 
 import json
+import re
 
 import pytest
 
@@ -56,3 +57,27 @@ def test_a_turn_of_many_rounds_does_not_lose_the_cache(path):
     requests = requests_of("sdk", path, rounds=5, max_prompt_tokens=200_000)
     *_, last_turn, this_turn = (it for it in requests if it["messages"][-1]["content"][-1]["type"] == "text")
     assert relative_cost([last_turn, this_turn]) < 0.75  # one write and one read
+
+
+@pytest.mark.parametrize(
+    ("on_tool", "on_questions", "expected"),
+    [
+        (None, ["5m", "1h"], {"1h"}),
+        (None, ["5m", "1h", None], {"1h"}),
+        (None, ["1h", "5m"], {"1h", "5m"}),
+        ("5m", ["1h", None], {"5m"}),
+        ("1h", [None, None], {"1h"}),
+    ],
+)
+def test_a_stored_mark_gives_way_to_keep_one_hour_marks_first(memory, on_tool, on_questions, expected):
+    def mark(ttl):
+        return {"cache_control": {"type": "ephemeral", "ttl": ttl}} if ttl else {}
+
+    tools = [{"name": "look", "input_schema": {"type": "object"}, **mark(on_tool)}]
+    for ttl in on_questions:
+        question = {"role": "user", "content": [{"type": "text", "text": "Well?", **mark(ttl)}]}
+        with memory.turn("mei", "t1", question, format="anthropic", tools=tools) as turn:
+            sent = re.findall(r'"ephemeral"(?:, "ttl": "(..)")?', json.dumps([tools, turn.request]))
+            turn.add({"role": "assistant", "content": "Yes."})
+    lives = [ttl or "5m" for ttl in sent]
+    assert lives == sorted(lives) and set(lives) == expected

@@ -45,6 +45,16 @@ def with_cache_marks(
     def spare() -> int:
         return _MOST_MARKS - len(on_tools) - bool(request_mark) - len(list(_marks(marked)))
 
+    # One-hour marks must come before five-minute ones. Where a stored mark would break that order, it gives way.
+    is_late_for_hour = not all(map(_lasts_an_hour, [*on_tools, *_marks(marked[:1])]))
+    hour_follows = any(map(_lasts_an_hour, [*_marks(marked[questions[-1] :]), request_mark or _DEFAULT]))
+    for at in reversed(range(1, questions[-1])):
+        hours = list(map(_lasts_an_hour, _marks([marked[at]])))
+        if (is_late_for_hour and any(hours)) or (hour_follows and not all(hours)):
+            marked[at] = _unmarked(marked[at])
+        elif any(hours):
+            hour_follows = True
+
     for at in range(1, questions[-1]):  # the marks that were stored with past messages pile up
         if any(_marks([marked[at]])) and spare() < 1:
             marked[at] = _unmarked(marked[at])
@@ -58,6 +68,10 @@ def with_cache_marks(
             later, earlier = [*_marks(marked[end:]), request_mark], [*on_tools, *_marks(marked[:end])]
             marked[place] = _marked(marked[place], later[0] or (earlier[-1] if earlier else _DEFAULT))
     return marked
+
+
+def _lasts_an_hour(mark: Any) -> bool:
+    return isinstance(mark, Mapping) and mark.get("ttl") == "1h"
 
 
 def _mark_of(holder: Any) -> Any:
