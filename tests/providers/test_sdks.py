@@ -274,3 +274,11 @@ def test_a_result_over_the_limit_is_kept_up_to_it(memory):
         turn.add({"type": "function_call", "call_id": "1", "name": "look", "arguments": "{}"})
         turn.add({"type": "function_call_output", "call_id": "1", "output": "line " * 1_040_000})
     assert len(memory.history("mei", "t1")[-1].content) == 5_000_000
+
+
+@pytest.mark.parametrize("format", ["openai", "responses", "anthropic", "gemini"])
+def test_an_image_that_gemini_drew_leaves_a_mark_in_other_formats(memory, format):
+    drawn = types.ModelContent([types.Part.from_bytes(data=b"\x89PNG", mime_type="image/png")])
+    memory.add("mei", "t1", [types.UserContent("Draw a bee."), drawn])
+    with memory.turn("mei", "t1", "Thanks.", format=format) as turn:
+        assert ("image/png" if format == "gemini" else "[image omitted]") in json.dumps(turn.request)

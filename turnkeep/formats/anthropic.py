@@ -22,6 +22,7 @@ from turnkeep.formats.blocks import (
     system_text,
     text_block,
     typed_blocks,
+    with_files_marked,
     without,
 )
 from turnkeep.prompt.budget import CALL_BLOCKS
@@ -113,7 +114,7 @@ def _blocks(message: BaseMessage) -> Iterator[Json]:
 
 def _reply(message: AIMessage) -> Iterator[Json]:
     calls, is_own = {call["id"]: call for call in message.tool_calls}, provider_of(message) == ANTHROPIC
-    for block in blocks_of(message):
+    for block in with_files_marked(blocks_of(message)):
         kind = str(block.get("type"))
         if kind == "text":
             yield _text(block) | present(citations=is_own and block.get("citations"))

@@ -102,6 +102,11 @@ def blocks_of(message: BaseMessage) -> list[Json]:
     return blocks
 
 
+def with_files_marked(blocks: Iterable[Json]) -> list[Json]:
+    """A reply's blocks for a format in which a reply cannot carry a file, such as an image that Gemini drew."""
+    return [text_block(as_text(block)) if block.get("type") in ATTACHMENTS else block for block in blocks]
+
+
 def system_text(system: BaseMessage) -> str:
     return "\n\n".join(block["text"] for block in blocks_of(system) if block.get("type") == "text")
 

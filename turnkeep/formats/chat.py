@@ -25,6 +25,7 @@ from turnkeep.formats.blocks import (
     provider_of,
     standard,
     text_block,
+    with_files_marked,
     without,
 )
 from turnkeep.models.reasoning_fields import ReasoningReader, reasoning_fields, sign_calls
@@ -93,7 +94,7 @@ def _content(message: BaseMessage) -> list[Json]:
     if message.type != "ai":
         return [_block(block, is_result=message.type == "tool") for block in blocks]
     if provider_of(message) in (OPENAI, ANTHROPIC, GOOGLE):  # its other blocks belong to another API
-        return [block for block in blocks if block.get("type") in ("text", "refusal")]
+        return [block for block in with_files_marked(blocks) if block.get("type") in ("text", "refusal")]
     return [block for block in blocks if not is_reasoning(block) and block.get("type") not in CALL_BLOCKS]
 
 

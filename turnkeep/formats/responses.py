@@ -24,6 +24,7 @@ from turnkeep.formats.blocks import (
     system_text,
     text_block,
     typed_blocks,
+    with_files_marked,
     without,
 )
 from turnkeep.prompt.budget import CALL_BLOCKS, as_json
@@ -111,7 +112,7 @@ def write(messages: Sequence[BaseMessage], tools: Sequence[Json]) -> Json:
 
 
 def _reply(message: AIMessage) -> Iterator[Json]:
-    blocks, calls = blocks_of(message), {call["id"]: call for call in message.tool_calls}
+    blocks, calls = with_files_marked(blocks_of(message)), {call["id"]: call for call in message.tool_calls}
     is_own = provider_of(message) == OPENAI
     # An item's id makes the server look for the reasoning that led to it.
     has_ids = is_own and any(map(_is_reasoning_item, blocks))
