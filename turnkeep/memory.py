@@ -19,7 +19,7 @@ from turnkeep.attachments.reading import with_files_read
 from turnkeep.errors import UsageError
 from turnkeep.forgetting.targets import refusing_blank_targets, target_of
 from turnkeep.formats.reading import read_messages
-from turnkeep.formats.writing import MODEL_FAMILIES, Format, checked_schemas, writer_for
+from turnkeep.formats.writing import MODEL_FAMILIES, Format, checked_blocks, checked_schemas, writer_for
 from turnkeep.learning.preferences import local_time
 from turnkeep.learning.readers import DEFAULT, PLAIN
 from turnkeep.limits import (
@@ -116,7 +116,7 @@ class Memory:
         thread_id: str,
         messages: Any,
         *,
-        system_prompt: str = DEFAULT_SYSTEM_PROMPT,
+        system_prompt: str | list[Any] = DEFAULT_SYSTEM_PROMPT,
         tools: Sequence[Any] = (),
         policy: Policy = DEFAULT_POLICY,
         memory_model: BaseChatModel | None = None,
@@ -128,6 +128,7 @@ class Memory:
 
         Args:
             messages: The user's text, or a list of messages in any SDK's shape.
+            system_prompt: A text, or a list of text blocks, which may carry Claude's cache marks.
             tools: The schemas that you will send with the request, so that the budget counts them.
             memory_model: A LangChain chat model that writes summaries and reads facts. Left out, this `Memory`'s.
             format: Whose keyword arguments `.request` gives: "openai", "responses", "anthropic" or "gemini".
@@ -138,7 +139,10 @@ class Memory:
         options = {"user_id": checked_id(user_id, "user_id")} | {k: v for k, v in place.items() if v is not None}
         agent = AgentConfig(policy, services.memory_model if memory_model is None else memory_model, ())
         write, family = writer_for(format), MODEL_FAMILIES.get(format)
-        overhead = RequestOverhead(None, checked_system_prompt(system_prompt), checked_schemas(tools), family=family)
+        prompt = (
+            checked_blocks(system_prompt) if isinstance(system_prompt, list) else checked_system_prompt(system_prompt)
+        )
+        overhead = RequestOverhead(None, prompt, checked_schemas(tools), family=family)
         agent.plan(policy, overhead)  # a budget that cannot work is refused now
 
         def new_turn() -> Turn:

@@ -8,7 +8,7 @@ import pytest
 from tests.fakes import say
 from tests.providers.caching import WAYS, look, relative_cost, requests_of
 from tests.providers.sdks import Claude, converse
-from turnkeep import build_graph
+from turnkeep import UsageError, build_graph
 
 HOUR = {"type": "ephemeral", "ttl": "1h"}
 
@@ -81,3 +81,14 @@ def test_a_stored_mark_gives_way_to_keep_one_hour_marks_first(memory, on_tool, o
             turn.add({"role": "assistant", "content": "Yes."})
     lives = [ttl or "5m" for ttl in sent]
     assert lives == sorted(lives) and set(lives) == expected
+
+
+def test_a_system_prompt_may_be_text_blocks_with_a_mark(memory):
+    block = {"type": "text", "text": "Be brief.", "cache_control": HOUR}
+    with memory.turn("mei", "t1", "Hello", system_prompt=[block], format="anthropic") as turn:
+        assert turn.request["system"][0] == block
+    for format in ("openai", "responses", "gemini"):
+        with memory.turn("mei", "t1", "Hello", system_prompt=[block], format=format) as turn:
+            assert "Be brief." in str(turn.request)
+    with pytest.raises(UsageError, match="system_prompt must be"):
+        memory.turn("mei", "t1", "Hello", system_prompt=[{"type": "image"}])

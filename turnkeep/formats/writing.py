@@ -10,6 +10,7 @@ from turnkeep.errors import UsageError
 from turnkeep.formats import anthropic, chat, gemini, responses
 from turnkeep.formats.blocks import Json
 from turnkeep.messages import dumped
+from turnkeep.prompt.assembly import SystemPrompt
 from turnkeep.prompt.budget import schema_of
 
 Format = Literal["openai", "responses", "anthropic", "gemini"]
@@ -31,6 +32,14 @@ def writer_for(format: object) -> Write:
     if not isinstance(format, str) or format not in _WRITERS:
         raise UsageError(f"format is {format!r:.40}: use one of {', '.join(map(repr, _WRITERS))}")
     return _WRITERS[format]
+
+
+def checked_blocks(system_prompt: list[Any]) -> SystemPrompt:
+    """A system prompt in Anthropic's shape, whose blocks may carry cache marks."""
+    for block in system_prompt:
+        if not (isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)):
+            raise UsageError("system_prompt must be a string, or a list of blocks like {'type': 'text', 'text': ...}")
+    return [dict(block) for block in system_prompt]
 
 
 def checked_schemas(tools: Sequence[Any] | None) -> list[Json]:
