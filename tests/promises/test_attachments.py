@@ -207,7 +207,7 @@ def data_url_file(data, media_type):
 def test_a_text_file_is_read_as_it_was_saved(memory, caplog, text, encoding, is_guess, is_named):
     file = data_url_file(text.encode(encoding), "text/csv" + f";charset={encoding}" * is_named)
     with memory.turn("mei", "t1", {"role": "user", "content": [file]}) as turn:
-        assert f"[file a.csv]\n{text}" in turn.messages[-1].text
+        assert f"[file a.csv]\n{text}" in turn.request["messages"][-1]["content"]
     assert (";charset=" in caplog.text) == (is_guess and not is_named)
 
 

@@ -278,7 +278,8 @@ def test_a_result_over_the_limit_is_kept_up_to_it(memory):
 
 @pytest.mark.parametrize("format", ["openai", "responses", "anthropic", "gemini"])
 def test_an_image_that_gemini_drew_leaves_a_mark_in_other_formats(memory, format):
-    drawn = types.ModelContent([types.Part.from_bytes(data=b"\x89PNG", mime_type="image/png")])
+    one_pixel = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1"
+    drawn = types.ModelContent([types.Part.from_bytes(data=one_pixel, mime_type="image/png")])
     memory.add("mei", "t1", [types.UserContent("Draw a bee."), drawn])
     with memory.turn("mei", "t1", "Thanks.", format=format) as turn:
         assert ("image/png" if format == "gemini" else "[image omitted]") in json.dumps(turn.request)
