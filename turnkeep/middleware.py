@@ -94,12 +94,12 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         return await run_async(self._call_tool(request, handler))
 
     def after_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
-        return run_sync(self._archive(state))
+        return run_sync(self._archive(state, is_last=True))
 
     async def aafter_agent(self, state: _State, runtime: Runtime[Any]) -> Update:
-        return await run_async(self._archive(state))
+        return await run_async(self._archive(state, is_last=True))
 
-    def _archive(self, state: _State | None) -> Task[Update]:
+    def _archive(self, state: _State | None, *, is_last: bool = False) -> Task[Update]:
         """Hold the thread, and archive the state if one is given. Input waits for the middleware that redacts it."""
         with joined_run(self._new_turn, get_config()) as run:
             run.turn.configure(self._agent)
@@ -107,6 +107,8 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
                 yield from run.turn.thread.hold()
                 return {}
             yield from run.turn.follow(state["messages"], state.get("archive_mark"))
+            if is_last:
+                run.turn.thread.note_final_result()
             return update_to(run.turn.window, state)
 
     def _respond(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Task[ModelResponse[Any]]:

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import pickle
 import re
+from contextlib import suppress
 
 import pytest
 from langchain.agents import create_agent
@@ -129,3 +130,33 @@ def test_a_copied_policy_knows_whether_its_budget_was_given(memory, copied, give
 
     say(build_graph(model := OnOllama(), memory, policy=copied(Policy(**given)), memory_model=None), "word " * 20_000)
     assert (model.prompt.count("word") > 3000) == bool(given)
+
+
+@pytest.mark.parametrize("has_checkpointer", [True, False])
+@pytest.mark.parametrize("ids", [[None] * 3, ["q1", "q2", "q3"]])
+@pytest.mark.parametrize("is_structured", [True, False])
+def test_the_same_words_after_a_final_result_are_a_new_question(memory, is_structured, ids, has_checkpointer):
+    name, field = ("City", "name") if is_structured else ("send_email", "to")
+    agent = create_agent(
+        Hosting(reply=script(*(calling(name, {field: place}) for place in ("Leeds", "York", "Hull")))),
+        [StructuredTool.from_function(send_email, return_direct=True)],
+        response_format=ToolStrategy(City) if is_structured else None,
+        middleware=[MemoryMiddleware(memory, memory_model=None)],
+        checkpointer=memory.checkpointer if has_checkpointer else None,
+    )
+    for id, place in zip(ids, ("Leeds", "York", "Hull"), strict=True):
+        state = agent.invoke({"messages": [HumanMessage("Next", id=id)]}, config())
+        assert place in state["messages"][-1].text
+        assert state.get("structured_response") == (City(name=place) if is_structured else None)
+    assert [message.type for message in memory.history("mei", "t1")] == ["human", "ai", "tool"] * 3
+
+
+@pytest.mark.parametrize(("fails", "copies"), [(False, 2), (True, 1)])
+def test_a_block_that_ends_in_a_result_is_retried_only_if_it_failed(memory, fails, copies):
+    with suppress(ConnectionError), memory.turn("mei", "t1", "Next") as turn:
+        turn.add(calling("send_email", {"to": "jo"}), ToolMessage("Sent.", tool_call_id="call_0"))
+        if fails:
+            raise ConnectionError
+    with memory.turn("mei", "t1", "Next") as turn:
+        turn.add(AIMessage("ok"))
+    assert [message.text for message in memory.history("mei", "t1")].count("Next") == copies

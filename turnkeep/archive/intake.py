@@ -120,7 +120,14 @@ class Intake:
         if given and (len(given) > 1 or stored or is_transcript):
             rows, from_start = self._rows_for(draft.thread, given, is_transcript)
         matched, doubtful = (
-            overlap(given, rows, from_start=from_start, is_transcript=is_transcript, sent_by_id=stored)
+            overlap(
+                given,
+                rows,
+                from_start=from_start,
+                is_transcript=is_transcript,
+                sent_by_id=stored,
+                final_result=draft.thread.final_result,
+            )
             if given
             else Overlap([])
         )

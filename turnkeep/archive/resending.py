@@ -30,11 +30,13 @@ def overlap(
     from_start: bool,
     is_transcript: bool,
     sent_by_id: Collection[str],
+    final_result: int,
 ) -> Overlap:
     """How far the leading messages of `given` repeat a thread exactly.
 
     `rows` are the thread's last messages, active or erased, and with `from_start` all of them. Neither side has system
     messages. A client need not repeat every row: it may know nothing of tool rounds, or have sent a row by its id.
+    `final_result` is the key of a tool result that ended its turn, and so counts as a reply.
     """
     matches = list(_in_order(given[:-1] if given[-1].type == "human" else given, rows, is_transcript, sent_by_id))
     starts_the_thread = from_start and bool(matches) and matches[0].row == rows[0]
@@ -49,7 +51,7 @@ def overlap(
             break
         matches.pop()
     matched = [match.row for match in matches]
-    if len(matched) == len(given) - 1 and (last := _retried(given[-1], rows, matched)):
+    if len(matched) == len(given) - 1 and (last := _retried(given[-1], rows, matched, final_result)):
         matched.append(last)
     has_copies = (matched or starts_the_thread) and all(is_guess[len(matched) : reach])
     return Overlap(matched, max(reach - len(matched), 0) if has_copies else 0)
@@ -86,10 +88,12 @@ def _next_whole(rows: Sequence[StoredMessage]) -> list[StoredMessage | None]:
     return following[-2::-1] if rows else []
 
 
-def _retried(message: BaseMessage, rows: Sequence[StoredMessage], matched: list[StoredMessage]) -> StoredMessage | None:
+def _retried(
+    message: BaseMessage, rows: Sequence[StoredMessage], matched: list[StoredMessage], final_result: int
+) -> StoredMessage | None:
     """The thread's last question, if it got no reply and the input's last message repeats it."""
     later = (row for row in reversed(rows) if not matched or row.key > matched[-1].key)
-    last = next((row for row in later if row.role != "tool" and not row.calls_tools), None)
+    last = next((row for row in later if row.key == final_result or not (row.role == "tool" or row.calls_tools)), None)
     return last if last and last.role == "user" and (matched or last.from_turn) and repeats(message, last) else None
 
 

@@ -151,6 +151,7 @@ class MemoryNodes:
     @_node
     def remember(self, run: Run, state: MemoryState) -> Update:
         """Leave the state as the archive has it, with whatever other nodes have added."""
+        run.turn.thread.note_final_result()
         return update_to(run.turn.window, state)
 
     def _new_run(self, config: RunnableConfig, run_id: UUID, context: object) -> Run:

@@ -56,6 +56,8 @@ class StoredThread(NamedTuple):
     prefix_facts: int
     prefix_profile: int
     prefix_tokens: int
+    final_result: int
+    """The key of the latest tool result with which a turn ended normally, or 0."""
 
     @property
     def prefix(self) -> Prefix:
@@ -79,7 +81,7 @@ _STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_
 _UNPREPARED = "next_cut = 0, prepared_summary = '', prepared_end = 0"
 _SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
     summary, settled_summary, settled_before, title, metadata, t.space, t.private, message_count,
-    next_cut, prepared_summary, prepared_end, learns, prefix_facts, prefix_profile, prefix_tokens
+    next_cut, prepared_summary, prepared_end, learns, prefix_facts, prefix_profile, prefix_tokens, final_result
     FROM threads t JOIN users u ON u.key = t.user_key"""
 
 

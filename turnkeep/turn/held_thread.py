@@ -106,6 +106,14 @@ class HeldThread:
         if self.window.keys:
             self.window = self._reconciler.cut(self.window, first)
 
+    def note_final_result(self) -> None:
+        """If the window ends in a tool's result, record that its turn is over, and has not failed in mid-round."""
+        thread, messages, keys, _ = self.window
+        if keys and messages[-1].type == "tool" and (key := keys[messages[-1].id]) != thread.final_result:
+            with self._db.transaction():
+                if self._threads.locked(thread.key):
+                    self.window = self.window._replace(thread=self._threads.update(thread, final_result=key))
+
     def knows(self, message: BaseMessage) -> bool:
         """Whether the thread has a message with this one's id."""
         return any(each.id == message.id for each in self.window.messages) or self._reconciler.knows(

@@ -1,6 +1,7 @@
 """A turn with no graph, for callers who talk to a model's SDK themselves."""
 
 from collections.abc import Callable
+from contextlib import closing
 from copy import deepcopy
 from functools import partial
 from typing import Any, Self
@@ -74,8 +75,8 @@ class SdkTurn:
             raise
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self._turn.close()
+    def __exit__(self, kind: object, *exception: object) -> None:
+        self._leave(has_failed=kind is not None)
 
     async def __aenter__(self) -> Self:
         self._enter()
@@ -87,8 +88,13 @@ class SdkTurn:
         self._is_async = True
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
-        await in_thread(self._turn.close)
+    async def __aexit__(self, kind: object, *exception: object) -> None:
+        await in_thread(partial(self._leave, has_failed=kind is not None))
+
+    def _leave(self, *, has_failed: bool) -> None:
+        with closing(self._turn):
+            if not has_failed:
+                self._turn.thread.note_final_result()
 
     def _enter(self) -> None:
         if self._is_entered:

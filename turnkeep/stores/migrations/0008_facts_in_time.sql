@@ -66,3 +66,6 @@ CREATE INDEX profile_sentences_by_owner ON profile_sentences (owner, version);
 ALTER TABLE threads ADD COLUMN prefix_facts BIGINT NOT NULL DEFAULT -1;  -- -1 until a turn has chosen
 ALTER TABLE threads ADD COLUMN prefix_profile BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE threads ADD COLUMN prefix_tokens INTEGER NOT NULL DEFAULT 0;
+
+-- The key of the latest tool result that ended a turn, which would otherwise look like one that failed.
+ALTER TABLE threads ADD COLUMN final_result BIGINT NOT NULL DEFAULT 0;
