@@ -100,9 +100,11 @@ class City(BaseModel):
         (City, AIMessage('{"name": "Leeds"}')),
     ],
 )
-def test_a_repeated_question_returns_its_structured_reply(memory, strategy, reply):
+@pytest.mark.parametrize("has_checkpointer", [True, False])
+def test_a_repeated_question_returns_its_structured_reply(memory, strategy, reply, has_checkpointer):
     model, middleware = Hosting(reply=lambda _: reply.model_copy()), MemoryMiddleware(memory, memory_model=None)
-    agent = create_agent(model, response_format=strategy, middleware=[middleware], checkpointer=memory.checkpointer)
+    checkpointer = memory.checkpointer if has_checkpointer else None
+    agent = create_agent(model, response_format=strategy, middleware=[middleware], checkpointer=checkpointer)
     limited = {**config(), "recursion_limit": 20}
     first, again = (agent.invoke({"messages": [HumanMessage("Where?", id="q1")]}, limited) for _ in range(2))
     assert first["structured_response"] == again["structured_response"] == City(name="Leeds")

@@ -87,7 +87,8 @@ class Intake:
         own = list(takewhile(lambda each: each.role != "user", later))
         if later and not own and is_alone and row.from_turn and row.key >= thread.window_start:
             return self._reconciler.reconcile(thread, [question], None, "turn", reader)  # it moves to the end
-        if not own or not own[-1].is_answer:
+        # A caller that will ask the model in any case goes on from a final result, so that no tool runs twice.
+        if not own or not (own[-1].is_answer or (keeps_answer and own[-1].key == thread.final_result)):
             return None
         is_same = row.redacted or row.says(question)
         if is_same and is_alone and own != later:  # it may be a late copy, which must not undo the turns since
