@@ -88,6 +88,15 @@ def test_a_wide_round_names_the_calls_that_failed(memory):
     assert "1 failed" in result and 'send_email failed with {"to": "user77"} -> No.' in result
 
 
+def test_a_wide_round_shows_as_many_results_as_fit(memory):
+    with memory.turn("mei", "t1", "Check all.") as turn:
+        turn.add(calling("price", *({"item": n} for n in range(400))))
+        turn.add([ToolMessage(f"the price of this is {n} euros today", tool_call_id=f"call_{n}") for n in range(400)])
+        result = turn.messages[-1]["content"]
+    assert 200 < result.count("euros today") < 400
+    assert "Each one ran" in result and set(map(str, range(400))) <= set(re.findall(r"\d+", result))
+
+
 class City(BaseModel):
     name: str
 

@@ -1,8 +1,10 @@
 """Folds a round of more parallel calls than fit into one call, whose result lists them all."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import takewhile
+from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 
@@ -11,7 +13,15 @@ from turnkeep.prompt.budget import CALL_BLOCKS, as_json, message_size, size_of
 from turnkeep.prompt.excerpts import excerpt, shortened
 from turnkeep.text import Count, quoted
 
-_RESULT_CHARACTERS = (200, 40, 0)
+_RESULT_CHARACTERS = 200
+_BRIEF_CHARACTERS = 40
+
+
+class _Outcome(NamedTuple):
+    ran: bool
+    name: str
+    arguments: str
+    result: str
 
 
 def folded(round: list[BaseMessage], room: int, count: Count, *, readable: bool) -> list[BaseMessage]:
@@ -29,10 +39,8 @@ def folded(round: list[BaseMessage], room: int, count: Count, *, readable: bool)
         + " read_message(query=...) finds a result." * readable
         + "]\n"
     )
-    for listing in _listings(reply.tool_calls, results):
-        if count(heading + listing) <= left:
-            break
-    else:
+    listing = _fullest_listing(reply.tool_calls, results, lambda text: count(heading + text) <= left)
+    if count(heading + listing) > left:
         listing = excerpt(listing, left - count(heading) - 2, count)
     fitted = [first, results[0].model_copy(update={"content": heading + listing, "status": "success"})]
     return fitted if size_of(fitted, count) <= room else []
@@ -52,18 +60,30 @@ def _with_first_call(reply: AIMessage) -> AIMessage:
     return reply.model_copy(update={"tool_calls": [call], "content": content})
 
 
-def _listings(calls: list[ToolCall], results: list[BaseMessage]) -> Iterator[str]:
-    """Ever shorter lists of the calls, grouped by tool and outcome. Failures come first."""
-    for length in _RESULT_CHARACTERS:
-        groups: dict[tuple[bool, str, str], list[str]] = defaultdict(list)
-        for call, result in zip(calls, results, strict=True):
-            text = text_of(result)
-            start = quoted(text[:length]) + "…" * (0 < length < len(text))
-            groups[getattr(result, "status", None) != "error", call["name"], start].append(as_json(call["args"]))
-        yield "\n".join(
-            f"{name} {'ran' if ran else 'failed'} with {_compact(arguments)}{f' -> {start}' if start else ''}"
-            for (ran, name, start), arguments in sorted(groups.items(), key=lambda group: group[0][0])
-        )
+def _fullest_listing(calls: list[ToolCall], results: list[BaseMessage], fits: Callable[[str], bool]) -> str:
+    """Every call, with the start of every result if that fits, and otherwise of as many as do. Failures come first."""
+    outcomes = [
+        _Outcome(getattr(result, "status", None) != "error", call["name"], as_json(call["args"]), text_of(result))
+        for call, result in zip(calls, results, strict=True)
+    ]
+    outcomes.sort(key=lambda outcome: outcome.ran)
+    for length in (_RESULT_CHARACTERS, _BRIEF_CHARACTERS):
+        if fits(listing := _listing(outcomes, len(outcomes), length)):
+            return listing
+    shown = bisect_left(range(1, len(outcomes)), True, key=lambda shown: not fits(_listing(outcomes, shown)))
+    return _listing(outcomes, shown)
+
+
+def _listing(outcomes: list[_Outcome], shown: int, length: int = _RESULT_CHARACTERS) -> str:
+    """The calls, grouped by tool and outcome. The first `shown` have the start of their results."""
+    groups: dict[tuple[bool, str, str], list[str]] = defaultdict(list)
+    for place, (ran, name, arguments, text) in enumerate(outcomes):
+        start = quoted(text[:length]) + "…" * (length < len(text)) if place < shown else ""
+        groups[ran, name, start].append(arguments)
+    return "\n".join(
+        f"{name} {'ran' if ran else 'failed'} with {_compact(arguments)}{f' -> {start}' if start else ''}"
+        for (ran, name, start), arguments in groups.items()
+    )
 
 
 def _common_start(texts: list[str]) -> str:
