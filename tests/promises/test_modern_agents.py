@@ -14,7 +14,7 @@ from langchain_core.tools import StructuredTool
 from pydantic import BaseModel, Field
 
 from tests.fakes import StrictModel, calling, config, say, script
-from turnkeep import Policy, build_graph
+from turnkeep import Policy, UsageError, build_graph
 from turnkeep.middleware import MemoryMiddleware
 
 PROVIDERS_TOOLS = [
@@ -67,6 +67,20 @@ def test_a_deferred_tool_is_counted_once_it_is_found(memory):
         turn.add(ToolMessage(found, tool_call_id="call_0"))
         turn.add(ToolMessage("word " * 4000, tool_call_id="call_1"))
         assert "characters omitted" in str(turn.messages[-1])
+
+
+def test_a_namespaces_deferred_tools_count_once_found_and_are_named_if_too_many(memory):
+    schema = {"type": "function", "description": DESCRIPTION, "parameters": {"type": "object"}, "defer_loading": True}
+    members = [{"name": f"tool_{n}", **schema} for n in range(120)]
+    tools = [{"type": "namespace", "name": "crm", "description": "Customers.", "tools": members}]
+    with memory.turn("mei", "t1", "Hello", tools=tools, format="responses") as turn:
+        assert "Hello" in str(turn.request)
+        found = [{"type": "tool_reference", "tool_name": f"tool_{n}"} for n in range(100)]
+        turn.add(calling("search_tools", {}), ToolMessage(found, tool_call_id="call_0"))
+        with pytest.raises(UsageError, match=r"tools that were found \(tool_0, .* and 95 more\)"):
+            _ = turn.request
+    with memory.turn("mei", "t1", "Never mind", tools=tools, format="responses") as turn:
+        assert "Never mind" in str(turn.request)
 
 
 @pytest.mark.parametrize("calls", [200, 1000])

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from turnkeep.attachments.files import WORDS
 from turnkeep.errors import UsageError
-from turnkeep.prompt.budget import LEAST_ROOM, REQUEST_FRAMING, Budget, message_size, size_of
+from turnkeep.prompt.budget import LEAST_ROOM, REQUEST_FRAMING, Budget, loaded_tools, message_size, size_of, tool_name
 from turnkeep.prompt.cuts import instructions_in, shown_size
 from turnkeep.prompt.dates import Dates
 from turnkeep.prompt.excerpts import as_sent, excerpt, shortened
@@ -34,6 +34,7 @@ _SEAM = 2  # joining two texts can cost more than their sum
 _LEAST_EXCERPT = 48
 _LEAST_ROUND = 3 * _LEAST_EXCERPT
 _WIDE_ROUND = 8  # calls
+_NAMED_TOOLS = 5
 
 
 @dataclass(frozen=True)
@@ -199,6 +200,14 @@ def _fitted_turn(
     for last_resort in (question, turn[0].model_copy(update={"name": None})):
         if message_size(fitted := _fitted_question(last_resort, room, inputs, count), count) <= room:
             return [fitted]
+    if names := [tool_name(schema) for schema in loaded_tools(inputs.tool_schemas, inputs.messages)]:
+        listed = ", ".join(names[:_NAMED_TOOLS]) + f" and {len(names) - _NAMED_TOOLS} more" * (
+            len(names) > _NAMED_TOOLS
+        )
+        raise UsageError(
+            f"with the deferred tools that were found ({listed}), the tools take {inputs.tool_tokens} of "
+            f"max_prompt_tokens={budget.total}: raise it, or have the search find fewer"
+        )
     raise UsageError("max_prompt_tokens leaves no room for the user's message: raise it")
 
 

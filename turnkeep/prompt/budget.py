@@ -1,7 +1,7 @@
 """What the parts of a request cost in tokens, and how the budget is shared among them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -143,14 +143,31 @@ def schema_of(tool: Any) -> dict[str, Any]:
 
 def schemas_size(schemas: Iterable[Mapping[str, Any]], count: Count) -> int:
     """The tokens of the tools that every request carries. A deferred one is not among them."""
-    return sum(count(as_json(schema)) + MESSAGE_FRAMING for schema in schemas if not schema.get(DEFERRED))
+    return sum(count(as_json(schema)) + MESSAGE_FRAMING for schema in _unnested(schemas) if not schema.get(DEFERRED))
 
 
 def loaded_size(schemas: Iterable[Mapping[str, Any]], messages: Iterable[BaseMessage], count: Count) -> int:
-    """The tokens of the deferred tools that these messages have found or called, and so brought into the request."""
-    deferred = {schema.get("function", schema).get("name"): schema for schema in schemas if schema.get(DEFERRED)}
-    if not deferred:
-        return 0
+    return sum(count(as_json(schema)) + MESSAGE_FRAMING for schema in loaded_tools(schemas, messages))
+
+
+def loaded_tools(schemas: Iterable[Mapping[str, Any]], messages: Iterable[BaseMessage]) -> list[Mapping[str, Any]]:
+    """The deferred tools that these messages have found or called, and so brought into the request."""
+    if not (deferred := [schema for schema in _unnested(schemas) if schema.get(DEFERRED)]):
+        return []
     said = (message for message in messages if message.type in ("ai", "tool"))
     named = as_json([(it.content if isinstance(it.content, list) else "", vars(it).get("tool_calls")) for it in said])
-    return sum(count(as_json(schema)) + MESSAGE_FRAMING for name, schema in deferred.items() if as_json(name) in named)
+    return [schema for schema in deferred if as_json(tool_name(schema)) in named]
+
+
+def tool_name(schema: Mapping[str, Any]) -> str:
+    return str(schema.get("function", schema).get("name"))
+
+
+def _unnested(schemas: Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+    """A namespace of the Responses API as its heading and its tools, since each of those may be deferred."""
+    for schema in schemas:
+        if schema.get("type") == "namespace":
+            yield {**schema, "tools": []}
+            yield from schema.get("tools") or ()
+        else:
+            yield schema
