@@ -49,6 +49,15 @@ def test_a_providers_tools_reach_the_model(build, memory, own):
     assert ("Sent to jo." in model.prompt) == bool(own)
 
 
+@pytest.mark.parametrize("own", [[], [send_email]])
+def test_which_agents_with_a_providers_tools_can_read_back(memory, own):
+    tools, in_graph, in_agent = [*PROVIDERS_TOOLS, *own], Hosting(), Hosting()
+    build_graph(in_graph, memory, tools=tools)
+    say(create_agent(in_agent, tools, middleware=[MemoryMiddleware(memory, memory_model=None)]), "Hello")
+    assert ("read_message" in [getattr(tool, "name", None) for tool in in_graph.bound]) == bool(own)
+    assert "read_message" in [getattr(tool, "name", None) for tool in in_agent.bound]
+
+
 @pytest.mark.langgraph
 def test_deferred_tools_take_no_room(build, memory):
     options = {"description": DESCRIPTION, "extras": {"defer_loading": True}}
