@@ -46,7 +46,7 @@ def write_kinds(memory):
         return {"message": 1, "quote": quote, "text": text, "kind": kind, **fields}
 
     facts = [
-        fact("a nurse", "Is a nurse", "about"),
+        fact("a nurse", "Is a nurse", "about", id="N1"),
         fact("no latex", "Is allergic to latex", "safety"),
         fact("Use metric", "Use metric units", "instruction", asked=True),
         fact("Oslo in May 2020", "Goes to Oslo", "plan", **{"from": "2020-05-01", "until": "2020-05-31"}),
