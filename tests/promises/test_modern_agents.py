@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import pickle
 import re
+from contextlib import suppress
 
 import pytest
 from langchain.agents import create_agent
@@ -13,7 +14,7 @@ from langchain_core.tools import StructuredTool
 from pydantic import BaseModel, Field
 
 from tests.fakes import StrictModel, calling, config, say, script
-from turnkeep import Policy, build_graph
+from turnkeep import Policy, UsageError, build_graph
 from turnkeep.middleware import MemoryMiddleware
 
 PROVIDERS_TOOLS = [
@@ -48,6 +49,15 @@ def test_a_providers_tools_reach_the_model(build, memory, own):
     assert ("Sent to jo." in model.prompt) == bool(own)
 
 
+@pytest.mark.parametrize("own", [[], [send_email]])
+def test_which_agents_with_a_providers_tools_can_read_back(memory, own):
+    tools, in_graph, in_agent = [*PROVIDERS_TOOLS, *own], Hosting(), Hosting()
+    build_graph(in_graph, memory, tools=tools)
+    say(create_agent(in_agent, tools, middleware=[MemoryMiddleware(memory, memory_model=None)]), "Hello")
+    assert ("read_message" in [getattr(tool, "name", None) for tool in in_graph.bound]) == bool(own)
+    assert "read_message" in [getattr(tool, "name", None) for tool in in_agent.bound]
+
+
 @pytest.mark.langgraph
 def test_deferred_tools_take_no_room(build, memory):
     options = {"description": DESCRIPTION, "extras": {"defer_loading": True}}
@@ -66,6 +76,20 @@ def test_a_deferred_tool_is_counted_once_it_is_found(memory):
         turn.add(ToolMessage(found, tool_call_id="call_0"))
         turn.add(ToolMessage("word " * 4000, tool_call_id="call_1"))
         assert "characters omitted" in str(turn.messages[-1])
+
+
+def test_a_namespaces_deferred_tools_count_once_found_and_are_named_if_too_many(memory):
+    schema = {"type": "function", "description": DESCRIPTION, "parameters": {"type": "object"}, "defer_loading": True}
+    members = [{"name": f"tool_{n}", **schema} for n in range(120)]
+    tools = [{"type": "namespace", "name": "crm", "description": "Customers.", "tools": members}]
+    with memory.turn("mei", "t1", "Hello", tools=tools, format="responses") as turn:
+        assert "Hello" in str(turn.request)
+        found = [{"type": "tool_reference", "tool_name": f"tool_{n}"} for n in range(100)]
+        turn.add(calling("search_tools", {}), ToolMessage(found, tool_call_id="call_0"))
+        with pytest.raises(UsageError, match=r"tools that were found \(tool_0, .* and 95 more\)"):
+            _ = turn.request
+    with memory.turn("mei", "t1", "Never mind", tools=tools, format="responses") as turn:
+        assert "Never mind" in str(turn.request)
 
 
 @pytest.mark.parametrize("calls", [200, 1000])
@@ -87,6 +111,15 @@ def test_a_wide_round_names_the_calls_that_failed(memory):
     assert "1 failed" in result and 'send_email failed with {"to": "user77"} -> No.' in result
 
 
+def test_a_wide_round_shows_as_many_results_as_fit(memory):
+    with memory.turn("mei", "t1", "Check all.") as turn:
+        turn.add(calling("price", *({"item": n} for n in range(400))))
+        turn.add([ToolMessage(f"the price of this is {n} euros today", tool_call_id=f"call_{n}") for n in range(400)])
+        result = turn.messages[-1]["content"]
+    assert 200 < result.count("euros today") < 400
+    assert "Each one ran" in result and set(map(str, range(400))) <= set(re.findall(r"\d+", result))
+
+
 class City(BaseModel):
     name: str
 
@@ -99,9 +132,11 @@ class City(BaseModel):
         (City, AIMessage('{"name": "Leeds"}')),
     ],
 )
-def test_a_repeated_question_returns_its_structured_reply(memory, strategy, reply):
+@pytest.mark.parametrize("has_checkpointer", [True, False])
+def test_a_repeated_question_returns_its_structured_reply(memory, strategy, reply, has_checkpointer):
     model, middleware = Hosting(reply=lambda _: reply.model_copy()), MemoryMiddleware(memory, memory_model=None)
-    agent = create_agent(model, response_format=strategy, middleware=[middleware], checkpointer=memory.checkpointer)
+    checkpointer = memory.checkpointer if has_checkpointer else None
+    agent = create_agent(model, response_format=strategy, middleware=[middleware], checkpointer=checkpointer)
     limited = {**config(), "recursion_limit": 20}
     first, again = (agent.invoke({"messages": [HumanMessage("Where?", id="q1")]}, limited) for _ in range(2))
     assert first["structured_response"] == again["structured_response"] == City(name="Leeds")
@@ -129,3 +164,33 @@ def test_a_copied_policy_knows_whether_its_budget_was_given(memory, copied, give
 
     say(build_graph(model := OnOllama(), memory, policy=copied(Policy(**given)), memory_model=None), "word " * 20_000)
     assert (model.prompt.count("word") > 3000) == bool(given)
+
+
+@pytest.mark.parametrize("has_checkpointer", [True, False])
+@pytest.mark.parametrize("ids", [[None] * 3, ["q1", "q2", "q3"]])
+@pytest.mark.parametrize("is_structured", [True, False])
+def test_the_same_words_after_a_final_result_are_a_new_question(memory, is_structured, ids, has_checkpointer):
+    name, field = ("City", "name") if is_structured else ("send_email", "to")
+    agent = create_agent(
+        Hosting(reply=script(*(calling(name, {field: place}) for place in ("Leeds", "York", "Hull")))),
+        [StructuredTool.from_function(send_email, return_direct=True)],
+        response_format=ToolStrategy(City) if is_structured else None,
+        middleware=[MemoryMiddleware(memory, memory_model=None)],
+        checkpointer=memory.checkpointer if has_checkpointer else None,
+    )
+    for id, place in zip(ids, ("Leeds", "York", "Hull"), strict=True):
+        state = agent.invoke({"messages": [HumanMessage("Next", id=id)]}, config())
+        assert place in state["messages"][-1].text
+        assert state.get("structured_response") == (City(name=place) if is_structured else None)
+    assert [message.type for message in memory.history("mei", "t1")] == ["human", "ai", "tool"] * 3
+
+
+@pytest.mark.parametrize(("fails", "copies"), [(False, 2), (True, 1)])
+def test_a_block_that_ends_in_a_result_is_retried_only_if_it_failed(memory, fails, copies):
+    with suppress(ConnectionError), memory.turn("mei", "t1", "Next") as turn:
+        turn.add(calling("send_email", {"to": "jo"}), ToolMessage("Sent.", tool_call_id="call_0"))
+        if fails:
+            raise ConnectionError
+    with memory.turn("mei", "t1", "Next") as turn:
+        turn.add(AIMessage("ok"))
+    assert [message.text for message in memory.history("mei", "t1")].count("Next") == copies
