@@ -22,15 +22,23 @@ from turnkeep.recall.signals import NEAREST, Similar, candidates
 from turnkeep.recall.terms import index_terms, runs, segmented, split, terms
 from turnkeep.stores.passages import Passage
 
-SET_WEIGHTS = {"locomo": 4, "madial": 2, "longmemeval": 0.7, "realmem": 0.7, "memdaily": 0.7, "temporal": 0.3}
-SET_WEIGHTS |= {"lifebench": 0.3, "lookups": 0.3, "preferences": 0.3}
+SET_WEIGHTS = {
+    "locomo": 4,
+    "madial": 2,
+    "longmemeval": 0.7,
+    "sdebench": 0.5,
+    "memora": 0.5,
+    "memdaily": 0.7,
+    "temporal": 0.3,
+}
+SET_WEIGHTS |= {"lookups": 0.3, "preferences": 0.3}
 """How much a set counts, where that is not 1: more if people labelled it, less if it is small or simulated."""
 
 LOOKUPS = 30  # for each set
 LINE_TOKENS = 6  # roughly, for a passage's speaker and its share of the headings
 DEPTH = 0.7  # evidence need not come first: it is enough to be within about this share of the budget
 RIDGE = 1e-3
-NOISE_COST = 0.15  # one passage for an unrelated question is as bad as losing this share of one set's evidence
+NOISE_COST = 0.35  # one passage for an unrelated question is as bad as losing this share of one set's evidence
 PASSAGE_COST = 0.0001  # and likewise one passage for any other question
 REACH_COSTS = {"preferences": (0.2, 0.001), "lookups": (0.3, PASSAGE_COST)}
 """Where it differs, the worth of a set's evidence and the cost of a passage. Most preferences also come as facts."""
@@ -236,6 +244,7 @@ def main():
     args = parser.parse_args()
 
     sets = read_sets(args.data)
+    sets.pop("memorycode", None)  # its tasks are worded as general requests, for which a turn is meant to be quiet
     sets["preferences"] = preference_set(args.data, sets["locomo"])
     models = [None] if args.keywords else [None, CachedEmbeddings(args.cache)]
     columns = [fitted(*examples_of(sets, embeddings)) for embeddings in models]

@@ -201,13 +201,16 @@ def test_an_old_message_that_says_yesterday_keeps_its_own_date(shelf):
     assert "2023-05-08\nuser: Yesterday" in shelf.recall("What happened on 7 May 2023?").text
 
 
+FLIGHTS = ["Booked the flight for April 9", "机票订好了，四月九号"]
+
+
 @pytest.mark.parametrize(
     ("queries", "wanted"),
     [
-        ("April 9|April 9th|What do I have on April 9?|what's on 9 April", ["Booked the flight for April 9"]),
+        ("April 9|April 9th|What do I have on April 9?|what's on 9 April", FLIGHTS),
         ("What do I have on Thursday?", ["The vet can see him Thursday"]),
         ("What do I have on the 21st?", ["Rent is due by the 21st"]),
-        ("四月九号|四月九號我有什麼安排", ["机票订好了，四月九号"]),
+        ("四月九号|四月九號我有什麼安排", FLIGHTS),
         ("April 12|五月九号|last Thursday|What did I say last week?", []),
     ],
 )
@@ -215,7 +218,8 @@ def test_a_date_finds_the_messages_that_speak_of_it(shelf, queries, wanted):
     shelf.scatter("Booked the flight for April 9", "The vet can see him Thursday", "Rent is due by the 21st")
     shelf.scatter("机票订好了，四月九号", "I ran 9 miles last week")
     for query in queries.split("|"):
-        assert shelf.found(query) == shelf.found(query, selective=True) == wanted, query
+        assert shelf.found(query) == shelf.found(query, selective=True), query
+        assert sorted(shelf.found(query)) == wanted, query
 
 
 def test_what_was_said_on_a_date_comes_before_what_speaks_of_it(shelf):

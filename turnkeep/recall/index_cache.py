@@ -74,16 +74,20 @@ class IndexCache:
     def _read(self, partition: int, after: int) -> list[Passage]:
         """A user's passages past a key. Those that an older turnkeep indexed are first indexed again."""
         passages = self._passages.after(partition, after)
-        outdated = [passage.key for passage in passages if passage.version < VERSION]
+        outdated = [passage for passage in passages if passage.version < VERSION]
         for start in range(0, len(outdated), _REINDEXED_AT_ONCE):
             self._reindex(partition, outdated[start : start + _REINDEXED_AT_ONCE])
         return self._passages.after(partition, after) if outdated else passages
 
-    def _reindex(self, partition: int, keys: list[int]) -> None:
+    def _reindex(self, partition: int, passages: list[Passage]) -> None:
         """Each batch is committed, so an interruption loses little. Spans stay as they are, and so do the vectors."""
+        keys = [passage.key for passage in passages]
         texts = {key: excerpt.text for key, excerpt in self._passages.excerpts(keys).items()}
         texts |= self._passages.fact_texts(keys)
-        descriptions = {key: described(texts.get(key, "")) for key in keys}
+        descriptions = {
+            each.key: described(texts.get(each.key, ""), is_output=each.role == "tool", is_message=bool(each.message))
+            for each in passages
+        }
         with self._db.transaction():
             self._threads.lock_partition(partition)
             self._passages.update(descriptions)

@@ -13,6 +13,8 @@ _QUERY_TERMS = 64
 _HOP_TERMS = 64
 _ALWAYS_TERMS = 8
 _POSTINGS = 10_000
+_RESTATED = 0.3
+_SOON_SECONDS = 1800
 
 
 class Matches:
@@ -92,3 +94,19 @@ def second_hop(index: Index, seeds: Ints, shares: Floats, asked: Ints, allowed: 
     kept = _affordable(kept[rarity[kept] > 0], frequencies, always=0)
     which, rows, _ = index.find(found[kept], allowed)
     return 3.0 * np.bincount(rows, worth[kept][which] * (rows != seeds[partitions[kept]][which]), len(index))
+
+
+def amendment(index: Index, rows: Ints, place: int) -> int:
+    """The place of the last row in which a row's speaker later returns to much of its wording, or -1."""
+    row, times, speakers = rows[place], index.time.values[rows], index.speaker.values[rows]
+    (later,) = ((times > times[place] + _SOON_SECONDS) & (speakers == speakers[place])).nonzero()
+    if not (len(later) and index.length.values[row]):
+        return -1
+    own, theirs = np.unique(index.terms_of(rows[place : place + 1])), index.terms_of(rows[later])
+    which = np.minimum(own.searchsorted(theirs), len(own) - 1)
+    is_shared = own[which] == theirs
+    has = np.zeros((len(later), len(own)), np.bool_)
+    has[np.arange(len(later)).repeat(index.length.values[rows[later]])[is_shared], which[is_shared]] = True
+    rarity = np.maximum(index.rarity(index.frequencies(own)), _LEAST_RARITY)
+    later = later[has @ rarity >= _RESTATED * rarity.sum()]
+    return int(later[times[later].argmax()]) if len(later) else -1

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from zlib import crc32
 
 from turnkeep.prompt.tokens import count_tokens, exact_counter
+from turnkeep.recall.days import day_terms
+from turnkeep.recall.envelope import envelope_length
 from turnkeep.recall.postings import hashed
 from turnkeep.recall.query import is_only_pleasantries
 from turnkeep.recall.terms import index_terms, normalised
@@ -13,7 +15,7 @@ from turnkeep.text import BASE64, quoted, simplified, without_base64
 
 Span = tuple[int, int]
 
-VERSION = 1
+VERSION = 2
 """Raise it when `described` gives other results, and stored passages are described again as they are next loaded."""
 
 # Sizes are in UTF-8 bytes, which track tokens across scripts far better than characters do.
@@ -67,26 +69,29 @@ _LIMIT = re.compile(
 def passages_of(thread: int, message: int, text: str, *, is_output: bool = False) -> Iterator[NewPassage]:
     """The index's rows for a message, or for a thread's summary if `message` is 0."""
     for start, stop in spans(text):
-        yield NewPassage(
-            thread, message, start, stop, *described(without_base64(text[start:stop]), is_output=is_output)
-        )
+        description = described(without_base64(text[start:stop]), is_output=is_output, is_message=bool(message))
+        yield NewPassage(thread, message, start, stop, *description)
 
 
-def described(text: str, *, is_output: bool = False) -> Description:
-    """What the index keeps of a passage's text. A tool's output has no speaker, and so no traits."""
+def described(text: str, *, is_output: bool = False, is_message: bool = False) -> Description:
+    """What the index keeps of a passage's text. A tool's output has no speaker, and so no traits.
+
+    Only in a message does "tomorrow" have a day to count from.
+    """
     line = f" {quoted(text)}\n"  # as it will be shown, so that the sizes add up
-    terms = hashed(index_terms(text)).tobytes()
+    text = text[envelope_length(text) :]  # a passage that version 1 cut may start with one
+    terms = hashed(index_terms(text) + (day_terms(text) if is_message and not is_output else [])).tobytes()
     tokens, traits = (count_tokens(line), 0) if is_output else (exact_counter()(line), _traits(text))
     return Description(tokens, terms, traits, crc32(line.encode()), VERSION)
 
 
 def spans(text: str) -> Iterator[Span]:
-    """Spans of about a hundred tokens that cover all but the white space, cut between sentences where possible.
+    """Spans of about 100 tokens that cover all but white space and a gateway's envelope, cut between sentences if possible.
 
     A run of encoded data is one span, however long, since it is shown as a placeholder.
     """
-    end = 0
-    for run in BASE64.finditer(text):
+    end = envelope_length(text)
+    for run in BASE64.finditer(text, end):
         yield from ((end + start, end + stop) for start, stop in _prose_spans(text[end : run.start()]))
         yield run.span()
         end = run.end()

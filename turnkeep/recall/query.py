@@ -4,10 +4,13 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cached_property
 
 from turnkeep.prompt.tokens import exact_counter
-from turnkeep.recall.dates import Period, named_conversations, named_times
+from turnkeep.recall.dates import Days, Period, named_conversations, named_times
+from turnkeep.recall.days import days_ahead
+from turnkeep.recall.envelope import envelope_length
 from turnkeep.recall.index import Speaker
 from turnkeep.recall.terms import STOP_WORDS, is_content, normalised, pairs, runs, segmented, split, terms, word_terms
 from turnkeep.text import encodable, sentences
@@ -81,6 +84,7 @@ _RECOLLECTS = re.compile(
     r"\b(?:you remember|remind|recall|again|earlier|last time|previous\w*|mentioned|told|said|discussed|talked|continue"
     r"|(?:did|have|had|was|were) (?:i|we|you))\b|记得|之前|上次|以前|提到|说过|聊过|来着|继续|最近"
 )
+_SHARED = re.compile(r"\b(?:we|last time|continue|resume)\b|[我咱]们(?!的)|上一?[次回]|继续|接着")
 _ADVICE = re.compile(
     r"\b(?:recommend\w*|suggest\w*|advice|ideas?|should (?:i|we)|what (?:can|could) (?:i|we))\b"
     r"|推荐|建议|我们?应?该|(?:什么|啥|哪[个里儿])好[呢啊]?(?!\w)|[吃喝点买做玩]点?(?:什么|啥)(?!的)"
@@ -106,6 +110,10 @@ class Query:
     dates: list[str]
     """Its words for those periods that a message may speak of by the same name, such as "april 9"."""
 
+    days: list[Days]
+    """Those periods, and the days to come that it names, which a message may speak of in any words."""
+
+    utc_offset: float
     conversations: list[int]
     """Earlier conversations that it names: 0 is the first, and -1 the last."""
 
@@ -128,6 +136,12 @@ class Query:
     is_follow_up: bool
     """It leans on the previous exchange, whose words have been added to it."""
 
+    subjects: int
+    """How many words say what it is about, besides times and words for talk."""
+
+    is_opening: bool
+    """No exchange comes before it."""
+
     @property
     def names_a_time(self) -> bool:
         return bool(self.periods or self.conversations)
@@ -137,10 +151,16 @@ class Query:
         return bool(_WHEN.search(self.words))
 
     @property
+    def resumes(self) -> bool:
+        """Whether it opens a thread by pointing to something shared, in too few words to say what that is."""
+        is_vague = self.is_opening and self.subjects <= _FOLLOW_UP_TERMS and not (self.days or self.is_overview)
+        return is_vague and self.conversations in ([], [-1]) and bool(_SHARED.search(self.words))
+
+    @cached_property
     def asks_advice(self) -> bool:
         return self.role != "assistant" and bool(_ADVICE.search(self.words))
 
-    @property
+    @cached_property
     def is_personal(self) -> bool:
         """Whether it speaks of the user, or of what was said before."""
         return self.is_follow_up or bool(_ABOUT_SELF.search(self.words) or _RECOLLECTS.search(self.words))
@@ -159,10 +179,10 @@ class Query:
 
 
 def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
-    text = _ends(text, _READ_CHARACTERS)
+    text = _ends(text[envelope_length(text) :], _READ_CHARACTERS)
     words = normalised(text)
     conversations, undated = named_conversations(words)
-    periods, dates, undated = named_times(undated, now)
+    periods, dates, undated, days = named_times(undated, now)
     names_a_time = bool(periods or conversations)
     is_overview, is_small_talk = _asks_for_overview(undated, names_a_time), is_only_pleasantries(words)
     is_follow_up = bool(context) and not (names_a_time or is_overview or is_small_talk) and _is_follow_up(words)
@@ -170,7 +190,7 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
     weights = dict.fromkeys(_weights(words) if names_a_time else (), FRAGMENT) | _weights(undated)
     gist = "" if is_overview or _has_no_words(words) else _ends(text, _EMBEDDED_CHARACTERS // 2)
     if is_follow_up:
-        earlier = [encodable(said[:_EMBEDDED_CHARACTERS]) for said in context]
+        earlier = [encodable(said[envelope_length(said) :][:_EMBEDDED_CHARACTERS]) for said in context]
         # The user's own words name the subject; a reply wanders.
         for said, share in ((" ".join(earlier[1:]), _CONTEXT * _CONTEXT), (earlier[0], _CONTEXT)):
             for term, weight in _weights(said).items():
@@ -180,6 +200,8 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
         weights=weights,
         periods=periods,
         dates=dates,
+        days=[*days, *days_ahead(words, now.date())],
+        utc_offset=(now.utcoffset() or timedelta()).total_seconds(),
         conversations=conversations,
         role=_role(words),
         words=words,
@@ -188,6 +210,8 @@ def read_query(text: str, now: datetime, context: Sequence[str] = ()) -> Query:
         is_overview=is_overview,
         is_small_talk=is_small_talk,
         is_follow_up=is_follow_up,
+        subjects=len(_subjects(undated)),
+        is_opening=not context,
     )
 
 
@@ -280,6 +304,10 @@ def is_only_pleasantries(words: str) -> bool:
     return only_pleasantries and not ("?" in words or _QUESTION_WORD.search(words))
 
 
+def _subjects(words: str) -> set[str]:
+    return set(terms(words)) - _TALK - _VAGUE
+
+
 def _is_follow_up(words: str) -> bool:
-    subjects = set(terms(words)) - _TALK - _VAGUE
+    subjects = _subjects(words)
     return not subjects or (len(subjects) <= _FOLLOW_UP_TERMS and bool(_REFERS_BACK.search(words)))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -137,8 +137,7 @@ class Recaller:
                 similar = self._similar(partition, cached, vector, allowed, narrow=thread is not None)
                 order = ranked(index, asked, scope, similar, max_tokens, selective=selective)
                 room = int(max_tokens / _strictness(count))
-                offset = (now.utcoffset() or timedelta()).total_seconds()
-                chosen = picks(index, order, room, offset, exact_counter(), dated=asked.names_a_time)
+                chosen = picks(index, order, room, asked.utc_offset, exact_counter(), dated=asked.names_a_time)
             if with_facts and index.has_facts:
                 similar = self._similar(partition, cached, vector, index.is_fact, narrow=True)
                 facts = index.key.values[ranked_facts(index, asked, similar, selective=selective).rows].tolist()

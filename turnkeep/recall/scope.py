@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnkeep.arrays import Floats, Ints, Mask
+from turnkeep.arrays import Floats, Ints, Mask, best
+from turnkeep.recall.days import speak_of
 from turnkeep.recall.index import Index
+from turnkeep.recall.passages import SMALL_TALK
 from turnkeep.recall.postings import hashed
 from turnkeep.recall.query import Query
 from turnkeep.recall.terms import index_terms
@@ -51,8 +53,8 @@ def said_during(index: Index, query: Query, scope: Scope) -> Mask:
 
 
 def mention_the_date(index: Index, query: Query, allowed: Mask) -> Mask:
-    """Which rows speak of a date that a query names, whenever they were said: "my flight is on April 9"."""
-    mention = np.zeros(len(index), np.bool_)
+    """Which rows speak of a date that a query names, whenever they were said: "my flight is tomorrow"."""
+    mention = speak_of(index, query.days, query.utc_offset, allowed)
     for date in query.dates:
         if wanted := set(index_terms(date)):
             _, rows, _ = index.find(hashed(wanted), allowed)
@@ -65,6 +67,21 @@ def said_near(index: Index, query: Query) -> Floats:
     since, until = _distances(index, query)
     near: Floats = np.maximum(np.exp(-np.abs(since) / _WEEK), 0.5 * np.exp(-until / _WEEK))
     return np.where(since < 0, 0.0, near)
+
+
+def where_it_ended(index: Index, scope: Scope) -> Ints:
+    """The rows of the last exchange in the latest other thread, and then those of its summary."""
+    threads, is_said = index.thread.values, index.message.values > 0
+    allowed = scope.rows(index) & (threads != index.threads.get(scope.window[0] if scope.window else -1, -1))
+    (rows,) = (allowed & is_said & (index.traits.values & SMALL_TALK == 0) & ~index.said_by("tool")).nonzero()
+    if not len(rows):
+        return rows
+    in_thread = allowed & (threads == threads[rows[best(index.time.values[rows], 1)[0]]])
+    rows = rows[in_thread[rows]]
+    units = index.unit.values[rows]
+    ends = [rows[units == unit] for unit in np.unique(units)[-2:]]
+    # A long message has its point at one end or the other.
+    return np.concatenate([*(np.unique(each[[0, -1]]) for each in ends), np.flatnonzero(in_thread & ~is_said)])
 
 
 def conversation_numbers(index: Index) -> Ints:

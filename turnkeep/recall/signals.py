@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from turnkeep.arrays import Floats, Ints, Mask, best
+from turnkeep.recall.days import speak_of
 from turnkeep.recall.index import Index
 from turnkeep.recall.keywords import Matches, second_hop
 from turnkeep.recall.passages import ASKS, DATED, LIMIT, SMALL_TALK, STANDING
@@ -20,11 +21,13 @@ _FEW = 20
 _TOO_FEW_TO_TELL = 8
 _HIGHEST_BASELINE = 0.85  # of cosines. Above it, the history is all alike, rather than all unrelated to the query
 _SEEDS = 8
+_SHORT_QUERY, _LONG_QUERY = 6, 20  # in keywords
 _CLOSE = 0.15  # with nothing this close, and no keyword, name or time to go by, nothing is found
 _PLAIN_CLOSENESS = 0.35
 _PLAIN_IF_STANDING = 0.2  # a taste or a limit is seldom worded like the request that it bears on
 _PLAIN_IF_FEW = 0.25
 _PLAIN_COVERAGE = 0.45
+_SOME_COVERAGE = 0.3
 _LENT = np.array([0.8, 0.8, 0.6, 0.6, 0.4], np.float32)  # by the message itself, then those at -1, +1, -2 and +2
 
 
@@ -47,6 +50,9 @@ class Candidates(NamedTuple):
     is_match: Mask
     """Whether each row has much of the query's keywords itself."""
 
+    is_foretold: Mask
+    """Whether each row speaks of a day that the query names."""
+
     cues: dict[str, float]
     """The evidence that the query bears on this history at all."""
 
@@ -64,10 +70,12 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
     meaning = _Spread(index, _standardised(similar, len(index))) if similar else None
     closeness = closeness_of(index, similar)
     during = said_during(index, query, scope)
+    foretold = speak_of(index, query.days, query.utc_offset, allowed)
     near = said_near(index, query) if query.periods else np.zeros(len(index))
-    standing = ((all_traits & STANDING) > 0) & index.said_by("user")
+    by_user = index.said_by("user")
+    standing = ((all_traits & STANDING) > 0) & by_user
 
-    related = _around(index, matches.firm) | during | (near > 0.5) | (asked & bool(names))
+    related = _around(index, matches.firm) | during | foretold | (near > 0.5) | (asked & bool(names))
     if len(matches.firm):
         related |= keywords.by_row > 0.2  # even if only by fragments
     else:
@@ -77,6 +85,11 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
     related |= closeness >= _CLOSE
     rough = keywords.with_surroundings() + (meaning.with_surroundings() if meaning else 0) + during + 0.5 * near
     rough += 0.5 * asked + 0.3 * index.new_to_thread.values + 0.3 / index.parts.values[index.unit.values]
+    rough += foretold * (1.0 if query.subjects <= 1 else 0.2)
+    closing = ((index.after.values == 0) & (index.before.values > 0))[index.unit.values]
+    ends_a_match = closing * keywords.by_thread[index.thread.values]  # where a thread's outcome is, in other words
+    related |= (ends_a_match > 0.5) & bool(len(matches.firm))
+    rough += 0.5 * ends_a_match
     seeds = _best_among(rough, related & allowed, _SEEDS)
     shares = np.exp(1.5 * rough[seeds])
     hop = second_hop(index, seeds, shares / shares.sum(), matches.terms, allowed)
@@ -91,23 +104,29 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
     neighbours = np.array([unit, before, after, index.before.values[before], index.after.values[after]])
     coverage = matches.nearby(rows, neighbours, _LENT) / matches.full
     whole_threads = matches.by_thread()
+    throughout = whole_threads[thread] / (whole_threads.max() or 1)
+    # A long query describes a matter that a whole thread was about, and its "we" says little of whose words it wants.
+    length = min(max(sum(query.weights.values()) - _SHORT_QUERY, 0) / (_LONG_QUERY - _SHORT_QUERY), 1)
+    by_asked = _asked_about(index, query, names[:1])[rows] * (1 if names else 1 - length)
     signals: dict[str, Floats | Mask] = {
         "keywords": np.sqrt(keywords.by_row[rows]),
         "keywords, against a full match": matches.scores[rows] / matches.full,
         "keywords nearby": coverage,
         "keywords in the question before": keywords.by_unit_with(ASKS)[before],
         "keywords, best in the thread": keywords.by_thread[thread],
-        "keywords, throughout the thread": whole_threads[thread] / (whole_threads.max() or 1),
+        "keywords, throughout the thread": throughout,
+        "keywords of a long query, throughout the thread": throughout * length,
+        "ends a thread that matches": closing[rows] * throughout**2,
         "rare words of the best passages": np.sqrt(np.minimum(hop[rows], 1)),
-        "speaker, by name" if names else "speaker, by pronoun": _asked_about(index, query, names[:1])[rows],
+        "speaker, by name" if names else "speaker, by pronoun": by_asked,
         "in the period": during[rows],
+        "speaks of a day in the period": foretold[rows],
         "near the period": near[rows],
         "words new to the user": index.new_to_user.values[rows],
         "words new to the thread": index.new_to_thread.values[rows],
         "opens its thread": before == 0,
         "a taste, limit or instruction": standing[rows],
         "tokens": np.log(index.tokens.values[rows] + 4),
-        "terms": np.log(index.length.values[rows] + 2),
         "very few terms": 4 / (index.length.values[rows] + 4),
         "part of a long message": 1 - 1 / index.parts.values[unit],
     }
@@ -134,15 +153,18 @@ def candidates(index: Index, query: Query, scope: Scope, similar: Similar | None
         "share of its keywords found together": min(float(coverage.max(initial=0)), 1.2),
         "share of its keywords found nowhere": matches.unknown,
         "closeness in meaning": float(closeness.max()),
+        "matches among the user's own words": math.log1p(np.count_nonzero(by_user[matches.shares >= _SOME_COVERAGE]))
+        / 2,
         "size of the history": math.log(size + 200) / 5,
     }
     is_plain = (coverage >= _PLAIN_COVERAGE) | (
         closeness[rows] >= np.where(standing[rows], _PLAIN_IF_STANDING, _PLAIN_CLOSENESS)
     )
+    is_plain |= foretold[rows]
     if np.count_nonzero(allowed) <= _FEW:  # in so short a history, a shared word or a likeness is seldom chance
         is_plain |= _around(index, matches.firm)[rows] | (closeness[rows] >= _PLAIN_IF_FEW)
     is_match = np.isin(rows, matches.firm) & (matches.shares[rows] >= _PLAIN_COVERAGE)
-    return Candidates(rows, signals, is_plain, is_match, cues, bool(meaning and meaning.by_row.any()))
+    return Candidates(rows, signals, is_plain, is_match, foretold[rows], cues, bool(meaning and meaning.by_row.any()))
 
 
 class _Spread:
