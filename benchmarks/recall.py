@@ -1,6 +1,6 @@
 """How much of the labelled evidence reaches the prompt, beside the usual baselines, and how much else does.
 
-python benchmarks/recall.py DATA_FOLDER [--only SET ...] [--cache FOLDER] [--db URL] [--plot FILE]
+python benchmarks/recall.py DATA_FOLDER [--only SET[:USERS] ...] [--cache FOLDER] [--db URL] [--plot FILE]
 """
 
 import argparse
@@ -144,7 +144,7 @@ def plot(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", help="a folder of *.json.gz recall sets")
-    parser.add_argument("--only", nargs="+", metavar="SET", help="the names of the sets to run; default: all")
+    parser.add_argument("--only", nargs="+", metavar="SET", help="the sets to run, as NAME or NAME:USERS; default: all")
     parser.add_argument("--cache", help="a folder that keeps the embeddings between runs")
     parser.add_argument("--db", help="a database URL; default: a temporary SQLite file")
     parser.add_argument("--plot", help="draw the scores in this image file (needs matplotlib)")
@@ -152,8 +152,10 @@ def main():
 
     sets, embeddings, results = read_sets(args.data), CachedEmbeddings(args.cache), {}
     for name in args.only or sets:
+        data, users = sets[name.partition(":")[0]], int(name.partition(":")[2] or 0) or None
         with tempfile.TemporaryDirectory() as folder:
-            results[name] = measure(sets[name], args.db or f"{folder}/memory.db", embeddings)
+            first = data | {"users": data["users"][:users]}
+            results[name] = measure(first, args.db or f"{folder}/memory.db", embeddings)
     report(results)
     if args.plot:
         plot(results, args.plot)

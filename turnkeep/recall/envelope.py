@@ -1,4 +1,4 @@
-"""The block of metadata that a chat gateway puts before each message, which says nothing of what the message is about."""
+"""The block of metadata that a chat gateway puts before each message, which says nothing of its subject."""
 
 import re
 

@@ -14,6 +14,7 @@ MOST_FACTS = 120
 
 _KEYWORDS, _RECENCY = 0.4, 0.03  # beside a closeness in meaning, from 0 to 1
 _PLAIN_SHARE, _PLAIN_CLOSENESS = 0.2, 0.25
+_CLOSEST, _SOME_CLOSENESS = 3, 0.15  # a request need not say "I" to concern the user, and a fact is one short line
 
 
 class RankedFacts(NamedTuple):
@@ -22,11 +23,13 @@ class RankedFacts(NamedTuple):
 
 
 def ranked_facts(index: Index, query: Query, similar: Similar | None, *, selective: bool) -> RankedFacts:
-    """Order the facts for a query. If `selective`, a question that anyone might ask gets only plain matches."""
+    """Order the facts for a query. If `selective`, a question that anyone might ask gets only close matches."""
     matches = Matches(index, query.weights, index.is_fact)
     closeness, (rows,) = closeness_of(index, similar), index.is_fact.nonzero()
     if selective and not (query.is_personal or query.asks_advice):
-        rows = rows[(matches.shares[rows] >= _PLAIN_SHARE) | (closeness[rows] >= _PLAIN_CLOSENESS)]
+        least = np.full(len(rows), _PLAIN_CLOSENESS)
+        least[best(closeness[rows], _CLOSEST)] = _SOME_CLOSENESS
+        rows = rows[(matches.shares[rows] >= _PLAIN_SHARE) | (closeness[rows] >= least)]
     recency = index.time.values[rows].argsort(kind="stable").argsort() / max(len(rows), 1)
     scores = closeness[rows] + _KEYWORDS * np.sqrt(matches.scores[rows] / matches.full) + _RECENCY * recency
     order = best(scores, MOST_FACTS)

@@ -86,7 +86,7 @@ def described(text: str, *, is_output: bool = False, is_message: bool = False) -
 
 
 def spans(text: str) -> Iterator[Span]:
-    """Spans of about 100 tokens that cover all but white space and a gateway's envelope, cut between sentences if possible.
+    """Spans of about 100 tokens that cover all but white space and an envelope, cut between sentences if possible.
 
     A run of encoded data is one span, however long, since it is shown as a placeholder.
     """
