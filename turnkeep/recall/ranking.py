@@ -45,20 +45,20 @@ WEIGHTS = {
 """What each signal adds to a score, with keywords alone and with vectors. docs/recall.md says how they were fitted."""
 
 REACH = {
-    "any query": (-4.4, -1.8),
-    "speaks of the user": (0.6, 1.2),
-    "refers to what was said": (0.9, 1.4),
-    "asks for advice": (1.8, 1.7),
-    "tells rather than asks": (2.9, 3.0),
-    "sentences": (0.9, 0.9),
-    "number of keywords": (3.2, 2.4),
-    "names a speaker": (3.6, 4.0),
-    "share of its keywords found together": (2.0, -0.4),
-    "share of its keywords found nowhere": (-3.5, -3.2),
-    "closeness in meaning": (0.0, 4.6),
-    "best score": (3.0, 2.3),
-    "matches among the user's own words": (1.1, 1.5),
-    "size of the history": (-2.1, -4.3),
+    "any query": (-4.55, -1.3),
+    "speaks of the user": (0.6, 1.8),
+    "refers to what was said": (0.9, 0.7),
+    "asks for advice": (1.8, 1.0),
+    "tells rather than asks": (2.9, 1.8),
+    "sentences": (0.9, 0.5),
+    "number of keywords": (3.2, 1.9),
+    "names a speaker": (3.6, 3.9),
+    "share of its keywords found together": (2.0, 2.0),
+    "share of its keywords found nowhere": (-3.5, -2.0),
+    "closeness in meaning": (0.0, 3.3),
+    "best score": (3.0, 0.9),
+    "matches among the user's own words": (1.1, 1.0),
+    "size of the history": (-2.1, -3.6),
 }
 """Likewise, what each cue adds to the logarithm of how many passages a turn may recall."""
 
