@@ -45,13 +45,13 @@ WEIGHTS = {
 """What each signal adds to a score, with keywords alone and with vectors. docs/recall.md says how they were fitted."""
 
 REACH = {
-    "any query": (-4.55, -1.3),
+    "any query": (-4.55, -1.95),
     "speaks of the user": (0.6, 1.8),
     "refers to what was said": (0.9, 0.7),
     "asks for advice": (1.8, 1.0),
     "tells rather than asks": (2.9, 1.8),
     "sentences": (0.9, 0.5),
-    "number of keywords": (3.2, 1.9),
+    "number of keywords": (3.2, 2.3),
     "names a speaker": (3.6, 3.9),
     "share of its keywords found together": (2.0, 2.0),
     "share of its keywords found nowhere": (-3.5, -2.0),
