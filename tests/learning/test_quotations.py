@@ -9,6 +9,7 @@ from tests.learning.telling import ago, between, current, history, prompt_for, r
 from turnkeep import build_graph
 from turnkeep.learning.plain import read
 
+GATEWAY = 'Conversation info (untrusted metadata):\n```json\n{"sender": "Mei"}\n```\n\n'
 KEPT = {
     "My name is Xiaoming": "about",
     "I live in St. Louis, Missouri with my husband": "about",
@@ -177,6 +178,7 @@ def test_a_hosts_block_is_stored_but_is_not_the_users_words(memory, tag):
         (["Don't remember this. I have diabetes"], "diabetes"),
         (["这条别记。我有糖尿病"], "糖尿病"),
         (["I have diabetes", "Don't remember that."], "diabetes"),
+        ([f"{GATEWAY}I have diabetes", f"{GATEWAY}Actually, don't remember that."], "diabetes"),
     ],
 )
 def test_what_is_not_to_be_remembered_stays_in_its_thread(memory, said, word):

@@ -1,7 +1,7 @@
 """What a turn in a new thread recalls: the days that were spoken of, where the talk ended, and the rule in force."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -168,3 +168,17 @@ def test_a_gateways_envelope_counts_for_nothing(db, said, query, general):
 )
 def test_only_an_envelope_is_left_out_of_the_passages(text, kept):
     assert [text[start:stop] for start, stop in spans(text)] == [kept or text]
+
+
+@pytest.mark.parametrize(
+    ("said", "asked", "not_asked"),
+    [
+        ("I fly to Oslo on the 25th", "What do I have on March 25?", "What do I have on May 25?"),
+        ("我27号去北京", "3月27日我有什么安排", "3月28日我有什么安排"),
+    ],
+)
+def test_a_day_with_no_month_is_the_one_close_by(memory, said, asked, not_asked):
+    memory.add("mei", "t", [{"role": "user", "content": said, "created_at": "2025-03-18T10:00:00Z"}])
+    now = datetime(2025, 3, 20, tzinfo=UTC)
+    assert said in memory.recall("mei", asked, max_tokens=200, now=now).text
+    assert said not in memory.recall("mei", not_asked, max_tokens=200, now=now).text

@@ -2,6 +2,7 @@
 
 import re
 
+from turnkeep.recall.envelope import envelope_length
 from turnkeep.text import simplified
 
 # A host names its blocks like <system-reminder> or <environment_context>. <user_query> wraps the user's own words.
@@ -33,7 +34,8 @@ def own_words(text: str) -> str:
         if is_closed and (block := _HOST_BLOCK.match(text, tag.start())):
             kept.append(text[done : block.start()])
             done = block.end()
-    return "\n".join([*kept, text[done:]])
+    own = "\n".join([*kept, text[done:]])
+    return own[envelope_length(own) :]
 
 
 def holds_secret(text: str) -> bool:

@@ -20,7 +20,7 @@ _LONGEST_MEMO = 2000
 def _clause(*forms: str) -> re.Pattern[str]:
     """Any of some forms, at the start of a clause."""
     start = r"(?:^|[,;:，；：] ?|\b(?:and|but|so) |[但而]且?是?)"
-    filler = r"(?:(?:please|also|oh|btw|ok|hi),? |请|对了|另外|其实)*"
+    filler = r"(?:(?:please|also|actually|oh|btw|ok|hi),? |请|对了|另外|其实)*"
     return re.compile(f"{start}{filler}(?:{'|'.join(forms)})", re.IGNORECASE)
 
 

@@ -34,6 +34,7 @@ _ENGLISH = [
         rf"(?:(?P<which>this|next|last) (?:week,? )?(?:on )?)?{_WEEKDAY}(?: (?P<week>next|this) week)?",
         rf"{MONTH}\.? (?:the )?{DAY}",
         rf"{DAY} (?:of )?{MONTH}",
+        r"on the (?P<day>\d\d?)(?:st|nd|rd|th)(?! of)",
     )
 ]
 _NUMERIC = re.compile(r"(?<!\d)(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)(?!\d)")
@@ -45,6 +46,7 @@ _CHINESE = [
         rf"(?<!\d)(?P<back>{ZH_SMALL}|两)天[以之]?前",
         rf"(?<![每个上下这本])(?P<which>上上?|下下?|这|本)?个?{ZH_WEEK}(?P<weekday>[一二三四五六日天])(?![共起直些次])",
         rf"(?<!\d)(?P<month>{ZH_SMALL}) ?月 ?(?P<day>{ZH_SMALL}) ?[日号]",
+        r"(?<![\d月第])(?<!月 )(?P<day>\d\d?) ?号(?![线楼门房])",
     )
 ]
 _NEXT_WEEK = re.compile(rf"\bnext week\b|(?<![一下])下个?{ZH_WEEK}")
@@ -96,6 +98,8 @@ def speak_of(index: Index, periods: Sequence[Days], utc_offset: float, allowed: 
     speaks[rows[np.isin(said_on(rows) + _STEP_TABLE[which, (said_on(rows) + 3) % 7], wanted)]] = True
     which, rows, _ = index.find(hashed(map(_date_term, days)), allowed)
     speaks[rows[np.abs(said_on(rows) - wanted[which]) < 330]] = True  # no year is kept, so it is one close by
+    which, rows, _ = index.find(hashed(f"@day {day.day}" for day in days), allowed)
+    speaks[rows[np.abs(said_on(rows) - wanted[which]) < _FURTHEST]] = True  # nor a month
     return speaks & allowed
 
 
@@ -108,6 +112,8 @@ def _term(found: re.Match[str]) -> str | None:
     try:
         if "month" in parts:
             return _date_term(date(2000, number_of(parts["month"]), number_of(parts["day"])))
+        if "day" in parts:
+            return f"@day {int(parts['day'])}"
         if weekday := parts.get("weekday"):
             day = WEEKDAYS.index(weekday) if weekday in WEEKDAYS else min("一二三四五六日天".index(weekday), 6)
             which = parts.get("week") or parts.get("which", "coming")
