@@ -81,7 +81,9 @@ def where_it_ended(index: Index, scope: Scope) -> Ints:
     units = index.unit.values[rows]
     ends = [rows[units == unit] for unit in np.unique(units)[-2:]]
     # A long message has its point at one end or the other.
-    return np.concatenate([*(np.unique(each[[0, -1]]) for each in ends), np.flatnonzero(in_thread & ~is_said)])
+    edges = [np.unique(each[[0, -1]]) for each in ends]
+    ending: Ints = np.concatenate([*edges, np.flatnonzero(in_thread & ~is_said)])
+    return ending
 
 
 def conversation_numbers(index: Index) -> Ints:
