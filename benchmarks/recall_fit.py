@@ -64,7 +64,7 @@ class History:
                 rows = self.shares[message["id"]] = []
                 for new in passages_of(thread_key, len(self.shares), text):
                     rows.append((len(passages), text))
-                    passages.append(Passage(len(passages) + 1, *new[:-1], *said))
+                    passages.append(Passage(len(passages) + 1, *new[:-2], *said))
                     self.texts.append(text[new.start : new.stop])
                 embedded += embedded_texts(message, embeddings) if embeddings else []
         self.index = Index()
