@@ -75,7 +75,7 @@ def where_it_ended(index: Index, scope: Scope) -> Ints:
     allowed = scope.rows(index) & (threads != index.threads.get(scope.window[0] if scope.window else -1, -1))
     (rows,) = (allowed & is_said & (index.traits.values & SMALL_TALK == 0) & ~index.said_by("tool")).nonzero()
     if not len(rows):
-        return rows
+        return np.empty(0, np.int64)
     in_thread = allowed & (threads == threads[rows[best(index.time.values[rows], 1)[0]]])
     rows = rows[in_thread[rows]]
     units = index.unit.values[rows]
