@@ -75,13 +75,15 @@ def where_it_ended(index: Index, scope: Scope) -> Ints:
     allowed = scope.rows(index) & (threads != index.threads.get(scope.window[0] if scope.window else -1, -1))
     (rows,) = (allowed & is_said & (index.traits.values & SMALL_TALK == 0) & ~index.said_by("tool")).nonzero()
     if not len(rows):
-        return rows
+        return np.empty(0, np.int64)
     in_thread = allowed & (threads == threads[rows[best(index.time.values[rows], 1)[0]]])
     rows = rows[in_thread[rows]]
     units = index.unit.values[rows]
     ends = [rows[units == unit] for unit in np.unique(units)[-2:]]
     # A long message has its point at one end or the other.
-    return np.concatenate([*(np.unique(each[[0, -1]]) for each in ends), np.flatnonzero(in_thread & ~is_said)])
+    edges = [np.unique(each[[0, -1]]) for each in ends]
+    ending: Ints = np.concatenate([*edges, np.flatnonzero(in_thread & ~is_said)])
+    return ending
 
 
 def conversation_numbers(index: Index) -> Ints:
