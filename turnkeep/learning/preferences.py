@@ -120,15 +120,13 @@ class Preferences:
     def shown(self, user_id: str, space: str, speakers: Collection[str] = ()) -> dict[str, Any]:
         """The preferences for a prompt: without another space's interests, or those of a speaker who is not there."""
         values = preferences_in(self._store, user_namespace(user_id, "prefs"))
-        origins = self._changes.origins(user_id) if values else []
+        origins = self._changes.origins(user_id, space) if values else []
         shown = {}
         for key, value in values.items():
             name, own = _without_speaker(key), [each for each in origins if each.name == key]
             if name == "interests" and isinstance(value, list):
                 elsewhere = [each.value for each in own if each.space != space]
-                value = [
-                    it for it in value if it not in elsewhere or any(o.value == it and o.space == space for o in own)
-                ]
+                value = [it for it in value if it not in elsewhere]
             speaker = own[0].speaker if own and own[0].value in parts_of(key, value).values() else ""
             if not speaker or {*speakers} == {speaker}:
                 shown[name if speaker else key] = value

@@ -88,15 +88,16 @@ class PreferenceChanges:
             for name, value, at, thread_id, message_id in self._db.query(sql, partition)
         ]
 
-    def origins(self, user_id: str) -> list[Origin]:
-        """Where a user's latest learned values came from, newest first."""
+    def origins(self, user_id: str, space: str) -> list[Origin]:
+        """The latest learned values that came from a named speaker or from outside a space, newest first."""
         sql = """SELECT p.name, value, coalesce(m.name, ''), coalesce(t.space, '') FROM preference_changes p
             LEFT JOIN messages m ON m.key = p.message LEFT JOIN threads t ON t.key = m.thread
-            WHERE p.owner = (SELECT key FROM users WHERE user_id = ?) AND quote <> '' AND NOT EXISTS (
+            WHERE p.owner = (SELECT key FROM users WHERE user_id = ?) AND quote <> ''
+            AND (m.name <> '' OR coalesce(t.space, '') <> ?) AND NOT EXISTS (
                 SELECT 1 FROM preference_changes later WHERE later.owner = p.owner AND later.name = p.name
                 AND later.part = p.part AND (later.stated_at, later.key) > (p.stated_at, p.key)
             ) ORDER BY stated_at DESC, p.key DESC"""
-        return [Origin(name, json.loads(value), *rest) for name, value, *rest in self._db.query(sql, user_id)]
+        return [Origin(name, json.loads(value), *rest) for name, value, *rest in self._db.query(sql, user_id, space)]
 
     def last(self, like: Change) -> Change | None:
         """The latest change to the same part of the same preference."""
