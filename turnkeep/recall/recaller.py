@@ -76,7 +76,8 @@ class Recaller:
         passages = list(passages_of(thread.key, 0, thread.summary))
         if passages or replaced:
             first, *rest = passages or [NewPassage(thread.key, 0, 0, 0, *described(""))]
-            dated = (new._replace(summarised_at=thread.updated_at) for new in [first._replace(start=0), *rest])
+            at = self._passages.last_said(thread.key, thread.window_start) or thread.updated_at
+            dated = (new._replace(summarised_at=at) for new in [first._replace(start=0), *rest])
             self._passages.insert(thread.partition, dated)
 
     def index_facts(self, partition: int, facts: Sequence[Statement]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from turnkeep.stores.archive import full_text
+from turnkeep.stores.archive import ACTIVE, full_text
 from turnkeep.stores.database import Database, among
 from turnkeep.text import without_base64
 
@@ -95,6 +95,12 @@ class Passages:
             coalesce(role, 'summary'), name, coalesce(created_at, summarised_at, 0)
             FROM passages p LEFT JOIN messages m ON m.key = message WHERE owner = ? AND p.key > ?"""
         return sorted(map(Passage._make, self._db.query(sql, partition, key)), key=lambda row: (row.message, row.key))
+
+    def last_said(self, thread: int, before: int) -> float | None:
+        """The time of a thread's last message before a key. It dates a summary the same after a restore."""
+        sql = f"SELECT created_at FROM messages WHERE thread = ? AND key < ? AND status = '{ACTIVE}'"
+        at: float | None = self._db.value(f"{sql} ORDER BY key DESC LIMIT 1", thread, before)
+        return at
 
     def excerpts(self, keys: Iterable[int]) -> dict[int, Excerpt]:
         """The texts of those passages that still exist. It is one statement, so that spans and texts agree."""
