@@ -1,4 +1,4 @@
-"""The first minute: no model and no vectors. The reply prints what a model would have been shown."""
+"""The first minute: no model and no vectors. The reply prints what bears on the question."""
 
 import re
 
@@ -64,6 +64,8 @@ def test_first_questions_are_answered(graph, said, answers, thread):
 
 
 def test_it_says_when_it_has_nothing(graph):
+    say(graph, "I'm allergic to kiwi", "t3", user="bob")
+    assert "nothing in memory" in say(graph, "What is the capital of Peru?", "t4", user="bob")
     say(graph, "I live in Leeds", "t2", user="someone else")
     assert "nothing in memory" in say(graph, "Where do I live?")
 

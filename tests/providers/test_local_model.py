@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import httpx
 import pytest
+import time_machine
 from langchain_core.callbacks import BaseCallbackHandler
 
 from tests.providers.smollm import smollm_gguf
@@ -54,6 +56,7 @@ def test_the_converted_model_makes_sense(brief):
     assert "Paris" in brief.invoke(QUESTION["messages"]).text
 
 
+@time_machine.travel(datetime(2026, 12, 30, 12, tzinfo=UTC))  # the date is in the request, and so sways the answer
 def test_a_turn_that_summarises_streams_only_its_reply(local, brief, memory, caplog):
     add_days(memory, 16)
     policy = Policy(max_prompt_tokens=local.max_prompt_tokens, token_counter=local.count, learn=False, recall=False)
@@ -63,7 +66,7 @@ def test_a_turn_that_summarises_streams_only_its_reply(local, brief, memory, cap
     reply, summary = memory.history("mei", "t")[-1], graph.get_state(CONFIG).values["summary"]
     assert len(pieces) > 1
     assert "".join(pieces) == reply.text
-    assert "trip" in answers.texts[-2] and answers.texts[-2] not in summary  # it hit the cap of 32 tokens
+    assert "day 0" in answers.texts[-2] and answers.texts[-2] not in summary  # it hit the cap of 32 tokens
     assert "walked along the river" in summary
     assert 0 < reply.usage_metadata["input_tokens"] <= local.max_prompt_tokens
     assert all("ended early" in record.message for record in caplog.records)

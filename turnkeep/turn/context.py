@@ -140,7 +140,7 @@ class ContextFinder:
         blocks = [block for block in (facts.text, passages.text) if block]
         text = "\n".join([*blocks, dates.today]) if blocks or not dates.is_one_day else ""
         hits = [[hit.kind, hit.key, *hit.span, round(hit.score, 2)] for hit in passages.hits]
-        told = [fact for fact in (*standing.facts, *wanted) if fact.message != window.keys.get(live[0].id, 0)]
+        told = [fact for fact in ranked if fact.message != window.keys.get(live[0].id, 0)]
         quoted = quotations(told, passages.hits, zone) if plan.overhead.is_keyless else ()
         return RecalledContext(preferences, standing, prefix, dates, text, tuple(facts.fact_ids), tuple(hits), quoted)
 
