@@ -286,9 +286,10 @@ class Archive:
         indexed = "SELECT 1 FROM passages WHERE message = messages.key"
         return self._select(f"status = 'standing' AND role <> 'system' AND text <> '' AND NOT EXISTS ({indexed})")
 
-    def delete_thread(self, thread: int) -> None:
-        self._db.query("DELETE FROM turns WHERE reply IN (SELECT key FROM messages WHERE thread = ?)", thread)
-        self._db.query("DELETE FROM messages WHERE thread = ?", thread)
+    def delete(self, keys: Sequence[int]) -> None:
+        """Delete some messages of a thread that goes whole."""
+        self._db.query(f"DELETE FROM turns WHERE reply IN {among(keys)}")
+        self._db.query(f"DELETE FROM messages WHERE key IN {among(keys)}")
 
     def move_thread(self, thread: int, partition: int, space: str, *, private: bool) -> None:
         """File a thread under another partition. The caller has it indexed there."""

@@ -175,9 +175,17 @@ class Checkpoints(BaseCheckpointSaver[Any]):
     def rewrite(self, thread_id: str, change: Callable[[CheckpointTuple], CheckpointTuple | None]) -> None:
         """Change or drop a thread's checkpoints, through the interface that every saver has."""
         with self._between_erasures(thread_id):
-            saved = _all_of(self._saver(), thread_id)
+            saved = self.all_of(thread_id)
             if (changed := [each for each in map(change, saved) if each]) != saved:
-                self._replace(self._saver(), thread_id, changed)
+                self.replace_all(thread_id, changed)
+
+    def all_of(self, thread_id: str) -> builtins.list[CheckpointTuple]:
+        with self._db.session():
+            return _all_of(self._saver(), thread_id)
+
+    def replace_all(self, thread_id: str, checkpoints: Iterable[CheckpointTuple]) -> None:
+        with self._between_erasures(thread_id):
+            self._replace(self._saver(), thread_id, checkpoints)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         source = str(source_thread_id)

@@ -1,9 +1,10 @@
 """What the stores need from a database. They share one body of SQL, written with `?` placeholders."""
 
 import sqlite3
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from importlib import resources
 from importlib.resources.abc import Traversable
 from typing import Any
@@ -17,6 +18,14 @@ from turnkeep.stores.upgrade import NEW_COLUMNS, OLD_COLUMNS, upgraded
 Row = tuple[Any, ...]
 
 _UPGRADE_MARK = "-- Here the statements are upgraded.\n"
+
+
+class _OpenTransaction(threading.local):
+    stack: ExitStack | None = None
+
+
+class _RollBack(Exception):
+    """Ends a rehearsal."""
 
 
 class Database(ABC):
@@ -43,6 +52,11 @@ class Database(ABC):
     locking_rows = ""
     """Ends a SELECT whose rows nobody may lock or change until then. Empty where writers take turns anyway."""
 
+    def __init__(self) -> None:
+        self._open = _OpenTransaction()
+        self.finish_erasure: Callable[[int], bool] = lambda user: False
+        """Returns once a user's erasure is over. False if the caller is not to wait, as the erasure itself is not."""
+
     @abstractmethod
     def query(self, sql: str, *values: object) -> list[Row]:
         """Run one statement and return its rows, if any."""
@@ -51,8 +65,8 @@ class Database(ABC):
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
 
     @abstractmethod
-    def transaction(self) -> AbstractContextManager[None]:
-        """All or nothing. A nested transaction is part of the outer one."""
+    def _begun(self) -> AbstractContextManager[None]:
+        """Begin a transaction, and commit it unless the block raises."""
 
     @abstractmethod
     def session(self) -> AbstractContextManager[None]:
@@ -72,6 +86,45 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._open.stack is not None
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """All or nothing. A nested transaction is part of the outer one."""
+        return self._nested() if self.in_transaction else self._outermost()
+
+    def _nested(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    @contextmanager
+    def _outermost(self) -> Iterator[None]:
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(self._begun())
+                self._open.stack = stack
+                yield
+        finally:
+            self._open.stack = None
+
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Commit the open transaction, if any, and hold no lock or connection for a while. Then begin it again."""
+        stack, self._open.stack = self._open.stack, None
+        if stack:
+            stack.close()
+        yield
+        if stack:
+            stack.enter_context(self._begun())
+            self._open.stack = stack
+
+    @contextmanager
+    def rehearsal(self, user: int | None) -> Iterator["Database"]:
+        """A database with a user's threads and facts, in which no change lasts and no other user waits for one."""
+        with suppress(_RollBack), self.transaction():
+            yield self
+            raise _RollBack
 
     def lock(self, name: str) -> None:  # noqa: B027 - SQLite has one writer at a time
         """Hold off other transactions that lock this name, until this one ends."""

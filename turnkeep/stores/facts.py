@@ -112,6 +112,13 @@ class Facts:
         """A fact's statements, oldest first."""
         return self._select("owner = ? AND fact_id = ? ORDER BY stated_at, key", partition, fact_id)
 
+    def by_keys(self, keys: Iterable[int]) -> list[Statement]:
+        return self._select(f"key IN {among(keys)} ORDER BY key")
+
+    def ids_in(self, partitions: Iterable[int]) -> dict[int, str]:
+        """The fact of each statement in some partitions, by key."""
+        return dict(self._db.query(f"SELECT key, fact_id FROM statements WHERE owner IN {among(partitions)}"))
+
     def made_in(self, messages: Iterable[int]) -> list[Statement]:
         return self._select(f"message IN {among(messages)} ORDER BY key")
 

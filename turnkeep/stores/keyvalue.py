@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from langgraph.store.base import BaseStore, Item, Op, PutOp, Result
+from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchOp
 
 from turnkeep.errors import UsageError
 from turnkeep.limits import MAX_QUERY_CHARACTERS, check_depth, check_length
@@ -57,6 +57,10 @@ def unwrapped(value: dict[str, Any]) -> Any:
     return value["data"] if value.keys() == {"data"} else value
 
 
+def _prefix_read_by(op: Op) -> Namespace:
+    return tuple(op.namespace if isinstance(op, GetOp) else op.namespace_prefix if isinstance(op, SearchOp) else ())
+
+
 class KeyValueStore(BaseStore):
     """Items do not expire: the stock stores go on showing an expired item until a sweep."""
 
@@ -69,6 +73,8 @@ class KeyValueStore(BaseStore):
         puts = [op for op in ops if isinstance(op, PutOp)]
         for put in puts:
             check_depth(put.value, "the value")
+        for prefix in {_prefix_read_by(op)[:2] for op in ops if not isinstance(op, PutOp)}:
+            self._wait_for_erasures_under(prefix)
         writes = {put.namespace[:2] for put in puts}
         with self.db.transaction() if writes else self.db.session():
             for namespace in sorted(writes):  # a write comes wholly before or after an erasure
@@ -78,6 +84,12 @@ class KeyValueStore(BaseStore):
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await asyncio.to_thread(self.batch, ops)
+
+    def _wait_for_erasures_under(self, prefix: Namespace) -> None:
+        if prefix in ((), ("users",)):
+            self._threads.wait_for_all_erasures()
+        elif prefix[0] == "users":
+            self._partition_of(prefix[1])
 
     def _partition_of(self, label: str) -> int | None:
         return self._threads.partition(storable(unquote(label)))

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -29,6 +29,15 @@ _CURES = {
     sqlite3.SQLITE_NOTADB: "choose another path",
     sqlite3.SQLITE_CORRUPT: "restore it from a backup",
     sqlite3.SQLITE_BUSY: "close the program that is holding it",
+}
+_OF_ONE_USER = {
+    "users": "key = ? OR parent = ?",
+    "threads": "user_key = ?",
+    "messages": "thread IN (SELECT key FROM main.threads)",
+    "turns": "reply IN (SELECT key FROM main.messages)",
+    "statements": "owner IN (SELECT key FROM main.users)",
+    "profile_sentences": "owner IN (SELECT key FROM main.users)",
+    "preference_changes": "owner = ?",
 }
 
 
@@ -58,12 +67,12 @@ class SqliteDatabase(Database):
                 f"turnkeep needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}: "
                 "use a newer build of Python, or PostgreSQL"
             )
+        super().__init__()
         self.label = path if path == ":memory:" else _created(Path(path).expanduser().absolute())
         self.column_types = {"key": "INTEGER PRIMARY KEY AUTOINCREMENT", "blob": "BLOB", "vector": "BLOB"}
         self._lock = threading.RLock()
         self._purging = threading.Lock()
         self._closed = False
-        self._writer: int | None = None
         self._connect()
         try:
             self._set_up()
@@ -108,7 +117,7 @@ class SqliteDatabase(Database):
     def _disconnected(self) -> Iterator[None]:
         """Have no connection during a fork. A child would believe that it held its parent's locks, and lose writes."""
         with self._purging, self._lock:
-            if is_idle := not self._closed and self._writer is None:
+            if is_idle := not (self._closed or self.in_transaction):
                 self._connection.close()
             yield
             if is_idle:
@@ -125,21 +134,16 @@ class SqliteDatabase(Database):
             except sqlite3.Error as error:
                 raise self._explained(error) from error
 
-    def transaction(self) -> AbstractContextManager[None]:
-        return nullcontext() if self._writer == threading.get_ident() else self._outermost_transaction()
-
     @contextmanager
-    def _outermost_transaction(self) -> Iterator[None]:
+    def _begun(self) -> Iterator[None]:
         for is_last in _attempts(BUSY_SECONDS):
             with self.session():
                 try:
                     if _execute(self._connection, "BEGIN IMMEDIATE", or_raise=is_last) is not None:
-                        self._writer = threading.get_ident()
                         yield
                         self.query("END")
                         return
                 finally:
-                    self._writer = None
                     self._connection.rollback()
 
     def query(self, sql: str, *values: object) -> list[Row]:
@@ -175,6 +179,27 @@ class SqliteDatabase(Database):
             old = "thread_id = ? AND checkpoint_ns = ? AND checkpoint_id < ?"
             self.query(f"DELETE FROM {table} WHERE {old}", thread_id, namespace, before)
 
+    @contextmanager
+    def rehearsal(self, user: int | None) -> Iterator[Database]:
+        """A transaction would hold up every writer of the file, so a copy in memory stands in."""
+        with super().rehearsal(user) if self.label == ":memory:" else self._copy_of(user) as db:
+            yield db
+
+    @contextmanager
+    def _copy_of(self, user: int | None) -> Iterator[Database]:
+        with closing(SqliteDatabase(":memory:")) as copy:
+            with self._purging:  # no fork while the file is attached
+                copy.query("ATTACH ? AS file", self.label)
+                copy.query("BEGIN DEFERRED")
+                for table, condition in _OF_ONE_USER.items():
+                    copy.query(
+                        f"INSERT INTO main.{table} SELECT * FROM file.{table} WHERE {condition}",
+                        *[user] * condition.count("?"),
+                    )
+                copy.query("END")
+                copy.query("DETACH file")
+            yield copy
+
     def owe_purge(self, due: float) -> None:
         if self.label != ":memory:":
             self.query("INSERT INTO owed_purges (due_at) VALUES (?)", due)
@@ -209,6 +234,7 @@ class SqliteDatabase(Database):
         """A second connection, so that this process's readers go on."""
         try:
             with self._purging, closing(sqlite3.connect(self.label, timeout=0, isolation_level=None)) as connection:
+                _execute(connection, "PRAGMA synchronous = NORMAL")  # or writers would wait for the disk as well
                 yield connection
         except sqlite3.Error as error:
             raise self._explained(error) from error

@@ -2,6 +2,8 @@
 
 A partition is one space of a user, or one private thread. Passages, vectors and facts are filed under its key, in
 the column `owner`, so no search can see across two. The default space's key also stands for the user.
+
+Every read and write of a user's data starts here, and so this is where it waits for an erasure that has begun.
 """
 
 import time
@@ -11,7 +13,7 @@ from typing import NamedTuple
 
 from turnkeep.errors import OwnershipError, UsageError
 from turnkeep.limits import MAX_ID_CHARACTERS
-from turnkeep.stores.database import Database
+from turnkeep.stores.database import Database, Row
 
 
 class Prefix(NamedTuple):
@@ -70,6 +72,12 @@ class Partition(NamedTuple):
     private: int
 
 
+class UnfinishedErasure(NamedTuple):
+    user_id: str
+    lease: str
+    plan: str
+
+
 USER_OF = "(SELECT coalesce(parent, key) FROM users WHERE key = ?)"
 """SQL for the key of the user whom a partition belongs to."""
 
@@ -79,7 +87,7 @@ RESERVED = 253_370_851_200
 _MOST_CLOCK_DRIFT = 3600  # a later time is a wrong date in an import, which new messages should not follow
 _STORED_AS = {"model_summary": "settled_summary", "model_summary_end": "settled_before"}
 _UNPREPARED = "next_cut = 0, prepared_summary = '', prepared_end = 0"
-_SELECT = """SELECT t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
+_SELECT = """t.key, owner, thread_id, user_id, created_at, updated_at, window_start, instructions,
     summary, settled_summary, settled_before, title, metadata, t.space, t.private, message_count,
     next_cut, prepared_summary, prepared_end, learns, prefix_facts, prefix_profile, prefix_tokens, final_result
     FROM threads t JOIN users u ON u.key = t.user_key"""
@@ -92,7 +100,7 @@ class Threads:
 
     def partition(self, user_id: str, space: str = "") -> int | None:
         """The key of a user's space, or None if they have nothing there."""
-        key: int | None = self._db.value("SELECT key FROM users WHERE user_id = ?", user_id)
+        key = self._number("key FROM users u WHERE user_id = ?", user_id)
         sql = "SELECT key FROM users WHERE parent = ? AND private = 0 AND space = ?"
         return self._db.value(sql, key, space) if key and space else key
 
@@ -114,10 +122,9 @@ class Threads:
 
         Every write of a user's data starts with this or `lock_partition`, so one user's keys commit in order.
         """
-        sql = f"SELECT key FROM users WHERE user_id = ? {self._db.locking_rows}"
-        while (key := self._db.value(sql, user_id)) is None:
+        while (key := self.lock_known_user(user_id)) is None:
             self._db.query("INSERT INTO users (user_id) VALUES (?) ON CONFLICT DO NOTHING", user_id)
-        return int(key)
+        return key
 
     def lock_space(self, user_id: str, space: str, *, private: bool = False) -> int:
         """Like `lock_user`, and return the key of a space, or of a new partition for a private thread in it."""
@@ -130,26 +137,22 @@ class Threads:
 
     def lock_known_user(self, user_id: str) -> int | None:
         """Like `lock_user`, but a user who is not stored stays so."""
-        key: int | None = self._db.value(f"SELECT key FROM users WHERE user_id = ? {self._db.locking_rows}", user_id)
-        return key
+        return self._number(f"key FROM users u WHERE user_id = ? {self._db.locking_rows}", user_id)
 
     def lock_partition(self, partition: int) -> int | None:
         """Like `lock_user`, by key. Returns the user's revision, or None if they were forgotten."""
-        sql = f"SELECT revision FROM users WHERE key = {USER_OF} {self._db.locking_rows}"
-        revision: int | None = self._db.value(sql, partition)
-        return revision
+        return self._number(f"revision FROM users u WHERE key = {USER_OF} {self._db.locking_rows}", partition)
 
     def lock_owner_of(self, thread_id: str) -> None:
         """Like `lock_user`, for whoever owns a thread, if anyone does."""
         self._lock_owner_where("thread_id = ?", thread_id)
 
     def revision(self, partition: int) -> int | None:
-        revision: int | None = self._db.value(f"SELECT revision FROM users WHERE key = {USER_OF}", partition)
-        return revision
+        return self._number(f"revision FROM users u WHERE key = {USER_OF}", partition)
 
     def changes(self, partition: int) -> tuple[int | None, int]:
         """The user's revision as two counts: of all other changes, and of the times that only threads expired."""
-        rows = self._db.query(f"SELECT revision - expiries, expiries FROM users WHERE key = {USER_OF}", partition)
+        rows = self._settled(f"revision - expiries, expiries FROM users u WHERE key = {USER_OF}", partition)
         return (rows[0][0], rows[0][1]) if rows else (None, 0)
 
     def revise(self, partition: int, *, threads_expired: bool = False) -> None:
@@ -167,7 +170,8 @@ class Threads:
 
     def locked(self, key: int) -> StoredThread | None:
         """A thread as it is once its owner is locked."""
-        self._lock_owner_where("key = ?", key)
+        if self._db.locking_rows:
+            self._lock_owner_where("key = ?", key)
         return self.by_key(key)
 
     def find(self, user_id: str, thread_id: str) -> StoredThread | None:
@@ -227,7 +231,7 @@ class Threads:
 
     def idle_since(self, moment: float, partition: int | None = None) -> list[StoredThread]:
         if partition is None:
-            return self._select("WHERE updated_at < ?", moment)
+            return self._select("WHERE updated_at < ? AND erasure IS NULL", moment)
         return self._select(f"WHERE updated_at < ? AND user_key = {USER_OF}", moment, partition)
 
     def update(self, thread: StoredThread, **columns: str | float) -> StoredThread:
@@ -257,13 +261,42 @@ class Threads:
     def forget_partition(self, partition: int) -> None:
         self._db.query("DELETE FROM users WHERE key = ?", partition)
 
+    def record_erasure(self, user: int, lease: str | None, plan: str | None) -> None:
+        """Say what is being erased of a user, or with None that it is over."""
+        self._db.query("UPDATE users SET erasure = ?, erasure_plan = ? WHERE key = ?", lease, plan, user)
+
+    def unfinished_erasure(self, user: int) -> UnfinishedErasure | None:
+        sql = "SELECT user_id, erasure, erasure_plan FROM users WHERE key = ? AND erasure IS NOT NULL"
+        return next(map(UnfinishedErasure._make, self._db.query(sql, user)), None)
+
+    def being_erased(self) -> dict[int, str]:
+        """The ids of the users who have an unfinished erasure, by key."""
+        return dict(self._db.query("SELECT key, user_id FROM users WHERE erasure IS NOT NULL"))
+
+    def wait_for_all_erasures(self) -> None:
+        """For a read that spans users."""
+        for user in self.being_erased():
+            self._db.finish_erasure(user)
+
     def _lock_owner_where(self, condition: str, value: object) -> None:
-        if locking := self._db.locking_rows:
-            user = f"SELECT user_key FROM threads WHERE {condition}"
-            self._db.query(f"SELECT 1 FROM users WHERE key = ({user}) {locking}", value)
+        user = f"SELECT user_key FROM threads WHERE {condition}"
+        self._settled(f"key FROM users u WHERE key = ({user}) {self._db.locking_rows}", value)
 
     def _select(self, condition: str, *values: object) -> list[StoredThread]:
-        return [StoredThread(*row) for row in self._db.query(f"{_SELECT} {condition}", *values)]
+        return [StoredThread(*row) for row in self._settled(f"{_SELECT} {condition}", *values)]
+
+    def _number(self, selection: str, *values: object) -> int | None:
+        return next((int(number) for (number,) in self._settled(selection, *values)), None)
+
+    def _settled(self, selection: str, *values: object) -> list[Row]:
+        """Select from the rows of one user, `u`, once no erasure of theirs is half done.
+
+        A transaction lets go of its locks to wait. It has written nothing yet, since every write starts with this.
+        """
+        while True:
+            rows = self._db.query(f"SELECT CASE WHEN u.erasure IS NOT NULL THEN u.key END, {selection}", *values)
+            if not (rows and rows[0][0] and self._db.finish_erasure(rows[0][0])):
+                return [row[1:] for row in rows]
 
 
 def check_space(thread: StoredThread, space: str | None) -> None:

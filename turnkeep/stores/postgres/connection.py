@@ -23,26 +23,18 @@ class Connection(psycopg.Connection[Any]):
     """Runs statements inside `atomic`, and only there."""
 
     schema: str
-    _is_atomic = _has_failed = False
+    has_failed = False
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
-        """Run a transaction, or part of the one that is open. It begins with its first statement."""
-        if self._is_atomic:
-            try:
-                yield
-            except (psycopg.Error, UnicodeError):  # the server never hears of a value that the driver refuses
-                self._has_failed = True
-                raise
-            return
-        self._is_atomic, self._has_failed = True, False
+        """Run a transaction. It begins with its first statement."""
+        self.has_failed = False
         try:
             yield
-            if self._has_failed or self.info.transaction_status == TransactionStatus.INERROR:
+            if self.has_failed or self.info.transaction_status == TransactionStatus.INERROR:
                 raise psycopg.errors.InFailedSqlTransaction("a statement failed, so nothing was written")
             self.commit()
         finally:
-            self._is_atomic = False
             with suppress(psycopg.Error):  # a broken connection has nothing left to roll back
                 self.rollback()
 

@@ -36,7 +36,8 @@ _CURES = {  # by the start of the SQLSTATE
     "55P03": "another worker is holding this user, so try again",
 }
 _CONTENT = """'text', 'extra', 'quote', 'sentence', 'speaker', 'name', 'title', 'metadata', 'summary',
-    'settled_summary', 'prepared_summary', 'terms', 'embedding', 'blob', 'checkpoint', 'key', 'value'"""
+    'settled_summary', 'prepared_summary', 'terms', 'embedding', 'blob', 'checkpoint', 'key', 'value',
+    'erasure_plan'"""
 _UNUSED_BLOBS = """DELETE FROM checkpoint_blobs WHERE thread_id = ? AND (checkpoint_ns, channel, version) NOT IN (
     SELECT checkpoint_ns, used.key, used.value
     FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions') used WHERE thread_id = ?)"""
@@ -79,6 +80,7 @@ class PostgresDatabase(Database):
     locking_rows = "FOR NO KEY UPDATE"
 
     def __init__(self, url: str, *, migrating: bool = False) -> None:
+        super().__init__()
         self._url = PostgresUrl.read(url)
         self.label = self._url.label
         self._held = threading.local()
@@ -152,12 +154,22 @@ class PostgresDatabase(Database):
         return self.transaction()
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def _begun(self) -> Iterator[None]:
         with self._explained(), ExitStack() as stack:
             if not getattr(self._held, "connection", None):
                 stack.enter_context(self._holding(stack.enter_context(self._pool.connection())))
             with self._connection.atomic():
                 yield
+
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        with self._explained():
+            try:
+                yield
+            except (psycopg.Error, UnicodeError):  # the server never hears of a value that the driver refuses
+                if self.in_transaction:
+                    self._connection.has_failed = True
+                raise
 
     def query(self, sql: str, *values: object) -> list[Row]:
         with self.transaction():
