@@ -323,12 +323,7 @@ class Memory:
         named = (text, fact_id, message_id, thread_id, everything, checked_space(space))
         check_flag(related, "related")
         target = replace(target_of(self._services.threads, self._services.archive, user_id, *named), related=related)
-        erasure = (
-            self._services.eraser.preview(user_id, target) if dry_run else self._services.eraser.forget(user_id, target)
-        )
-        for partition in self._services.threads.partitions(user_id):
-            self._services.backlog.wake(partition.key)
-        return erasure
+        return (self._services.eraser.preview if dry_run else self._services.eraser.forget)(user_id, target)
 
     def import_file(
         self,

@@ -20,7 +20,7 @@ from turnkeep.archive.reconcile import Reconciler
 from turnkeep.archive.summarizer import Summarizer
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.forgetting.asides import set_aside
-from turnkeep.forgetting.eraser import Eraser
+from turnkeep.forgetting.eraser import Eraser, Resumption
 from turnkeep.forgetting.expiry import Catalog, Expiry
 from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions
@@ -144,16 +144,17 @@ class Services:
             db=self.db,
             threads=self.threads,
             archive=self.archive,
-            facts=self.learner.facts_store,
+            leases=self.leases,
             writer=self.writer,
             recaller=self.recaller,
             learner=self.learner,
             store=self.store,
             checkpoints=self.checkpoints,
-            pending=self.pending,
             purger=self.purger,
             vector_upkeep=self.vector_upkeep,
+            wake=lambda partition: self.backlog.wake(partition),
         )
+        self.db.finish_erasure = self.eraser.finish
         self.expiry = Expiry(
             threads=self.threads, learner=self.learner, eraser=self.eraser, thread_ttl=thread_ttl, fact_ttl=fact_ttl
         )
@@ -164,7 +165,7 @@ class Services:
             db=self.db, threads=self.threads, leases=self.leases, summarizer=self.summarizer
         )
         jobs = (expiry, self.preparer, self.late_indexing, self.extraction, self.vector_upkeep, self.recaller.job)
-        self.backlog = Backlog((job for job in jobs if job), self.leases)
+        self.backlog = Backlog((job for job in (Resumption(self.eraser), *jobs) if job), self.leases)
 
     def _build_turns(self, keep_checkpoints: int, foreign: BaseCheckpointSaver[Any] | None) -> None:
         db, threads, archive, writer = self.db, self.threads, self.archive, self.writer

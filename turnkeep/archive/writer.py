@@ -59,6 +59,11 @@ def summary_lines(rows: Iterable[StoredMessage]) -> Iterator[SummaryLine]:
         yield SummaryLine(row.key, row.role, f"{row.written:%Y-%m-%d}", row.text, row.id, call, row.name)
 
 
+def extracts_in_place_of(summary: str, rows: Iterable[StoredMessage]) -> str:
+    extract = with_progress if has_notes(summary) else with_extracts
+    return extract("", summary_lines(rows), max(count_tokens(summary), 200), count_tokens)
+
+
 def _as_text(call: ToolCall) -> str:
     """Long arguments go last, so that a call that is cut short still names the file that it wrote."""
     arguments = sorted(call["args"].items(), key=lambda argument: len(as_json(argument[1])) // _SHORT_ARGUMENT)
@@ -161,9 +166,7 @@ class TranscriptWriter:
 
     def discard_summary(self, thread: StoredThread) -> StoredThread:
         """Drop a summary that may paraphrase what was edited or forgotten. Extracts serve until the next turn."""
-        said = summary_lines(self._archive.active(thread.key, end=thread.window_start))
-        extract = with_progress if has_notes(thread.summary) else with_extracts
-        extracts = extract("", said, max(count_tokens(thread.summary), 200), count_tokens)
+        extracts = extracts_in_place_of(thread.summary, self._archive.active(thread.key, end=thread.window_start))
         return self.set_summary(thread, extracts, settled="", before=0)
 
     def rebuild(self, partition: int) -> None:

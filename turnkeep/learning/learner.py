@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, tzinfo
+from functools import cache
 from typing import Any, get_args
 
 from langgraph.store.base import BaseStore
@@ -195,31 +196,35 @@ class Learner:
         restated = (row for row in earlier if any(_restates(each, row) for each in later))
         self.timeline.remove(list(restated), keeps_endings=True)
 
-    def erase_matching(self, user_id: str, partition: int, matches: Callable[[str], bool]) -> None:
-        """Erase forgotten text. Call it once the messages are redacted."""
-        rows, changes = self.facts_store.everything(partition), self.changes.everything(partition)
-        cited = sorted({each.message for each in rows if each.message} | {it.message for it in changes if it.message})
-        pages = (self._archive.by_keys(cited[start : start + 200]) for start in range(0, len(cited), 200))
-        redacted = {row.key: row.text for page in pages for row in page if row.redacted}
-
-        def lost_its_words(each: Statement | Change) -> bool:  # the text may be longer than the quotation
-            return matches(each.quote) or each.quote not in redacted.get(each.message or 0, each.quote)
-
-        gone = []
+    def erase_from_facts(self, rows: Sequence[Statement], matches: Callable[[str], bool]) -> None:
+        """Erase forgotten text from some statements. Call it once the messages are redacted."""
+        redacted, gone = self._redacted_texts(rows), []
+        terms_left = cache(lambda message: set(terms(redacted.get(message, ""))))
         for row in rows:
             new = row._replace(speaker=FORGOTTEN) if row.speaker and matches(row.speaker) else row
-            if row.quote != FORGOTTEN and lost_its_words(row):
+            if row.quote != FORGOTTEN and _lost_its_words(row, redacted, matches):
                 # The fact stays only if it rests on words that are still there.
                 borrowed = set(terms(row.text)) & set(terms(row.quote))
                 new = new._replace(quote=FORGOTTEN)
-                gone += [row] * (not borrowed or not borrowed <= set(terms(redacted.get(row.message or 0, ""))))
+                gone += [row] * (not borrowed or not borrowed <= terms_left(row.message))
             gone += [row] * matches(row.text)
             if new != row:
                 self.facts_store.update(new)
         self.timeline.remove(gone)
-        self.profiles.delete([each for each in self.profiles.everything(partition) if matches(each.text)])
-        holding = (it for it in changes if matches(it.name) or _holds(it.value, matches) or lost_its_words(it))
+
+    def erase_from_preferences(self, user_id: str, changes: Sequence[Change], matches: Callable[[str], bool]) -> None:
+        """Like `erase_from_facts`, for the history of preferences."""
+        redacted = self._redacted_texts(changes)
+        holding = (
+            it
+            for it in changes
+            if matches(it.name) or _holds(it.value, matches) or _lost_its_words(it, redacted, matches)
+        )
         self.preferences.undo(user_id, list(holding))
+
+    def _redacted_texts(self, citing: Sequence[Statement | Change]) -> dict[int, str]:
+        rows = self._archive.by_keys({each.message for each in citing if each.message})
+        return {row.key: row.text for row in rows if row.redacted}
 
     def reindex(self, partition: int) -> None:
         self._recaller.index_facts(partition, [row for row in self.facts_store.everything(partition) if row.latest])
@@ -245,6 +250,11 @@ class Learner:
 
     def _fact(self, row: Statement) -> Fact:
         return self.facts_store.listed(row.partition, history=True, fact_id=row.fact_id)[0]
+
+
+def _lost_its_words(each: Statement | Change, redacted: dict[int, str], matches: Callable[[str], bool]) -> bool:
+    """The forgotten text may be longer than the quotation."""
+    return matches(each.quote) or each.quote not in redacted.get(each.message or 0, each.quote)
 
 
 def _overlap(quote: str, other: str) -> bool:

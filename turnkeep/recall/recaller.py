@@ -59,6 +59,14 @@ class Recaller:
         self.job = EmbeddingJob(db, embedder, self._vectors) if embedder else None
 
     def index_messages(self, partition: int, rows: Sequence[StoredMessage]) -> None:
+        self.index_passages(partition, self.passages_in(rows))
+
+    def index_passages(self, partition: int, passages: Sequence[NewPassage]) -> None:
+        self._passages.insert(partition, passages)
+
+    @staticmethod
+    def passages_in(rows: Sequence[StoredMessage]) -> list[NewPassage]:
+        """The slow part of indexing, which needs no transaction."""
         spoken = (row for row in rows if row.role != "system" and row.status == ACTIVE)
         passages = (
             chain(
@@ -67,7 +75,7 @@ class Recaller:
             )
             for row in spoken
         )
-        self._passages.insert(partition, (new for each in passages for new in each))
+        return [new for each in passages for new in each]
 
     def index_summary(self, thread: StoredThread) -> None:
         """Replace a thread's summary. Caches see the newer rows and retire the older, with no reload."""
@@ -87,9 +95,10 @@ class Recaller:
     def drop_facts(self, partition: int, fact_ids: Sequence[str]) -> None:
         self._delete_vectors(partition, self._passages.delete_facts(partition, fact_ids))
 
-    def drop_messages(self, partition: int, keys: Sequence[int]) -> None:
+    def drop_messages(self, partition: int, keys: Sequence[int], *, expired: bool = False) -> None:
         self._delete_vectors(partition, self._passages.delete_messages(keys))
-        self._cache.evict(partition)
+        if not expired:
+            self._cache.evict(partition)
 
     def drop_thread(self, partition: int, thread_key: int, *, expired: bool = False) -> None:
         """Call it before the thread's messages are deleted."""

@@ -75,6 +75,8 @@ class Checkpointer(Checkpoints):
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
         if config and "thread_id" in config.get("configurable", {}):
             self._admit(config)
+        else:
+            self._threads.wait_for_all_erasures()
         return super().list(config, **options)
 
     def put(
