@@ -27,7 +27,7 @@ def set_aside(
     for row in list(rows):
         finder.add_message(row, row.text)
         rows += takewhile(lambda later: later.role != "user", archive.active(row.thread, row.key + 1, page=8))
-    rows += finder.find([], []).messages
+    rows += finder.find([], set()).messages
     for key, of_thread in groupby(sorted(set(rows), key=lambda row: (row.thread, row.key)), lambda row: row.thread):
         if thread := threads.by_key(key):
             writer.hide(thread, list(of_thread), hidden)

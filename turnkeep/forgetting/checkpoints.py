@@ -1,22 +1,22 @@
 """Cutting forgotten text out of a thread's checkpoints: values, pending writes and metadata, in every namespace."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
 
 from turnkeep.forgetting.redaction import Redaction
-from turnkeep.stores.checkpoints import Checkpoints, thread_config
 from turnkeep.stores.threads import StoredThread
 
 _SUMMARY = "summary"
 
 
-def redact_checkpoints(
-    checkpoints: Checkpoints, thread: StoredThread, redaction: Redaction, summary: str | None
-) -> bool:
-    """Returns whether any changed. A `summary` takes the place of the older ones, which may paraphrase the text."""
-    if summary is not None and not _holds_summary(checkpoints, thread):
-        summary = None
+def redacted_checkpoints(
+    saved: Sequence[CheckpointTuple], thread: StoredThread, redaction: Redaction, summary: str | None
+) -> list[CheckpointTuple] | None:
+    """All of them, or None if none changes. A `summary` takes the place of older ones, which may paraphrase a text."""
+    if not any(each.checkpoint["channel_values"].get(_SUMMARY) == thread.summary for each in saved):
+        summary = None  # an application may have such a key of its own
     walk, changed = redaction.walk(), False
 
     def cut(channel: str, value: Any) -> Any:
@@ -39,11 +39,5 @@ def redact_checkpoints(
         checkpoint["channel_values"] = new_values
         return saved._replace(checkpoint=checkpoint, metadata=metadata, pending_writes=new_writes)
 
-    checkpoints.rewrite(thread.id, redacted)
-    return changed
-
-
-def _holds_summary(checkpoints: Checkpoints, thread: StoredThread) -> bool:
-    """Whether the state's key `summary` is the thread's summary. An application may have such a key of its own."""
-    saved = checkpoints.list(thread_config(thread.id))
-    return any(each.checkpoint["channel_values"].get(_SUMMARY) == thread.summary for each in saved)
+    left = list(map(redacted, saved))
+    return left if changed else None

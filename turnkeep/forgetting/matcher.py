@@ -6,10 +6,11 @@ import json
 import re
 import secrets
 import unicodedata
+from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any, Self
 from urllib.parse import unquote_plus
@@ -23,7 +24,11 @@ _FEW_TEXTS = 200
 _SHORTEST_IN_BINARY = 16
 _SHORTEST_PHONE = 9
 _CONTEXT = 30
-_LONGEST_LOOSE = 200
+_LONGEST_PHRASE = 200
+"""A longer text is no chance part of something else, so it goes even where it ends inside a word."""
+
+_Entry = tuple[str, int, int, str]
+"""The digest of a text's start, its length, its `_weight` and its digest."""
 
 # Scripts that put no space between words: Thai to Myanmar, Hangul, Khmer, kana and Han.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af"
@@ -248,7 +253,7 @@ class TextMatcher:
                 yield plain.text, plain.original
 
     def _may_be_in(self, text: str) -> bool:
-        """A quick test that most texts fail. Other writers wait while an erasure searches."""
+        """A quick test that most texts fail."""
         if not 0 < len(self._named) <= _FEW_TEXTS:
             return True
         letters = text.translate(_BARING)
@@ -261,8 +266,8 @@ class TextMatcher:
     def _near_matches(self, text: str) -> Iterator[str]:
         plain = _Folded(text)
         spaced = _Respelled(plain.text, _IDLE)
-        places = (at for each in self._named for at in re.finditer(re.escape(each), spaced.text))
-        spans = [span for at in places if not plain.is_whole(*(span := spaced.original(*at.span())), at[0])]
+        places = ((spaced.original(*span), each) for each in self._named for span in _occurrences(each, spaced.text))
+        spans = [span for span, found in places if not plain.is_whole(*span, found)]
         loose = (at for pattern in self._loose for at in pattern.finditer(plain.text) if at[0] not in self._named)
         spans += [at.span() for at in loose if plain.is_whole(*at.span(), at[0])]
         return (plain.word_around(*span) for span in spans)
@@ -270,18 +275,18 @@ class TextMatcher:
     @cached_property
     def _loose(self) -> list[re.Pattern[str]]:
         """Each text as its bare words, with any accents on them and any punctuation between them."""
-        bare = (re.sub(_ACCENTS, "", text) for text in set(self._named.values()) if len(text) <= _LONGEST_LOOSE)
+        bare = (re.sub(_ACCENTS, "", text) for text in set(self._named.values()) if len(text) <= _LONGEST_PHRASE)
         texts = ([_ACCENTS.join([*word, ""]) for word in re.findall(r"[^\W_]+", text)] for text in bare)
         return [re.compile(r"[\W_]{0,4}".join(words)) for words in texts if words]
 
-    def _entries(self, digest: Callable[[str], str]) -> list[tuple[str, int, str]]:
-        return [(digest(text[:_PREFIX]), len(text), digest(text)) for text in self._named]
+    def _entries(self, digest: Callable[[str], str]) -> list[_Entry]:
+        return [(digest(text[:_PREFIX]), len(text), _weight(text), digest(text)) for text in self._named]
 
-    def _index(self, entries: Iterable[tuple[str, int, str]]) -> None:
-        self._lengths: dict[int, dict[str, set[int]]] = defaultdict(dict)
+    def _index(self, entries: Iterable[_Entry]) -> None:
+        self._sizes: dict[int, dict[str, set[tuple[int, int]]]] = defaultdict(dict)
         self._wanted: set[str] = set()
-        for prefix, length, whole in entries:
-            self._lengths[min(length, _PREFIX)].setdefault(prefix, set()).add(length)
+        for prefix, length, weight, whole in entries:
+            self._sizes[min(length, _PREFIX)].setdefault(prefix, set()).add((length, weight))
             self._wanted.add(whole)
 
     def _matches(self, text: str) -> Iterator[tuple[Span, str]]:
@@ -292,19 +297,38 @@ class TextMatcher:
             numbers = ((span, found) for span, found in self._places(joined.text) if _LONG_NUMBER.search(found))
             spans |= {spaced.original(*joined.original(*span)): found for span, found in numbers}
         for (start, end), found in spans.items():
-            if plain.is_whole(start, end, found):
+            if len(found) > _LONGEST_PHRASE or plain.is_whole(start, end, found):
                 opens_area_code = (
                     plain.text[start - 1 : start] == "(" and ")" in plain.text[start : min(start + 6, end)]
                 )
                 yield plain.original(start - opens_area_code, end), self._named.get(found, found)
 
     def _places(self, text: str) -> Iterator[tuple[Span, str]]:
+        """A long text may repeat itself, so it is weighed before it is compared, and its places do not overlap."""
+        sums = cache(lambda: array("q", accumulate(map(ord, text), initial=0)))
+        taken: dict[int, int] = {}  # by weight: where that text's last place ends
         for word in _WORD_START.finditer(text):
             start = word.start()
-            for width, lengths in self._lengths.items():
-                for length in lengths.get(self._digest(text[start : start + width]), ()):
-                    if len(found := text[start : start + length]) == length and self._digest(found) in self._wanted:
-                        yield (start, start + length), found
+            for width, sizes in self._sizes.items():
+                for length, weight in sizes.get(self._digest(text[start : start + width]), ()):
+                    if (end := start + length) > len(text):
+                        continue
+                    if weight and (start < taken.get(weight, 0) or sums()[end] - sums()[start] != weight):
+                        continue
+                    if self._digest(found := text[start:end]) in self._wanted:
+                        taken[weight] = end
+                        yield (start, end), found
+
+
+def _weight(text: str) -> int:
+    """The sum of a long text's characters. It would give a short one away."""
+    return sum(map(ord, text)) if len(text) > _LONGEST_PHRASE else 0
+
+
+def _occurrences(part: str, text: str) -> Iterator[Span]:
+    end = 0
+    while (start := text.find(part, end)) >= 0:
+        yield start, (end := start + len(part))
 
 
 def _spellings(text: str) -> list[str]:

@@ -57,9 +57,10 @@ class Redaction:
 
     def row(self, row: StoredMessage) -> StoredMessage:
         """An archived message, as the very same object if nothing is cut."""
-        if not (row.extra or row.name or self.spans(row.text)):  # most rows, and building a message costs far more
+        walk = self.walk()
+        if not (row.extra or row.name or walk.finds(row.text)):  # most rows, and building a message costs far more
             return row
-        if row.status == ERASED or (left := self.state(message := row.to_message())) is message:
+        if row.status == ERASED or (left := walk.value(message := row.to_message())) is message:
             return row
         new = StoredMessage.of(left, row.thread)
         return row._replace(name=new.name, text=new.text, extra=new.extra, redacted=1)

@@ -2,18 +2,19 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from turnkeep.archive.late_indexing import batches
 from turnkeep.archive.summary import without_extracts
-from turnkeep.archive.writer import TranscriptWriter, is_original
-from turnkeep.forgetting.checkpoints import redact_checkpoints
+from turnkeep.archive.writer import TranscriptWriter, extracts_in_place_of, is_original
+from turnkeep.forgetting.checkpoints import redacted_checkpoints
 from turnkeep.forgetting.matcher import TextMatcher, without
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
 from turnkeep.forgetting.related import texts_of
+from turnkeep.forgetting.steps import Steps
 from turnkeep.forgetting.walk import Walk
 from turnkeep.recall.recaller import Recaller
-from turnkeep.recall.terms import index_terms
 from turnkeep.results import ErasedMessage, RelatedMessage
 from turnkeep.stores.archive import ERASED, FROM_MODELS, Archive, StoredMessage
 from turnkeep.stores.checkpoints import Checkpoints
@@ -36,6 +37,8 @@ class Report:
     near_matches: set[str] = field(default_factory=set)
     changed: bool = False
     """Also true of what no report lists, such as a checkpoint."""
+    reindexed: set[int] = field(default_factory=set)
+    """The partitions that may have new passages to embed."""
 
     def add_deleted(self, thread: StoredThread, rows: Iterable[StoredMessage]) -> None:
         self.messages += [ErasedMessage(thread.id, row.id, row.text, None) for row in rows if row.status != ERASED]
@@ -54,7 +57,7 @@ class Edits:
 
 @dataclass(frozen=True, kw_only=True)
 class ThreadRedactor:
-    """Serves one erasure, inside its transaction."""
+    """Serves one erasure."""
 
     threads: Threads
     archive: Archive
@@ -62,35 +65,58 @@ class ThreadRedactor:
     recaller: Recaller
     checkpoints: Checkpoints
     pending: PendingRedactions
+    steps: Steps
     text: TextMatcher
-    dry_run: bool
     report: Report
 
-    def redact(self, thread: StoredThread, edits: Edits, rare: Set[str] = frozenset()) -> None:
-        """Change a thread's messages, summary, title and checkpoints, and tell its running turn the `rare` terms."""
-        rows = list(self.archive.everything(thread.key))
+    def redact(self, thread: StoredThread, edits: Edits, rare: Redaction) -> None:
+        """Change a thread's checkpoints, summary, title and messages, and tell its running turn.
+
+        The messages come last, since a resumed erasure works out all the rest from them.
+        """
+        rows = list(self.steps.paced(self.archive.everything(thread.key)))
+        with self.steps.reading(rows):
+            redaction, changes = self._redaction(rows, edits, rare), list(self._changes(thread, rows, edits))
+            after = self._with_summary_redacted(thread, rows, changes, edits)
+            saved = self.checkpoints.all_of(thread.id)
+            checkpoints = redacted_checkpoints(saved, thread, redaction, after.summary if changes else None)
+        if checkpoints:
+            self.checkpoints.replace_all(thread.id, checkpoints)
+        self.pending.add(thread.id, redaction)
+        self._redact_title(thread, redaction)
+        if after != thread:
+            self.writer.set_summary(thread, after.summary, settled=after.model_summary, before=after.model_summary_end)
+        for batch in self.steps.paced(batches(left for _, left in changes)):
+            self._replace(thread, batch)
+        self.report.summaries += [thread.id] * (after.summary != thread.summary)
+        self.report.near_matches |= self.text.near_matches(after.summary)
+        if changes or checkpoints or after != thread:
+            self.report.changed = True
+            self.report.reindexed.add(thread.partition)
+
+    def _redaction(self, rows: Sequence[StoredMessage], edits: Edits, rare: Redaction) -> Redaction:
+        """What to cut from the graph's state."""
         erased = [row for row in rows if row.key in edits.erased]
         # A tool may have put its arguments in the graph's state.
-        arguments = (text for row in erased if row.calls_tools for text in texts_of(row) if rare & {*index_terms(text)})
+        arguments = (
+            text for row in erased if row.calls_tools for text in texts_of(row) if rare.shares_a_rare_word(text)
+        )
         copies = (text for text in (*(row.text for row in erased), *arguments) if len(text.encode()) >= _SHORTEST_COPY)
-        own_words = TextMatcher([*copies, *(quote for quotes in edits.quotes.values() for quote in quotes)])
-        others = (row for row in rows if own_words and row.key not in edits.quotes)
+        own_words = TextMatcher(
+            self.steps.paced([*copies, *(quote for each in edits.quotes.values() for quote in each)])
+        )
+        others = self.steps.paced(row for row in rows if own_words and row.key not in edits.quotes)
         spared = frozenset(row.id for row in others if own_words.spans(f"{row.name}\n{row.text}\n{row.extra}"))
-        files = frozenset(it.key for row in rows for it in row.files if it.data and self.text.spans(it.words or ""))
+        attached = (file for row in self.steps.paced(rows) for file in row.files)
+        files = frozenset(file.key for file in attached if file.data and self.text.spans(file.words or ""))
         last = next((row for row in reversed(rows) if row.role != "tool"), None)
         waiting = last if last and last.calls_tools else None  # its tools still need their arguments
         hidden = frozenset(row.id for row in rows if edits.hidden.get(row.key) == FROM_MODELS and row is not waiting)
-        redaction = Redaction(self.text, own_words, spared, frozenset(row.id for row in erased), hidden, files=files)
-        changes = self._redact_rows(thread, rows, edits)
-        summary = self._redact_summary(thread, changes, edits)
-        self._redact_title(thread, redaction)
-        if not self.dry_run:
-            self.report.changed |= redact_checkpoints(self.checkpoints, thread, redaction, summary if changes else None)
-            self.pending.add(thread.id, redaction, rare)
+        return Redaction(self.text, own_words, spared, frozenset(row.id for row in erased), hidden, files=files)
 
-    def _redact_rows(self, thread: StoredThread, rows: Sequence[StoredMessage], edits: Edits) -> list[_Change]:
-        changes, of_text = [], Redaction(self.text)
-        for row in rows:
+    def _changes(self, thread: StoredThread, rows: Sequence[StoredMessage], edits: Edits) -> Iterator[_Change]:
+        of_text = Redaction(self.text)
+        for row in self.steps.paced(rows):
             redaction = Redaction(TextMatcher(edits.quotes[row.key])) if row.key in edits.quotes else of_text
             if row.key in edits.erased:
                 self.report.add_deleted(thread, [row])
@@ -101,15 +127,19 @@ class ThreadRedactor:
                 left = left._replace(hidden=edits.hidden[row.key])
             self.report.near_matches |= self.text.near_matches(left.text)
             if left is not row:
-                changes.append((row, left))
-                self.archive.replace(left)
-        if changes:
-            self.report.changed = True
-            self.recaller.drop_messages(thread.partition, [row.key for row, _ in changes])
-            self.recaller.index_messages(thread.partition, [left for _, left in changes if is_original(left)])
-        return changes
+                yield row, left
 
-    def _redact_summary(self, thread: StoredThread, changes: list[_Change], edits: Edits) -> str:
+    def _replace(self, thread: StoredThread, rows: Sequence[StoredMessage]) -> None:
+        with self.steps.reading(rows):
+            passages = self.recaller.passages_in([row for row in rows if is_original(row)])
+        for row in rows:
+            self.archive.replace(row)
+        self.recaller.drop_messages(thread.partition, [row.key for row in rows])
+        self.recaller.index_passages(thread.partition, passages)
+
+    def _with_summary_redacted(
+        self, thread: StoredThread, rows: Sequence[StoredMessage], changes: Sequence[_Change], edits: Edits
+    ) -> StoredThread:
         """A summary may put a message in other words, so one that covered more than a cut text is written anew."""
         end = max(thread.window_start, thread.model_summary_end)
         covered = [(old, new) for old, new in changes if old.key < end]
@@ -118,23 +148,18 @@ class ThreadRedactor:
             for old, new in covered
             if is_original(old)
         )
+        if is_stale and thread.summary:
+            changed = {new.key: new for _, new in covered}
+            left = (changed.get(row.key, row) for row in self.steps.paced(rows) if row.key < thread.window_start)
+            extracts = extracts_in_place_of(thread.summary, left)
+            return thread._replace(summary=extracts, model_summary="", model_summary_end=0)
 
         def left_of(summary: str) -> str:
-            for old, new in covered:
+            for old, new in self.steps.paced(covered if summary else ()):
                 summary = without_extracts(summary, old.text, new.text)
             return self.text.cut_from(summary)
 
-        summary, by_model = left_of(thread.summary), left_of(thread.model_summary)
-        after, writer = thread, self.writer
-        if is_stale and thread.summary:
-            after = writer.discard_summary(thread)
-        elif (summary, by_model) != (thread.summary, thread.model_summary):
-            after = writer.set_summary(thread, summary, settled=by_model, before=thread.model_summary_end)
-        self.report.changed |= after != thread
-        if after.summary != thread.summary:
-            self.report.summaries.append(thread.id)
-        self.report.near_matches |= self.text.near_matches(after.summary)
-        return after.summary
+        return thread._replace(summary=left_of(thread.summary), model_summary=left_of(thread.model_summary))
 
     def _redact_title(self, thread: StoredThread, redaction: Redaction) -> None:
         title = without(thread.title, redaction.spans(thread.title))

@@ -6,7 +6,7 @@ with no record, as in an import, counts as having seen its own thread. What a re
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -44,8 +44,11 @@ class _Shown(NamedTuple):
 class RelatedFinder:
     """Serves one erasure. Tell it what goes and where to search, and call `find` before anything is erased."""
 
-    def __init__(self, archive: Archive, partitions: Collection[int]) -> None:
-        self._archive, self.partitions = archive, set(partitions)
+    def __init__(
+        self, archive: Archive, partitions: Collection[int], paced: Callable[[Iterable[Any]], Iterable[Any]] = iter
+    ) -> None:
+        """Every long loop goes through `paced`, which may pause."""
+        self._archive, self.partitions, self._paced = archive, set(partitions), paced
         self._rarity = Rarity()
         self._held: dict[Link, set[str]] = defaultdict(set)
         """The rare terms that each thing would show to a reply."""
@@ -54,7 +57,7 @@ class RelatedFinder:
         self._all_terms: set[str] = set()
         self._terms_of_word = cache(lambda word: self._all_terms.intersection(index_terms(unescaped(word))))
         self._terms_of = cache(lambda row: self._terms_in(" ".join(texts_of(row))))
-        self._rows_of = cache(lambda thread: list(archive.everything(thread)))
+        self._rows_of = cache(lambda thread: list(paced(archive.everything(thread))))
 
     def add_message(self, row: StoredMessage, words: str) -> None:
         self._sources[row.key] = row.thread
@@ -68,25 +71,27 @@ class RelatedFinder:
     @cached_property
     def rare(self) -> set[str]:
         """The terms that count. Asking reads all that the user has said."""
-        said = (row for each in self.partitions for row in self._archive.with_role(each, "user"))
+        said = (
+            row for each in self._paced(self.partitions) for row in self._paced(self._archive.with_role(each, "user"))
+        )
         uses = Counter(term for row in said if row.key not in self._sources for term in self._terms_in(row.text))
         return {term for term in self._all_terms if uses[term] <= _MOST_USES}
 
-    def find(self, statements: Sequence[Statement], gone: Collection[int]) -> Related:
+    def find(self, statements: Sequence[Statement], gone: Set[int]) -> Related:
         """`statements` are the notes and facts that stay, and `gone` are the threads that do not."""
         shown: dict[int, dict[int, _Shown]] = defaultdict(dict, {thread: {} for thread in self._sources.values()})
         reached = set(shown)
-        for partition in self.partitions if self._all_terms else ():
-            for thread, reply, record in self._archive.contexts_in(partition):
+        for partition in self._paced(self.partitions if self._all_terms else ()):
+            for thread, reply, record in self._paced(self._archive.contexts_in(partition)):
                 start = 0 if record.get("parts", {}).get("summary") else record.get("window_start", 0)
                 shown[thread][reply] = _Shown(_links(record), start)
-            quoting = self._archive.with_role(partition, "tool", _QUOTING_TOOLS)
+            quoting = self._paced(self._archive.with_role(partition, "tool", _QUOTING_TOOLS))
             reached |= {row.thread for row in quoting if row.thread not in gone and self._terms_of(row)}
         found: dict[int, StoredMessage] = {}
         derived: dict[int, Statement] = {}
         size = 0
         while size < (size := sum(map(len, self._held.values()))):  # threads pass words back and forth
-            for thread in sorted(shown.keys() - set(gone)):
+            for thread in sorted(shown.keys() - gone):
                 if thread in reached or any(
                     not self._held.keys().isdisjoint(it.links) for it in shown[thread].values()
                 ):
@@ -97,7 +102,7 @@ class RelatedFinder:
     def _follow(self, rows: Sequence[StoredMessage], recorded: dict[int, _Shown]) -> Iterator[StoredMessage]:
         last_held: dict[str, int] = {}
         question, shown = 0, _by_id(rows, recorded)
-        for row in rows:
+        for row in self._paced(rows):
             question = row.key if row.role == "user" else question
             if row.role in ("assistant", "tool") and row.key not in self._sources:
                 links, start = shown.get(base_id(row), (set[Link](), 0))
@@ -114,7 +119,7 @@ class RelatedFinder:
 
     def _derived(self, statements: Sequence[Statement], found: dict[int, StoredMessage]) -> Iterator[Statement]:
         saved = {text.strip() for row in found.values() if row.calls_tools for text in texts_of(row)}
-        for each in statements:
+        for each in self._paced(statements):
             is_theirs = each.message in found or (each.source == "assistant" and each.text in saved)
             if is_theirs and (shared := self._terms_in(each.text) & self.rare):
                 self._held["fact", each.fact_id] |= shared

@@ -1,13 +1,14 @@
 """Reading the arguments of `Memory.forget`."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from turnkeep.archive.writer import VERSION_MARK
 from turnkeep.errors import UsageError
-from turnkeep.forgetting.matcher import folded
+from turnkeep.forgetting.matcher import TextMatcher, folded
 from turnkeep.limits import MAX_QUERY_CHARACTERS, check_flag, check_length, checked_id
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread, Threads
@@ -35,6 +36,22 @@ class Target:
     """Nobody asked for it, so no other message is touched."""
     keeps_facts: bool = False
     """Whether the facts of expired threads stay, since they have a time to live of their own."""
+
+    # What an erasure has found out, and could no longer find once it is half done.
+    sealed_text: list[Any] | None = None
+    emptied: Sequence[int] = ()
+    """The partitions that go whole."""
+    hidden_keys: Sequence[int] = ()
+    """The related messages that no model may see."""
+    rare: str | None = None
+    """The rare terms of what goes, as a hashed `Redaction`. None until the related messages are known."""
+
+    def matcher(self) -> TextMatcher:
+        return TextMatcher.unsealed(self.sealed_text) if self.sealed_text else TextMatcher(filter(None, [self.text]))
+
+    def sealed(self) -> str:
+        """The fields as JSON, with salted hashes in place of the text."""
+        return json.dumps(asdict(self) | ({"text": None, "sealed_text": self.matcher().sealed()} if self.text else {}))
 
 
 def refusing_blank_targets(forget: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -63,6 +63,9 @@ class Walk:
             return self.items(value)
         return self._object(value)
 
+    def finds(self, text: str) -> bool:
+        return bool(self._find(text))
+
     def text(self, text: str) -> str:
         """JSON stays JSON, unless the words that go run across its keys and values."""
         left = without(text, spans := self._find(text))
