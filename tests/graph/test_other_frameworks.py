@@ -123,7 +123,10 @@ def test_agents_in_parallel_branches_do_not_see_each_other(memory):
     ]
 
 
-def test_text_that_earlier_middleware_adds_is_sent_and_counted_through_a_long_turn(memory):
+@pytest.mark.parametrize(("rounds", "lines"), [(12, 50), (40, 1)])
+def test_text_that_earlier_middleware_adds_is_sent_and_counted_through_a_long_turn(memory, rounds, lines):
+    """Every call has the same id, so the request, in which ids are unique, is longer than the thread."""
+
     @wrap_model_call
     def retrieve(request, handler):
         return handler(
@@ -132,9 +135,9 @@ def test_text_that_earlier_middleware_adds_is_sent_and_counted_through_a_long_tu
 
     def look() -> str:
         """Look."""
-        return "a line of the file " * 50
+        return "a line of the file " * lines
 
-    model = StrictModel(reply=script(*(calling("look", {}) for _ in range(12))), limit=2000)
+    model = StrictModel(reply=script(*(calling("look", {}) for _ in range(rounds))), limit=2000)
     middleware = [retrieve, MemoryMiddleware(memory, policy=Policy(max_prompt_tokens=2000), memory_model=None)]
     say(create_agent(model, [look], middleware=middleware, checkpointer=memory.checkpointer), "Check the policy.")
     assert all("From the wiki" in text_in(it) and "Check the policy." in text_in(it) for it in model.requests)

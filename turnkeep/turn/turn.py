@@ -27,7 +27,7 @@ from turnkeep.policy import policy_for_run
 from turnkeep.prompt.assembly import Prompt, PromptInputs, assemble, free_tokens
 from turnkeep.prompt.budget import LEAST_ROOM, loaded_size, size_of
 from turnkeep.prompt.cuts import first_kept, may_move_cut, turns_leaving_soon
-from turnkeep.prompt.pairing import turns_of
+from turnkeep.prompt.pairing import turns_of, well_formed
 from turnkeep.prompt.reasoning import bound_to_request
 from turnkeep.recall.terms import index_terms
 from turnkeep.turn.agent import AgentConfig, MemoryModels, RequestOverhead
@@ -175,12 +175,13 @@ class Turn:
         window = self.window
         if window.thread.summary and not self.agent.policy.summarize and not self.plan.budget.summary:
             self.plan = self.plan.with_policy(summarize=True)._replace(policy=self.plan.policy)  # `compact` wrote it
-        plan = self.plan
-        free = free_tokens(self._inputs(self._recalled, window.messages), plan.budget, plan.count)
+        plan, requested = self.plan, window.messages if requested is None else requested
+        free = free_tokens(self._inputs(self._recalled, requested), plan.budget, plan.count)
         if not self._recalled and (standing := window.thread.prefix_tokens):
             free = min(free, plan.budget.window - max(standing - plan.budget.facts // 4, 0))
-        if requested is not None and requested != window.messages:
-            free -= size_of(requested, plan.count) - size_of(window.messages, plan.count)
+        if self.is_in_tool_round or requested != window.messages:  # repairs, such as unique call ids, take room too
+            stored = (message for message in window.messages if message.type != "system")
+            free -= size_of(well_formed(requested), plan.count) - size_of(stored, plan.count)
         if first := first_kept(window.messages, plan.policy, plan.budget, plan.count, free=free):
             self.thread.cut((window.keys and self._prepared_cut(first, free)) or first, plan)
 
