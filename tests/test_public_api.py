@@ -6,13 +6,14 @@ import warnings
 from pathlib import Path
 
 import turnkeep
-from turnkeep import Erasure, Fact, Hit, ImportReport, Recall, Thread, TurnContext
+from turnkeep import Erasure, Fact, Hit, ImportReport, Recall, Stats, Thread, TurnContext, User
 from turnkeep.cli import commands
 from turnkeep.graph.compiled import MemoryGraph
 from turnkeep.middleware import MemoryMiddleware
 from turnkeep.results import ErasedMessage, ReadingCost, RelatedMessage
 
 RESULTS = (Recall, Hit, Fact, Thread, TurnContext, Erasure, ErasedMessage, RelatedMessage, ImportReport, ReadingCost)
+RESULTS += (User, Stats)
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 
 

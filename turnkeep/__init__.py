@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from turnkeep.nodes.state import MemoryState
     from turnkeep.nodes.steps import MemoryNodes
     from turnkeep.policy import Policy
-    from turnkeep.results import Erasure, Fact, Hit, ImportReport, Recall, Thread, TurnContext
+    from turnkeep.results import Erasure, Fact, Hit, ImportReport, Recall, Stats, Thread, TurnContext, User
     from turnkeep.tools import memory_tools, search_memory
 
 __all__ = [
@@ -26,11 +26,13 @@ __all__ = [
     "OwnershipError",
     "Policy",
     "Recall",
+    "Stats",
     "StorageError",
     "Thread",
     "TurnContext",
     "TurnkeepError",
     "UsageError",
+    "User",
     "build_graph",
     "memory_tools",
     "model_from_env",

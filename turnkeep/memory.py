@@ -36,8 +36,20 @@ from turnkeep.limits import (
 )
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT
-from turnkeep.results import Erasure, Fact, FactKind, ImportReport, ReadingCost, Recall, Thread, TurnContext
+from turnkeep.results import (
+    Erasure,
+    Fact,
+    FactKind,
+    ImportReport,
+    ReadingCost,
+    Recall,
+    Stats,
+    Thread,
+    TurnContext,
+    User,
+)
 from turnkeep.services import Services
+from turnkeep.stores.archive import END
 from turnkeep.stores.keyvalue import Namespace, preferences_in, user_namespace
 from turnkeep.stores.threads import check_space
 from turnkeep.text import storable
@@ -224,6 +236,23 @@ class Memory:
             raise UsageError(f"before is {before!r:.60}, and this user has no such thread: list again without it")
         return self._services.reader.threads(partition, space_or_default(space), limit, last) if partition else []
 
+    def users(self, *, limit: int | None = None, before: str | None = None) -> list[User]:
+        """List the users, most recently active first. For the next page, give the last one's id as `before`."""
+        before = _checked_page(limit, before)
+        return self._services.census.users(min(limit or END, END), before)
+
+    def spaces(self, user_id: str) -> list[str]:
+        """List the names of a user's spaces, in alphabetical order. The default space has no name, and is left out."""
+        self._services.catalog.partition(user_id)
+        return sorted(filter(None, self._services.threads.spaces(str(user_id))))
+
+    def stats(self, user_id: str | None = None) -> Stats:
+        """Count what a user has, and what is still to be done for them. With no user, count everyone's."""
+        if user_id is None:
+            return self._services.census.stats(None)
+        user = self._services.catalog.partition(user_id)
+        return self._services.census.stats(user) if user else Stats()
+
     def update_thread(
         self, user_id: str, thread_id: str, *, title: str | None = None, metadata: Mapping[str, Any] | None = None
     ) -> Thread:
@@ -296,7 +325,10 @@ class Memory:
 
     def set_preference(self, user_id: str, key: str, value: Any) -> None:
         """Set a preference to any JSON value, or remove it with None."""
-        self._services.learner.preferences.set(checked_id(user_id, "user_id"), checked_id(key, "key"), value)
+        user_id = checked_id(user_id, "user_id")
+        self._services.learner.preferences.set(user_id, checked_id(key, "key"), value)
+        if value is not None:
+            self._services.threads.lock_user(user_id)  # so that `users` lists them
 
     @refusing_blank_targets
     def forget(

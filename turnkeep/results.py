@@ -106,6 +106,32 @@ class Thread:
 
 
 @dataclass(frozen=True)
+class User:
+    id: str
+    updated_at: datetime
+    """When something was last stored for them."""
+
+
+@dataclass(frozen=True)
+class Stats:
+    """What one user has in all of their spaces, or what everyone has."""
+
+    threads: int = 0
+    messages: int = 0
+    facts: int = 0
+    """The current ones."""
+
+    bytes: int = 0
+    """The size of a user's messages with their attachments; for everyone, that of the whole database."""
+
+    backlog: int = 0
+    """Messages that wait to be read or indexed, and passages that wait for a vector."""
+
+    set_aside: int = 0
+    """Those that a model kept failing on, and that are no longer tried."""
+
+
+@dataclass(frozen=True)
 class TurnContext:
     """What the model was sent for one reply. It is kept as references, so forgotten sources drop out of it."""
 

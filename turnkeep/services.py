@@ -34,6 +34,7 @@ from turnkeep.recall.embedding import VectorUpkeep
 from turnkeep.recall.recaller import Recaller
 from turnkeep.settings import Settings
 from turnkeep.stores.archive import Archive
+from turnkeep.stores.census import Census
 from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.keyvalue import KeyValueStore
 from turnkeep.stores.leases import Leases
@@ -115,6 +116,7 @@ class Services:
         self.learner = learner = Learner(db, self.store, recaller, model)
         self.writer = writer = TranscriptWriter(threads=threads, archive=archive, recaller=recaller, learner=learner)
         self.reader = ArchiveReader(threads=threads, archive=archive, writer=writer, learner=learner)
+        self.census = Census(db, recaller.job.queue if recaller.job else None)
         self.health = Health(db=db, threads=threads, archive=archive, recaller=recaller, writer=writer)
         self.extraction = Extraction(
             db=db,

@@ -29,35 +29,35 @@ class EmbeddingJob:
     def __init__(self, db: Database, embedder: Embedder, vectors: VectorIndex) -> None:
         self._db, self._embedder, self._vectors = db, embedder, vectors
         self._passages, self._threads = Passages(db), Threads(db)
-        self._queue = EmbeddingQueue(db, vectors.name, embedder.space)
+        self.queue = EmbeddingQueue(db, vectors.name, embedder.space)
         self.finished = 0
         """How many passages this process has dealt with."""
 
     def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
-        return self._queue.partitions(partition) if self._embedder.usable else []
+        return self.queue.partitions(partition) if self._embedder.usable else []
 
     def owed(self) -> int:
         """How many passages have no vector yet."""
-        return self._queue.count()
+        return self.queue.counts()[0]
 
     def step(self, partition: int) -> None:
         if not self._embedder.prepare():
             return
         with self._db.transaction():
-            if self._threads.lock_partition(partition) is None or not self._queue.admit(partition):
+            if self._threads.lock_partition(partition) is None or not self.queue.admit(partition):
                 return
-            batch = self._queue.newest(partition, BATCH)
+            batch = self.queue.newest(partition, BATCH)
         vectors = self._vectors_of(partition, batch)
         with self._db.transaction():
             if self._threads.lock_partition(partition) is None:
                 return
             if keys := sorted(self._passages.existing(list(vectors))):  # some may have been erased meanwhile
                 self._vectors.add(partition, self._embedder.space, keys, np.stack([vectors[key] for key in keys]))
-            self._queue.remove(batch)
+            self.queue.remove(batch)
         self.finished += len(batch)
 
     def _vectors_of(self, partition: int, batch: list[int]) -> dict[int, Floats]:
-        twins = self._queue.embedded_twins(batch)
+        twins = self.queue.embedded_twins(batch)
         texts = self._texts([*batch, *twins])
         stored = self._vectors.get(partition, self._embedder.space, twins) if twins else {}
         by_text = {texts[key]: vector for key, vector in stored.items() if key in texts}
@@ -68,7 +68,7 @@ class EmbeddingJob:
 
     def _texts(self, passages: list[int]) -> dict[int, str]:
         """What the model is given for each passage that still exists."""
-        roles = self._queue.roles(passages)
+        roles = self.queue.roles(passages)
         return self._passages.fact_texts(passages) | {
             key: excerpt.text if is_embedded_whole(excerpt, roles.get(key)) else self._embedder.shortened(excerpt.text)
             for key, excerpt in self._passages.excerpts(passages).items()

@@ -34,6 +34,9 @@ class Database(ABC):
     clock: str
     """SQL for the seconds since 1970, by a clock that all the database's users share."""
 
+    bytes_of: str
+    """SQL for the size in bytes of the text column that is formatted into it."""
+
     checkpoint_writes: str
     """The table in which LangGraph's saver keeps the writes of tasks."""
 
@@ -69,6 +72,10 @@ class Database(ABC):
     @abstractmethod
     def delete_checkpoints(self, thread_id: str, namespace: str, *, before: str) -> None:
         """Delete the checkpoints of one namespace that have a smaller id, and whatever only they use."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """The bytes that all the tables and indexes take on disk."""
 
     @abstractmethod
     def close(self) -> None: ...

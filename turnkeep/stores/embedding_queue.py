@@ -20,13 +20,20 @@ class EmbeddingQueue:
 
     def partitions(self, partition: int | None) -> list[int]:
         """The users who are owed vectors: among all, or just `partition`."""
-        sql = f"SELECT key FROM users u WHERE (EXISTS (SELECT 1 {_NEW}) OR EXISTS (SELECT 1 {_QUEUED}))"
+        sql = (
+            f"SELECT key FROM users u WHERE (EXISTS (SELECT 1 {_NEW}) OR EXISTS (SELECT 1 {_QUEUED} AND set_aside = 0))"
+        )
         sql, values = (sql, []) if partition is None else (f"{sql} AND u.key = ?", [partition])
         return [key for (key,) in self._db.query(sql, self._target, self._target, *values)]
 
-    def count(self) -> int:
-        sql = f"SELECT sum((SELECT count(*) {_NEW}) + (SELECT count(*) {_QUEUED})) FROM users u"
-        return int(self._db.value(sql, self._target, self._target) or 0)
+    def counts(self, partitions: str | None = None) -> tuple[int, int]:
+        """How many passages are owed, and how many were set aside. `partitions` is SQL that selects their keys."""
+        queued = f"(SELECT count(*) {_QUEUED} AND set_aside = {{}})"
+        sql = f"SELECT sum((SELECT count(*) {_NEW}) + {queued.format(0)}), sum({queued.format(1)}) FROM users u"
+        [(owed, set_aside)] = self._db.query(
+            f"{sql} WHERE key IN {partitions}" if partitions else sql, *[self._target] * 3
+        )
+        return int(owed or 0), int(set_aside or 0)
 
     def admit(self, partition: int) -> bool:
         """Queue a user's new passages, in a transaction with the user locked. False if there are more to admit."""
@@ -34,7 +41,7 @@ class EmbeddingQueue:
             FROM passages p LEFT JOIN messages m ON m.key = p.message
             WHERE p.owner = ? AND p.key > (SELECT {_MARK} FROM users u WHERE u.key = ?) ORDER BY p.key LIMIT ?"""
         if rows := self._db.query(sql, partition, self._target, partition, _ADMITTED_AT_ONCE):
-            sql = "INSERT INTO embedding_queue VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+            sql = "INSERT INTO embedding_queue VALUES (?, ?, ?, ?, 0) ON CONFLICT DO NOTHING"
             self._db.execute_many(sql, [(partition, self._target, *row) for row in rows])
             sql = """INSERT INTO embedded VALUES (?, ?, ?)
                 ON CONFLICT (owner, target) DO UPDATE SET passage = excluded.passage"""
@@ -43,7 +50,7 @@ class EmbeddingQueue:
 
     def newest(self, partition: int, limit: int) -> list[int]:
         """The queued passages that were said last."""
-        sql = """SELECT passage FROM embedding_queue WHERE owner = ? AND target = ?
+        sql = """SELECT passage FROM embedding_queue WHERE owner = ? AND target = ? AND set_aside = 0
             ORDER BY said_at DESC, passage DESC LIMIT ?"""
         return [key for (key,) in self._db.query(sql, partition, self._target, limit)]
 
@@ -64,6 +71,14 @@ class EmbeddingQueue:
 
     def remove(self, passages: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM embedding_queue WHERE passage IN {among(passages)} AND target = ?", self._target)
+
+    def set_aside(self, passages: Iterable[int]) -> None:
+        sql = f"UPDATE embedding_queue SET set_aside = 1 WHERE passage IN {among(passages)} AND target = ?"
+        self._db.query(sql, self._target)
+
+    def retry(self) -> None:
+        """Owe again what was set aside."""
+        self._db.query("UPDATE embedding_queue SET set_aside = 0 WHERE set_aside = 1 AND target = ?", self._target)
 
     def restart(self) -> None:
         """Owe every passage again."""

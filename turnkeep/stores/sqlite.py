@@ -48,6 +48,7 @@ class _Connection(sqlite3.Connection):
 
 
 class SqliteDatabase(Database):
+    bytes_of = "length(CAST({} AS BLOB))"
     checkpoint_writes = "writes"
     clock = "((julianday('now') - julianday('1970-01-01')) * 86400)"
     listed_keys = "SELECT value FROM json_each(?)"
@@ -212,6 +213,9 @@ class SqliteDatabase(Database):
                 yield connection
         except sqlite3.Error as error:
             raise self._explained(error) from error
+
+    def size(self) -> int:
+        return int(self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
 
     def check_integrity(self) -> None:
         if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":

@@ -106,16 +106,21 @@ class Threads:
     def spaces(self, user_id: str) -> list[str]:
         return list(dict.fromkeys(partition.space for partition in self.partitions(user_id)))
 
+    def user_of(self, partition: int) -> int | None:
+        """The key of the user whom a partition belongs to."""
+        user: int | None = self._db.value(f"SELECT {USER_OF}", partition)
+        return user
+
     def all_partitions(self) -> list[int]:
         return [key for (key,) in self._db.query("SELECT key FROM users")]
 
     def lock_user(self, user_id: str) -> int:
-        """Create the user if need be, and hold off their other writers until this transaction ends.
+        """Create the user if need be, note the time, and hold off their other writers until this transaction ends.
 
         Every write of a user's data starts with this or `lock_partition`, so one user's keys commit in order.
         """
-        sql = f"SELECT key FROM users WHERE user_id = ? {self._db.locking_rows}"
-        while (key := self._db.value(sql, user_id)) is None:
+        sql = "UPDATE users SET written_at = ? WHERE user_id = ? RETURNING key"
+        while (key := self._db.value(sql, time.time(), user_id)) is None:
             self._db.query("INSERT INTO users (user_id) VALUES (?) ON CONFLICT DO NOTHING", user_id)
         return int(key)
 

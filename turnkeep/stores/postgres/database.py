@@ -72,6 +72,7 @@ class PgVectors(SqlVectors):
 
 
 class PostgresDatabase(Database):
+    bytes_of = "octet_length({})"
     checkpoint_writes = "checkpoint_writes"
     clock = "date_part('epoch', clock_timestamp())"
     listed_keys = "SELECT unnest(translate(?, '[]', '{}')::bigint[])"
@@ -175,6 +176,11 @@ class PostgresDatabase(Database):
     def store(self) -> PostgresStore:
         with self._connection.begun():
             return _Store(self._connection)
+
+    def size(self) -> int:
+        schema = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
+        sql = f"SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relkind = 'r' AND relnamespace = {schema}"
+        return int(self.value(sql))
 
     def delete_checkpoints(self, thread_id: str, namespace: str, *, before: str) -> None:
         old = "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id < ?"
