@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -145,6 +146,16 @@ def say(graph, text, thread="t1", user="mei", **options):
 
 def texts(messages):
     return [message.text for message in messages]
+
+
+def eventually(holds, *, seconds=90, every=0.02):
+    """Whether a condition comes to hold."""
+    deadline = time.monotonic() + seconds
+    while not holds():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(every)
+    return True
 
 
 def bytes_of(url):

@@ -21,6 +21,7 @@ MAX_PDF_PAGES = 2000
 MAX_PDF_SECONDS = 20
 
 DEFAULT_SPACE = ""
+DEFAULT_WORKERS = 32
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 

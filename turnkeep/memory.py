@@ -23,6 +23,7 @@ from turnkeep.formats.writing import MODEL_FAMILIES, Format, checked_blocks, che
 from turnkeep.learning.preferences import local_time
 from turnkeep.learning.readers import DEFAULT, PLAIN
 from turnkeep.limits import (
+    DEFAULT_WORKERS,
     MAX_QUERY_CHARACTERS,
     check_count,
     check_flag,
@@ -36,6 +37,7 @@ from turnkeep.limits import (
 )
 from turnkeep.policy import DEFAULT_POLICY, Policy
 from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT
+from turnkeep.prompt.tokens import count_tokens
 from turnkeep.results import (
     Erasure,
     Fact,
@@ -53,6 +55,7 @@ from turnkeep.stores.archive import END
 from turnkeep.stores.keyvalue import Namespace, preferences_in, user_namespace
 from turnkeep.stores.threads import check_space
 from turnkeep.text import storable
+from turnkeep.tracing import Operation
 from turnkeep.turn.agent import AgentConfig, RequestOverhead, checked_system_prompt
 from turnkeep.turn.runs import turn_inside
 from turnkeep.turn.sdk import SdkTurn
@@ -76,6 +79,9 @@ class Memory:
         store: Your own LangGraph store, in place of the database's.
         purge_within: Rewrite a SQLite file once, this long after a forget, rather than before each one returns.
         memory_model: Reads what `add` and `turn` store for facts, and any backlog whose turn's model is gone.
+        workers: The most background requests at once to the memory model, and to a hosted embedding model.
+            With 0, this process leaves all background work to `flush` or `turnkeep work`.
+        learn_within: How long a message may wait for others, so that the memory model reads them in one request.
     """
 
     def __init__(
@@ -91,7 +97,12 @@ class Memory:
         store: BaseStore | None = None,
         purge_within: timedelta | None = None,
         memory_model: BaseChatModel | None = None,
+        workers: int = DEFAULT_WORKERS,
+        learn_within: timedelta = timedelta(seconds=20),
     ) -> None:
+        check_count(workers, "workers", least=0)
+        if not isinstance(learn_within, timedelta) or learn_within < timedelta(0):
+            raise UsageError("learn_within must be a timedelta that is not negative, such as timedelta(minutes=5)")
         check_count(keep_checkpoints, "keep_checkpoints", least=1)
         for name, ttl in (("thread_ttl", thread_ttl), ("fact_ttl", fact_ttl), ("purge_within", purge_within)):
             if ttl is not None and not (isinstance(ttl, timedelta) and ttl > timedelta(0)):
@@ -107,6 +118,8 @@ class Memory:
             store=store,
             purge_within=purge_within,
             memory_model=memory_model,
+            workers=workers,
+            learn_within=learn_within,
         )
 
     @property
@@ -212,7 +225,13 @@ class Memory:
             partition, scope = thread.partition, thread.key
         zone = self.store.get(self.namespace(user_id, "prefs"), "timezone")
         now = local_time(now, zone and zone.value.get("data"))
-        return self._services.recaller.recall(partition, storable(query), max_tokens=max_tokens, now=now, thread=scope)
+        with Operation("recall") as traced:
+            found = self._services.recaller.recall(
+                partition, storable(query), max_tokens=max_tokens, now=now, thread=scope
+            )
+            if traced.span.is_recording():
+                traced.count({"turnkeep.hits": len(found.hits), "turnkeep.tokens.recalled": count_tokens(found.text)})
+        return found
 
     def history(
         self, user_id: str, thread_id: str, *, limit: int | None = None, before: str | None = None

@@ -10,7 +10,6 @@ from langchain_core.embeddings import Embeddings
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
 
-from turnkeep.archive.backlog import Backlog
 from turnkeep.archive.health import Health
 from turnkeep.archive.intake import Intake
 from turnkeep.archive.late_indexing import LateIndexing
@@ -19,6 +18,7 @@ from turnkeep.archive.reader import ArchiveReader
 from turnkeep.archive.reconcile import Reconciler
 from turnkeep.archive.summarizer import Summarizer
 from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.backlog import Backlog, Lane
 from turnkeep.forgetting.asides import set_aside
 from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.expiry import Catalog, Expiry
@@ -73,6 +73,8 @@ class Services:
         store: BaseStore | None,
         purge_within: timedelta | None,
         memory_model: "BaseChatModel | None",
+        workers: int,
+        learn_within: timedelta,
     ) -> None:
         self.memory_model, self.models = checked_model(memory_model, "memory_model"), MemoryModels()
         settings = Settings.load()
@@ -80,8 +82,9 @@ class Services:
         try:
             embedder = open_embedder(embeddings, settings)
             vectors = open_vectors(db, vector_index or settings.vector_index, embedder.space if embedder else None)
-            self._build_archive(embedder, vectors, store, Checkpoints(db, keep_checkpoints, checkpointer))
+            self._build_archive(embedder, vectors, store, Checkpoints(db, keep_checkpoints, checkpointer), learn_within)
             self._build_upkeep(thread_ttl, fact_ttl, purge_within)
+            self._build_backlog(workers, embeds_locally=isinstance(embedder, LocalEmbedder))
             self._build_turns(keep_checkpoints, checkpointer)
             self._build_transfer()
         except BaseException:
@@ -101,7 +104,12 @@ class Services:
         self.db.close()
 
     def _build_archive(
-        self, embedder: Embedder | None, vectors: VectorIndex, store: BaseStore | None, checkpoints: Checkpoints
+        self,
+        embedder: Embedder | None,
+        vectors: VectorIndex,
+        store: BaseStore | None,
+        checkpoints: Checkpoints,
+        learn_within: timedelta,
     ) -> None:
         db, self.checkpoints = self.db, checkpoints
         self.threads = threads = Threads(db, partial(owner_in_checkpoints, checkpoints))
@@ -117,7 +125,15 @@ class Services:
         self.writer = writer = TranscriptWriter(threads=threads, archive=archive, recaller=recaller, learner=learner)
         self.reader = ArchiveReader(threads=threads, archive=archive, writer=writer, learner=learner)
         self.census = Census(db, recaller.job.queue if recaller.job else None)
-        self.health = Health(db=db, threads=threads, archive=archive, recaller=recaller, writer=writer)
+        self.health = Health(
+            db=db,
+            threads=threads,
+            archive=archive,
+            census=self.census,
+            queue=learner.queue,
+            recaller=recaller,
+            writer=writer,
+        )
         self.extraction = Extraction(
             db=db,
             threads=threads,
@@ -125,6 +141,7 @@ class Services:
             learner=learner,
             recaller=recaller,
             set_aside=partial(set_aside, threads=threads, archive=archive, writer=writer),
+            within=learn_within.total_seconds(),
         )
         self.finder = ContextFinder(
             store=self.store,
@@ -160,13 +177,19 @@ class Services:
             threads=self.threads, learner=self.learner, eraser=self.eraser, thread_ttl=thread_ttl, fact_ttl=fact_ttl
         )
         self.catalog = Catalog(threads=self.threads, expiry=self.expiry)
-        expiry = self.expiry if self.expiry.is_on else None
         self.summarizer = Summarizer(db=self.db, threads=self.threads, archive=self.archive, writer=self.writer)
         self.preparer = SummaryPreparer(
             db=self.db, threads=self.threads, leases=self.leases, summarizer=self.summarizer
         )
-        jobs = (expiry, self.preparer, self.late_indexing, self.extraction, self.vector_upkeep, self.recaller.job)
-        self.backlog = Backlog((job for job in jobs if job), self.leases)
+
+    def _build_backlog(self, workers: int, *, embeds_locally: bool) -> None:
+        """Work that waits on a server runs side by side. Work for this machine's own processor would gain nothing."""
+        width, expiry = max(workers, 1), self.expiry if self.expiry.is_on else None
+        lanes = [Lane([job]) for job in (expiry, self.late_indexing, self.vector_upkeep) if job]
+        lanes.append(Lane([self.preparer, self.extraction], width))
+        if embedding := self.recaller.job:
+            lanes.append(Lane([embedding], 1 if embeds_locally else width))
+        self.backlog = Backlog(lanes, self.leases, self.threads.user_of, runs=workers > 0)
 
     def _build_turns(self, keep_checkpoints: int, foreign: BaseCheckpointSaver[Any] | None) -> None:
         db, threads, archive, writer = self.db, self.threads, self.archive, self.writer

@@ -6,9 +6,10 @@ A task is a generator. It does its database work directly, and yields a `Wait` f
 
 import asyncio
 import os
+import threading
 import time
 from collections.abc import Awaitable, Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
@@ -30,6 +31,25 @@ Task = Generator[Wait, Any, Result]
 
 def pause_for(seconds: float) -> Wait:
     return Wait(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
+
+
+def limited(wait: Wait, seconds: float) -> Wait:
+    """The same call, which raises `TimeoutError` if it takes longer."""
+    return Wait(partial(within, seconds, wait.blocking), lambda: asyncio.wait_for(wait.awaitable(), seconds))
+
+
+def within(seconds: float, call: Callable[[], Result]) -> Result:
+    """Call with a time limit. It uses a daemon thread, since a pool's worker that hangs would also hang the exit."""
+    answer: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[run], name="turnkeep-call", daemon=True).start()
+    return answer.result(seconds)
 
 
 def run_sync(task: Task[Result], perform: Callable[[Wait], Any] = lambda wait: wait.blocking()) -> Result:

@@ -2,11 +2,7 @@
 
 import asyncio
 import operator
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import pytest
@@ -18,7 +14,6 @@ from tests.backends.servers import fresh_pgbouncer
 from tests.backends.words import DOCTOR, DOG, SAID, Topics, best, tell
 from tests.fakes import config
 from turnkeep import Memory
-from turnkeep.archive import backlog
 from turnkeep.memory import services_of
 
 
@@ -121,20 +116,3 @@ def test_ids_and_text_stay_text(memory, text):
     memory.set_preference(text, "note", text)
     assert [(message.id, message.content) for message in memory.history(text, text)] == [(text, f"{text}\0")]
     assert memory.preferences(text) == {"note": text}
-
-
-def test_a_slow_look_through_all_users_is_not_repeated_at_once(memory, monkeypatch):
-    monkeypatch.setattr(backlog, "SWEEP_SECONDS", 0.001)
-    looks, looked = [], threading.Event()
-
-    def waiting(owner, *, eager):
-        time.sleep(0.2)
-        looks.append(owner)
-        looked.set()
-        return []
-
-    with closing(backlog.Backlog([SimpleNamespace(name="slow", waiting=waiting)], services_of(memory).leases)) as work:
-        work.wake()
-        looked.wait()
-        time.sleep(0.5)
-    assert looks == [None]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from langchain_core.embeddings import Embeddings
 
-from turnkeep.archive.backlog import Backlog
+from turnkeep.backlog import Backlog, Lane
 from turnkeep.models.embeddings import embedder_for
 from turnkeep.recall.recaller import Recaller
 from turnkeep.stores.archive import Archive, StoredMessage
@@ -67,7 +67,7 @@ class Shelf:
     def flush(self):
         leases = Leases(self.db)
         try:
-            return Backlog([self.recaller.job], leases).flush()
+            return Backlog([Lane([self.recaller.job])], leases, self.threads.user_of, runs=False).flush()
         finally:
             leases.close()
 

@@ -76,6 +76,6 @@ def test_recall_does_not_wait_for_a_download_and_a_failed_one_warns_once(db, mon
     assert flushing.is_alive()
     failed.set()
     flushing.join()
-    assert shelf.recaller.job.waiting(None, eager=True) == []
+    assert shelf.recaller.job.waiting(None) == []
     assert shelf.flush() and shelf.found("花生") == ["我对花生过敏"]
     assert caplog.text.count("keywords alone") == 1

@@ -66,4 +66,4 @@ def test_nothing_is_indexed_of_a_thread_forgotten_meanwhile(memory, load, interr
     memory.forget("mei", thread_id=memory.threads("mei")[0].id)
     load("[]")
     assert (passages(memory), memory.facts("mei")) == ((0, 0), [])
-    assert services_of(memory).late_indexing.waiting(None, eager=True) == []
+    assert services_of(memory).late_indexing.waiting(None) == []

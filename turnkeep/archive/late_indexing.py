@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from turnkeep.archive.writer import TranscriptWriter, is_original
+from turnkeep.backlog import Job
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.readers import PLAIN
 from turnkeep.recall.recaller import Recaller
@@ -32,7 +33,7 @@ def batches(rows: Iterable[StoredMessage]) -> Iterator[list[StoredMessage]]:
         yield batch
 
 
-class LateIndexing:
+class LateIndexing(Job):
     """The backlog's job of indexing long imported threads."""
 
     name = "indexing"
@@ -64,7 +65,7 @@ class LateIndexing:
             self._archive.add_unindexed(thread.partition, UnindexedRun(keys[-1], keys[0], thread.key, int(learn)))
         return len(stored)
 
-    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
+    def waiting(self, partition: int | None) -> list[int]:
         if partition is None or partition in self._owed:  # so a turn's wake costs no query; the sweep finds the rest
             self._owed = set(self._archive.partitions_with_unindexed())
         return sorted(key for key in self._owed if partition in (None, key))

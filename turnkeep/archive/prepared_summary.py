@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from turnkeep.archive.summarizer import SECONDS_PER_TURN, Summarizer
+from turnkeep.archive.summarizer import Summarizer
+from turnkeep.backlog import Job
 from turnkeep.learning.readers import MemoryModel
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Lease, Leases, pauses
@@ -23,7 +24,7 @@ class _Request(NamedTuple):
     max_tokens: int
 
 
-class SummaryPreparer:
+class SummaryPreparer(Job):
     """A backlog job. Only a turn knows its agent's model, so what a dead process left waits for the next turn."""
 
     name = "summary"
@@ -38,11 +39,10 @@ class SummaryPreparer:
             self._threads.update(thread, next_cut=cut)
         self._requests[thread.key] = _Request(thread.partition, model, max_tokens)
 
-    def wait_for(self, thread: StoredThread) -> Task[None]:
+    def wait_for(self, thread: StoredThread, deadline: float) -> Task[None]:
         """Wait for a summary that any process is writing now, rather than pay for it twice. Call off one not begun."""
         if not thread.next_cut or thread.prepared_end:
             return
-        deadline = time.monotonic() + SECONDS_PER_TURN
         for pause in pauses():
             with self._lease_on(thread.key) as lease:
                 if lease.try_acquire() or time.monotonic() > deadline:
@@ -50,8 +50,12 @@ class SummaryPreparer:
                     return
             yield pause_for(pause)
 
-    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
+    def waiting(self, partition: int | None) -> list[int]:
         return [*{each.partition for each in list(self._requests.values()) if partition in (None, each.partition)}]
+
+    def delay(self, partition: int, *, eager: bool) -> float:
+        rests = (each.model.backoff.remaining for each in list(self._requests.values()) if each.partition == partition)
+        return 0.0 if eager else min(rests, default=0.0)
 
     def step(self, partition: int) -> None:
         key, request = next((key, each) for key, each in list(self._requests.items()) if each.partition == partition)

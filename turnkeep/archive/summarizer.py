@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from turnkeep.archive.notes import last_result, with_progress
 from turnkeep.archive.summary import (
@@ -33,19 +33,17 @@ from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.text import Count, is_chinese, quoted, storable
 from turnkeep.waiting import Task
 
-if TYPE_CHECKING:
-    pass
-
 log = logging.getLogger("turnkeep")
 
 SECONDS_PER_TURN = 30.0
-"""A long import is summarised over several turns rather than holding one up."""
+"""The longest that a turn waits for a summary. So a long import is summarised over several."""
 
 _LEAST_PIECE = 32
 _STANDS_ALONE = 300  # tokens: fewer messages make no sense without the summary so far
 _LEAST_ADDITION = 100
 _LEAST_SHARE = 1 / 10  # of the summary that an answer replaces
 _SLOW_FAILURE_SECONDS = 3.0
+_REST_AFTER_SLOW_FAILURE = 30.0
 _TRIES_AT_A_PIECE = 3
 
 
@@ -147,12 +145,14 @@ class Summarizer:
         room = request_tokens - size_of(request("-", [], limit), count) - REQUEST_FRAMING - limit - 4
         if room < _LEAST_PIECE:
             return summary if task else with_extracts(summary, chain(sample, said), limit, count), thread.window_start
-        deadline = time.monotonic() + SECONDS_PER_TURN
+        start, deadline = before, model.deadline or time.monotonic() + SECONDS_PER_TURN
         for piece in pieces(chain(sample, said), room, count, brief=not task):
             kept, old, size = ("", summary, limit) if task else _next_step(summary, piece, limit, count)
             started = time.monotonic()
+            if (seconds := model.deadline and model.deadline - started) is not None and seconds <= 0:
+                return summary, before
             try:
-                answer = summary_in((yield from asking(model.model, request(old, piece.lines, size))))
+                answer = summary_in((yield from asking(model.model, request(old, piece.lines, size), seconds=seconds)))
                 if not answer:
                     raise ModelError("the model's answer has no summary between <summary> tags")
                 if count(answer) < count(old) * _LEAST_SHARE:
@@ -160,13 +160,15 @@ class Summarizer:
                 summary = bounded(f"{kept}\n{storable(answer)}".strip(), limit, count)
                 model.backoff.succeeded()
             except Exception as error:
+                if isinstance(error, TimeoutError) and before > start:  # the model works, and the turn's time is up
+                    return summary, before
                 if is_overflow(error) and room >= 8 * _LEAST_PIECE:
                     rest = thread._replace(model_summary=summary, model_summary_end=before)
                     halved = model._replace(request_tokens=request_tokens // 2)
                     return (yield from self._ask_in_pieces(rest, halved, min(limit, request_tokens // 6), task))
                 log.warning("summarising failed, so extracts stand in: %s", explain(error))
-                if time.monotonic() - started > _SLOW_FAILURE_SECONDS:  # a quick failure costs the next turn nothing
-                    model.backoff.failed()
+                was_slow = time.monotonic() - started > _SLOW_FAILURE_SECONDS
+                model.rest_after(error, at_least=_REST_AFTER_SLOW_FAILURE * was_slow)
                 if not (isinstance(error, ModelError) and (task or self._gives_up_on(piece, thread))):
                     return summary, before
             self._rejections.pop(thread.key, None)

@@ -12,6 +12,7 @@ from turnkeep.cli.chat import chat, mcp, ui
 from turnkeep.cli.doctor import doctor
 from turnkeep.cli.learning import learn
 from turnkeep.cli.memories import facts, forget, history, prefs, profile, search, threads
+from turnkeep.cli.operating import spaces, stats, users, work
 from turnkeep.cli.terminal import complain
 from turnkeep.cli.transfer import backup, export, import_, migrate
 from turnkeep.errors import TurnkeepError
@@ -25,6 +26,7 @@ INTERRUPTED = 130
         *(chat, ui, mcp),
         *(search, threads, history, profile, facts, prefs, learn, forget),
         *(import_, export, doctor, backup, migrate),
+        *(users, spaces, stats, work),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     no_args_is_help=False,

@@ -21,16 +21,19 @@ if TYPE_CHECKING:
 @click.option("--rebuild", is_flag=True, help="Rebuild the keyword and vector indexes.")
 @click.option("--embed", is_flag=True, help="Embed the passages that have no vector yet.")
 def doctor(db: str | None, rebuild: bool, embed: bool) -> int:
-    """Check the settings, the model and the database."""
+    """Check the settings, the model, the database and the backlog."""
     memory = cache(lambda: open_memory(db, embeds=True))  # opened inside a check, which reports a failure to open
     passed = [_check("settings", _settings), _check("model", _model), _check("embeddings", _embeddings)]
     passed.append(is_sound := _check("database", lambda: services_of(memory()).health.check_database()))
+    if is_sound and (caution := services_of(memory()).health.caution()):
+        show(f"note    {'database':<11} {caution}")
     if is_sound and rebuild:
         passed.append(_check("rebuild", lambda: _rebuild(memory())))
     if is_sound and embed:
         passed.append(_check("embed", lambda: finish_embedding(memory())))
     if is_sound:
         passed.append(_check("index", services_of(memory()).health.check_index))
+        passed.append(_check("backlog", services_of(memory()).health.check_backlog))
     return 0 if all(passed) else 1
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -18,9 +17,6 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
     from turnkeep.memory import Memory
-
-_TRIES = 3
-_RETRY_SECONDS = 0.5
 
 
 @click.command()
@@ -57,12 +53,10 @@ def learn_after_asking(
     say: Callable[[str], None] = show,
 ) -> bool:
     """Show the estimate, ask, and have the model read what none has read. Returns False if the user declined."""
-    from turnkeep.models.chat import policy_from_env
     from turnkeep.models.failures import explain
 
     memory = open_memory(db, memory_model=model)
     services = services_of(memory)
-    services.learner.readers.default = services.models.of(model, policy_from_env())  # the budget that a chat has
     costs = [memory.learn(user_id, space=space, dry_run=True) for space in spaces]
     if not (total := sum(cost.messages for cost in costs)):
         say(f"Nothing to read: {user_id} has no unread messages.")
@@ -70,7 +64,7 @@ def learn_after_asking(
     requests, tokens = sum(cost.requests for cost in costs), sum(cost.tokens for cost in costs)
     say(f"To read: {counted(total, 'message')} of {user_id}, with the replies in brief.")
     say(f"That is about {counted(requests, 'request')} and {counted(tokens, 'token')}, and the answers come on top.")
-    say(f"The text goes to {_destination(model)}.")
+    say(f"The text goes to {destination(model)}.")
     require_consent(yes)
     if not (yes or agrees(line_reader(), "Send it?")):
         say("Nothing was sent.")
@@ -86,7 +80,9 @@ def learn_after_asking(
             progress(0, total)
             for partition in partitions:
                 services.extraction.read_all(partition)
-                _read_queue(memory, partition, _TRIES, lambda: progress(max(total - unread(), 0), total))
+                services.backlog.finish(  # waking the backlog would send the model other users' messages too
+                    services.extraction, partition, after_step=lambda: progress(max(total - unread(), 0), total)
+                )
     except Exception as error:
         left = f"{unread():,} of {counted(total, 'message')}"
         raise ModelError(f"reading stopped with {left} left, for `turnkeep learn` to go on: {explain(error)}") from None
@@ -104,9 +100,9 @@ def finish_reading(memory: Memory, user_id: str) -> None:
     services = services_of(memory)
     try:
         for partition in _partitions(memory, user_id, services.reader.spaces(user_id)):
-            if sys.stderr.isatty() and services.extraction.waiting(partition, eager=True):
+            if sys.stderr.isatty() and services.extraction.waiting(partition):
                 note("Reading the last messages for facts. Ctrl-C leaves them for later.")
-            _read_queue(memory, partition, tries=1)
+            services.backlog.finish(services.extraction, partition, tries=1)
     except Exception as error:
         complain(f"the last messages are left for the next chat or `turnkeep learn` to read: {explain(error)}")
 
@@ -115,25 +111,7 @@ def _partitions(memory: Memory, user_id: str, spaces: Sequence[str]) -> list[int
     return [key for space in spaces if (key := services_of(memory).catalog.partition(user_id, space))]
 
 
-def _read_queue(memory: Memory, partition: int, tries: int, after_step: Callable[[], None] = lambda: None) -> None:
-    """Work off one partition's queue. Waking the backlog would send the model other users' waiting messages too."""
-    services, failures = services_of(memory), 0
-    while services.extraction.waiting(partition, eager=True):
-        lease = services.leases.lease(f"{services.extraction.name}:{partition}")
-        lease.acquire()
-        try:
-            services.extraction.step(partition)
-            failures = 0
-        except Exception:
-            if (failures := failures + 1) == tries:
-                raise
-        finally:
-            lease.release()
-        after_step()
-        time.sleep(_RETRY_SECONDS * failures)
-
-
-def _destination(model: BaseChatModel) -> str:
+def destination(model: BaseChatModel) -> str:
     from turnkeep.models.chat import name_of
 
     url = urlsplit(str(model.root_client.base_url))  # type: ignore[attr-defined]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from turnkeep.errors import UsageError
+from turnkeep.limits import DEFAULT_WORKERS
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -46,14 +47,24 @@ class TextCommand(click.Command):
 
 
 def open_memory(
-    db: str | None, *, creates: bool = False, embeds: bool = False, memory_model: "BaseChatModel | None" = None
+    db: str | None,
+    *,
+    creates: bool = False,
+    embeds: bool = False,
+    memory_model: "BaseChatModel | None" = None,
+    workers: int = DEFAULT_WORKERS,
 ) -> "Memory":
     """Open the database until the running command ends."""
     from turnkeep.memory import Memory
 
     if not creates:
         require_existing(db)
-    memory = Memory(db, embeddings=... if embeds else None, memory_model=memory_model)
+    memory = Memory(db, embeddings=... if embeds else None, memory_model=memory_model, workers=workers)
+    if memory_model:
+        from turnkeep.models.chat import policy_from_env
+
+        services = services_of(memory)
+        services.learner.readers.default = services.models.of(memory_model, policy_from_env())  # a chat's budget
     return click.get_current_context().with_resource(memory)
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import timedelta
 
+from turnkeep.backlog import Job
 from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.targets import Target
 from turnkeep.learning.learner import Learner
@@ -12,7 +13,7 @@ from turnkeep.limits import DEFAULT_SPACE, checked_id, space_or_default
 from turnkeep.stores.threads import StoredThread, Threads
 
 
-class Expiry:
+class Expiry(Job):
     """Erases what has expired. Every read goes through the `Catalog`, and the backlog reaches idle users."""
 
     name = "expiry"
@@ -38,7 +39,7 @@ class Expiry:
         if self.is_on and (partition := self._threads.partition(user_id)) is not None:
             self.expire(partition)
 
-    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
+    def waiting(self, partition: int | None) -> list[int]:
         return [key for user_id in self._due(partition) if (key := self._threads.partition(user_id))]
 
     def step(self, partition: int) -> None:

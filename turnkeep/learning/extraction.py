@@ -7,13 +7,14 @@ from datetime import tzinfo
 
 from langchain_core.runnables import RunnableConfig
 
+from turnkeep.backlog import Job
 from turnkeep.learning.answers import AnswerWriter, SetAside
 from turnkeep.learning.batches import MOST_MESSAGES, Batcher, room_in
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.readers import MemoryModel, Reading
 from turnkeep.learning.request import Material, parsed, request
 from turnkeep.models.chat import ask
-from turnkeep.models.failures import is_overflow, status_of
+from turnkeep.models.failures import explain, is_outage, is_overflow, may_be_the_input
 from turnkeep.policy import DEFAULT_BUDGET
 from turnkeep.recall.recaller import Recaller
 from turnkeep.results import ReadingCost
@@ -28,21 +29,16 @@ log = logging.getLogger("turnkeep")
 TAG = "turnkeep:extraction"
 BATCH_BYTES = 6000
 """So much of the user's text is worth a request, whose instructions and known facts cost the same for any amount."""
-PAUSE_SECONDS = 60.0
-"""After this long with no new message, a third of that is read."""
-QUIET_SECONDS = 300.0
-"""After this long, whatever is waiting is read."""
 CATCH_UP_SECONDS = 3.0
 """How long a reply waits for the facts of the user's other threads."""
-WHOLE_BATCH_TRIES = 3
-"""After this many failures a batch is quartered each time, to find the message that the model cannot take."""
-MOST_FAILURES = 7
+MOST_FAILURES = 5
+"""A batch that fails is halved, to find the message that the model cannot take. That one is tried so often in all."""
 
 _POLL_SECONDS = 0.05
 _SMALLEST_ROOM = 48
 
 
-class Extraction:
+class Extraction(Job):
     name = "extraction"
 
     def __init__(
@@ -54,23 +50,35 @@ class Extraction:
         learner: Learner,
         recaller: Recaller,
         set_aside: SetAside,
+        within: float,
     ) -> None:
+        """`within` is the most seconds that a message waits for others to fill its batch."""
+        self._within = within
         self._db, self._threads, self._archive = db, threads, archive
         self._batcher = Batcher(archive=archive, learner=learner, recaller=recaller)
         self._learner, self._queue, self._readers, self._set_aside = learner, learner.queue, learner.readers, set_aside
         self._limits: dict[object, int] = {}
         """By model: a budget below the one at which it refused a request as too long."""
 
-    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
+    def waiting(self, partition: int | None) -> list[int]:
         partitions = self._queue.partitions() if partition is None else [partition]
-        return [each for each in partitions if self._next(each, eager=eager)]
+        return [each for each in partitions if self._next(each)]
+
+    def delay(self, partition: int, *, eager: bool) -> float:
+        reading, entries = self._next(partition) or (None, [])
+        if not reading:
+            return 0.0
+        if eager:
+            return reading.by.backoff.demanded
+        return max(reading.by.backoff.remaining, seconds_to_fill(entries, self._within, time.time()))
 
     def catch_up(self, thread: StoredThread, wake: Callable[[int], None]) -> Task[None]:
         """Have the messages of a user's other threads read now. If that takes long, quotations stand in meanwhile."""
         if not (waiting := set(self._queue.elsewhere(thread.partition, thread.key, MOST_MESSAGES))):
             return
         entries = [entry for entry in self._front(thread.partition) if entry.message in waiting]
-        if readable := [entry.message for entry in entries if self._readers.reading_of(thread.partition, entry)]:
+        readings = {entry.message: self._readers.reading_of(thread.partition, entry) for entry in entries}
+        if readable := [key for key, reading in readings.items() if reading and reading.by.backoff.ready]:
             self._queue.hurry(readable)
             wake(thread.partition)
             deadline = time.monotonic() + CATCH_UP_SECONDS
@@ -88,6 +96,7 @@ class Extraction:
     def read_all(self, partition: int) -> None:
         """Queue all that no memory model has read, for the `Memory`'s own."""
         keys = self._queue.unread(partition)
+        self._queue.retry(partition)
         for start in range(0, len(keys), MOST_MESSAGES):
             with self._db.transaction():
                 self._threads.lock_partition(partition)
@@ -96,7 +105,7 @@ class Extraction:
 
     def step(self, partition: int) -> None:
         revision = self._threads.revision(partition)
-        if not (due := self._next(partition, eager=True)):
+        if not (due := self._next(partition)):
             return
         reading, entries = due
         room = self._room(reading.by) if reading else 0
@@ -120,9 +129,12 @@ class Extraction:
         except Exception as error:
             self._note_failure(partition, reading.by, asked, error)
             return
+        progress = {entry.message: entry.characters_read for entry in asked}
         with self._db.transaction():
             if self._threads.lock_partition(partition) != revision:
                 return  # something was forgotten or edited meanwhile: read what is left afresh
+            if self._queue.progress(progress) != progress:
+                return  # this process stalled, and another took over
             self._queue.remove(batch.done)
             self._queue.mark_read(batch.done)
             if batch.unfinished:
@@ -137,18 +149,16 @@ class Extraction:
     def _front(self, partition: int) -> list[Queued]:
         return self._queue.front(partition, MOST_MESSAGES, parked_for=self._readers.adopts(partition))
 
-    def _next(self, partition: int, *, eager: bool) -> tuple[Reading | None, list[Queued]] | None:
-        """The next messages that are due, and who reads them. None reads those whose model is gone."""
+    def _next(self, partition: int) -> tuple[Reading | None, list[Queued]] | None:
+        """The next messages to read, and who reads them. None reads those whose model is gone."""
         entries = [(entry, self._readers.reading_of(partition, entry)) for entry in self._front(partition)]
         if orphans := [it for it, by in entries if not by and it.reader != PARKED and self._readers.is_gone(it)]:
             return None, orphans
         if not (readable := [(entry, reading) for entry, reading in entries if reading]):
             return None
-        if not (eager or is_due([entry for entry, _ in readable], time.time())):
-            return None
         first, model = readable[0][0], readable[0][1].by
         same = [pair for pair in readable if pair[0].failures == first.failures and pair[1].by.is_same_as(model)]
-        same = same[: max(MOST_MESSAGES >> 2 * max(first.failures - WHOLE_BATCH_TRIES + 1, 0), 1)]
+        same = same[: (len(same) + 1) // 2] if first.failures else same
         return same[-1][1], [entry for entry, _ in same]
 
     def _room(self, model: MemoryModel) -> int:
@@ -159,23 +169,26 @@ class Extraction:
     def _ask(reading: Reading, material: Material, zone: tzinfo, threads: dict[int, StoredThread]) -> str:
         metadata = {"user_id": next(iter(threads.values())).user_id}
         config = RunnableConfig(callbacks=list(reading.callbacks), tags=[TAG], metadata=metadata)
-        return ask(reading.by.model, request(material, zone), config, wants_json=True)
+        answer = ask(reading.by.model, request(material, zone), config, wants_json=True)
+        reading.by.backoff.succeeded()
+        return answer
 
     def _note_failure(self, partition: int, model: MemoryModel, asked: Sequence[Queued], error: Exception) -> None:
-        """Raise the error again, to have the batch retried, unless it is time to give up on its one message."""
+        """Raise the error again, to have the batch retried, unless it is time to set its one message aside."""
         keys, failures = [entry.message for entry in asked], asked[0].failures
         if is_overflow(error) and (room := self._room(model)) >= 8 * _SMALLEST_ROOM:
             name = model.endpoint or id(model.model)
             self._limits[name] = self._limits.get(name, model.request_tokens) - room // 2
-        if not failures:
-            self._stand_in(partition, keys)
-        if _is_outage(error) and failures >= WHOLE_BATCH_TRIES:  # no message is to blame
+        model.rest_after(error)
+        self._stand_in(partition, keys)
+        if not may_be_the_input(error):
             raise error
-        if failures + 1 < MOST_FAILURES:
-            self._queue.note_failure(keys)
+        self._queue.note_failure(keys)
+        is_to_blame = not is_outage(error) or model.backoff.succeeded_at > asked[0].queued_at
+        if len(keys) > 1 or failures + 1 < MOST_FAILURES or not is_to_blame:
             raise error
-        log.warning("the memory model failed %d times on one message: only its quotations are kept", failures + 1)
-        self._queue.remove(keys)
+        log.warning("a message that the memory model keeps failing on was set aside: %s", explain(error))
+        self._queue.set_aside(keys)
 
     def _stand_in(self, partition: int, keys: Sequence[int]) -> None:
         """Keep the quotations of messages that no model can read just now. They go once one has."""
@@ -186,21 +199,9 @@ class Extraction:
                     self._learner.quote(thread, row, stands_in=True)
 
 
-def is_due(front: Sequence[Queued], now: float) -> bool:
-    """Whether to read these messages now: they fill a batch, were begun or hurried, or the user has gone quiet."""
-    size = sum(entry.size for entry in front)
-    if size >= BATCH_BYTES or len(front) == MOST_MESSAGES:
-        return True
-    if front[0].failures or any(entry.characters_read or entry.is_hurried for entry in front):
-        return True
-    quiet = now - max(entry.queued_at for entry in front)
-    return quiet > (PAUSE_SECONDS if size >= BATCH_BYTES // 3 else QUIET_SECONDS)
-
-
-def _is_outage(error: BaseException | None) -> bool:
-    """Whether any request would have failed, so that no message should be given up for it."""
-    if error is None:
-        return False
-    status = status_of(error)
-    unreachable = any(word in kind.__name__ for kind in type(error).__mro__ for word in ("Connect", "Timeout"))
-    return unreachable or (status not in (None, 400, 413, 422)) or _is_outage(error.__cause__)
+def seconds_to_fill(batch: Sequence[Queued], within: float, now: float) -> float:
+    """How much longer these messages wait for more. Not at all if they fill a batch, or were begun or hurried."""
+    is_full = sum(entry.size for entry in batch) >= BATCH_BYTES or len(batch) == MOST_MESSAGES
+    if is_full or any(entry.failures or entry.characters_read for entry in batch):
+        return 0.0
+    return min(min(entry.queued_at for entry in batch) + within - now, within)

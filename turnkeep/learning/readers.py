@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakSet
 
 from langchain_core.callbacks import BaseCallbackHandler
 
 from turnkeep.backoff import Backoff
+from turnkeep.errors import TurnkeepError
+from turnkeep.models.failures import is_outage, retry_after
 from turnkeep.stores.extraction_queue import PARKED, ExtractionQueue, Queued
 from turnkeep.stores.leases import has_died, process_of
 from turnkeep.text import Count
@@ -29,6 +32,7 @@ DEFAULT = ""
 """The `Memory`'s own model if it has one, and otherwise as `PLAIN`."""
 
 _ABANDONED_SECONDS = 3600.0  # a living process reads its own turns' messages well before that
+_OVERDUE_SECONDS = 25.0
 _MOST_TURNS = 2000
 
 
@@ -41,6 +45,13 @@ class MemoryModel(NamedTuple):
     request_tokens: int
     endpoint: str = ""
     """A digest of its server and its name, where it says what those are."""
+    deadline: float | None = None
+    """When a turn stops waiting for it, by `time.monotonic`."""
+
+    def rest_after(self, error: Exception, *, at_least: float = 0.0) -> None:
+        """Have all memory work leave the model alone for a while, unless the failure was that request's own."""
+        if at_least or is_outage(error):
+            self.backoff.failed(retry_after=retry_after(error), at_least=at_least)
 
     def is_same_as(self, other: MemoryModel) -> bool:
         return self.model is other.model or (self.endpoint == other.endpoint != "")
@@ -93,8 +104,12 @@ class Readers:
 
     def reading_of(self, partition: int, entry: Queued) -> Reading | None:
         """Who is to read a message, if this process knows."""
-        if not self.is_gone(entry):
-            return self._turns.get(entry.reader)
+        if entry.reader in self._turns:
+            return self._turns[entry.reader]
+        if not self.is_gone(entry):  # its process may be frozen, or on another machine and dead
+            is_late = entry.queued_at < time.time() - _OVERDUE_SECONDS
+            if not (is_late and self.default and self.default.endpoint == entry.endpoint != ""):
+                return None
         if (latest := self._latest.get(partition)) and latest.by.endpoint == entry.endpoint:
             return latest
         return Reading(self.default) if self.default else None
@@ -110,7 +125,13 @@ class Readers:
         return 0 < entry.queued_at < time.time() - _ABANDONED_SECONDS
 
     def close(self) -> None:
+        """Hand the messages that this process's turns leave unread to whoever comes next."""
         _IN_THIS_PROCESS.discard(self)
+        turns, self._turns = self._turns, {}
+        with suppress(TurnkeepError):  # they are taken for abandoned in the end
+            for turn in turns and self._queue.readers() & set(turns):
+                if process_of(turn) == os.getpid():  # a forked child also knows its parent's
+                    self._queue.hand_over(turn, DEFAULT)
 
 
 _IN_THIS_PROCESS: WeakSet[Readers] = WeakSet()

@@ -19,8 +19,11 @@ from turnkeep.errors import ModelError, UsageError
 from turnkeep.messages import text_of
 from turnkeep.models.secrets import NO_KEY, overriding_headers, without_secrets
 from turnkeep.policy import Policy
+from turnkeep.prompt.budget import size_of
+from turnkeep.prompt.tokens import count_tokens
 from turnkeep.settings import OPENAI_URL, Settings
-from turnkeep.waiting import Task, Wait, run_in_background
+from turnkeep.tracing import traced_step
+from turnkeep.waiting import Task, Wait, limited, run_in_background
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -131,14 +134,20 @@ def ask(
 
 
 def asking(
-    model: BaseChatModel, messages: list[BaseMessage], config: RunnableConfig | None = None, *, wants_json: bool = False
+    model: BaseChatModel,
+    messages: list[BaseMessage],
+    config: RunnableConfig | None = None,
+    *,
+    wants_json: bool = False,
+    seconds: float | None = None,
 ) -> Task[str]:
     """Get a model's answer without its thinking, kept out of the user's stream. Providers' errors pass through."""
     options: dict[str, Any] = {"wants_json": True} if wants_json and _has_json_mode(model, messages) else {}
     config = merge_configs(config, {"tags": [TAG_NOSTREAM]})
-    reply = yield Wait(
-        partial(model.invoke, messages, config, **options), partial(model.ainvoke, messages, config, **options)
-    )
+    call = Wait(partial(model.invoke, messages, config, **options), partial(model.ainvoke, messages, config, **options))
+    reply = yield call if seconds is None else limited(call, seconds)
+    if step := traced_step():
+        step.count(_usage(messages, reply))
     answer = _THINKING.sub("", text_of(reply)).strip()
     stops = (str(reply.response_metadata.get(field)) for field in _STOP_FIELDS)
     if not wants_json and (stop := next(filter(_EARLY_STOP.search, stops), None)):  # cut JSON shows itself
@@ -148,6 +157,15 @@ def asking(
     if not answer:
         raise ModelError("the model gave an empty answer: if it keeps doing so, raise its output cap or use another")
     return answer
+
+
+def _usage(request: list[BaseMessage], reply: BaseMessage) -> dict[str, int]:
+    """A call's tokens as the provider reports them, or else as counted here."""
+    usage = getattr(reply, "usage_metadata", None) or {
+        "input_tokens": size_of(request, count_tokens),
+        "output_tokens": count_tokens(text_of(reply)),
+    }
+    return {f"gen_ai.usage.{name}": usage[name] for name in ("input_tokens", "output_tokens")}
 
 
 def _has_json_mode(model: BaseChatModel, messages: list[BaseMessage]) -> bool:

@@ -2,9 +2,7 @@
 
 import logging
 import re
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from types import EllipsisType
 from typing import Any, NamedTuple, Protocol
 
@@ -15,10 +13,11 @@ from pydantic import SecretStr
 from turnkeep.arrays import Floats
 from turnkeep.backoff import Backoff
 from turnkeep.errors import ModelError, UsageError
-from turnkeep.models.failures import explain
+from turnkeep.models.failures import explain, retry_after
 from turnkeep.models.local_embeddings import LocalEmbedder
 from turnkeep.models.secrets import NO_KEY, keep_secret, overriding_headers
 from turnkeep.settings import Settings
+from turnkeep.waiting import within
 
 log = logging.getLogger("turnkeep")
 
@@ -163,11 +162,9 @@ class _LangChainEmbedder:
             return None
         try:
             model = self._model()
-            vector = _unit_vectors(
-                [_within(QUERY_SECONDS, lambda: model.embed_query(self._prefixes.query + text))], 1
-            ).ravel()
+            vector = _unit_vectors([_promptly(lambda: model.embed_query(self._prefixes.query + text))], 1).ravel()
         except Exception as error:
-            pause = self._backoff.failed()
+            pause = self._backoff.failed(retry_after=retry_after(error))
             log.warning("recall is using keywords alone for %d seconds: %s", pause, self._explained(error))
             return None
         self._backoff.succeeded()
@@ -184,21 +181,11 @@ class _LangChainEmbedder:
         return self._connected
 
 
-def _within(seconds: float, call: Callable[[], list[float]]) -> list[float]:
-    """Call with a time limit. It uses a daemon thread, since a pool's worker that hangs would also hang the exit."""
-    answer: Future[list[float]] = Future()
-
-    def run() -> None:
-        try:
-            answer.set_result(call())
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=run, name="turnkeep-query", daemon=True).start()
+def _promptly(call: Callable[[], list[float]]) -> list[float]:
     try:
-        return answer.result(seconds)
+        return within(QUERY_SECONDS, call)
     except TimeoutError:
-        raise ModelError(f"the embedding model did not answer within {seconds:g} seconds") from None
+        raise ModelError(f"the embedding model did not answer within {QUERY_SECONDS:g} seconds") from None
 
 
 def _space(embeddings: object) -> str:

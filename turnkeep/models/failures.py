@@ -1,12 +1,16 @@
 """Recognises and explains providers' errors by their status and wording, so that no SDK has to be imported."""
 
 import re
+import time
 from collections.abc import Iterator
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 
 from turnkeep.errors import TurnkeepError
 from turnkeep.models.secrets import without_secrets
 from turnkeep.text import printable
 
+_LONGEST_RETRY_AFTER = 3600.0
 _NUMBER = r"(\d[\d,]{0,11})"
 _OVERFLOW = re.compile(
     r"context[_ ](?:length|window|size)[_ ]?(?:has been |was |is )?exceeded"  # OpenAI, LiteLLM, llama.cpp
@@ -56,6 +60,30 @@ def overflow_limit(error: BaseException) -> int | None:
 def status_of(error: BaseException) -> int | None:
     status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
     return status if isinstance(status, int) else None
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the service is at fault, rather than what it was sent."""
+    return any(
+        _is_a(link, "Connect", "Timeout") or status_of(link) not in (None, 400, 413, 422) for link in _chain(error)
+    )
+
+
+def may_be_the_input(error: BaseException) -> bool:
+    """Whether another input might not have failed. Some servers crash or stall on one text, and on no other."""
+    return not is_outage(error) or any(status_of(link) == 500 or _is_a(link, "ReadTimeout") for link in _chain(error))
+
+
+def retry_after(error: BaseException) -> float:
+    """The seconds for which the server asked to be left alone, or 0."""
+    for link in _chain(error):
+        headers = getattr(getattr(link, "response", None), "headers", None) or {}
+        with suppress(ValueError):
+            if value := headers.get("retry-after"):
+                is_date = value[0].isalpha()
+                seconds = parsedate_to_datetime(value).timestamp() - time.time() if is_date else float(value)
+                return min(max(0.0, seconds), _LONGEST_RETRY_AFTER)
+    return 0.0
 
 
 def explain(error: BaseException) -> str:

@@ -96,6 +96,10 @@ class Database(ABC):
     def check_integrity(self) -> None:  # noqa: B027 - a server looks after its own files
         """Raise `StorageError` if the database's file is damaged."""
 
+    def caution(self) -> str | None:
+        """A known fault of the installed version of the database, and its cure."""
+        return None
+
     def value(self, sql: str, *values: object) -> Any:
         """The first column of the first row, or None."""
         rows = self.query(sql, *values)

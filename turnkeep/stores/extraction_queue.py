@@ -17,15 +17,12 @@ _UNREAD = """FROM messages m JOIN threads t ON t.key = m.thread
 class Queued(NamedTuple):
     message: int
     queued_at: float
+    """0 once it is hurried."""
     characters_read: int
     failures: int
     reader: str
     endpoint: str
     size: int
-
-    @property
-    def is_hurried(self) -> bool:
-        return self.queued_at == 0
 
 
 class ExtractionQueue:
@@ -41,7 +38,8 @@ class ExtractionQueue:
         )
 
     def partitions(self) -> list[int]:
-        return [key for (key,) in self._db.query("SELECT DISTINCT owner FROM extraction_queue ORDER BY owner")]
+        sql = "SELECT DISTINCT owner FROM extraction_queue WHERE set_aside = 0 ORDER BY owner"
+        return [key for (key,) in self._db.query(sql)]
 
     def front(self, partition: int, limit: int, *, parked_for: str | None = None) -> list[Queued]:
         """The oldest messages first, except that those which failed go behind the rest.
@@ -49,7 +47,7 @@ class ExtractionQueue:
         With `parked_for`, parked ones are left out unless they have that endpoint.
         """
         condition = "" if parked_for is None else f"AND (reader <> '{PARKED}' OR (endpoint <> '' AND endpoint = ?))"
-        sql = f"""SELECT {", ".join(Queued._fields)} FROM extraction_queue WHERE owner = ? {condition}
+        sql = f"""SELECT {", ".join(Queued._fields)} FROM extraction_queue WHERE owner = ? AND set_aside = 0 {condition}
             ORDER BY failures, message LIMIT ?"""
         return [Queued(*row) for row in self._db.query(sql, partition, *[parked_for] * bool(condition), limit)]
 
@@ -66,6 +64,14 @@ class ExtractionQueue:
         sql = "UPDATE extraction_queue SET endpoint = ? WHERE owner = ? AND reader = ?"
         self._db.query(sql, endpoint, partition, reader)
 
+    def hand_over(self, reader: str, successor: str) -> None:
+        self._db.query("UPDATE extraction_queue SET reader = ? WHERE reader = ?", successor, reader)
+
+    def progress(self, messages: Iterable[int]) -> dict[int, int]:
+        """How many characters have been read of each message that is still queued."""
+        sql = f"SELECT message, characters_read FROM extraction_queue WHERE message IN {among(messages)}"
+        return dict(self._db.query(sql))
+
     def hurry(self, messages: Iterable[int]) -> None:
         """Have these read without waiting for more."""
         self._set("queued_at = 0", messages)
@@ -78,6 +84,14 @@ class ExtractionQueue:
 
     def note_failure(self, messages: Iterable[int]) -> None:
         self._set("failures = failures + 1", messages)
+
+    def set_aside(self, messages: Iterable[int]) -> None:
+        self._set("set_aside = 1", messages)
+
+    def retry(self, partition: int | None = None) -> None:
+        """Queue again what was set aside: a partition's, or anyone's."""
+        sql = "UPDATE extraction_queue SET set_aside = 0, failures = 0, queued_at = 0 WHERE set_aside = 1"
+        self._db.query(f"{sql} AND owner = coalesce(?, owner)", partition)
 
     def remove(self, messages: Iterable[int]) -> None:
         self._db.query(f"DELETE FROM extraction_queue WHERE message IN {among(messages)}")

@@ -221,6 +221,14 @@ class SqliteDatabase(Database):
         if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":
             raise StorageError(f"{self.label} is damaged ({' '.join(verdict.split())}): restore it from a backup")
 
+    def caution(self) -> str | None:
+        if not has_wal_reset_race(sqlite3.sqlite_version_info):
+            return None
+        return (
+            f"SQLite {sqlite3.sqlite_version} can, very rarely, damage a file that two connections write at the same "
+            "instant (its WAL-reset bug): for several processes, use SQLite 3.51.3 or later, or PostgreSQL"
+        )
+
     def back_up(self, destination: Path) -> None:
         """Write a consistent copy while others go on using the file."""
         with self.session(), closing(sqlite3.connect(_created(destination))) as copy:
@@ -230,6 +238,11 @@ class SqliteDatabase(Database):
         with self._lock:
             self._closed = True
             self._connection.close()
+
+
+def has_wal_reset_race(version: tuple[int, int, int]) -> bool:
+    """Whether a version of SQLite lacks the fix that 3.51.3 made, and that two older series were given too."""
+    return version < {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}.get(version[:2], (3, 51, 3))
 
 
 _OPEN_FILES: WeakSet[SqliteDatabase] = WeakSet()

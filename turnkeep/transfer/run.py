@@ -109,7 +109,7 @@ class ImportRun:
     def finish_indexing(self) -> None:
         """Index the long threads of this import, and any that an interrupted one left."""
         partitions = {partition.key for partition in self._threads.partitions(self.user_id)}
-        while owed := partitions.intersection(self._late_indexing.waiting(None, eager=True)):
+        while owed := partitions.intersection(self._late_indexing.waiting(None)):
             self._late_indexing.step(min(owed))
 
     def _add_named(self, staged: StagedConversation, name: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from langchain_core import runnables
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
 Namespaces = Sequence[Namespace] | Callable[[str], Sequence[Namespace]]
+
+FIRST_REST_SECONDS, LONGEST_REST_SECONDS = 5.0, 300.0
 
 _MOST_MODELS = 32
 
@@ -94,14 +97,21 @@ class MemoryModels:
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[BaseChatModel, BaseChatModel, Backoff]] = {}
+        self._rests: WeakValueDictionary[object, Backoff] = WeakValueDictionary()
 
     def of(self, model: BaseChatModel, policy: Policy) -> MemoryModel:
         if not (known := self._known.get(id(model))):
             self._known = dict(list(self._known.items())[-_MOST_MODELS:])
-            # `model` is held, so that its id stays its own.
-            known = self._known[id(model)] = (model, adapted(model), Backoff())
+            rest = self._rests.setdefault(_account_of(model), Backoff(FIRST_REST_SECONDS, LONGEST_REST_SECONDS))
+            known = self._known[id(model)] = (model, adapted(model), rest)  # `model` is held, so its id stays its own
         budget = policy.max_memory_prompt_tokens or _budget(policy, model)
         return MemoryModel(*known[1:], _counter(policy, name_of(model)), budget, _endpoint_of(model))
+
+
+def _account_of(model: BaseChatModel) -> object:
+    """Equal for models that fail together, even where an application builds one for each request."""
+    endpoint, key = _endpoint_of(model), getattr(getattr(model, "root_client", None), "api_key", None)
+    return digest(endpoint, key) if endpoint and isinstance(key, str) else id(model)
 
 
 def _endpoint_of(model: BaseChatModel) -> str:

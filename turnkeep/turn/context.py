@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.store.base import BaseStore
 
 from turnkeep.archive.reconcile import Window
-from turnkeep.learning.extraction import PAUSE_SECONDS, Extraction
+from turnkeep.learning.extraction import Extraction
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.preferences import local_time, preferences_block
 from turnkeep.learning.selection import Shown, by_importance, fitted, line_of
@@ -27,6 +27,7 @@ from turnkeep.turn.keyless import quotations
 from turnkeep.waiting import Task
 
 _FRAMING_TOKENS = 64  # the dates, and the summary's tags
+_PAUSE_SECONDS = 60.0  # after which a thread counts as taken up again
 _QUERY_ENDS = 2000
 _PROFILE_TOKENS = 2000
 
@@ -69,7 +70,7 @@ class ContextFinder:
         if not (live and window.keys and plan.policy.learn):
             return
         pause = window.times[live[0].id] - window.times[past[-1][-1].id] if past else 0
-        if pause > PAUSE_SECONDS or not (past or window.thread.window_start):
+        if pause > _PAUSE_SECONDS or not (past or window.thread.window_start):
             yield from self._extraction.catch_up(window.thread, wake)
 
     def profile(self, user_id: str, partition: int | None, space: str) -> str:

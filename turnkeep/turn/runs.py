@@ -112,7 +112,7 @@ class Run(BaseCallbackHandler):
                 unsaved = None if self.turn.is_archived(self._reply) else self._reply
             elif seen := "".join(self._tokens):
                 unsaved = self._as_reply(AIMessage(seen, response_metadata={CUT: True}))
-        self.turn.close(unsaved)
+        self.turn.close(unsaved, error)
 
 
 class _JoinedRun(Run):

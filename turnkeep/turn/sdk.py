@@ -1,7 +1,6 @@
 """A turn with no graph, for callers who talk to a model's SDK themselves."""
 
 from collections.abc import Callable
-from contextlib import closing
 from copy import deepcopy
 from functools import partial
 from typing import Any, Self
@@ -70,31 +69,33 @@ class SdkTurn:
         self._enter()
         try:
             run_sync(self._open())
-        except BaseException:
-            self._turn.close()
+        except BaseException as error:
+            self._turn.close(failure=error)
             raise
         return self
 
-    def __exit__(self, kind: object, *exception: object) -> None:
-        self._leave(has_failed=kind is not None)
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._leave(error)
 
     async def __aenter__(self) -> Self:
         self._enter()
         try:
             await run_async(self._open())
-        except BaseException:
-            await in_thread(self._turn.close)
+        except BaseException as error:
+            await in_thread(partial(self._turn.close, failure=error))
             raise
         self._is_async = True
         return self
 
-    async def __aexit__(self, kind: object, *exception: object) -> None:
-        await in_thread(partial(self._leave, has_failed=kind is not None))
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await in_thread(partial(self._leave, error))
 
-    def _leave(self, *, has_failed: bool) -> None:
-        with closing(self._turn):
-            if not has_failed:
+    def _leave(self, error: BaseException | None) -> None:
+        try:
+            if not error:
                 self._turn.thread.note_final_result()
+        finally:
+            self._turn.close(failure=error)
 
     def _enter(self) -> None:
         if self._is_entered:

@@ -1,6 +1,7 @@
 """One turn of a conversation. Every front end goes through these steps, and calls the reply model itself."""
 
 import logging
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,15 +10,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from turnkeep.archive.backlog import Backlog
 from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
 from turnkeep.archive.intake import Input
 from turnkeep.archive.notes import has_notes
 from turnkeep.archive.prepared_summary import SummaryPreparer
 from turnkeep.archive.reconcile import Window
-from turnkeep.archive.summarizer import Summarizer
+from turnkeep.archive.summarizer import SECONDS_PER_TURN, Summarizer
 from turnkeep.attachments.reading import has_unread_files, with_files_read
-from turnkeep.backoff import Backoff
+from turnkeep.backlog import Backlog
 from turnkeep.errors import Superseded, TurnkeepError
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.readers import PLAIN, Handlers, MemoryModel, Reader, Reading
@@ -30,6 +30,7 @@ from turnkeep.prompt.cuts import first_kept, may_move_cut, turns_leaving_soon
 from turnkeep.prompt.pairing import turns_of, well_formed
 from turnkeep.prompt.reasoning import bound_to_request
 from turnkeep.recall.terms import index_terms
+from turnkeep.tracing import Operation
 from turnkeep.turn.agent import AgentConfig, MemoryModels, RequestOverhead
 from turnkeep.turn.context import ContextFinder, RecalledContext
 from turnkeep.turn.held_thread import HeldThread
@@ -117,6 +118,9 @@ class Turn:
         self._memory_model: MemoryModel | None = None
         self._reader: Reader = None
         self._summarized_to = 0
+        self._traced: Operation = Operation(
+            "turn", outer._traced if outer else None, {"gen_ai.conversation.id": thread_id}
+        )
 
     @property
     def window(self) -> Window:
@@ -156,7 +160,8 @@ class Turn:
         is_transcript = self.plan.policy.input_is_transcript
         messages = yield from _files_read(messages, cursor)
         input = Input(messages, cursor, self.given, self._cause, is_transcript, keeps_answer)
-        window, is_retry, _ = yield from self.thread.open(input, self._reader)
+        with Operation("open", self._traced):
+            window, is_retry, _ = yield from self.thread.open(input, self._reader)
         self.is_open = True
         if is_retry or (cursor and window.keys and cursor["seen"] == window.cursor["seen"]):  # nothing is new
             self.is_repeat, last = True, next(reversed(window.messages), None)
@@ -201,9 +206,11 @@ class Turn:
         plan, (thread, messages, keys, _) = self.plan, self.window
         is_finished = isinstance(last := messages[-1], AIMessage) and not last.tool_calls
         is_behind = thread.model_summary_end < thread.window_start
-        if not is_finished or is_behind or thread.prepared_end or self._has_notes:
+        if not is_finished or thread.prepared_end or self._has_notes or not (model := self._memory_model):
             return
-        if model := self._summary_model():
+        if is_behind and not model.backoff.ready:  # a model that is too slow for a turn gets its time here
+            self._preparer.request(thread, thread.window_start, model, plan.budget.summary)
+        elif not is_behind:
             cut = thread.next_cut
             if not cut and (leaving := turns_leaving_soon(messages, plan.policy, plan.budget, plan.count)):
                 cut = keys[turns_of([each for each in messages if each.type != "system"])[leaving - 1][-1].id] + 1
@@ -221,21 +228,18 @@ class Turn:
         """Fold the messages that have left the window into the thread's summary, by the memory model or as extracts."""
         if self.owes_summary:
             plan, thread, as_notes = self.plan, self.window.thread, self._has_notes
-            model = self._summary_model(is_resting=not asks_model)
+            deadline = time.monotonic() + SECONDS_PER_TURN * asks_model  # past it, extracts stand in for now
+            model = self._memory_model and self._memory_model._replace(deadline=deadline)
             size = plan.budget.notes if as_notes else plan.budget.summary
-            if asks_model:
-                yield from self._preparer.wait_for(thread)
-            folded = yield from self._summarizer.fold(
-                thread, model, max_tokens=size, count=plan.count, as_notes=as_notes
-            )
+            with Operation("summarize", self._traced) as traced:
+                if asks_model:
+                    yield from self._preparer.wait_for(thread, deadline)
+                folded = yield from self._summarizer.fold(
+                    thread, model, max_tokens=size, count=plan.count, as_notes=as_notes
+                )
+                traced.count({"turnkeep.tokens.summary": plan.count(folded.summary) if folded else 0})
             self.thread.window = self.window._replace(thread=folded or thread._replace(summary=""))
             self._summarized_to = thread.window_start
-
-    def _summary_model(self, *, is_resting: bool = False) -> MemoryModel | None:
-        """The memory model as the summariser takes it. While it rests, extracts stand in and its work stays owed."""
-        if (model := self._memory_model) and is_resting:
-            (model := model._replace(backoff=Backoff())).backoff.failed()
-        return model
 
     @property
     def _has_notes(self) -> bool:
@@ -254,11 +258,15 @@ class Turn:
         if not self._recalled or self._recalled_for != (question, self.thread.erasures):
             self._recalled_for = (question, self.thread.erasures)
             self._learner.readers.offer(self.window.thread.partition, self.thread.lease.holder)
-            yield from self._finder.catch_up(self.window, self.plan, self._backlog.wake)
             timezone = self._options.get("timezone")
             find = partial(self._finder.find, self.window, self.plan, self.agent.namespaces, timezone)
-            self._recalled = yield Wait(find, partial(in_thread, find, self._finder.pool))
-        assert self._recalled
+            with Operation("recall", self._traced) as traced:
+                yield from self._finder.catch_up(self.window, self.plan, self._backlog.wake)
+                found: RecalledContext = yield Wait(find, partial(in_thread, find, self._finder.pool))
+                counts = {"hits": len(found.hits), "facts": len(found.fact_ids)}
+                counts["tokens.recalled"] = self.plan.count(found.text)
+                traced.count({f"turnkeep.{name}": count for name, count in counts.items()})
+            self._recalled = found
         self.thread.prefix = self._recalled.prefix
         return self._recalled
 
@@ -305,6 +313,8 @@ class Turn:
             reply.id = str(uuid.uuid4())  # a cache or a provider may use an id twice
         for call in reply.tool_calls if isinstance(reply, AIMessage) else ():
             call["id"] = call["id"] or f"call_{uuid.uuid4().hex[:16]}"
+        counts = {f"turnkeep.tokens.{part}": tokens for part, tokens in prompt.parts.items()}
+        self._traced.count({"turnkeep.requests": 1, "turnkeep.tokens": prompt.tokens, **counts})
         is_recalled = bool(prompt.parts["recalled"])
         shown: dict[str, Any]
         self.thread.shown[reply.id] = shown = {
@@ -341,9 +351,10 @@ class Turn:
     def is_archived(self, reply: BaseMessage) -> bool:
         return reply.id not in self.thread.shown
 
-    def close(self, unsaved_reply: BaseMessage | None = None) -> None:
+    def close(self, unsaved_reply: BaseMessage | None = None, failure: BaseException | None = None) -> None:
         """Let the thread go and start the slow work. `unsaved_reply` is what the user saw of a run that was stopped."""
-        was_open, self.is_closed = self.is_open and not (self.is_closed or self.is_nested), True
+        was_closed, self.is_closed = self.is_closed, True
+        was_open = self.is_open and not (was_closed or self.is_nested)
         try:
             if was_open and (unsaved_reply := unsaved_reply or self.last_reply):
                 with suppress(Superseded):
@@ -356,5 +367,7 @@ class Turn:
         finally:
             self._learner.readers.end(self.thread.lease.holder)
             self.thread.release()
+            if not was_closed:
+                self._traced.end(failure)
         if was_open:
             self._backlog.wake(self.window.thread.partition)
