@@ -2,6 +2,11 @@
 
 The sides take turns in blocks within one run. CPU is the whole process's, so background work counts.
 Run: python benchmarks/cost.py [--turns 3000] [--chinese] [--data beam.json.gz] [--only turnkeep_keywords_only]
+
+"Tuned" is `durability="exit"` with `trim_tokens_to_summarize=None`. BEAM's questions have about 260 tokens and its
+replies about 970; without `--data`, short messages are made up. Late ÷ early compares the last 320 turns with turns 40
+to 360 of a new thread that runs beside them. Most of the default set-up's cost is the local embedding model, which
+AVX-512 VNNI speeds up. The figures in docs/benchmarks.md had those instructions, langgraph 1.3.6 and langchain 1.7.1.
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """Kill a chatting process at random points, and check the file after each kill.
 
 Run: python benchmarks/crashes.py [--kills 100]
+
+The process chats, calls tools, summarises and embeds, and a fifth of the kills come while it opens the file. After each
+the file must be sound, returned turns stored once, the state in step with the archive, and the backlog able to finish.
 """
 
 import argparse

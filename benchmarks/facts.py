@@ -1,6 +1,9 @@
 """How many of PrefEval's stated preferences reach the prompt of a later request, with no memory model.
 
 python benchmarks/facts.py DATA_FOLDER [--cache FOLDER] [--keywords]
+
+Each is stated among 50 turns of LoCoMo talk and 9 preferences on other topics, and its request comes in a new thread.
+It counts when the prompt holds 80% of its content words, in lines that come from it. One half was used for tuning.
 """
 
 import argparse

@@ -4,6 +4,9 @@ python benchmarks/memory_model.py SET.json.gz USER_ID PROMPTS.json [--live]
 
 It counts the labelled evidence that is in each prompt, as a fact taken from it or as a passage. Whether what is shown
 is true and current takes a reader, for whom the prompts are written to PROMPTS.json.
+
+In docs/benchmarks.md, the two public histories were imported and read with `learn`, and the short chats were held turn
+by turn. A second model marked their prompts, and every distinct fact that was shown.
 """
 
 import argparse

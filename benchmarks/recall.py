@@ -1,6 +1,9 @@
 """How much of the labelled evidence reaches the prompt, beside the usual baselines, and how much else does.
 
 python benchmarks/recall.py DATA_FOLDER [--only SET[:USERS] ...] [--cache FOLDER] [--db URL] [--plot FILE]
+
+The baselines pack whole messages, with turnkeep's stemmer and vectors, and spend no tokens on dates. "How much else" is
+a mean over 45 model-written general questions, asked in a turn of up to three users. One question can recall many more.
 """
 
 import argparse

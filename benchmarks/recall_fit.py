@@ -1,6 +1,9 @@
 """Fit the two tables of `turnkeep/recall/ranking.py`, and show what each signal does for a set that was left out.
 
 python benchmarks/recall_fit.py DATA_FOLDER [--cache FOLDER] [--keywords]
+
+One table serves all the sets. The weights for keywords are this fit. Those for vectors, and how far a turn reaches,
+were adjusted from a fit, on the same sets and on the general questions.
 """
 
 import argparse

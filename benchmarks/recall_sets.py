@@ -1,4 +1,25 @@
-"""What the recall benchmarks share: the sets, their score, and embeddings that are computed once."""
+"""What the recall benchmarks share: the sets, their score, and embeddings that are computed once.
+
+The data is not in this repository. The docs' DATA is a folder with `recall/`, which has a `*.json.gz` for each set:
+
+    {name, max_tokens, users: [{id,
+        threads: [{id, messages: [{id, role, content, created_at, name?}]}],
+        questions: [{query, evidence: [message id], kind, asked_at}]}]}
+
+Beside it, `preferences.json.gz` has amazon-science/PrefEval as `{topic: [{preference, question}]}`.
+docs/benchmarks.md credits each set's source and labels. These parts of them are used:
+
+    beam         10 chats of the 100K tier, 159 questions. Abstention and summarisation are left out.
+    lifebench    A year of 3 simulated people's chats and notes, in Chinese: 18,086 messages, 470 questions.
+    locomo       10 two-person chats, 1,536 questions. The adversarial ones are left out.
+    longmemeval  25 of LongMemEval-S's 500 questions, with their whole histories: 12,171 messages. Few are
+                 single-session questions.
+    madial       171 one-line memories and 160 remarks, in Chinese.
+    memdaily     MemSim's 20 users, 280 questions from a few templates, in Chinese, mixed with MemoryBank's chats.
+    memora       8 simulated users whose tasks and tastes change. Its labels for chats are narrowed to messages.
+    realmem      5 users' project chats, and 64 later turns that rest on them.
+    sdebench     33 bug reports whose fix rests on a rule from a coding chat. The reply that sums it up is the evidence.
+"""
 
 import gzip
 import hashlib
@@ -26,7 +47,7 @@ def read_sets(folder):
     """Every `*.json.gz` in a folder, by name."""
     sets = [json.loads(gzip.decompress(path.read_bytes())) for path in sorted(Path(folder).glob("*.json.gz"))]
     if not sets:
-        raise SystemExit(f"{folder} holds no *.json.gz recall sets: docs/recall.md describes them")
+        raise SystemExit(f"{folder} holds no *.json.gz recall sets: benchmarks/recall_sets.py describes them")
     return {data["name"]: data for data in sets}
 
 

@@ -1,6 +1,10 @@
 """A user's recall among a million messages of 10,000 users, as a ratio to the same user alone in a database.
 
 python benchmarks/scale_users.py "$TURNKEEP_TEST_POSTGRES"
+
+Each user has 100 messages of 20 words, with synthetic vectors of 384 numbers, and their rows are scattered. Five users
+go through `add`, and the rest are copies made in SQL. The two sides are timed alternately, with the tables in the file
+cache. Once tables outgrow memory, a user who is new to a worker can cost three random reads a message, unseen here.
 """
 
 import argparse

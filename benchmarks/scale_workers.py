@@ -2,6 +2,10 @@
 
 eval "$(.ci/services start)"
 python benchmarks/scale_workers.py "$TURNKEEP_TEST_POSTGRES" --restart ".ci/services restart"
+
+Failed turns are sent again. The budget is 1,000 tokens, so every thread is summarised. The models are stand-ins: every
+message names its user, and the reply lists the users named in its prompt. The figures in docs/benchmarks.md had `fsync`
+on, which `.ci/services` turns off.
 """
 
 import argparse

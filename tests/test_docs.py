@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import turnkeep
 from tests.providers.sdks import EveryProvider
 from tests.providers.server import KEY, Provider
 
@@ -38,7 +39,31 @@ def test_examples_run(page, capsys, monkeypatch):
                 assert DATE.sub("DATE", out) == DATE.sub("DATE", printed)
 
 
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def leads_somewhere(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)]+)", page.read_text("utf-8"))
+    assert [link for link in links if not leads_somewhere(link)] == []
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
+def test_the_readme_links_to_every_page(readme):
+    text = (ROOT / readme).read_text("utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in text] == []
+
+
+def test_the_docs_name_every_public_function_and_command():
+    words = set(re.findall(r"\w+", "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))))
+    public = (ROOT / "tests" / "public_api.txt").read_text("utf-8")
+    names = re.findall(r"^(?:\w+\.)?(\w+)\(", public, re.MULTILINE) + re.findall(r"^turnkeep (\w+)", public, re.MULTILINE)
+    assert names and {*names, *turnkeep.__all__} - words == set()

@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, datetime
 from itertools import pairwise
-from pathlib import Path
 from random import Random
 from typing import Annotated
 
@@ -15,6 +14,7 @@ from langgraph.types import Command, interrupt
 
 from tests.fakes import StrictModel, calling, config, say, script, summarising, text_in, texts, tokens
 from tests.talk import ENGLISH
+from tests.snapshots import assert_snapshot
 from turnkeep import Memory, Policy, build_graph, search_memory
 
 TASK = (
@@ -258,7 +258,7 @@ def test_a_sub_agents_long_turn_keeps_its_task_and_stores_nothing(build, memory)
 
 
 @time_machine.travel(datetime(2026, 3, 2, 12, tzinfo=UTC))
-def test_the_docs_show_what_the_model_sees(path):
+def test_what_the_model_sees_after_sixty_rounds(path):
     @tool("read_file")
     def with_fixed_ids(number: int, call_id: Annotated[str, InjectedToolCallId]) -> ToolMessage:
         """Read a file."""
@@ -267,15 +267,14 @@ def test_the_docs_show_what_the_model_sees(path):
     def shown(message):
         text = f"{message.text.partition('marker')[0]}…" if message.type == "tool" else message.text
         calls = (f"[calls {call['name']}({call['args']})]" for call in getattr(message, "tool_calls", ()))
-        return " ".join(filter(None, [f"{message.type.upper()}:", text, *calls]))
+        return message.model_copy(update={"content": " ".join(filter(None, [text, *calls]))})
 
     model = StrictModel(reply=Worker(60))
     with Memory(path, embeddings=None) as memory:
         policy = Policy(max_prompt_tokens=1400)
         graph = build_graph(model, memory, tools=[with_fixed_ids], policy=policy, memory_model=None)
         say(graph, "Find out why invoices are rounded wrongly. Never touch billing/.")
-    snapshot = "\n".join(map(shown, model.requests[-1]))
-    assert snapshot in (Path(__file__).parents[2] / "docs" / "agents.md").read_text("utf-8"), snapshot
+    assert_snapshot("long_turn", map(shown, model.requests[-1]))
 
 
 @pytest.mark.langgraph
