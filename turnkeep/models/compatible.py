@@ -1,6 +1,10 @@
 """Adapts `ChatOpenAI` to servers whose API differs a little from OpenAI's.
 
 Every override of langchain-openai's private methods is in this file, and tests/providers pins each one.
+
+Beside the quirks, the copy sends reasoning back under the name that it came with, but never to OpenAI. It sends the
+output cap as `max_tokens`, the only name that Ollama reads, except to OpenAI and Azure. It asks for usage when
+streaming, and marks a reply as cut if its stream has no finish reason. Retries are left to the OpenAI SDK.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""The default embedder: a multilingual model that runs in this process, downloaded once."""
+"""The default embedder: a multilingual model that runs in this process, downloaded once.
+
+Its 8-bit weights are made on first use, and cached beside the Hub's downloads. A text's vector has a cosine of about
+0.99 with the full-precision one, so vectors that were stored at full precision stay in use.
+"""
 
 import logging
 import threading

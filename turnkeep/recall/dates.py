@@ -1,4 +1,8 @@
-"""Reads the times that a text names, in English or Chinese: days and longer periods, and earlier conversations."""
+"""Reads the times that a text names, in English or Chinese: days and longer periods, and earlier conversations.
+
+Seasons are northern. "Since May" counts as May, and "two hours ago" as today. A conversation is a run of one thread's
+messages with no pause of over half an hour.
+"""
 
 import re
 from collections.abc import Callable

@@ -42,7 +42,7 @@ WEIGHTS = {
     "gives the time that is asked": (0.9, 0.7),
     "a taste or limit, when advice is asked": (0.7, 0.9),
 }
-"""What each signal adds to a score, with keywords alone and with vectors. docs/recall.md says how they were fitted."""
+"""What each signal adds to a score, with keywords alone and with vectors. benchmarks/recall_fit.py fits them."""
 
 REACH = {
     "any query": (-4.55, -1.95),
