@@ -65,5 +65,7 @@ def test_the_readme_links_to_every_page(readme):
 def test_the_docs_name_every_public_function_and_command():
     words = set(re.findall(r"\w+", "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))))
     public = (ROOT / "tests" / "public_api.txt").read_text("utf-8")
-    names = re.findall(r"^(?:\w+\.)?(\w+)\(", public, re.MULTILINE) + re.findall(r"^turnkeep (\w+)", public, re.MULTILINE)
+    names = re.findall(r"^(?:\w+\.)?(\w+)\(", public, re.MULTILINE) + re.findall(
+        r"^turnkeep (\w+)", public, re.MULTILINE
+    )
     assert names and {*names, *turnkeep.__all__} - words == set()

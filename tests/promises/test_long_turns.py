@@ -13,8 +13,8 @@ from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.types import Command, interrupt
 
 from tests.fakes import StrictModel, calling, config, say, script, summarising, text_in, texts, tokens
-from tests.talk import ENGLISH
 from tests.snapshots import assert_snapshot
+from tests.talk import ENGLISH
 from turnkeep import Memory, Policy, build_graph, search_memory
 
 TASK = (
