@@ -11,6 +11,7 @@ from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
 from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.backlog import Job
 from turnkeep.forgetting.items import items_of
 from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions
@@ -26,6 +27,8 @@ from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Lease, Leases, pauses
 from turnkeep.stores.threads import Threads
+
+_EVERYONE = 0  # no partition has this key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,19 +133,16 @@ class Eraser:
             self.wake(partition)
 
 
-class Resumption:
-    """The backlog's job of finishing the erasures of dead processes, for users who do not come back."""
+class Resumption(Job):
+    """Finishes the erasures of dead processes, for users who do not come back."""
 
     name = "forgetting"
 
-    def __init__(self, eraser: Eraser) -> None:
-        self._eraser = eraser
-        self._owed: set[int] = set()
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
 
-    def waiting(self, partition: int | None, *, eager: bool) -> list[int]:
-        if partition is None or partition in self._owed:  # so a turn's wake costs no query
-            self._owed = set(self._eraser.threads.being_erased())
-        return sorted(user for user in self._owed if partition in (None, user))
+    def waiting(self, partition: int | None) -> list[int]:
+        return [_EVERYONE] if partition in (None, _EVERYONE) and self._threads.being_erased() else []
 
     def step(self, partition: int) -> None:
-        self._eraser.finish(partition)
+        self._threads.wait_for_all_erasures()

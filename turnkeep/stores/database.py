@@ -43,6 +43,9 @@ class Database(ABC):
     clock: str
     """SQL for the seconds since 1970, by a clock that all the database's users share."""
 
+    bytes_of: str
+    """SQL for the size in bytes of the text column that is formatted into it."""
+
     checkpoint_writes: str
     """The table in which LangGraph's saver keeps the writes of tasks."""
 
@@ -83,6 +86,10 @@ class Database(ABC):
     @abstractmethod
     def delete_checkpoints(self, thread_id: str, namespace: str, *, before: str) -> None:
         """Delete the checkpoints of one namespace that have a smaller id, and whatever only they use."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """The bytes that all the tables and indexes take on disk."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -141,6 +148,10 @@ class Database(ABC):
 
     def check_integrity(self) -> None:  # noqa: B027 - a server looks after its own files
         """Raise `StorageError` if the database's file is damaged."""
+
+    def caution(self) -> str | None:
+        """A known fault of the installed version of the database, and its cure."""
+        return None
 
     def value(self, sql: str, *values: object) -> Any:
         """The first column of the first row, or None."""

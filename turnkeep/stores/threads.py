@@ -114,17 +114,23 @@ class Threads:
     def spaces(self, user_id: str) -> list[str]:
         return list(dict.fromkeys(partition.space for partition in self.partitions(user_id)))
 
+    def user_of(self, partition: int) -> int | None:
+        """The key of the user whom a partition belongs to."""
+        user: int | None = self._db.value(f"SELECT {USER_OF}", partition)
+        return user
+
     def all_partitions(self) -> list[int]:
         return [key for (key,) in self._db.query("SELECT key FROM users")]
 
     def lock_user(self, user_id: str) -> int:
-        """Create the user if need be, and hold off their other writers until this transaction ends.
+        """Create the user if need be, note the time, and hold off their other writers until this transaction ends.
 
         Every write of a user's data starts with this or `lock_partition`, so one user's keys commit in order.
         """
-        while (key := self.lock_known_user(user_id)) is None:
+        sql = "UPDATE users SET written_at = ? WHERE user_id = ? AND erasure IS NULL RETURNING key"
+        while (key := self._db.value(sql, time.time(), user_id) or self.lock_known_user(user_id)) is None:
             self._db.query("INSERT INTO users (user_id) VALUES (?) ON CONFLICT DO NOTHING", user_id)
-        return key
+        return int(key)
 
     def lock_space(self, user_id: str, space: str, *, private: bool = False) -> int:
         """Like `lock_user`, and return the key of a space, or of a new partition for a private thread in it."""
