@@ -236,9 +236,11 @@ class Threads:
         )
 
     def idle_since(self, moment: float, partition: int | None = None) -> list[StoredThread]:
+        """Never waits for an erasure: its user's threads are left out."""
+        idle = "WHERE updated_at < ? AND erasure IS NULL"
         if partition is None:
-            return self._select("WHERE updated_at < ? AND erasure IS NULL", moment)
-        return self._select(f"WHERE updated_at < ? AND user_key = {USER_OF}", moment, partition)
+            return self._select(idle, moment)
+        return self._select(f"{idle} AND user_key = {USER_OF}", moment, partition)
 
     def update(self, thread: StoredThread, **columns: str | float) -> StoredThread:
         assignments = ", ".join(f"{_STORED_AS.get(column, column)} = ?" for column in columns)
@@ -278,6 +280,9 @@ class Threads:
     def being_erased(self) -> dict[int, str]:
         """The ids of the users who have an unfinished erasure, by key."""
         return dict(self._db.query("SELECT key, user_id FROM users WHERE erasure IS NOT NULL"))
+
+    def is_being_erased(self, partition: int) -> bool:
+        return bool(self._db.query(f"SELECT 1 FROM users WHERE key = {USER_OF} AND erasure IS NOT NULL", partition))
 
     def wait_for_all_erasures(self) -> None:
         """For a read that spans users."""
