@@ -82,9 +82,16 @@ class Backlog:
     _dispatcher: threading.Thread | None
 
     def __init__(
-        self, lanes: Iterable[Lane], leases: Leases, user_of: Callable[[int], int | None], *, runs: bool = True
+        self,
+        lanes: Iterable[Lane],
+        leases: Leases,
+        user_of: Callable[[int], int | None],
+        *,
+        runs: bool = True,
+        is_on_hold: Callable[[int], bool] = lambda partition: False,
     ) -> None:
-        """Unless it `runs`, it does nothing until it is flushed."""
+        """Unless it `runs`, it does nothing until it is flushed. A partition that `is_on_hold` takes up no worker."""
+        self._is_on_hold = is_on_hold
         self._lanes, self._leases, self._user_of, self._runs = list(lanes), leases, user_of, runs
         self._jobs = {job.name: job for lane in self._lanes for job in lane.jobs}
         self.sweep, self._closed = OCCASIONAL, False
@@ -195,7 +202,9 @@ class Backlog:
     def _step_in_background(self, job: Job, partition: int) -> None:
         look = _Look(job.name, partition)
         try:
-            if self._is_due(job, partition):  # its service may have failed while it was in line
+            if self._is_on_hold(partition):
+                self._schedule(look, _LEASE_POLL_SECONDS)
+            elif self._is_due(job, partition):  # its service may have failed while it was in line
                 self._schedule(look, 0 if self._step(job, partition) else _LEASE_POLL_SECONDS)
         except Exception as error:
             self._note_failure(look, error)

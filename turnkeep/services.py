@@ -186,11 +186,15 @@ class Services:
     def _build_backlog(self, workers: int, *, embeds_locally: bool) -> None:
         """Work that waits on a server runs side by side. Work for this machine's own processor would gain nothing."""
         width, expiry = max(workers, 1), self.expiry if self.expiry.is_on else None
-        lanes = [Lane([job]) for job in (Resumption(self.threads), expiry, self.late_indexing, self.vector_upkeep) if job]
+        lanes = [
+            Lane([job]) for job in (Resumption(self.threads), expiry, self.late_indexing, self.vector_upkeep) if job
+        ]
         lanes.append(Lane([self.preparer, self.extraction], width))
         if embedding := self.recaller.job:
             lanes.append(Lane([embedding], 1 if embeds_locally else width))
-        self.backlog = Backlog(lanes, self.leases, self.threads.user_of, runs=workers > 0)
+        self.backlog = Backlog(
+            lanes, self.leases, self.threads.user_of, runs=workers > 0, is_on_hold=self.threads.is_being_erased
+        )
 
     def _build_turns(self, keep_checkpoints: int, foreign: BaseCheckpointSaver[Any] | None) -> None:
         db, threads, archive, writer = self.db, self.threads, self.archive, self.writer

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
 
-_THREADS = {"database": 8, "search": 8, "network": 40}  # a search may wait on an embedding client with no async form
+# A search may wait on an embedding client with no async form.
+_THREADS = {"database": 8, "search": 8, "network": 40, "erasure": 8}
 
 
 class Wait(NamedTuple):

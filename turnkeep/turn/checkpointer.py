@@ -21,6 +21,7 @@ from turnkeep.errors import Superseded
 from turnkeep.forgetting.eraser import Eraser
 from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
+from turnkeep.forgetting.steps import wait_for_erasure
 from turnkeep.forgetting.targets import Target
 from turnkeep.langgraph_private import ERROR_CHANNEL, sort_new_checkpoints_after
 from turnkeep.learning.readers import DEFAULT
@@ -30,6 +31,7 @@ from turnkeep.stores.database import Database
 from turnkeep.stores.threads import Threads
 from turnkeep.turn.identity import caller_of, place_of, run_options, thread_of
 from turnkeep.turn.runs import blocks_on, inherited, open_turns, runs_on
+from turnkeep.waiting import run_async
 
 LEASE_HOLDER = "__turnkeep_lease"
 """In the `configurable` of a run of `build_graph`: its thread's id, and the lease holder that it writes as."""
@@ -71,6 +73,11 @@ class Checkpointer(Checkpoints):
         if saved := super().get_tuple(config):
             sort_new_checkpoints_after(saved.checkpoint["id"])
         return saved
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if (user_id := caller_of(config)) is not None:
+            await run_async(wait_for_erasure(self._threads, user_id))
+        return await super().aget_tuple(config)
 
     def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
         if config and "thread_id" in config.get("configurable", {}):

@@ -14,6 +14,7 @@ from turnkeep.archive.writer import summary_lines
 from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
+from turnkeep.forgetting.steps import wait_for_erasure
 from turnkeep.learning.readers import Reader
 from turnkeep.messages import checked_message
 from turnkeep.prompt.cuts import from_first_kept
@@ -67,6 +68,7 @@ class HeldThread:
 
     def open(self, input: Input | None, reader: Reader) -> Task[Opening]:
         """Wait for the thread, then take it and store the input in one transaction."""
+        yield from wait_for_erasure(self._threads, self._user_id)
         self._expiry.expire_user(self._user_id)
         waits = pauses()
         while True:
