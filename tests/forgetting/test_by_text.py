@@ -7,7 +7,7 @@ import pytest
 from tests.fakes import texts
 from tests.forgetting.stored import everything_in
 from turnkeep import UsageError
-from turnkeep.forgetting.matcher import TextMatcher
+from turnkeep.forgetting.matcher import TextMatcher, without
 from turnkeep.forgetting.redaction import Redaction
 
 IMAGE = "data:image/png;base64,AAAA/Zoe+AAAA"
@@ -151,3 +151,20 @@ def test_a_text_is_found_in_a_pages_or_a_terminals_escapes(memory, text, stored,
     memory.add("mei", "t1", [("user", "Look it up"), ("assistant", stored)])
     memory.forget("mei", text=text)
     assert memory.history("mei", "t1")[1].text == left
+
+
+@pytest.mark.parametrize("unit", ["ha ", "7", "好"])
+def test_a_text_of_100_kb_that_repeats_itself_is_not_matched_at_every_word(unit):
+    text = (unit * (100_000 // len(unit.encode()))).strip()
+    said, plain = f"Start {text} {text} {unit * 10}", TextMatcher([text])
+    for matcher in (plain, TextMatcher.unsealed(plain.sealed())):
+        assert len(spans := set(matcher.spans(said))) == 2
+        assert without(said, spans).replace(" ", "") == f"Start[…][…]{unit.strip() * 10}"
+    assert not plain.spans(f"{text[:-50]} x {text[:-50]}")
+
+
+def test_a_long_text_goes_even_if_it_ends_inside_a_word(memory):
+    text = " ".join(f"word{number}" for number in range(10_000))
+    memory.add("mei", "t1", [("user", f"First {text}ish last"), ("user", text[:-1])])
+    assert str(memory.forget("mei", text=text)) == "1 message"
+    assert texts(memory.history("mei", "t1")) == ["First […]ish last", text[:-1]]

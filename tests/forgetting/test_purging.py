@@ -11,6 +11,7 @@ import pytest
 from tests.fakes import bytes_of, texts
 from tests.forgetting.stored import connected
 from turnkeep import Memory, UsageError
+from turnkeep.forgetting import steps
 
 HOUR = timedelta(hours=1)
 
@@ -34,7 +35,8 @@ def opened(path, **options):
     return memory
 
 
-def test_a_forget_that_matches_nothing_writes_nothing(path):
+def test_a_forget_that_matches_nothing_writes_nothing(path, monkeypatch):
+    monkeypatch.setattr(steps, "STEP_SECONDS", 60)  # a search that takes several steps is recorded meanwhile
     with opened(path) as memory:
         memory.forget("mei", text="zx884210")
         before = os.stat(f"{path}-wal").st_mtime_ns

@@ -205,6 +205,7 @@ class TextMatcher:
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self._named = {spelling: text for text in map(folded, texts) for spelling in _spellings(text) if spelling}
         self._digest: Callable[[str], str] = str
+        self._sealed: list[Any] | None = None
         self._index(self._entries(str))
 
     def __bool__(self) -> bool:
@@ -232,12 +233,12 @@ class TextMatcher:
     def sealed(self) -> list[Any]:
         """The same matcher as JSON that holds only salted hashes."""
         salt = secrets.token_hex(8)
-        return [salt, self._entries(hasher(salt))]
+        return self._sealed or [salt, self._entries(hasher(salt))]
 
     @classmethod
     def unsealed(cls, sealed: list[Any]) -> Self:
         matcher = cls()
-        matcher._digest = hasher(sealed[0])
+        matcher._sealed, matcher._digest = sealed, hasher(sealed[0])
         matcher._index(sealed[1])
         return matcher
 

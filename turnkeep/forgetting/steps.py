@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar
 
 from turnkeep.errors import StorageError
@@ -17,6 +18,7 @@ from turnkeep.stores.archive import StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Lease, Leases
 from turnkeep.stores.threads import Threads
+from turnkeep.waiting import Task, Wait, in_thread
 
 Item = TypeVar("Item")
 
@@ -27,6 +29,13 @@ LARGE_CHARACTERS = 100_000
 """Searching or indexing so much text takes longer than a step."""
 
 is_erasing = ContextVar("is_erasing", default=False)
+
+
+def wait_for_erasure(threads: Threads, user_id: str) -> Task[None]:
+    """Any read would wait too, but for an async caller in a thread that other users need."""
+    if user_id in threads.being_erased().values():
+        read = partial(threads.partition, user_id)
+        yield Wait(read, partial(in_thread, read, "erasure"))
 
 
 class Steps:

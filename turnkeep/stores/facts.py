@@ -169,7 +169,8 @@ class Facts:
     def stated_before(self, before: float, partition: int | None) -> list[tuple[str, str]]:
         """The user id and fact id of older facts: anyone's, or those in any space of `partition`'s user."""
         sql = """SELECT u.user_id, fact_id FROM statements JOIN users p ON p.key = owner
-            JOIN users u ON u.key = coalesce(p.parent, p.key) WHERE latest = 1 AND stated_at < ? AND u.erasure IS NULL"""
+            JOIN users u ON u.key = coalesce(p.parent, p.key)
+            WHERE latest = 1 AND stated_at < ? AND u.erasure IS NULL"""
         if partition is None:
             return sorted(self._db.query(sql, before))
         spaces = f"SELECT {USER_OF} UNION ALL SELECT key FROM users WHERE parent = {USER_OF} AND private = 0"
