@@ -88,6 +88,8 @@ class ThreadRedactor:
             self.writer.set_summary(thread, after.summary, settled=after.model_summary, before=after.model_summary_end)
         for batch in self.steps.paced(batches(left for _, left in changes)):
             self._replace(thread, batch)
+        if any(key < thread.window_start for key in edits.erased):  # a summary has the date of its last message
+            self.recaller.index_summary(after)
         self.report.summaries += [thread.id] * (after.summary != thread.summary)
         self.report.near_matches |= self.text.near_matches(after.summary)
         if changes or checkpoints or after != thread:
