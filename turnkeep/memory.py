@@ -335,12 +335,13 @@ class Memory:
         user_id: str,
         path: str | os.PathLike[str],
         *,
+        space: str | None = None,
         progress: Callable[[int, int], None] | None = None,
         encoding: str | None = None,
     ) -> ImportReport:
-        """Import a file of chats, such as ChatGPT's export, or restore turnkeep's own. Safe to repeat."""
+        """Import a file or a folder of chats, such as ChatGPT's export, or restore turnkeep's own. Safe to repeat."""
         return self._services.importer.import_file(
-            checked_id(user_id, "user_id"), Path(path), progress=progress, encoding=encoding
+            checked_id(user_id, "user_id"), Path(path), space=checked_space(space), progress=progress, encoding=encoding
         )
 
     def import_checkpoints(

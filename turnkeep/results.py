@@ -203,11 +203,15 @@ class ImportReport:
     added: int
     already_there: int
     skipped: Mapping[str, int]
-    """How much was left out, by reason."""
+    """How many messages and other records were not stored, by reason."""
     encoding: str | None = None
     """What the file was read as, such as `utf-8`, `gb18030` or `cp1252`."""
     unowned: tuple[str, ...] = ()
     """The ids of a checkpointer's threads that were left out, because they have no user or several."""
+    trimmed: Mapping[str, int] = field(default_factory=dict)
+    """How many parts, such as reasoning and attachments, were left out of the messages that are kept, by reason."""
+    unread: Mapping[str, str] = field(default_factory=dict)
+    """The files of a folder that were not read to their end, each with the cause."""
 
 
 def _row(tag: str, *cells: str) -> str:

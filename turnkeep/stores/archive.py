@@ -208,6 +208,11 @@ class Archive:
             some = ids[start : start + 500]
             yield from self._select(f"thread = ? AND message_id IN ({','.join('?' * len(some))})", thread, *some)
 
+    def threads_with(self, partition: int, message_id: str) -> list[int]:
+        """The keys of a partition's threads that have a message with this id."""
+        sql = f"SELECT thread FROM messages WHERE {_IN_PARTITION} AND message_id = ? ORDER BY thread"
+        return [key for (key,) in self._db.query(sql, partition, message_id)]
+
     def hidden_in(self, thread: int) -> list[StoredMessage]:
         """The messages that no model may be shown, whatever their status."""
         return self._select("thread = ? AND hidden = ?", thread, FROM_MODELS)
