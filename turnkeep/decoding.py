@@ -14,7 +14,8 @@ _ASCII_RUN = re.compile(rb"([\x01-\x7f]{8})[\x01-\x7f]{12,}")
 def encoding_of(chunks: Iterable[bytes]) -> str:
     """The likeliest encoding of a file. UTF-8 if none fits, so that decoding shows where it goes wrong."""
     sample = _sample(chunks)
-    unusual = re.sub("[\x01-\x7f]", "", sample.decode(errors="surrogateescape"))
+    # Decoded as unfinished, since a file that is being written may end within a character.
+    unusual = re.sub("[\x01-\x7f]", "", codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(sample))
     # UTF-8 is not put to a guess, which a stray byte or odd symbols would turn into Chinese.
     if len(re.findall("[\0\udc80-\udcff]", unusual)) * 3 <= len(unusual):
         return "utf-8"

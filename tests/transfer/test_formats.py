@@ -53,9 +53,9 @@ def test_chatgpt_gives_the_current_branch_as_the_user_saw_it(memory, load):
     assert report.skipped == {
         "message on another branch": 1,
         "hidden message": 1,
-        "attachment or image": 1,
         "reasoning or built-in tool step": 3,
     }
+    assert report.trimmed == {"attachment or image": 1}
 
 
 def test_chatgpt_without_a_current_node_gives_the_newest_branch(memory, load):
@@ -121,7 +121,7 @@ UNSUPPORTED = "```\nThis block is not supported on your current device yet.\n```
 def test_an_applications_markup_leaves_its_replies_but_not_the_users_words(memory, load, name, written, shown, steps):
     report = load(FORMATS[name](written, written))
     assert texts_of(memory) == [[written, shown]]
-    assert report.skipped == ({"reasoning or built-in tool step": steps} if steps else {})
+    assert (report.skipped, report.trimmed) == ({}, {"reasoning or built-in tool step": steps} if steps else {})
 
 
 @pytest.mark.parametrize("name", ["chatgpt", "claude", "open-webui", "librechat"])
@@ -185,11 +185,8 @@ def test_open_webui_gives_the_current_branch_without_reasoning(memory, load):
     messages["other"] = {**messages["m1"], "content": "regenerated", "timestamp": MARCH_15 + 9}
     report = load([record, open_webui("c2", "secret", user="someone else")], "5b1e")
     assert texts_of(memory, "5b1e") == [["question", "answer", "more", "end"]]
-    assert report.skipped == {
-        "message on another branch": 1,
-        "reasoning or built-in tool step": 1,
-        "message of another user": 1,
-    }
+    assert report.skipped == {"message on another branch": 1, "message of another user": 1}
+    assert report.trimmed == {"reasoning or built-in tool step": 1}
 
 
 def test_librechat_gives_the_newest_branch(memory, load):
@@ -197,7 +194,11 @@ def test_librechat_gives_the_newest_branch(memory, load):
     content = [{"type": "think", "think": "hmm"}, None, {"type": "text", "text": {"value": "second try"}}]
     again = {**record["messages"][1], "messageId": "again", "content": content, "createdAt": "2024-03-16T00:00:00Z"}
     record["messages"].insert(1, again)
-    assert load(record).skipped == {"message on another branch": 1, "reasoning or built-in tool step": 1}
+    report = load(record)
+    assert (report.skipped, report.trimmed) == (
+        {"message on another branch": 1},
+        {"reasoning or built-in tool step": 1},
+    )
     assert texts_of(memory) == [["question", "second try"]]
 
 
@@ -228,7 +229,7 @@ def test_claude_gives_the_current_branch_without_thinking(memory, load):
     first["parent_message_uuid"] = second["parent_message_uuid"] = "m0"
     report = load([{**conversation, "chat_messages": [question, second, first], "current_leaf_message_uuid": "m3"}])
     assert texts_of(memory) == [["question", "second try"]]
-    assert sum(report.skipped.values()) == 3
+    assert (sum(report.skipped.values()), sum(report.trimmed.values())) == (1, 2)
 
 
 @pytest.mark.parametrize("conversation", [chatgpt("c1", "a", "b", "c"), claude("c1", "a", "b", "c")])

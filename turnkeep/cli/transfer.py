@@ -15,6 +15,7 @@ from turnkeep.cli.options import (
     open_memory,
     require_existing,
     services_of,
+    space_option,
     user_option,
     yes_option,
 )
@@ -37,6 +38,7 @@ _TABLES_SHOWN = {
 
 @click.command("import")
 @user_option
+@space_option
 @db_option
 @json_option
 @click.argument("file")
@@ -45,7 +47,15 @@ _TABLES_SHOWN = {
 @click.option("--learn", is_flag=True, help="Then have the model read this user's unread messages, after an estimate.")
 @yes_option
 def import_(
-    user: str, db: str | None, as_json: bool, file: str, encoding: str | None, no_embed: bool, learn: bool, yes: bool
+    user: str,
+    space: str | None,
+    db: str | None,
+    as_json: bool,
+    file: str,
+    encoding: str | None,
+    no_embed: bool,
+    learn: bool,
+    yes: bool,
 ) -> None:
     """Import chats from a file, or restore an export.
 
@@ -56,10 +66,14 @@ def import_(
     if model := configured_model() if learn else None:
         require_consent(yes)
     if is_sqlite(path := Path(file).expanduser()):
+        if space:
+            raise UsageError("a checkpointer's threads keep their own spaces: leave out --space")
         report = _import_saver_file(path, user, db)
     else:
         with progress_bar("Importing", "B") as progress:
-            report = open_memory(db, creates=True).import_file(user, file, progress=progress, encoding=encoding)
+            report = open_memory(db, creates=True).import_file(
+                user, file, space=space, progress=progress, encoding=encoding
+            )
     show(json.dumps(dataclasses.asdict(report)) if as_json else _described(report))
     if model:
         memory = open_memory(db)

@@ -71,8 +71,10 @@ class Importer:
             merger=merger,
         )
 
-    def import_file(self, user_id: str, path: Path, *, progress: Progress | None, encoding: str | None) -> ImportReport:
-        with self._importing(user_id) as run:
+    def import_file(
+        self, user_id: str, path: Path, *, space: str | None, progress: Progress | None, encoding: str | None
+    ) -> ImportReport:
+        with self._importing(user_id, space) as run:
             try:
                 self._read_file(run, path.expanduser(), encoding, progress or (lambda done, total: None))
                 run.finish_indexing()
@@ -138,13 +140,13 @@ class Importer:
         return bool(thread and any(row.from_turn for row in self._archive.by_ids(thread.key, [*message_ids])))
 
     @contextmanager
-    def _importing(self, user_id: str) -> Iterator[ImportRun]:
+    def _importing(self, user_id: str, space: str | None = None) -> Iterator[ImportRun]:
         # Side by side, two imports of one file would each find its threads missing.
         lease = self._leases.lease(f"import:{hashlib.sha256(user_id.encode()).hexdigest()}")
         lease.acquire()
         try:
             self._expire(user_id)  # an expired thread must not count as already there
-            yield self._new_run(user_id)
+            yield self._new_run(user_id, space)
         finally:
             lease.release()
         for partition in self._threads.partitions(user_id):
@@ -164,6 +166,8 @@ class Importer:
         if not stream.peek():
             raise UsageError("the file is empty: export or download it again")
         if is_backup(stream):
+            if run.space:
+                raise UsageError("this is turnkeep's export, whose threads keep their own spaces: give no space")
             with Spool() as spool:
                 self._restorer.restore(run, read_backup(stream, spool))
         else:

@@ -17,19 +17,18 @@ from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from turnkeep.archive.late_indexing import batches
 from turnkeep.limits import MAX_ID_CHARACTERS
 from turnkeep.messages import time_of
 from turnkeep.stores.archive import REPLACED, Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread, Threads
-from turnkeep.transfer.readers.conversation import Conversation, Place, Skipped
+from turnkeep.transfer.readers.conversation import REPEATED, Conversation, Place, Skipped
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
 Rows = Spooled[StoredMessage]
 
 MADE_UP = "import-"
 """Starts the ids that are hashes, of threads and of messages."""
-
-REPEATED = "second copy of a message"
 
 _UUID_CHARACTERS = 32
 _SUFFIX = re.compile(r"~[0-9a-f]{8}$")
@@ -143,6 +142,31 @@ class ThreadMatcher:
             if not self._threads.by_id(thread_id):
                 return thread_id
 
+    def is_in(self, thread_id: str, place: Place) -> bool:
+        """Whether a thread is at least as secluded as a place, and so need not move."""
+        _, here = self._families[_family(thread_id)][thread_id]
+        return here.private or bool((here.space or not place.space) and not place.private)
+
+    def beside_stored(
+        self, key: int, rows: Iterable[StoredMessage]
+    ) -> Iterator[tuple[StoredMessage, StoredMessage | None]]:
+        """Pair each row with the one that a thread has under its id."""
+        for batch in batches(rows):
+            stored = {row.id: row for row in self._archive.by_ids(key, [row.id for row in batch])}
+            yield from ((row, stored.get(row.id)) for row in batch)
+
+    def copied(self, name: str, rows: Rows, place: Place) -> int:
+        """Count the opening rows that other threads of the space have, as a resumed chat repeats an earlier one."""
+        partition = self._threads.partition(self._user_id, place.space or "")
+        own, count = {key for key, _ in self._families.get(_family(name), {}).values()}, 0
+        while partition and count < len(rows) and len(rows[count].id) >= _UUID_CHARACTERS:
+            holders = self._archive.threads_with(partition, rows[count].id)
+            if not holders or own.intersection(holders):
+                break
+            pairs = self.beside_stored(holders[0], rows.after(count))
+            count += sum(1 for _ in itertools.takewhile(lambda pair: pair[1], pairs))
+        return count
+
     def _candidates(self, name: str, place: Place) -> dict[str, int]:
         """The keys of a family's threads, by id, less those that are settled outside the conversation's space."""
         family = self._families.get(_family(name), {}).items()
@@ -153,8 +177,8 @@ class ThreadMatcher:
         if not rows or not any(self._archive.everything(key)):
             return 0
         shared, alike, beyond_chance = 0, True, False
-        for row in rows:
-            if stored := self._archive.find(key, row.id):
+        for row, stored in self.beside_stored(key, rows):
+            if stored:
                 shared += 1
                 alike = alike and _alike(stored, row)
                 is_unique = len(row.id) >= _UUID_CHARACTERS

@@ -13,11 +13,10 @@ from turnkeep.stores.database import Database
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.matching import StagedConversation, ThreadMatcher
 from turnkeep.transfer.merging import Merger
-from turnkeep.transfer.readers.conversation import UNKNOWN, Conversation, Skipped
+from turnkeep.transfer.readers.conversation import UNKNOWN, UNREADABLE, Conversation, Place, Skipped
 from turnkeep.transfer.readers.spool import Spool
 
 NOTHING_TO_KEEP = "conversation with nothing to keep"
-UNREADABLE = "entry that could not be read"
 
 _MOST_FAULTS_KEPT = 20
 _LONG_THREAD_BYTES = 2**20
@@ -27,6 +26,7 @@ class ImportRun:
     def __init__(
         self,
         user_id: str,
+        space: str | None,
         *,
         db: Database,
         threads: Threads,
@@ -37,11 +37,12 @@ class ImportRun:
     ) -> None:
         self._db, self._threads, self._archive = db, threads, archive
         self._writer, self._late_indexing = writer, late_indexing
-        self.user_id, self.merger = user_id, merger
+        self.user_id, self.space, self.merger = user_id, space, merger
         self.matcher = ThreadMatcher(threads, archive, user_id)
         self.formats: dict[str, None] = {}
         self.encodings: dict[str, None] = {}
         self.skipped: Skipped = Counter()
+        self._trimmed: Skipped = Counter()
         self.source = ""
         """What is being read now, to name in front of a fault."""
         self.faults: list[str] = []
@@ -50,7 +51,8 @@ class ImportRun:
 
     def report(self) -> ImportReport:
         formats, encodings = ", ".join(self.formats) or "empty", ", ".join(self.encodings) or None
-        return ImportReport(formats, len(self._grown), self._added, self._already_there, dict(+self.skipped), encodings)
+        counts = len(self._grown), self._added, self._already_there, dict(+self.skipped)
+        return ImportReport(formats, *counts, encodings, trimmed=dict(+self._trimmed))
 
     def add(self, read: Callable[[Skipped], Conversation]) -> None:
         """Read a conversation and store what is new in it. One that cannot be read is counted, and costs no other."""
@@ -58,6 +60,8 @@ class ImportRun:
         with Spool() as spool:
             try:
                 conversation = read(skipped)
+                if self.space:
+                    conversation = conversation._replace(place=Place(self.space))
                 staged = StagedConversation(conversation, spool, skipped)
                 if not staged.rows and (unknown := [reason for reason in skipped if reason.startswith(UNKNOWN)]):
                     raise UsageError(f"a conversation has no user or assistant, only a {unknown[0]}")
@@ -66,8 +70,14 @@ class ImportRun:
                 return
             self.formats[conversation.format] = None
             self.skipped.update(skipped)
-            if not staged.rows:
+            self._trimmed.update(conversation.trimmed)
+            if not (staged.rows or skipped.total()):
                 self.skipped[NOTHING_TO_KEEP] += 1
+            if conversation.may_be_resumed and conversation.name:
+                copied = self.matcher.copied(conversation.name, staged.rows, staged.place)
+                staged.rows = staged.rows.after(copied)
+                self._already_there += copied
+            if not staged.rows:
                 return
             thread_id = self._add_named(staged, name) if (name := conversation.name) else self._add_nameless(staged)
         self.label(thread_id, title=conversation.title)
@@ -116,7 +126,7 @@ class ImportRun:
         rows, place, matcher = staged.rows, staged.place, self.matcher
         match = matcher.by_ids(name, rows, place) if staged.has_own_ids else matcher.by_opening([name], rows, place)
         is_whole = match and match.shared == len(rows)
-        if match and is_whole and not any(place):
+        if match and is_whole and matcher.is_in(match.thread_id, place):
             self._already_there += match.shared
             return match.thread_id
         # A copy with nothing new may be an older one, so its branch counts for nothing.
@@ -134,7 +144,7 @@ class ImportRun:
                 if not self.matcher.knows(name):
                     break
             thread_id = self.matcher.free_id(name, plain=False)
-        if match and match.shared == len(staged.rows):
+        if match and match.shared == len(staged.rows) and self.matcher.is_in(thread_id, staged.place):
             self._already_there += match.shared
         else:
             self._store(thread_id, staged)
@@ -145,12 +155,16 @@ class ImportRun:
     def _store(
         self, thread_id: str, staged: StagedConversation, known_ids: set[str | None] | None = None
     ) -> StoredThread:
-        with self._db.transaction():
+        with Spool() as spool, self._db.transaction():
             self._threads.lock_user(self.user_id)
             thread = self.merger.claim(self.user_id, thread_id, staged.place, learn=True)
             if known_ids:
                 self.merger.switch_branch(thread, staged.rows, known_ids)
-            added = self.append(thread, staged.dated_rows(), staged.rows.size, learn=True)
+            rows, size = staged.dated_rows(), staged.rows.size
+            if thread.message_count:  # a long chat that has grown a little is indexed at once
+                new = spool.keep(row for row, stored in self.matcher.beside_stored(thread.key, rows) if not stored)
+                rows, size = iter(new), new.size
+            added = self.append(thread, rows, size, learn=True)
         self.count(thread_id, added, len(staged.rows))
         self.finish_indexing()
         return thread

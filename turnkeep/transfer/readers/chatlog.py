@@ -12,11 +12,8 @@ from turnkeep.messages import CREATED_AT, ROLES, checked_message
 from turnkeep.transfer.readers.conversation import (
     EMPTY,
     Conversation,
-    Entries,
-    Entry,
     Skipped,
     as_object,
-    entries_at,
     first_given,
     folded,
     id_in,
@@ -25,6 +22,7 @@ from turnkeep.transfer.readers.conversation import (
     unknown,
 )
 from turnkeep.transfer.readers.jsonstream import at
+from turnkeep.transfer.readers.records import Entries, Entry, entries_at
 from turnkeep.transfer.readers.times import iso, seconds_of, shows_day_first
 
 THREAD_KEYS = ("thread_id", "session_id", "conversation_id", "chat_id", "threadid", "sessionid", "conversationid")

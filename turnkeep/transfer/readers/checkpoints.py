@@ -19,8 +19,9 @@ from turnkeep.errors import StorageError, UsageError
 from turnkeep.limits import checked_id, checked_space
 from turnkeep.messages import CREATED_AT, checked_message
 from turnkeep.stores.checkpoints import USER_KEYS, Checkpoints, thread_config, user_named_in
-from turnkeep.transfer.readers.conversation import Conversation, Place, Skipped, branch_to
+from turnkeep.transfer.readers.conversation import Conversation, Place, Skipped
 from turnkeep.transfer.readers.jsonstream import at
+from turnkeep.transfer.readers.tree import branch_to
 
 DELETED = "message that was deleted from its thread"
 SUMMARY = "summary that stood in for older messages"

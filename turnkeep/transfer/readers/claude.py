@@ -1,32 +1,26 @@
 """Claude's export. Where it records edits as a tree, the current branch is read."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
 from typing import Any
-
-from langchain_core.messages import BaseMessage
 
 from turnkeep.errors import UsageError
 from turnkeep.transfer.readers.conversation import (
     ATTACHMENT,
-    OTHER_BRANCH,
     WORKINGS,
     Conversation,
-    Entries,
     Skipped,
     as_array,
     as_object,
-    branch_to,
-    entries_at,
     folded,
     id_in,
-    message_of,
     text_in,
     title_in,
     without_workings,
 )
-from turnkeep.transfer.readers.jsonstream import at
+from turnkeep.transfer.readers.records import Entries, Entry, entries_at
 from turnkeep.transfer.readers.times import seconds_of
+from turnkeep.transfer.readers.tree import Node, Said, read_tree
 
 _WORKINGS = re.compile(
     r"^```\nThis block is not supported on your current device yet\.\n```$\n*"  # stands for a tool step
@@ -40,16 +34,17 @@ def entries_in(record: dict[str, Any]) -> Entries | None:
 
 
 def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversation:
+    ids: list[str | None] = [None]
+
+    def node_of(entry: Entry) -> Node:
+        raw = as_object(entry.value, "a message")
+        parent = id_in(raw, "parent_message_uuid") or ids[-1]  # older messages name none
+        ids.append(id_in(raw, "uuid"))
+        return Node(ids[-1], parent, seconds_of(raw.get("created_at")))
+
     name, started = id_in(record, "uuid"), seconds_of(record.get("created_at"))
-    messages = _messages(entries, id_in(record, "current_leaf_message_uuid"), skipped)
-    return Conversation(
-        "claude",
-        name,
-        started,
-        messages,
-        title_in(record, "name", "title"),
-        (id_in(entry.value, "uuid") for entry in entries),
-    )
+    leaf, title = id_in(record, "current_leaf_message_uuid"), title_in(record, "name", "title")
+    return read_tree("claude", name, entries, node_of, _said, skipped, leaf=leaf, started=started, title=title)
 
 
 def refuse_manifest(record: dict[str, Any]) -> None:
@@ -64,37 +59,11 @@ def refuse_manifest(record: dict[str, Any]) -> None:
         )
 
 
-def _messages(entries: Entries, leaf: str | None, skipped: Skipped) -> Iterator[BaseMessage]:
-    branch = _current_branch(entries, leaf)
-    skipped[OTHER_BRANCH] += len(entries) - len(branch)
-    for position in branch:
-        entry = entries[position]
-        with at(entry.place):
-            yield from _message(entry.value, skipped)
-
-
-def _current_branch(entries: Entries, leaf: str | None) -> Sequence[int]:
-    parents: dict[str, str | None] = {}
-    for entry in entries:
-        with at(entry.place):
-            raw = as_object(entry.value, "a message")
-            if key := id_in(raw, "uuid"):
-                # Older messages name no parent: each follows the one before.
-                parents[key] = id_in(raw, "parent_message_uuid") or next(reversed(parents), None)
-    if len(parents) < len(entries) or not any(parent in parents for parent in parents.values()):
-        return range(len(entries))
-    positions = {key: position for position, key in enumerate(parents)}
-    return [positions[key] for key in branch_to(leaf if leaf in parents else next(reversed(parents)), parents)]
-
-
-def _message(raw: dict[str, Any], skipped: Skipped) -> Iterator[BaseMessage]:
+def _said(raw: dict[str, Any]) -> Said:
     # An attachment's text is left out too: it would be learned from as the user's own words.
-    skipped[ATTACHMENT] += sum(len(as_array(raw.get(key) or [], f"its {key}")) for key in ("attachments", "files"))
-    blocks = as_array(raw.get("content") or [raw.get("text") or ""], "its content")
-    texts = [text_in(block) for block in blocks]
-    skipped[WORKINGS] += texts.count(None)
+    attached = sum(len(as_array(raw.get(key) or [], f"its {key}")) for key in ("attachments", "files"))
+    texts = [text_in(block) for block in as_array(raw.get("content") or [raw.get("text") or ""], "its content")]
+    cut = Counter({ATTACHMENT: attached, WORKINGS: texts.count(None)})
     role = "user" if (sender := folded(raw.get("sender"))) == "human" else sender
     text = "\n\n".join(filter(None, texts))
-    if role == "assistant":
-        text = without_workings(text, _WORKINGS, skipped)
-    yield from message_of(role, text, id_in(raw, "uuid"), seconds_of(raw.get("created_at")), skipped)
+    return Said(role, without_workings(text, _WORKINGS, cut) if role == "assistant" else text, cut)

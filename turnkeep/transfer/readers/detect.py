@@ -1,21 +1,32 @@
 """Finds the conversations in a stream of JSON, and hands each to the reader of its format.
 
 A reader is a module with `entries_in(record)`, which finds the messages in a record of its format, and `read`.
+Where a whole file is one chat, a record a line, its reader has `claims(record)` and `read`.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from turnkeep.errors import UsageError
-from turnkeep.transfer.readers import chatgpt, chatlog, claude, librechat, openwebui, sharegpt
-from turnkeep.transfer.readers.conversation import Conversation, Entries, Entry, Skipped, id_in, read_record
+from turnkeep.transfer.readers import chatgpt, chatlog, claude, claude_code, librechat, openwebui, sharegpt
+from turnkeep.transfer.readers.conversation import (
+    Conversation,
+    Skipped,
+    as_object,
+    id_in,
+)
 from turnkeep.transfer.readers.jsonstream import JsonStream, at
+from turnkeep.transfer.readers.records import Entries, Entry, read_record
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
 READERS = (chatgpt, claude, openwebui, librechat, sharegpt, chatlog)
+TRANSCRIPTS = (claude_code,)
+UNFINISHED = "last line, not yet written whole"
 OTHER_USER = "message of another user"
 
 _KEY = r'"(?:[^"\\]|\\.)*"\s*:\s*'
@@ -24,6 +35,7 @@ _LANGCHAIN_JS = re.compile(rf'(?:\{{\s*{_EMPTY_MEMBERS}{_KEY}){{2}}\{{\s*"(?:mes
 _EXPECTED = "a message or a conversation in JSON"
 _FORMATS = "a ChatGPT, Claude, Open WebUI, LibreChat, ShareGPT or LangChain chat, or a message with a role"
 
+ReadTranscript = Callable[[Iterable[Entry], Spool, Skipped], Conversation]
 Reject = Callable[[UsageError], None]
 """Told of an entry that cannot be read, so that the rest of the file still can be."""
 
@@ -89,7 +101,7 @@ class _Finder:
                 try:
                     if stream.peek() != "{":
                         raise stream.unexpected(_EXPECTED)
-                    yield from self._read_object(loose)
+                    yield from self._read_object(loose, values, depth)
                 except UsageError as error:
                     if depth or not stream.skip_document():
                         raise broken or error from None
@@ -107,10 +119,13 @@ class _Finder:
             self.owned += [found for found in chats if found.user is not None]
             yield from (found for found in chats if found.user is None)
 
-    def _read_object(self, loose: dict[str | None, list[Found]]) -> Iterator[Found]:
+    def _read_object(self, loose: dict[str | None, list[Found]], rest: Iterator[None], depth: int) -> Iterator[Found]:
         with Spool() as spool:
             place, record = self._stream.place(), read_record(self._stream, spool)
             claude.refuse_manifest(record)
+            if not loose and (reader := next((each for each in TRANSCRIPTS if each.claims(record)), None)):
+                yield from self._transcript(reader.read, Entry(place, record), rest, depth)
+                return
             try:
                 with at(place):
                     found = self._take(place, record, loose)
@@ -119,6 +134,31 @@ class _Finder:
                 return
             if found:
                 yield found
+
+    def _transcript(self, read: ReadTranscript, first: Entry, rest: Iterator[None], depth: int) -> Iterator[Found]:
+        """Take all the values that are left as one chat."""
+
+        def read_all(_: Entries, skipped: Skipped) -> Conversation:
+            return read(chain([first], self._records(rest, depth, skipped)), self._spool, skipped)
+
+        yield Found(first.place, None, Spooled(self._spool), read_all)
+        deque(self._records(rest, depth, Counter()), 0)  # if it was refused, the rest is not another chat
+
+    def _records(self, values: Iterator[None], depth: int, skipped: Skipped) -> Iterator[Entry]:
+        """A program may be writing its last line, or may have crashed in any other."""
+        for _ in values:
+            place = self._stream.place()
+            try:
+                record = {key.lower(): item for key, item in as_object(self._stream.value(), "it").items()}
+            except UsageError as error:
+                if depth:
+                    raise
+                if not self._stream.skip_document():
+                    skipped[UNFINISHED] += 1
+                    return
+                self._reject(UsageError(f"{place}: this record is broken ({error})"))
+            else:
+                yield Entry(place, record)
 
     def _take(self, place: str, record: dict[str, Any], loose: dict[str | None, list[Found]]) -> Found | None:
         """Return a conversation that is complete and need not wait."""

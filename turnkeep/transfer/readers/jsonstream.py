@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from turnkeep.errors import UsageError
+from turnkeep.limits import check_depth, too_deep
 
 MAX_VALUE_CHARACTERS = 100_000_000
 MAX_DEPTH = 200
-TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep, which no chat export is"
 
 _CHUNK = 2**18
 _LONGEST_TOKEN = 16  # nearer than this to the end of the buffer, a number, a literal or an escape may be cut
@@ -32,17 +32,7 @@ def at(place: str) -> Iterator[None]:
             raise
         raise UsageError(f"{place}: {error}") from None
     except RecursionError:
-        raise UsageError(f"{place}: {TOO_DEEP}") from None
-
-
-def check_depth(value: object) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return
-        level = [inner for item in containers for inner in (item.values() if isinstance(item, dict) else item)]
-    raise UsageError(TOO_DEEP)
+        raise UsageError(f"{place}: {too_deep('it', MAX_DEPTH)}") from None
 
 
 class JsonStream:
@@ -80,7 +70,7 @@ class JsonStream:
         value, end = self._decoded()
         if sum(self._buffer.count(bracket, self._position, end) for bracket in "[{") > MAX_DEPTH:
             with at(self.place()):
-                check_depth(value)
+                check_depth(value, "it", MAX_DEPTH)
         self._position = end
         return value
 
@@ -99,6 +89,7 @@ class JsonStream:
         while (found := self._buffer.find("\n{", self._position)) < 0:
             self._position = max(len(self._buffer) - 1, self._position)
             if not self._read_more():
+                self._position = len(self._buffer)
                 return False
         self._position = found + 1
         return True
@@ -148,7 +139,7 @@ class JsonStream:
                     self._position = len(self._buffer) if open_string else error.pos
                     raise self._malformed(error.msg) from None
             except RecursionError:
-                raise UsageError(f"{self.place()}: {TOO_DEEP}") from None
+                raise UsageError(f"{self.place()}: {too_deep('it', MAX_DEPTH)}") from None
             except ValueError:
                 raise UsageError(f"{self.place()}: a number has thousands of digits") from None
             self._read_more()

@@ -1,33 +1,25 @@
 """LibreChat's JSON export of a conversation, flat or nested. Of several branches, the newest is read."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
 from typing import Any
-
-from langchain_core.messages import BaseMessage
 
 from turnkeep.transfer.readers.conversation import (
     ATTACHMENT,
+    FAILED,
     WORKINGS,
     Conversation,
-    Entries,
-    Entry,
-    Node,
     Skipped,
     as_array,
     as_object,
-    current_branch,
-    entries_at,
     id_in,
-    message_of,
     text_in,
     title_in,
     without_workings,
 )
-from turnkeep.transfer.readers.jsonstream import at
+from turnkeep.transfer.readers.records import Entries, Entry, entries_at
 from turnkeep.transfer.readers.times import seconds_of
-
-FAILED = "error in place of a reply"
+from turnkeep.transfer.readers.tree import Node, Said, read_tree
 
 _WORKINGS = re.compile(r"^:::(?:thinking$|artifact\{).*?(?:::: *$\n*|\Z)", re.DOTALL | re.MULTILINE)
 # Models write the marks of a citation either as private-use characters or as their escapes, spelled out.
@@ -43,33 +35,24 @@ def entries_in(record: dict[str, Any]) -> Entries | None:
 
 
 def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversation:
-    name, known_ids = id_in(record, "conversationid"), (id_in(entry.value, "messageId") for entry in entries)
-    return Conversation("librechat", name, None, _messages(entries, skipped), title_in(record, "title"), known_ids)
+    name, title = id_in(record, "conversationid"), title_in(record, "title")
+    return read_tree("librechat", name, entries, _node, _said, skipped, title=title)
 
 
 def _node(entry: Entry) -> Node:
     raw = as_object(entry.value, "a message")
-    written = seconds_of(raw.get("createdAt"))
-    if entry.key:
-        return Node(entry.key, entry.parent, written)
-    return Node(id_in(raw, "messageId") or entry.place, id_in(raw, "parentMessageId"), written)
+    return Node(id_in(raw, "messageId"), id_in(raw, "parentMessageId"), seconds_of(raw.get("createdAt")))
 
 
-def _messages(entries: Entries, skipped: Skipped) -> Iterator[BaseMessage]:
-    for entry, node in current_branch(entries, _node, None, skipped):
-        raw = entry.value
-        if raw.get("error") is True and not raw.get("isCreatedByUser") and not raw.get("content"):
-            skipped[FAILED] += 1
-            continue
-        with at(entry.place):
-            texts = [text_in(part) for part in as_array(raw.get("content") or [], "its content") if part]
-            skipped[WORKINGS] += texts.count(None)
-            skipped[ATTACHMENT] += len(as_array(raw.get("files") or [], "its files"))
-            text = "\n\n".join(filter(None, texts)) or text_in(raw.get("text")) or ""
-            role = "user" if raw.get("isCreatedByUser") else "assistant"
-            if role == "assistant":
-                text = _without_citations(without_workings(text, _WORKINGS, skipped))
-            yield from message_of(role, text, id_in(raw, "messageId"), node.written, skipped)
+def _said(raw: dict[str, Any]) -> Said | str:
+    if raw.get("error") is True and not raw.get("isCreatedByUser") and not raw.get("content"):
+        return FAILED
+    texts = [text_in(part) for part in as_array(raw.get("content") or [], "its content") if part]
+    cut = Counter({WORKINGS: texts.count(None), ATTACHMENT: len(as_array(raw.get("files") or [], "its files"))})
+    text = "\n\n".join(filter(None, texts)) or text_in(raw.get("text")) or ""
+    if raw.get("isCreatedByUser"):
+        return Said("user", text, cut)
+    return Said("assistant", _without_citations(without_workings(text, _WORKINGS, cut)), cut)
 
 
 def _without_citations(reply: str) -> str:

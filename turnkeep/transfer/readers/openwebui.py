@@ -1,31 +1,24 @@
 """Open WebUI's "Export Chats". Each chat is a tree under `chat.history`, or in older files under `history`."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
 from typing import Any
-
-from langchain_core.messages import BaseMessage
 
 from turnkeep.transfer.readers.conversation import (
     ATTACHMENT,
     Conversation,
-    Entries,
-    Entry,
-    Node,
     Skipped,
     as_array,
     as_object,
-    current_branch,
-    entries_at,
     folded,
     id_in,
-    message_of,
     text_in,
     title_in,
     without_workings,
 )
-from turnkeep.transfer.readers.jsonstream import at
+from turnkeep.transfer.readers.records import Entries, Entry, entries_at
 from turnkeep.transfer.readers.times import seconds_of
+from turnkeep.transfer.readers.tree import Node, Said, read_tree
 
 _WORKINGS = re.compile(
     r'<details\s+type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>\s*|\Z)'
@@ -45,8 +38,7 @@ def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversa
     started = seconds_of(record.get("created_at") or chat.get("timestamp"))
     title = title_in(record, "title") or title_in(chat, "title")
     name = id_in(record, "id") or id_in(chat, "id")
-    known_ids = (_node(entry).id for entry in entries)
-    return Conversation("open-webui", name, started, _messages(entries, leaf, skipped), title, known_ids)
+    return read_tree("open-webui", name, entries, _node, _said, skipped, leaf=leaf, started=started, title=title)
 
 
 def _chat(record: dict[str, Any]) -> dict[str, Any]:
@@ -55,18 +47,13 @@ def _chat(record: dict[str, Any]) -> dict[str, Any]:
 
 def _node(entry: Entry) -> Node:
     raw = as_object(entry.value, "a message")
-    return Node(entry.key or id_in(raw, "id") or entry.place, id_in(raw, "parentId"), seconds_of(raw.get("timestamp")))
+    return Node(entry.key or id_in(raw, "id"), id_in(raw, "parentId"), seconds_of(raw.get("timestamp")))
 
 
-def _messages(entries: Entries, leaf: str | None, skipped: Skipped) -> Iterator[BaseMessage]:
-    for entry, node in current_branch(entries, _node, leaf, skipped):
-        raw = entry.value
-        with at(entry.place):
-            role, text = folded(raw.get("role")), "\n".join(filter(None, map(text_in, _parts(raw))))
-            if role == "assistant":
-                text = without_workings(text, _WORKINGS, skipped)
-            skipped[ATTACHMENT] += len(as_array(raw.get("files") or [], "its files"))
-            yield from message_of(role, text, entry.key or id_in(raw, "id"), node.written, skipped)
+def _said(raw: dict[str, Any]) -> Said | str:
+    role, text = folded(raw.get("role")), "\n".join(filter(None, map(text_in, _parts(raw))))
+    cut = Counter({ATTACHMENT: len(as_array(raw.get("files") or [], "its files"))})
+    return Said(role, without_workings(text, _WORKINGS, cut) if role == "assistant" else text, cut)
 
 
 def _parts(raw: dict[str, Any]) -> list[Any]:

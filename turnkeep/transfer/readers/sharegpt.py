@@ -8,14 +8,12 @@ from typing import Any
 from turnkeep.transfer.readers import chatlog
 from turnkeep.transfer.readers.conversation import (
     Conversation,
-    Entries,
-    Entry,
     Skipped,
-    entries_at,
     folded,
     id_in,
     title_in,
 )
+from turnkeep.transfer.readers.records import Entries, Entry, entries_at
 
 _ROLES = {"gpt": "assistant", "chatgpt": "assistant", "bard": "assistant", "bing": "assistant", "observation": "tool"}
 

@@ -48,6 +48,12 @@ class Spooled(Generic[T]):
         spool.size += written
         self.size += written
 
+    def after(self, count: int) -> "Spooled[T]":
+        """The list without its first items."""
+        rest: Spooled[T] = Spooled(self._spool)
+        rest._offsets, rest.size = self._offsets[count:], self.size
+        return rest
+
     def __len__(self) -> int:
         return len(self._offsets)
 
