@@ -212,6 +212,8 @@ class ImportReport:
     """How many parts, such as reasoning and attachments, were left out of the messages that are kept, by reason."""
     unread: Mapping[str, str] = field(default_factory=dict)
     """The files of a folder that were not read to their end, each with the cause."""
+    notes: int = 0
+    """How many of `added` are notes from a memory file, and not messages."""
 
 
 def _row(tag: str, *cells: str) -> str:
