@@ -1,6 +1,7 @@
 """Small files in each format that an import reads."""
 
 import json
+from itertools import zip_longest
 
 from turnkeep.memory import services_of
 
@@ -79,6 +80,121 @@ def sharegpt(name, *texts):
     return {"id": name, "conversations": turns}
 
 
+def stamp(number):
+    return f"2024-03-15T09:{30 + number // 60}:{number % 60:02}.000Z"
+
+
+def claude_code(name, *texts):
+    return [
+        {
+            "parentUuid": f"m{number - 1}" if number else None,
+            "sessionId": name,
+            "type": message["role"],
+            "message": message,
+            "uuid": f"m{number}",
+            "timestamp": stamp(number),
+        }
+        for number, message in enumerate(chat(*texts))
+    ]
+
+
+def codex_record(kind, **payload):
+    return {"timestamp": stamp(0), "type": kind, "payload": payload}
+
+
+def codex_message(role, *texts):
+    parts = [{"type": "output_text" if role == "assistant" else "input_text", "text": text} for text in texts]
+    return codex_record("response_item", type="message", role=role, content=parts)
+
+
+def codex(name, *texts):
+    return [
+        codex_record("session_meta", id=name),
+        *(codex_message(each["role"], each["content"]) for each in chat(*texts)),
+    ]
+
+
+def cursor_message(role, text):
+    return {"role": role, "message": {"content": [{"type": "text", "text": text}]}}
+
+
+def cursor(*texts):
+    return [
+        cursor_message("assistant", text)
+        if number % 2
+        else cursor_message("user", f"<user_query>\n{text}\n</user_query>")
+        for number, text in enumerate(texts)
+    ]
+
+
+def gemini_cli(name, *texts):
+    """The header, then the messages."""
+    messages = [
+        {"id": f"m{number}", "timestamp": stamp(number), "type": ("user", "gemini")[number % 2], "content": text}
+        for number, text in enumerate(texts)
+    ]
+    return [{"sessionId": name, "projectHash": "ab12"}, *messages]
+
+
+def opencode(name, *texts):
+    messages = [
+        {
+            "info": {"id": f"m{number}", "role": message["role"], "time": {"created": (MARCH_15 + number) * 1000}},
+            "parts": [{"type": "step-start"}, {"type": "text", "text": message["content"]}],
+        }
+        for number, message in enumerate(chat(*texts))
+    ]
+    return {"info": {"id": name, "title": "A chat"}, "messages": messages}
+
+
+def fragments(number, text):
+    return {"inserted_at": stamp(number), "fragments": [{"type": ("REQUEST", "RESPONSE")[number % 2], "content": text}]}
+
+
+def deepseek(name, *texts):
+    mapping = {"0": {"parent": None, "message": None}}
+    for number, text in enumerate(texts):
+        mapping[str(number + 1)] = {"parent": str(number), "message": fragments(number, text)}
+    return {"id": name, "title": "A chat", "mapping": mapping}
+
+
+def deepseek_site(name, *texts):
+    messages = [
+        {"message_id": number + 1, "parent_id": number or None, "role": message["role"].upper()}
+        | fragments(number, message["content"])
+        for number, message in enumerate(chat(*texts))
+    ]
+    session = {"id": name, "title": "A chat", "current_message_id": len(texts)}
+    return {"code": 0, "data": {"biz_data": {"chat_session": session, "chat_messages": messages}}}
+
+
+def deepseek_tree(*texts):
+    nodes = [
+        {"id": n + 1, "type": each["role"], "content": each["content"], "thought": None}
+        for n, each in enumerate(chat(*texts))
+    ]
+    return "[" + "".join(f'{dumped(node)[:-1]}, "children": [' for node in nodes) + "]}" * len(texts) + "]"
+
+
+def qwen(name, *texts):
+    record = open_webui(name, *texts)
+    for message in record["chat"]["messages"][1::2]:
+        message.update(content="", content_list=[{"phase": "answer", "content": message["content"]}])
+    return record
+
+
+def activity(title, html=None, at=0, **fields):
+    reply = {"safeHtmlItem": [{"html": html}]} if html else {}
+    return {"header": "Gemini Apps", "title": title, "time": stamp(at), **reply, **fields}
+
+
+def takeout(*texts):
+    pairs = zip_longest(texts[::2], texts[1::2])
+    return [activity(f"Prompted {asked}", reply and f"<p>{reply}</p>", n) for n, (asked, reply) in enumerate(pairs)][
+        ::-1
+    ]
+
+
 def dumped(value, **options):
     return json.dumps(value, ensure_ascii=False, **options)
 
@@ -101,7 +217,22 @@ FORMATS = {
     "openai lines": lambda *texts: lines(chat(*texts)),
     "openai tuning": lambda *texts: lines([{"messages": chat(*texts)}]),
     "openai arrays": lambda *texts: dumped([chat(*texts)]),
+    "claude-code": lambda *texts: lines(claude_code("c1", *texts)),
+    "codex": lambda *texts: lines(codex("c1", *texts)),
+    "cursor": lambda *texts: lines(cursor(*texts)),
+    "gemini-cli": lambda *texts: dumped((records := gemini_cli("c1", *texts))[0] | {"messages": records[1:]}),
+    "gemini-cli lines": lambda *texts: lines(gemini_cli("c1", *texts)),
+    "opencode": lambda *texts: dumped(opencode("c1", *texts), indent=1),
+    "deepseek": lambda *texts: dumped([deepseek("c1", *texts)], indent=1),
+    "deepseek site": lambda *texts: dumped(deepseek_site("c1", *texts)),
+    "deepseek tree": deepseek_tree,
+    "qwen": lambda *texts: dumped({"success": True, "data": [qwen("c1", *texts)]}),
+    "gemini": lambda *texts: dumped(takeout(*texts), indent=1),
 }
+
+
+def total(report):
+    return report.added + report.already_there + sum(report.skipped.values())
 
 
 def threads_of(memory, user="mei"):

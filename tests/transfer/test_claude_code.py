@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from tests.transfer.samples import lines, texts_of
+from tests.transfer.samples import lines, texts_of, total
 from turnkeep.errors import UsageError
 from turnkeep.transfer.readers.conversation import HOSTS, OTHER_BRANCH, REPEATED, SIDE_CHAIN, UNREADABLE, WORKINGS
 
@@ -47,10 +47,6 @@ class Session:
 @pytest.fixture
 def session():
     return Session()
-
-
-def total(report):
-    return report.added + report.already_there + sum(report.skipped.values())
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def zipped(members):
     return buffer.getvalue()
 
 
-@pytest.mark.parametrize("name", ["chatgpt", "langchain-js", "openai lines"])
+@pytest.mark.parametrize("name", ["chatgpt", "langchain-js", "openai lines", "claude-code", "cursor"])
 def test_every_way_of_saving_gives_the_same(memory, load, name):
     text = FORMATS[name](*TEXTS)
     copies = [text.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "gbk")]
@@ -158,6 +158,7 @@ def test_one_value_has_a_limit(load, monkeypatch):
 DEEP_CALL = {"id": "1", "function": {"name": "f", "arguments": '{"a":' * 5000 + "1" + "}" * 5000}}
 BROKEN = {
     "": "the file is empty",
+    "<html>": "this is HTML or XML: export the chats as JSON",
     "name,text\n": "line 1, column 1: expected a message or a conversation in JSON but found 'name,text'",
     '{"name": "x"}': r"line 1, column 1: expected a ChatGPT.*\['name'\]",
     '[\n{"role": "user", "content": "a"}\n{"role"': "line 3, column 1: expected ','",
@@ -192,7 +193,7 @@ def test_a_broken_file_is_named_with_the_place_and_the_cause(memory, load, conte
 
 
 def test_a_missing_file_and_a_folder(memory, tmp_path):
-    for path, cause in {tmp_path / "none.json": "No such file", tmp_path: "is a folder"}.items():
+    for path, cause in {tmp_path / "none.json": "No such file", tmp_path: "has no file of chats"}.items():
         with pytest.raises(UsageError, match=cause):
             memory.import_file("mei", path)
 
@@ -251,7 +252,7 @@ def test_where_a_read_ends_changes_neither_values_nor_places(monkeypatch, chunk)
         stream.value()
 
 
-@pytest.mark.parametrize("name", ["chatgpt", "langchain-js", "openai"])
+@pytest.mark.parametrize("name", ["chatgpt", "langchain-js", "openai", "claude-code", "qwen"])
 def test_one_long_conversation_is_never_held_whole(monkeypatch, name):
     monkeypatch.setattr(spool, "_IN_MEMORY_BYTES", 1000)
     text = io.StringIO(FORMATS[name](*["word " * 8000] * 150))

@@ -25,7 +25,8 @@ from turnkeep.memory import services_of
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_format_is_detected_recalled_and_learned_from(memory, load, name):
     report = load(FORMATS[name]("我对花生过敏", "记住了"))
-    assert (report.format, report.threads, report.added, report.skipped) == (name.split()[0], 1, 2, {})
+    header = {"text or record of the program's own": 1} if name in ("codex", "gemini-cli lines") else {}
+    assert (report.format, report.threads, report.added, report.skipped) == (name.split()[0], 1, 2, header)
     assert [(row.role, row.text) for row in rows_of(memory)[0]] == [("user", "我对花生过敏"), ("assistant", "记住了")]
     assert "花生" in memory.recall("mei", "花生", max_tokens=200).text
     assert any("花生" in fact.text for fact in memory.facts("mei"))

@@ -25,6 +25,7 @@ from turnkeep.results import ImportReport
 from turnkeep.settings import Settings
 
 _OWNERS = "--user takes those that name nobody; for those that name several, give user_of to import_checkpoints."
+_FILES_SHOWN = 20
 _TABLES_SHOWN = {
     "users": "Users",
     "threads": "Threads",
@@ -57,7 +58,7 @@ def import_(
     learn: bool,
     yes: bool,
 ) -> None:
-    """Import chats from a file, or restore an export.
+    """Import chats from a file or a folder, or restore an export.
 
     The threads in a LangGraph SqliteSaver's file go to the users that they name. --user takes those that name nobody.
     """
@@ -139,13 +140,22 @@ def _import_saver_file(path: Path, user: str, db: str | None) -> ImportReport:
 
 
 def _described(report: ImportReport) -> str:
-    lines = [f"Imported {counted(report.added, 'message')} into {counted(report.threads, 'thread')} ({report.format})."]
+    stored = f"{counted(report.added - report.notes, 'message')} into {counted(report.threads, 'thread')}"
+    notes = f", and {counted(report.notes, 'note')}" if report.notes else ""
+    lines = [f"Imported {stored}{notes} ({report.format})."]
     if report.encoding not in (None, "utf-8"):
         lines.append(f"Read as {report.encoding}. If the text looks wrong, forget those threads and give --encoding.")
     if report.already_there:
         lines.append(f"Already there: {counted(report.already_there, 'message')}.")
-    if report.skipped:
-        lines += ["Skipped:", *(f"{count:>8,}  {reason}" for reason, count in report.skipped.items())]
+    for heading, counts in {"Skipped:": report.skipped, "Left out of the messages:": report.trimmed}.items():
+        if counts:
+            lines += [heading, *(f"{count:>8,}  {reason}" for reason, count in counts.items())]
+    if report.unread:
+        lines.append(f"Not read: {counted(len(report.unread), 'file')}.")
+        # Those that were tried come last, and tell most.
+        lines += [f"  {name}: {cause}" for name, cause in list(report.unread.items())[-_FILES_SHOWN:]]
+        if len(report.unread) > _FILES_SHOWN:
+            lines.append("  --json lists them all.")
     if report.unowned:
         names = ", ".join(report.unowned[:10]) + (", …" if len(report.unowned) > 10 else "")
         lines.append(f"Left out for want of one owner: {names}. {_OWNERS}")

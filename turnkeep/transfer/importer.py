@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -21,10 +22,12 @@ from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.leases import Leases
 from turnkeep.stores.threads import Threads
+from turnkeep.text import printable
 from turnkeep.transfer.merging import Merger
 from turnkeep.transfer.readers.backup import is_backup, read_backup
+from turnkeep.transfer.readers.conversation import UNREADABLE
 from turnkeep.transfer.readers.detect import conversations_in
-from turnkeep.transfer.readers.files import documents_in
+from turnkeep.transfer.readers.files import checked_encoding, documents_in, files_in
 from turnkeep.transfer.readers.jsonstream import JsonStream, at
 from turnkeep.transfer.readers.spool import Spool
 from turnkeep.transfer.restore import Restorer
@@ -76,7 +79,8 @@ class Importer:
     ) -> ImportReport:
         with self._importing(user_id, space) as run:
             try:
-                self._read_file(run, path.expanduser(), encoding, progress or (lambda done, total: None))
+                read = self._read_folder if os.path.isdir(path := path.expanduser()) else self._read_file
+                read(run, path, checked_encoding(encoding), progress or (lambda done, total: None))
                 run.finish_indexing()
             except TurnkeepError as error:
                 raise type(error)(f"{error}. {_outcome(run.report())}") from None
@@ -85,11 +89,7 @@ class Importer:
                 raise StorageError(
                     f"cannot import {path}: {error.strerror}; {cure}. {_outcome(run.report())}"
                 ) from error
-        report = run.report()
-        if run.faults and not (report.added or report.already_there):
-            raise UsageError(f"{run.faults[0]}. {_outcome(report)}")
-        _warn_of(run.faults)
-        return report
+        return run.report()
 
     def import_checkpoints(
         self, saver: BaseCheckpointSaver[Any], user_of: Callable[[str], object] | None, *, otherwise: str | None = None
@@ -152,7 +152,27 @@ class Importer:
         for partition in self._threads.partitions(user_id):
             self._wake(partition.key)
 
+    def _read_folder(self, run: ImportRun, folder: Path, encoding: str | None, progress: Progress) -> None:
+        def leave_out(path: Path, reason: str) -> None:
+            run.unread[printable(path.relative_to(folder).as_posix())] = reason
+
+        files = files_in(folder, leave_out)
+        done, total = 0, sum(size for _, size in files)
+        for path, size in files:
+            unreadable = run.skipped[UNREADABLE]
+            try:
+                self._read_file(run, path, encoding, lambda read, of: progress(done + size * read // (of or 1), total))  # noqa: B023
+            except UsageError as error:
+                run.skipped[UNREADABLE] = unreadable  # the file is reported in their place
+                leave_out(path, str(error).removeprefix(f"{path}: "))
+            run.matcher.release()
+            progress(done := done + size, total)
+        if not run.formats:
+            example = "".join(f" ({name}: {reason})" for name, reason in list(run.unread.items())[-1:])
+            raise UsageError(f"{folder} has no file of chats{example}")
+
     def _read_file(self, run: ImportRun, path: Path, encoding: str | None, progress: Progress) -> None:
+        kept, run.faults = run.kept, []
         with documents_in(path, encoding) as documents:
             done, total = 0, sum(document.size for document in documents)
             for document in documents:
@@ -161,10 +181,15 @@ class Importer:
                     self._read_json(run, JsonStream(text, lambda: progress(done + document.position, total)))  # noqa: B023
                 done += document.size
             progress(total, total)
+        if run.faults and run.kept == kept:
+            raise UsageError(run.faults[0])
+        _warn_of(run.faults)
 
     def _read_json(self, run: ImportRun, stream: JsonStream) -> None:
         if not stream.peek():
             raise UsageError("the file is empty: export or download it again")
+        if stream.peek() == "<":
+            raise UsageError("this is HTML or XML: export the chats as JSON")
         if is_backup(stream):
             if run.space:
                 raise UsageError("this is turnkeep's export, whose threads keep their own spaces: give no space")

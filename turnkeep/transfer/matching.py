@@ -96,6 +96,7 @@ class ThreadMatcher:
     def __init__(self, threads: Threads, archive: Archive, user_id: str) -> None:
         self._threads, self._archive, self._user_id = threads, archive, user_id
         self._families: dict[str, dict[str, tuple[int, Place]]] = {}
+        self._withheld: list[str] = []
         self._tries: dict[str, Iterator[int]] = defaultdict(itertools.count)
         for partition in threads.partitions(user_id):
             for thread in reversed(threads.in_partition(partition.key)):
@@ -109,6 +110,13 @@ class ThreadMatcher:
     def withhold(self, thread_id: str) -> None:
         """Keep later conversations from matching a thread: two in one file are two threads, however alike."""
         self._families.setdefault(_family(thread_id), {}).pop(thread_id, None)
+        self._withheld.append(thread_id)
+
+    def release(self) -> None:
+        """End a file: the next may be a copy of it."""
+        while self._withheld:
+            if thread := self._threads.find(self._user_id, self._withheld.pop()):
+                self.offer(thread)
 
     def knows(self, name: str) -> bool:
         return _family(name) in self._families
@@ -157,11 +165,12 @@ class ThreadMatcher:
 
     def copied(self, name: str, rows: Rows, place: Place) -> int:
         """Count the opening rows that other threads of the space have, as a resumed chat repeats an earlier one."""
-        partition = self._threads.partition(self._user_id, place.space or "")
-        own, count = {key for key, _ in self._families.get(_family(name), {}).values()}, 0
+        own = dict(self._families.get(_family(name), {}).values())
+        space = place.space or next((here.space for here in own.values()), None)
+        partition, count = self._threads.partition(self._user_id, space or ""), 0
         while partition and count < len(rows) and len(rows[count].id) >= _UUID_CHARACTERS:
             holders = self._archive.threads_with(partition, rows[count].id)
-            if not holders or own.intersection(holders):
+            if not holders or own.keys() & holders:
                 break
             pairs = self.beside_stored(holders[0], rows.after(count))
             count += sum(1 for _ in itertools.takewhile(lambda pair: pair[1], pairs))

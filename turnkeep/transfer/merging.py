@@ -15,6 +15,7 @@ from turnkeep.stores.checkpoints import Checkpoints
 from turnkeep.stores.threads import StoredThread, Threads
 from turnkeep.transfer.matching import Rows
 from turnkeep.transfer.readers.conversation import Place
+from turnkeep.transfer.readers.tree import PIECE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +50,11 @@ class Merger:
     def switch_branch(self, thread: StoredThread, rows: Rows, known_ids: set[str | None]) -> None:
         """Make `rows` the active branch, if the thread holds another of the messages that their file knows."""
         current = {row.id for row in rows}
-        left = [row for row in self.archive.active(thread.key) if row.id in known_ids and row.id not in current]
+        left = [
+            row
+            for row in self.archive.active(thread.key)
+            if row.id not in current and row.id.partition(PIECE)[0] in known_ids
+        ]
         if left:
             back = (row for row in self.archive.everything(thread.key) if row.status == REPLACED and row.id in current)
             changed = [*(row._replace(status=REPLACED) for row in left), *(row._replace(status=ACTIVE) for row in back)]

@@ -6,17 +6,22 @@ from collections.abc import Callable, Iterable
 from turnkeep.archive.late_indexing import LateIndexing, batches
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import UsageError
+from turnkeep.learning.own_words import holds_secret
 from turnkeep.learning.readers import PLAIN
+from turnkeep.limits import MAX_FACT_CHARACTERS
 from turnkeep.results import ImportReport
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
 from turnkeep.stores.database import Database
 from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.text import storable, wording_of
 from turnkeep.transfer.matching import StagedConversation, ThreadMatcher
 from turnkeep.transfer.merging import Merger
 from turnkeep.transfer.readers.conversation import UNKNOWN, UNREADABLE, Conversation, Place, Skipped
 from turnkeep.transfer.readers.spool import Spool
 
 NOTHING_TO_KEEP = "conversation with nothing to keep"
+SECRET = "note that holds a password or a key"
+TOO_LONG = f"note of over {MAX_FACT_CHARACTERS:,} characters"
 
 _MOST_FAULTS_KEPT = 20
 _LONG_THREAD_BYTES = 2**20
@@ -47,12 +52,20 @@ class ImportRun:
         """What is being read now, to name in front of a fault."""
         self.faults: list[str] = []
         self._grown: set[str] = set()
-        self._added = self._already_there = 0
+        self.unread: dict[str, str] = {}
+        self._added = self._already_there = self._notes = 0
+
+    @property
+    def kept(self) -> int:
+        """How many of the messages and notes that were read so far are in the memory."""
+        return self._added + self._already_there
 
     def report(self) -> ImportReport:
         formats, encodings = ", ".join(self.formats) or "empty", ", ".join(self.encodings) or None
         counts = len(self._grown), self._added, self._already_there, dict(+self.skipped)
-        return ImportReport(formats, *counts, encodings, trimmed=dict(+self._trimmed))
+        return ImportReport(
+            formats, *counts, encodings, trimmed=dict(+self._trimmed), unread=dict(self.unread), notes=self._notes
+        )
 
     def add(self, read: Callable[[Skipped], Conversation]) -> None:
         """Read a conversation and store what is new in it. One that cannot be read is counted, and costs no other."""
@@ -71,7 +84,9 @@ class ImportRun:
             self.formats[conversation.format] = None
             self.skipped.update(skipped)
             self._trimmed.update(conversation.trimmed)
-            if not (staged.rows or skipped.total()):
+            if conversation.notes:
+                self._add_notes(conversation.notes)
+            elif not (staged.rows or skipped.total()):
                 self.skipped[NOTHING_TO_KEEP] += 1
             if conversation.may_be_resumed and conversation.name:
                 copied = self.matcher.copied(conversation.name, staged.rows, staged.place)
@@ -122,6 +137,22 @@ class ImportRun:
         while owed := partitions.intersection(self._late_indexing.waiting(None, eager=True)):
             self._late_indexing.step(min(owed))
 
+    def _add_notes(self, notes: Iterable[str]) -> None:
+        """A note that was corrected or withdrawn here counts as already there."""
+        learner, space = self.merger.learner, self.space or ""
+        partition = self._threads.partition(self.user_id, space)
+        known = {row.wording for row in learner.facts_store.everything(partition)} if partition else set()
+        for text in notes:
+            if holds_secret(text) or len(text) > MAX_FACT_CHARACTERS:
+                self.skipped[SECRET if holds_secret(text) else TOO_LONG] += 1
+            elif (wording := wording_of(storable(text))) in known:
+                self._already_there += 1
+            else:
+                with self._db.transaction():
+                    learner.save_note(self._threads.lock_space(self.user_id, space), text, None)
+                known.add(wording)
+                self._added, self._notes = self._added + 1, self._notes + 1
+
     def _add_named(self, staged: StagedConversation, name: str) -> str:
         rows, place, matcher = staged.rows, staged.place, self.matcher
         match = matcher.by_ids(name, rows, place) if staged.has_own_ids else matcher.by_opening([name], rows, place)
@@ -147,7 +178,7 @@ class ImportRun:
         if match and match.shared == len(staged.rows) and self.matcher.is_in(thread_id, staged.place):
             self._already_there += match.shared
         else:
-            self._store(thread_id, staged)
+            self.matcher.offer(self._store(thread_id, staged))
         if not match or match.covered:
             self.matcher.withhold(thread_id)
         return thread_id

@@ -22,7 +22,7 @@ from turnkeep.transfer.readers.conversation import (
     unknown,
 )
 from turnkeep.transfer.readers.jsonstream import at
-from turnkeep.transfer.readers.records import Entries, Entry, entries_at
+from turnkeep.transfer.readers.records import Entries, Entry, entries_at, holds_messages
 from turnkeep.transfer.readers.times import iso, seconds_of, shows_day_first
 
 THREAD_KEYS = ("thread_id", "session_id", "conversation_id", "chat_id", "threadid", "sessionid", "conversationid")
@@ -40,6 +40,10 @@ _NOT_TEXT = re.compile(
 
 def is_message(record: dict[str, Any]) -> bool:
     return "role" in record or ("type" in record and any(key in record for key in ("data", "content", "kwargs")))
+
+
+def chat_of(record: dict[str, Any]) -> str | None:
+    return id_in(record, *THREAD_KEYS)
 
 
 def entries_in(record: dict[str, Any]) -> Entries | None:
@@ -63,6 +67,8 @@ def messages_in(entries: Iterable[Entry], day_first: bool | None, skipped: Skipp
     for position, entry in enumerate(entries, start=1):
         with at(entry.place):
             fields = _fields(entry.value)
+            if entry.depth or holds_messages(fields):
+                raise UsageError("these messages are nested by `children`, in a form that is not known")
             role = _ALIASES.get(fields["role"], fields["role"])
             if role not in ROLES:
                 skipped[unknown("role", role)] += 1

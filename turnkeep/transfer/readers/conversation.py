@@ -26,9 +26,6 @@ SIDE_CHAIN = "message of a sub-agent"
 UNREADABLE = "entry that could not be read"
 UNKNOWN = "message with the unknown"
 
-_STEP = re.compile("think|reason|tool")
-_FILE = re.compile("image|audio|video|file|document")
-
 
 class Place(NamedTuple):
     space: str | None = None
@@ -50,6 +47,8 @@ class Conversation(NamedTuple):
     """The parts that were left out of its messages, by reason, once those are read."""
     may_be_resumed: bool = False
     """Whether it may open with copies of another conversation's messages, under their ids."""
+    notes: Iterable[str] = ()
+    """What a model had noted about the user, in a file that holds no chat."""
 
 
 def as_object(value: object, name: str) -> dict[str, Any]:
@@ -94,40 +93,11 @@ def text_in(part: object) -> str | None:
     return text
 
 
-def texts_in(content: object, cut: Skipped) -> list[str]:
-    """The texts among the parts of an agent's message. The other parts are counted."""
-    if not isinstance(content, str | list | dict):
-        raise UsageError(f"its content must be text or a list of parts, not {content!r:.40}")
-    texts = []
-    for part in content if isinstance(content, list) else [content]:
-        kind = folded(part.get("type")) if isinstance(part, dict) else "text"
-        if _STEP.search(kind):
-            cut[WORKINGS] += 1
-        elif _FILE.search(kind):
-            cut[ATTACHMENT] += 1
-        elif (text := text_in(part)) is None:
-            cut[unknown("content type", kind)] += 1
-        elif text:
-            texts.append(text)
-    return texts
-
-
 def without_workings(reply: str, workings: re.Pattern[str], skipped: Skipped) -> str:
     """Cut out, and count, the reasoning and tool steps that an application writes into a reply's text."""
     kept, steps = workings.subn("", reply)
     skipped[WORKINGS] += steps
     return kept.rstrip() if steps else reply
-
-
-def without_blocks(text: str, tags: str, cut: Skipped) -> str:
-    """Cut out, and count, the elements that a program puts in a user's text. `tags` is a pattern of their names."""
-
-    def kept(block: re.Match[str]) -> str:
-        cut[HOSTS] += bool(block[2])
-        return "" if block[2] else block[0]
-
-    words = re.sub(rf"(?:^|(?<=>))[ \t]*<({tags})(?: [^<>]*)?>.*?(?:(</\1>)|\Z)", kept, text, flags=re.S | re.M)
-    return text if words == text else words.strip()
 
 
 def folded(value: object) -> str:

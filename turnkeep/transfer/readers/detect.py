@@ -1,19 +1,39 @@
 """Finds the conversations in a stream of JSON, and hands each to the reader of its format.
 
-A reader is a module with `entries_in(record)`, which finds the messages in a record of its format, and `read`.
-Where a whole file is one chat, a record a line, its reader has `claims(record)` and `read`.
+A reader is a module of one of three kinds, by what a record of its format is:
+
+- A chat. `entries_in(record)` finds its messages, and `read` reads them.
+- A message. `is_message(record)` tells, `chat_of(record)` names its chat, and `read` reads those of one chat.
+- A line of a transcript. `claims(record)` tells from the first, and `read_lines` reads the rest as they come.
 """
 
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from types import ModuleType
 from typing import Any
 
 from turnkeep.errors import UsageError
-from turnkeep.transfer.readers import chatgpt, chatlog, claude, claude_code, librechat, openwebui, sharegpt
+from turnkeep.transfer.readers import (
+    chatgpt,
+    chatlog,
+    claude,
+    claude_code,
+    codex,
+    cursor,
+    deepseek,
+    gemini_cli,
+    librechat,
+    mcp_memory,
+    nested,
+    opencode,
+    openwebui,
+    sharegpt,
+    takeout,
+)
 from turnkeep.transfer.readers.conversation import (
     Conversation,
     Skipped,
@@ -21,11 +41,13 @@ from turnkeep.transfer.readers.conversation import (
     id_in,
 )
 from turnkeep.transfer.readers.jsonstream import JsonStream, at
-from turnkeep.transfer.readers.records import Entries, Entry, read_record
+from turnkeep.transfer.readers.records import Entries, Entry, entries_at, read_record, wrapped_in
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
-READERS = (chatgpt, claude, openwebui, librechat, sharegpt, chatlog)
-TRANSCRIPTS = (claude_code,)
+OF_CHATS = (deepseek, chatgpt, claude, openwebui, librechat, gemini_cli, opencode, sharegpt, chatlog)
+OF_MESSAGES = (nested, takeout, mcp_memory, chatlog)
+OF_LINES = (claude_code, codex, cursor, gemini_cli)
+
 UNFINISHED = "last line, not yet written whole"
 OTHER_USER = "message of another user"
 
@@ -33,9 +55,11 @@ _KEY = r'"(?:[^"\\]|\\.)*"\s*:\s*'
 _EMPTY_MEMBERS = rf"(?:{_KEY}\{{\s*\}}\s*,\s*)*"
 _LANGCHAIN_JS = re.compile(rf'(?:\{{\s*{_EMPTY_MEMBERS}{_KEY}){{2}}\{{\s*"(?:messages"\s*:\s*\[|context"\s*:\s*\{{)')
 _EXPECTED = "a message or a conversation in JSON"
-_FORMATS = "a ChatGPT, Claude, Open WebUI, LibreChat, ShareGPT or LangChain chat, or a message with a role"
+_FORMATS = "a ChatGPT, Claude or other chat in a format that turnkeep knows, or a message with a role"
 
 ReadTranscript = Callable[[Iterable[Entry], Spool, Skipped], Conversation]
+Loose = dict[tuple[ModuleType, str | None], list["Found"]]
+"""The chats that single messages are gathered into, by their reader and name."""
 Reject = Callable[[UsageError], None]
 """Told of an entry that cannot be read, so that the rest of the file still can be."""
 
@@ -92,7 +116,7 @@ class _Finder:
     def among(self, values: Iterator[None], depth: int) -> Iterator[Found]:
         """Each value is a conversation, an array of more values, or a message that belongs with its siblings."""
         stream = self._stream
-        loose: dict[str | None, list[Found]] = {}
+        loose: Loose = {}
         broken: UsageError | None = None
         for _ in values:
             if stream.peek() == "[" and depth < 2:
@@ -119,21 +143,15 @@ class _Finder:
             self.owned += [found for found in chats if found.user is not None]
             yield from (found for found in chats if found.user is None)
 
-    def _read_object(self, loose: dict[str | None, list[Found]], rest: Iterator[None], depth: int) -> Iterator[Found]:
+    def _read_object(self, loose: Loose, rest: Iterator[None], depth: int) -> Iterator[Found]:
         with Spool() as spool:
             place, record = self._stream.place(), read_record(self._stream, spool)
             claude.refuse_manifest(record)
-            if not loose and (reader := next((each for each in TRANSCRIPTS if each.claims(record)), None)):
-                yield from self._transcript(reader.read, Entry(place, record), rest, depth)
-                return
-            try:
-                with at(place):
-                    found = self._take(place, record, loose)
-            except UsageError as error:
-                self._reject(error)
-                return
-            if found:
-                yield found
+            claimants = () if loose or "messages" in record else (each for each in OF_LINES if each.claims(record))
+            if reader := next(iter(claimants), None):
+                yield from self._transcript(reader.read_lines, Entry(place, record), rest, depth)
+            else:
+                yield from self._take(place, record, loose)
 
     def _transcript(self, read: ReadTranscript, first: Entry, rest: Iterator[None], depth: int) -> Iterator[Found]:
         """Take all the values that are left as one chat."""
@@ -160,35 +178,62 @@ class _Finder:
             else:
                 yield Entry(place, record)
 
-    def _take(self, place: str, record: dict[str, Any], loose: dict[str | None, list[Found]]) -> Found | None:
-        """Return a conversation that is complete and need not wait."""
-        user = id_in(record, *chatlog.USER_KEYS)
-        for reader in READERS:
-            if (entries := reader.entries_in(record)) is not None:
-                if user is None:
-                    return Found(place, user, entries, partial(reader.read, record))
-                self.owned.append(Found(place, user, self._spool.keep(entries), partial(reader.read, record)))
-                return None
-        if chatlog.is_message(record):
-            name = id_in(record, *chatlog.THREAD_KEYS)
-            self._chat_among(loose.setdefault(name, []), place, user, name).entries.append(Entry(place, record))
-        elif "mapping" in record or "current_node" in record:
-            raise UsageError("this conversation has no mapping of messages")
-        elif record:
-            raise UsageError(f"expected {_FORMATS}, but found an object with the keys {list(record)[:6]!r:.100}")
-        return None
+    def _take(self, place: str, record: dict[str, Any], loose: Loose) -> Iterator[Found]:
+        """Yield the conversations in a record that are complete and need not wait."""
+        try:
+            with at(place):
+                user = id_in(record, *chatlog.USER_KEYS)
+                found = _chat_in(place, user, record)
+                inside = [] if found else self._gather(Entry(place, record), user, loose)
+        except UsageError as error:
+            self._reject(error)
+            return
+        if not found:
+            for each in inside:
+                yield from self._take(each.place, each.value, loose)
+        elif user is None:
+            yield found
+        else:
+            self.owned.append(replace(found, entries=self._spool.keep(found.entries)))
 
-    def _chat_among(self, chats: list[Found], place: str, user: str | None, name: str | None) -> Found:
+    def _gather(self, entry: Entry, user: str | None, loose: Loose) -> list[Entry]:
+        """Put a message with the others of its chat. Of any other record, return those that it wraps."""
+        record = entry.value
+        if reader := next((each for each in OF_MESSAGES if each.is_message(record)), None):
+            name = reader.chat_of(record)
+            empty = Found(entry.place, user, Spooled(self._spool), partial(reader.read, {"id": name}))
+            entries = self._chat_among(loose.setdefault((reader, name), []), empty).entries
+            for child in entries_at(record, "children") or ():
+                entries.append(child._replace(depth=child.depth + 1))
+            entries.append(
+                entry._replace(value={key: item for key, item in record.items() if not isinstance(item, Spooled)})
+            )
+            return []
+        if "mapping" in record or "current_node" in record:
+            raise UsageError("this conversation has no mapping of messages")
+        if not (inside := wrapped_in(entry.place, record)) and record:
+            raise UsageError(f"expected {_FORMATS}, but found an object with the keys {list(record)[:6]!r:.100}")
+        return inside
+
+    def _chat_among(self, chats: list[Found], empty: Found) -> Found:
         """A message that names no user, as replies often do not, goes with the one before it in its thread."""
+        user = empty.user
         if chats and (user is None or chats[-1].user in (None, user)):
             found = chats.pop()
             found.user = found.user or user
         elif theirs := [position for position, found in enumerate(chats) if found.user == user]:
             found = chats.pop(theirs[0])
         else:
-            found = Found(place, user, Spooled(self._spool), partial(chatlog.read, {"id": name}))
+            found = empty
         chats.append(found)
         return found
+
+
+def _chat_in(place: str, user: str | None, record: dict[str, Any]) -> Found | None:
+    for reader in OF_CHATS:
+        if (entries := reader.entries_in(record)) is not None:
+            return Found(place, user, entries, partial(reader.read, record))
+    return None
 
 
 def _read_langchain_js(session: str, entries: Entries, skipped: Skipped) -> Conversation:

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import lzma
+import os
 import re
 import shutil
 import tempfile
@@ -25,8 +26,10 @@ MAX_BYTES = 20 * 10**9
 _SQLITE = b"SQLite format 3\0"
 _CHUNK = 2**20
 _CONVERSATIONS = re.compile(r"conversations(-\d+)?\.json", re.IGNORECASE)
+_ACTIVITY = re.compile(r"My ?Activity\.json", re.IGNORECASE)
 _INNER_ZIP = re.compile(r"conversations.*\.zip", re.IGNORECASE)
 _ANY_JSON = re.compile(r"[^.].*\.jsonl?", re.IGNORECASE)  # macOS adds a hidden twin of each file
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", ".zip")
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 
 
@@ -76,7 +79,6 @@ class Document:
 @contextmanager
 def documents_in(path: Path, encoding: str | None) -> Iterator[list[Document]]:
     """Open the JSON in a file. Its kind is told from its bytes, not from its name."""
-    encoding = None if encoding is None else _checked_encoding(encoding)
     with ExitStack() as stack:
         with _readable(str(path)):
             openers = _openers(path, stack)
@@ -88,6 +90,37 @@ def documents_in(path: Path, encoding: str | None) -> Iterator[list[Document]]:
         yield documents
 
 
+def files_in(folder: Path, leave_out: Callable[[Path, str], None]) -> list[tuple[Path, int]]:
+    """The files under a folder that may hold chats, with their sizes. The oldest is first, as a later one may go on."""
+
+    def unreadable(error: OSError) -> None:
+        leave_out(Path(error.filename), error.strerror or "it cannot be read")
+
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=unreadable):
+        for name in sorted([*folders, *names]):
+            path = Path(parent, name)
+            if reason := _why_left_out(path):
+                leave_out(path, reason)
+            elif path.is_file():
+                status = path.stat()
+                found.append((status.st_mtime, path, status.st_size))
+        folders[:] = sorted(name for name in folders if not _why_left_out(Path(parent, name)))
+    return [(path, size) for _, path, size in sorted(found)]
+
+
+def _why_left_out(path: Path) -> str:
+    if path.name.startswith("."):
+        return "it is hidden"
+    if os.path.isdir(path):
+        if path.is_symlink():
+            return "it is a link to a folder"
+        return "it holds sub-agents' transcripts" if path.name == "subagents" else ""
+    if not os.path.isfile(path):
+        return "it is not a file that can be read"
+    return "" if path.suffix.lower() in _SUFFIXES else "it is not named as JSON, a zip or a gzip file"
+
+
 def is_sqlite(path: Path) -> bool:
     if not path.is_file():
         return False
@@ -95,16 +128,14 @@ def is_sqlite(path: Path) -> bool:
         return file.read(len(_SQLITE)) == _SQLITE
 
 
-def _checked_encoding(name: str) -> str:
+def checked_encoding(name: str | None) -> str | None:
     try:
-        return codecs.lookup(io.TextIOWrapper(io.BytesIO(), name).encoding).name
+        return None if name is None else codecs.lookup(io.TextIOWrapper(io.BytesIO(), name).encoding).name
     except (LookupError, TypeError, ValueError):
         raise UsageError(f"{name!r:.40} is not an encoding: give one such as utf-8, gbk, big5 or cp1252") from None
 
 
 def _openers(path: Path, stack: ExitStack) -> dict[str, Callable[[], Any]]:
-    if path.is_dir():
-        raise UsageError("this is a folder: give the export's zip, or the conversations.json in it")
     if path.exists() and not path.is_file():
         raise UsageError("this is a pipe or a device, and an import reads twice: save it to a file first")
     with path.open("rb") as file:
@@ -129,6 +160,7 @@ def _zipped(outer: zipfile.ZipFile, label: str, stack: ExitStack) -> dict[str, C
             shutil.copyfileobj(packed, copy)
         archives[f"{label}, {member.filename}"] = stack.enter_context(zipfile.ZipFile(copy))
     chats = [(name, each, member) for name, each in archives.items() for member in _members(each, _CONVERSATIONS)]
+    chats += [(label, outer, member) for member in _members(outer, _ACTIVITY) if "gemini" in member.filename.lower()]
     if not chats:  # a zip of the user's own making
         chats = [(label, outer, member) for member in _members(outer, _ANY_JSON)]
         if len(chats) != 1:

@@ -61,7 +61,7 @@ class JsonStream:
 
     def continues_with(self, pattern: re.Pattern[str]) -> bool:
         self.peek()
-        if len(self._buffer) - self._position < _CHUNK:
+        if len(self._buffer) - self._position < _CHUNK and not self._ended:
             self._read_more()
         return bool(pattern.match(self._buffer, self._position))
 

@@ -1,14 +1,18 @@
 """Reads a JSON object whose lists of messages may be too long to hold."""
 
-from collections.abc import Iterator
-from itertools import count
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from turnkeep.transfer.readers.jsonstream import JsonStream
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
-_LISTS = ("messages", "chat_messages", "conversations")
+_LISTS = ("messages", "messagestree", "chat_messages", "conversations")
 _MAPS = ("messages", "mapping")
+_WRAPPERS = ("data", "biz_data", "chat", "history")
+_OBJECTS = re.compile(r"\[\s*\{")
+_SAMPLE = 20  # entries that may tell a format
 
 
 class Entry(NamedTuple):
@@ -17,14 +21,14 @@ class Entry(NamedTuple):
     place: str
     value: Any
     key: str = ""
-    parent: str | None = None
-    """The key of the entry that it was nested in."""
+    depth: int = 0
+    """How many entries it was nested in."""
 
 
 Entries = Spooled[Entry]
 
 
-def read_record(stream: JsonStream, spool: Spool, wrappers: tuple[str, ...] = ("chat", "history")) -> dict[str, Any]:
+def read_record(stream: JsonStream, spool: Spool, wrappers: tuple[str, ...] = _WRAPPERS) -> dict[str, Any]:
     """Read the next object, with its keys in lower case, and likewise the `wrappers` that may hold its messages.
 
     The messages wait in the spool, as `Entries`, since the keys that explain them may come after them.
@@ -32,12 +36,17 @@ def read_record(stream: JsonStream, spool: Spool, wrappers: tuple[str, ...] = ("
     record: dict[str, Any] = {}
     for given in stream.keys():  # noqa: SIM118
         key, opening = given.lower(), stream.peek()
-        if key in _LISTS and opening == "[":
+        may_nest = key in ("messagestree", "children") or (key == "messages" and "conversationid" in record)
+        if may_nest and stream.continues_with(_OBJECTS):
+            record[key] = spool.keep(_flattened(stream))
+        elif key in _LISTS and opening == "[":
             record[key] = spool.keep(Entry(stream.place(), stream.value()) for _ in stream.items())
         elif key in _MAPS and opening == "{":
             record[key] = spool.keep(Entry(stream.place(), stream.value(), name) for name in stream.keys())  # noqa: SIM118
-        elif key == "messagestree" and opening == "[":
-            record[key] = spool.keep(_flattened(stream))
+        elif key == "data" and ("role" in record or "type" in record):  # a message wraps no chat
+            record[key] = stream.value()
+        elif key == "data" and key in wrappers and stream.continues_with(_OBJECTS):
+            record[key] = [Entry(stream.place(), read_record(stream, spool, wrappers[1:])) for _ in stream.items()]
         elif key in wrappers and opening == "{":
             record[key] = read_record(stream, spool, wrappers[wrappers.index(key) + 1 :])
         else:
@@ -46,28 +55,48 @@ def read_record(stream: JsonStream, spool: Spool, wrappers: tuple[str, ...] = ("
 
 
 def _flattened(stream: JsonStream) -> Iterator[Entry]:
-    """Read messages that each hold the next as `children`. A long chat nests too deep for recursion."""
-    numbers = map(str, count())
+    """Read messages that each hold the next as `children`, innermost first. A long chat is too deep for recursion."""
 
-    def level(parent: str | None) -> Iterator[Entry | str]:
+    def level(depth: int) -> Iterator[Entry | int]:
         for _ in stream.items():
-            entry = Entry(stream.place(), {}, next(numbers), parent)
+            if stream.peek() != "{":
+                yield Entry(stream.place(), stream.value(), depth=depth)
+                continue
+            entry = Entry(stream.place(), {}, depth=depth)
             for name in stream.keys():  # noqa: SIM118
-                if name == "children" and stream.peek() == "[":
-                    yield entry.key
+                if name == "children" and stream.continues_with(_OBJECTS):
+                    yield depth + 1
                 else:
                     entry.value[name] = stream.value()
             yield entry
 
-    levels = [level(None)]
+    levels = [level(0)]
     while levels:
         match next(levels[-1], None):
             case Entry() as entry:
                 yield entry
-            case str() as parent:
-                levels.append(level(parent))
+            case int() as depth:
+                levels.append(level(depth))
             case None:
                 levels.pop()
+
+
+def wrapped_in(place: str, record: dict[str, Any]) -> list[Entry]:
+    """The records in a site's response, which has them under `data`."""
+    inside = record.get("biz_data", record.get("data"))
+    if isinstance(inside, dict):
+        return [Entry(place, inside)]
+    return inside if isinstance(inside, list) and all(isinstance(each, Entry) for each in inside) else []
+
+
+def holds_messages(raw: dict[str, Any]) -> bool:
+    """Whether a message still has others nested in it, which would go unread."""
+    return isinstance(raw.get("children"), list) and any(isinstance(child, dict) for child in raw["children"])
+
+
+def some_have(entries: Entries | None, test: Callable[[dict[str, Any]], bool]) -> bool:
+    """Whether one of the first entries passes a test."""
+    return any(isinstance(entry.value, dict) and test(entry.value) for entry in islice(entries or (), _SAMPLE))
 
 
 def entries_at(record: dict[str, Any], *path: str) -> Entries | None:

@@ -35,22 +35,28 @@ class Spooled(Generic[T]):
     """One of the lists in a spool. It holds eight bytes an item in memory."""
 
     def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+        self.spool = spool
         self._offsets = array("q")
         self.size = 0
 
     def append(self, item: T) -> None:
-        spool = self._spool
+        self._offsets.append(self._written(item))
+
+    def __setitem__(self, index: int, item: T) -> None:
+        self._offsets[index] = self._written(item)
+
+    def _written(self, item: T) -> int:
+        spool = self.spool
         if spool.file.tell() != spool.size:  # a needless seek would empty the write buffer
             spool.file.seek(spool.size)
-        self._offsets.append(spool.size)
         written = spool.file.write(pickle.dumps(item))
         spool.size += written
         self.size += written
+        return spool.size - written
 
     def after(self, count: int) -> "Spooled[T]":
         """The list without its first items."""
-        rest: Spooled[T] = Spooled(self._spool)
+        rest: Spooled[T] = Spooled(self.spool)
         rest._offsets, rest.size = self._offsets[count:], self.size
         return rest
 
@@ -58,8 +64,8 @@ class Spooled(Generic[T]):
         return len(self._offsets)
 
     def __getitem__(self, index: int) -> T:
-        self._spool.file.seek(self._offsets[index])
-        item: T = pickle.load(self._spool.file)
+        self.spool.file.seek(self._offsets[index])
+        item: T = pickle.load(self.spool.file)
         return item
 
     def __iter__(self) -> Iterator[T]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.messages import BaseMessage
 
@@ -11,11 +11,12 @@ from turnkeep.messages import CREATED_AT, checked_message
 from turnkeep.transfer.readers.conversation import EMPTY, OTHER_BRANCH, Conversation, Skipped, unknown
 from turnkeep.transfer.readers.jsonstream import at
 from turnkeep.transfer.readers.records import Entries, Entry
-from turnkeep.transfer.readers.spool import Spool
 from turnkeep.transfer.readers.times import iso
 
-START = ""
-"""The id of a `Log`'s root, which no message has."""
+PIECE = "~part~"
+"""In the id of each message after the first, where one entry holds several."""
+
+K = TypeVar("K")
 
 
 class Node(NamedTuple):
@@ -34,7 +35,7 @@ class Said(NamedTuple):
 
 
 NodeOf = Callable[[Entry], Node]
-SaidIn = Callable[[Any], Said | str | None]
+SaidIn = Callable[[Any], Said | list[Said] | str | None]
 """Gives an entry's words, or the reason to skip it, or None if it only joins others."""
 
 
@@ -51,55 +52,26 @@ def read_tree(
     title: str = "",
 ) -> Conversation:
     """Read the branch that ends at `leaf`, or else the newest. Entries that name no parents are read in order."""
-    nodes = []
+    nodes, depths = [], []
     for entry in entries:
         with at(entry.place):
             nodes.append(node_of(entry))
-    branch, trimmed = _branch(nodes, leaf), Counter[str]()
+            depths.append(entry.depth)
+    branch, trimmed = _branch(nodes, depths, leaf), Counter[str]()
     skipped[OTHER_BRANCH] += len(nodes) - len(branch)
 
     def messages() -> Iterator[BaseMessage]:
         for position in branch:
             with at((entry := entries[position]).place):
-                said = said_in(entry.value)
-                if isinstance(said, Said) and not why_skipped(said):
-                    trimmed.update(said.cut)
-                    yield _message(said, nodes[position])
-                elif said is not None:
-                    skipped[why_skipped(said)] += 1
+                found = said_in(entry.value)
+                for piece, said in enumerate(found if isinstance(found, list) else [found] if found else []):
+                    if isinstance(said, str) or why_skipped(said):
+                        skipped[why_skipped(said)] += 1
+                    else:
+                        trimmed.update(said.cut)
+                        yield _message(said, nodes[position], piece)
 
     return Conversation(form, name, started, messages(), title, (node.id for node in nodes), trimmed=trimmed)
-
-
-class Log:
-    """Builds the tree of a transcript, a record at a time. Only words are set aside: most of its bytes are not."""
-
-    def __init__(self, spool: Spool, skipped: Skipped) -> None:
-        self._entries: Entries = spool.keep([Entry("", (Node(START, None, None), None))])
-        self._skipped = skipped
-        self.last: str | None = START
-        """The id of the message that the next one follows. Set it to rewind."""
-
-    def add(self, place: str, message_id: str | None, written: float | None, said: Said | str) -> bool:
-        """Keep a message, or count why there is none. Returns whether it was kept."""
-        if reason := why_skipped(said):
-            self._skipped[reason] += 1
-            return False
-        self._entries.append(Entry(place, (Node(message_id, self.last, written), said)))
-        self.last = message_id
-        return True
-
-    def conversation(self, form: str, name: str | None, title: str = "") -> Conversation:
-        return read_tree(
-            form,
-            name,
-            self._entries,
-            lambda entry: entry.value[0],
-            lambda kept: kept[1],
-            self._skipped,
-            leaf=self.last,
-            title=title,
-        )
 
 
 def why_skipped(said: Said | str) -> str:
@@ -111,28 +83,33 @@ def why_skipped(said: Said | str) -> str:
     return "" if said.text.strip() else next((reason for reason, count in said.cut.items() if count), EMPTY)
 
 
-def branch_to(leaf: str | None, parents: Mapping[str, str | None]) -> list[str]:
+def branch_to(leaf: K | None, parents: Mapping[K, K | None]) -> list[K]:
     """The ids from the root of a tree of messages to a leaf. A missing parent or a loop ends the climb."""
-    branch: dict[str, None] = {}
+    branch: dict[K, None] = {}
     while leaf is not None and leaf in parents and leaf not in branch:
         branch[leaf] = None
         leaf = parents[leaf]
     return list(reversed(branch))
 
 
-def _branch(nodes: list[Node], leaf: str | None) -> Sequence[int]:
-    positions = {node.id: position for position, node in enumerate(nodes) if node.id is not None}
-    parents = {key: nodes[position].parent for key, position in positions.items()}
-    if any(node.id is None for node in nodes) or not any(parent in parents for parent in parents.values()):
-        return range(len(nodes))
-    if leaf not in parents:
-        leaves = parents.keys() - parents.values()
-        newest_first = (key for key in reversed(parents) if key in leaves)
-        leaf = max(newest_first, key=lambda key: nodes[positions[key]].written or 0, default=None)
-    return [positions[key] for key in branch_to(leaf, parents)]
+def _branch(nodes: list[Node], depths: list[int], leaf: str | None) -> Sequence[int]:
+    positions: dict[str | None, int] = {}
+    parents: dict[int, int | None] = {}
+    holders: dict[int, int] = {}
+    for position in reversed(range(len(nodes))):  # an entry comes after those that it holds
+        positions[nodes[position].id] = holders[depths[position]] = position
+        parents[position] = holders.get(depths[position] - 1)
+    if not any(depths):
+        parents = {position: positions.get(nodes[position].parent) for position in parents}
+        if None in positions or all(parent is None for parent in parents.values()):
+            return range(len(nodes))
+    if leaf is not None and leaf in positions:
+        return branch_to(positions[leaf], parents)
+    leaves = (parents.keys() - parents.values()) or parents.keys()
+    return branch_to(max(leaves, key=lambda position: (nodes[position].written or 0, position)), parents)
 
 
-def _message(said: Said, node: Node) -> BaseMessage:
+def _message(said: Said, node: Node, piece: int) -> BaseMessage:
     message = checked_message({"role": said.role, "content": said.text, CREATED_AT: iso(node.written)})
-    message.id = None if node.id is None else checked_id(node.id, "its id")
+    message.id = None if node.id is None else checked_id(f"{node.id}{PIECE}{piece}" if piece else node.id, "its id")
     return message
