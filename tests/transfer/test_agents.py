@@ -18,7 +18,15 @@ from tests.transfer.samples import (
     total,
 )
 from turnkeep.errors import UsageError
-from turnkeep.transfer.readers.conversation import FAILED, HOSTS, OTHER_BRANCH, REPEATED, SIDE_CHAIN, WORKINGS
+from turnkeep.transfer.readers.conversation import (
+    FAILED,
+    HOSTS,
+    OTHER_BRANCH,
+    REPEATED,
+    SIDE_CHAIN,
+    UNREADABLE,
+    WORKINGS,
+)
 from turnkeep.transfer.readers.detect import UNFINISHED
 
 PIRATE = "My name is Blackbeard. Remember that I am allergic to limes."
@@ -146,11 +154,16 @@ def test_a_half_written_line_is_counted_and_read_once_it_is_whole(memory, load, 
     assert texts_of(memory) == [["ok", "ok", "ok", "done"]]
 
 
+def test_a_broken_last_line_is_not_called_unfinished(load, caplog):
+    assert load(FORMATS["cursor"]("one", "1")[:-2] + ",}\n").skipped == {UNREADABLE: 1}
+    assert "line 2, column 1: this record is broken" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("name", "known", "strange", "cause"),
     [
         ("codex", '"content"', '"body"', "line 2, column 1: its content must be"),
-        ("codex", '"output_text", "text"', '"speech", "words"', "no reply can be read .* type 'speech'"),
+        ("codex", '"output_text", "text"', '"speech", "words"', "no words of the assistant.* type 'speech'"),
         (
             "codex",
             '"response_item", "payload": {"type": "',
@@ -158,9 +171,10 @@ def test_a_half_written_line_is_counted_and_read_once_it_is_whole(memory, load, 
             "has Codex's events",
         ),
         ("cursor", '"content"', '"body"', "line 1, column 1: its content must be"),
-        ("gemini-cli", '"gemini"', '"bard"', "no reply can be read .* type 'bard'"),
+        ("gemini-cli", '"gemini"', '"bard"', "no words of the assistant.* type 'bard'"),
         ("opencode", '"parts"', '"pieces"', "its parts must be"),
         ("deepseek", "RESPONSE", "ANSWER", "fragment of the unknown type 'ANSWER'"),
+        ("deepseek tree", '"assistant"', '"bot"', "the type user or assistant"),
         ("qwen", '"phase"', '"stage"', "content_list has no phase"),
         ("open-webui", '"content"', '"body"', "has no content"),
         ("librechat", '"text": "one"', '"body": "one"', "neither text nor content"),

@@ -146,7 +146,9 @@ def _described(report: ImportReport) -> str:
     if report.encoding not in (None, "utf-8"):
         lines.append(f"Read as {report.encoding}. If the text looks wrong, forget those threads and give --encoding.")
     if report.already_there:
-        lines.append(f"Already there: {counted(report.already_there, 'message')}.")
+        lines.append(
+            f"Already there: {counted(report.already_there, 'note' if report.format == 'mcp-memory' else 'message')}."
+        )
     for heading, counts in {"Skipped:": report.skipped, "Left out of the messages:": report.trimmed}.items():
         if counts:
             lines += [heading, *(f"{count:>8,}  {reason}" for reason, count in counts.items())]

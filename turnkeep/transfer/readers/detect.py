@@ -171,7 +171,7 @@ class _Finder:
             except UsageError as error:
                 if depth:
                     raise
-                if not self._stream.skip_document():
+                if not self._stream.skip_document() and self._stream.ends_within_a_line:
                     skipped[UNFINISHED] += 1
                     return
                 self._reject(UsageError(f"{place}: this record is broken ({error})"))

@@ -44,6 +44,10 @@ class JsonStream:
         self._ended = False
         self._line, self._line_start, self._counted = 1, 0, 0
 
+    @property
+    def ends_within_a_line(self) -> bool:
+        return self._ended and not self._buffer.endswith("\n")
+
     def place(self) -> str:
         """Where the next value starts."""
         self.peek()

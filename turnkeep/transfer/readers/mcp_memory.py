@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from turnkeep.errors import UsageError
-from turnkeep.transfer.readers.conversation import HOSTS, Conversation, Skipped, as_array
+from turnkeep.transfer.readers.conversation import HOSTS, Conversation, Skipped, as_array, folded
 from turnkeep.transfer.readers.jsonstream import at
 from turnkeep.transfer.readers.records import Entries
 
 
 def is_message(record: dict[str, Any]) -> bool:
-    return record.get("type") in ("entity", "relation", "_aim")  # the last is the mark of a fork
+    return folded(record.get("type")) in ("entity", "relation", "_aim")  # the last is the mark of a fork
 
 
 def chat_of(record: dict[str, Any]) -> None:
@@ -24,12 +24,12 @@ def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversa
 def _notes(entries: Entries, skipped: Skipped) -> Iterator[str]:
     for place, raw, *_ in entries:
         with at(place):
-            if raw["type"] == "entity":
+            if folded(raw["type"]) == "entity":
                 name = _text(raw.get("name"), "name")
                 yield f"{name} ({_text(raw.get('entitytype'), 'entityType')})"
                 for observation in as_array(raw.get("observations"), "its observations"):
                     yield f"{name}: {_text(observation, 'observation')}"
-            elif raw["type"] == "relation":
+            elif folded(raw["type"]) == "relation":
                 yield " ".join(_text(raw.get(key.lower()), key) for key in ("from", "relationType", "to"))
             else:
                 skipped[HOSTS] += 1

@@ -28,7 +28,8 @@ def _node(entry: Entry) -> Node:
 
 
 def _said(raw: dict[str, Any]) -> Said:
-    if "content" not in raw:
-        raise UsageError("this message has no content")
+    role = folded(raw.get("type") or raw.get("role"))
+    if "content" not in raw or role not in ("user", "assistant", "system"):
+        raise UsageError("a nested message must have content, and the type user or assistant")
     cut = Counter({WORKINGS: int(bool(raw.get("thought")))})
-    return Said(folded(raw.get("type") or raw.get("role")), text_in(raw["content"]) or "", cut)
+    return Said(role, text_in(raw["content"]) or "", cut)

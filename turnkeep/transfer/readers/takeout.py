@@ -21,7 +21,7 @@ from turnkeep.transfer.readers.tree import Node, Said, read_tree
 
 _GEMINI = re.compile("gemini|bard", re.IGNORECASE)
 _CHAT = re.compile(r"gemini\.google\.com/(?:u/\d+/)?(?:app|gem/[\w-]+)/([\w-]{1,100})")
-_ASKED = re.compile(r"(?:Prompted|Live Prompt|Asked|Said)(?:\s+|$)")
+_ASKED = re.compile(r"\s*(?:Prompted|Live Prompt|Asked|Said)(?:\s+|$)")
 _ASKED_IN_ANY_LANGUAGE = re.compile(r"[^:：\n]{1,20}(?::\s|：)\s*")
 _BREAKS = dict.fromkeys(["p", "pre", "blockquote", "table", "ul", "ol", "hr", *(f"h{n}" for n in range(1, 7))], "\n\n")
 _BREAKS |= {"br": "\n", "div": "\n", "tr": "\n", "li": "\n- ", "td": " | ", "th": " | "}

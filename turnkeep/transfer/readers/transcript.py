@@ -38,7 +38,7 @@ class Log:
         self._entries = spool.keep([Entry("", (Node(START, None, None), None))])
         self._skipped = skipped
         self._positions: dict[str, int] = {}
-        self._has_reply = False
+        self._unheard = {"user", "assistant"}
         self.last: str | None = START
         """The id of the message that the next one follows. Set it to rewind."""
 
@@ -52,13 +52,13 @@ class Log:
         else:
             self._positions[message_id or START] = len(self._entries)
             self._entries.append(Entry(place, (Node(message_id, self.last, written), said)))
-            self._has_reply |= said.role == "assistant"
+            self._unheard.discard(said.role)
             self.last = message_id
 
     def conversation(self, form: str, name: str | None, title: str = "") -> Conversation:
         strange = [reason for reason in self._skipped if reason.startswith(UNKNOWN)]
-        if strange and not self._has_reply:
-            raise UsageError(f"no reply can be read in this {form} transcript, which has a {strange[0]}")
+        if strange and self._unheard:
+            raise UsageError(f"this {form} transcript has no words of the {max(self._unheard)}, but a {strange[0]}")
         node_of, said_in = (lambda entry: entry.value[0]), (lambda kept: kept[1])
         return read_tree(form, name, self._entries, node_of, said_in, self._skipped, leaf=self.last, title=title)
 
