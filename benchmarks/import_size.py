@@ -21,7 +21,7 @@ from pathlib import Path
 from turnkeep import Memory
 
 EXPORTS = [(10, 40), (3000, 40), (1, 30_000)]  # conversations, and messages in each
-TRANSCRIPTS = [110, 2200]  # turns
+TRANSCRIPTS = [120, 2400]  # turns
 MOST_GROWTH_MB = 60
 
 

@@ -107,3 +107,10 @@ def test_two_imports_at_once_make_one_copy(memory, load):
     content = dumped([chat(f"question {number}", "answer") for number in range(30)])
     with ThreadPoolExecutor(2) as pool:
         assert sorted(report.added for report in pool.map(load, [content] * 2)) == [0, 60]
+
+
+def test_made_up_ids_are_those_of_the_first_release(memory, load):
+    load([*chat("你好 ok", created_at=MARCH_15), {"role": "assistant", "content": "ok"}])
+    (thread,) = memory.threads("mei")
+    ids = [thread.id, *(message.id for message in memory.history("mei", thread.id))]
+    assert ids == ["import-09b71a4feec08cb2~915e4a31", "import-09b71a4feec08cb2", "import-d68523208dbc7164"]

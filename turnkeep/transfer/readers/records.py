@@ -12,7 +12,7 @@ _LISTS = ("messages", "messagestree", "chat_messages", "conversations")
 _MAPS = ("messages", "mapping")
 _WRAPPERS = ("data", "biz_data", "chat", "history")
 _OBJECTS = re.compile(r"\[\s*\{")
-_SAMPLE = 20  # entries that may tell a format
+_SAMPLE = 8  # entries that may tell a format
 
 
 class Entry(NamedTuple):
