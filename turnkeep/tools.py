@@ -12,27 +12,27 @@ from turnkeep.archive.lookup import Found, listed, with_words
 from turnkeep.archive.summary import SummaryLine
 from turnkeep.archive.writer import READ_TOOL, SEARCH_TOOL, summary_lines
 from turnkeep.errors import UsageError
-from turnkeep.learning.selection import fitted
+from turnkeep.learning.selection import fitted, line_of
 from turnkeep.limits import check_count
 from turnkeep.memory import Memory, services_of
 from turnkeep.policy import DEFAULT_POLICY, Policy, policy_for_run
 from turnkeep.prompt.budget import plan_budget
 from turnkeep.prompt.tokens import count_tokens, head
 from turnkeep.results import Recall
-from turnkeep.stores.archive import ACTIVE, FROM_MODELS, StoredMessage
+from turnkeep.stores.archive import ACTIVE, END, FROM_MODELS, StoredMessage
 from turnkeep.stores.facts import Statement
 from turnkeep.stores.threads import StoredThread
-from turnkeep.text import quoted, storable
+from turnkeep.text import block, quoted, storable
 from turnkeep.turn.identity import place_of, run_options, thread_of, user_of
 from turnkeep.turn.runs import inherited, open_turns, runs_on
 
 __all__ = ["memory_tools", "search_memory"]
 
-SEARCH_DESCRIPTION = (
+_SEARCH_DESCRIPTION = (
     "Search your past conversations with this user, your notes and your earlier tool results. Use it when you need "
     "something that is not in view. Give distinctive words: a topic, a name, an identifier or a date."
 )
-SAVE_DESCRIPTION = (
+_SAVE_DESCRIPTION = (
     "Save a short note that will be useful in later conversations, such as a decision or how a project is set up. "
     "Write one sentence that stands by itself. What the user says about themselves is remembered without this."
 )
@@ -44,6 +44,8 @@ _READ_DESCRIPTION = (
 _NOTHING_FOUND = "Nothing was found."
 _PROFILE_TOKENS = 1000
 _NEAR_MATCH_TOKENS = 1000
+_FACTS_FOUND = 8
+_FACTS_LISTED = 50
 
 
 class Toolbox:
@@ -133,14 +135,25 @@ class Toolbox:
         blocks = [self._memory.profile(self.user_id, space=self.space), others]
         return "\n".join(filter(None, blocks)) or "Nothing is known about this user yet."
 
+    def listed(self, offset: int = 0) -> str:
+        """A page of the space's current facts and notes, newest first."""
+        check_count(offset, "offset", least=0)
+        partition, end = self._catalog.partition(self.user_id, self.space), min(offset + _FACTS_LISTED, END)
+        if not (partition and (facts := self._learner.facts_store.newest(partition, end + 1))[offset:]):
+            return "There are no more." if offset else "Nothing is remembered yet."
+        zone = self._learner.zone(partition)
+        page = block("facts", [line_of(fact, zone) for fact in facts[offset:end]])
+        return f"{page}\n[continues at offset={end}]" if facts[end:] else page
+
     def _facts_for(self, query: str, max_tokens: int) -> str:
         if not (partition := self._catalog.partition(self.user_id, self.space)):
             return ""
         now = datetime.now(self._learner.zone(partition))
+        # A query of a word or two is close to no sentence, so where there are vectors the closest facts are shown.
         found = self._recaller.search(
-            partition, storable(query), max_tokens=0, now=now, selective=True, with_facts=True
+            partition, storable(query), max_tokens=0, now=now, selective=not self._recaller.job, with_facts=True
         )
-        return self._block(self._learner.facts_store.current(partition, found.fact_ids), max_tokens)
+        return self._block(self._learner.facts_store.current(partition, found.fact_ids)[:_FACTS_FOUND], max_tokens)
 
     def _block(self, facts: list[Statement], max_tokens: int) -> str:
         zone = self._learner.zone(facts[0].partition) if facts else UTC
@@ -152,7 +165,7 @@ def search_memory(memory: Memory, *, max_tokens: int = 1000) -> BaseTool:
     services_of(memory)
     check_count(max_tokens, "max_tokens", least=1)
 
-    @tool(SEARCH_TOOL, description=SEARCH_DESCRIPTION)
+    @tool(SEARCH_TOOL, description=_SEARCH_DESCRIPTION)
     def search(query: str, config: RunnableConfig) -> str:
         return _told(partial(Toolbox.of_run(memory, config).search, query, max_tokens))
 
@@ -163,7 +176,7 @@ def search_memory(memory: Memory, *, max_tokens: int = 1000) -> BaseTool:
 def memory_tools(memory: Memory) -> list[BaseTool]:
     """The tools `search_memory`, `save_memory` and `retract_memory`, for the run's user and space."""
 
-    @tool(description=SAVE_DESCRIPTION)
+    @tool(description=_SAVE_DESCRIPTION)
     def save_memory(text: str, config: RunnableConfig) -> str:
         return _told(partial(Toolbox.of_run(memory, config).save, text))
 

@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from tests.fakes import StrictModel, calling, config, say, script
 from turnkeep import Memory, Policy, UsageError, build_graph, memory_tools
+from turnkeep.tools import Toolbox
 
 
 def use(memory, name, arguments, thread="t1", policy=None, **options):
@@ -97,7 +98,7 @@ def test_an_mcp_client_gets_the_same_tools_on_the_same_file(path):
                 return result.is_error, result.content[0].text
 
             names = [tool.name for tool in (await client.list_tools()).tools]
-            assert names == ["search_memory", "save_memory", "retract_memory"]
+            assert names == ["search_memory", "save_memory", "retract_memory", "list_memories"]
             _, found = await call("search_memory", query="kayak")
             assert "barn" in found and "garage" not in found
             await call("save_memory", text="部署命令是 make ship")
@@ -105,6 +106,10 @@ def test_an_mcp_client_gets_the_same_tools_on_the_same_file(path):
             await call("retract_memory", id=re.search("[0-9a-f]{10}", saved)[0])
             failed, reason = await call("retract_memory", id="nonsense")
             assert failed and "no note" in reason
+            _, listed = await call("list_memories")
+            assert re.search(r"\(your note \w{10}\) 部署命令是 make ship", listed) and "Docker" not in listed
+            failed, reason = await call("list_memories", offset=-1)
+            assert failed and "at least 0" in reason
             return (await client.read_resource("memory://profile")).contents[0].text
 
     with Memory(path, embeddings=None) as memory:
@@ -113,3 +118,31 @@ def test_an_mcp_client_gets_the_same_tools_on_the_same_file(path):
         profile = asyncio.run(session())
         assert "Mo" in profile and "make ship" in profile and "Docker" not in profile
         assert [fact.text for fact in memory.facts("mei", space="work")] == ["部署命令是 make ship"]
+
+
+def test_the_list_comes_in_pages_that_miss_nothing(memory):
+    toolbox = Toolbox(memory, "mei", "work")
+    assert toolbox.listed() == "Nothing is remembered yet."
+    memory.add_fact("mei", "Shelf 999 is at home")
+    for number in range(60):
+        toolbox.save(f"Shelf {number} is full")
+    first, second = toolbox.listed(), toolbox.listed(50)
+    assert first.endswith("[continues at offset=50]") and "continues" not in second
+    assert re.findall(r"Shelf (\d+)", first + second) == [str(number) for number in reversed(range(60))]
+    assert toolbox.listed(60) == toolbox.listed(10**30) == "There are no more."
+
+
+@pytest.mark.download
+def test_a_note_is_found_by_a_query_that_shares_no_word_with_it(path):
+    notes = {
+        "which database": "We chose Postgres over Mongo for billing",
+        "UI framework": "The frontend is built with Vite and React",
+        "日志在哪里看": "Logs are shipped to Loki",
+        "how is money represented": "金额一律用整数分存储",
+    }
+    with Memory(path) as memory:
+        toolbox = Toolbox(memory, "mei", "work")
+        for note in [*notes.values(), *(f"Meeting room {number} has a whiteboard" for number in range(30))]:
+            toolbox.save(note)
+        assert memory.flush()
+        assert [query for query, note in notes.items() if note not in toolbox.search(query)] == []
