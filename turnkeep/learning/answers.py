@@ -5,9 +5,10 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 from turnkeep.learning.learner import Learner
-from turnkeep.learning.own_words import holds_secret, own_words
+from turnkeep.learning.own_words import own_words
 from turnkeep.learning.preferences import Choice, zone_of
 from turnkeep.learning.request import Answer, Citation, Material, NewFact, ProfileSentence, Update, located
+from turnkeep.learning.secrets import holds_secret, passwords_in
 from turnkeep.prompt.tokens import count_tokens
 from turnkeep.recall.terms import terms
 from turnkeep.stores.archive import FROM_OTHER_THREADS, FROM_RECALL, Archive, StoredMessage
@@ -46,6 +47,7 @@ class AnswerWriter:
         self._partition = next(iter(threads.values())).partition
         self._labelled = {f"F{number}": fact for number, fact in enumerate(material.known, 1)}
         self._private: set[int] = set()
+        self._passwords = {value for line in material.lines for value in passwords_in(line.text)}
 
     def write(self, answer: Answer) -> None:
         lines = self._material.numbered()
@@ -58,7 +60,7 @@ class AnswerWriter:
                 self._update(update, old, cited)
         for preference in answer.preferences:
             is_valid = preference.name != "timezone" or zone_of(preference.value)
-            if is_valid and not holds_secret(preference.value) and (cited := self._cited(preference)):
+            if is_valid and not self._is_secret(preference.value) and (cited := self._cited(preference)):
                 self._choose(preference.name, preference.value, cited, withdrawn=preference.withdrawn)
         self._keep_misquoted(fact for fact in answer.facts if fact.kind in ("safety", "instruction"))
         if self._private:
@@ -66,16 +68,20 @@ class AnswerWriter:
         if answer.profile:
             self._write_profile(answer.profile)
 
+    def _is_secret(self, text: str) -> bool:
+        """A model may repeat a password without saying that it is one."""
+        return holds_secret(text, self._passwords)
+
     def _cited(self, item: Citation, *, may_be_reply: bool = False) -> _Cited | None:
         """The message that has an item's quotation. Models do get the number wrong, so the nearest will do."""
         for _, (row, _) in sorted(self._material.numbered(), key=lambda line: abs(line[0] - item.message)):
             if (row.role == "user" or may_be_reply) and (quote := located(item.quote, own_words(row.text))):
-                is_sound = quote in row.text and FORGOTTEN not in quote and not holds_secret(quote)
+                is_sound = quote in row.text and FORGOTTEN not in quote and not self._is_secret(quote)
                 return _Cited(row, quote) if is_sound and row.key not in self._private else None
         return None
 
     def _add(self, fact: NewFact, number: int) -> Statement | None:
-        if holds_secret(fact.text) or not (cited := self._cited(fact, may_be_reply=fact.kind == "decision")):
+        if self._is_secret(fact.text) or not (cited := self._cited(fact, may_be_reply=fact.kind == "decision")):
             return None
         row, quote = cited
         withdrawn = (
@@ -103,7 +109,12 @@ class AnswerWriter:
         new = self._learner.timeline.state(new, (thread.user_id, thread.id, row.id, "model", number))
         if fact.id:
             self._labelled.setdefault(fact.id, new)
-        if is_users and fact.interest and len(fact.interest) <= _LONGEST_INTEREST and not holds_secret(fact.interest):
+        if (
+            is_users
+            and fact.interest
+            and len(fact.interest) <= _LONGEST_INTEREST
+            and not self._is_secret(fact.interest)
+        ):
             self._choose("interests", fact.interest, cited)
         return new
 
@@ -163,7 +174,7 @@ class AnswerWriter:
             facts = [fact for fact in cited if fact]
             if (
                 len(facts) == len(cited)
-                and not holds_secret(each.text)
+                and not self._is_secret(each.text)
                 and (room := room - count_tokens(each.text)) >= 0
             ):
                 until = min((fact.valid_until for fact in facts if fact.valid_until), default=None)

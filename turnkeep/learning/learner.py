@@ -10,9 +10,9 @@ from langgraph.store.base import BaseStore
 
 from turnkeep.errors import UsageError
 from turnkeep.learning import plain
-from turnkeep.learning.own_words import holds_secret
 from turnkeep.learning.preferences import Choice, Preferences, local_time, parts_of
 from turnkeep.learning.readers import DEFAULT, PLAIN, MemoryModel, Readers
+from turnkeep.learning.secrets import holds_secret
 from turnkeep.learning.timeline import Timeline
 from turnkeep.limits import MAX_FACT_CHARACTERS, check_length
 from turnkeep.recall.recaller import Recaller

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from turnkeep.learning.own_words import holds_secret, own_words
+from turnkeep.learning.own_words import own_words
 from turnkeep.learning.preferences import Choice, zone_of
+from turnkeep.learning.secrets import holds_secret
 from turnkeep.results import FactKind
 from turnkeep.text import FORGOTTEN, sentences, simplified
 
