@@ -71,6 +71,9 @@ def test_codexs_rollback_replaces_the_turns_that_it_undid(memory, load):
     records += [codex_record("event_msg", type="thread_rolled_back", num_turns=2), *codex("c1", "four", "4")[1:]]
     assert load(lines(records)).skipped == {HOSTS: 3, OTHER_BRANCH: 4}
     assert texts_of(memory) == [["one", "1", "four", "4"]]
+    records += [codex_record("event_msg", type="thread_rolled_back", num_turns=9), codex_message("user", "anew")]
+    load(lines(records))
+    assert texts_of(memory) == [["anew"]]
 
 
 def test_codexs_early_rollouts_are_read(memory, load):
@@ -195,7 +198,7 @@ def test_a_known_file_in_an_unknown_shape_is_refused_with_the_cause(memory, load
         "DB_PASSWORD=hunter2",
         "export STRIPE_API_KEY=hunter2",
         'the config has "client_secret": "hunter2"',
-        "we send Authorization: Bearer hunter2",
+        "we send Authorization: Bearer h4nter-2xQ.9fLm-Tz81",
         "the database is at postgres://app:hunter2@db/app",
     ],
 )

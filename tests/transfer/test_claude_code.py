@@ -135,8 +135,8 @@ def test_a_rewind_replaces_what_it_went_back_over(memory, load, session):
     assert (report.added, report.already_there, report.skipped) == (2, 2, {OTHER_BRANCH: 2})
     assert texts_of(memory) == [["one", "1", "two", "2"]] and not memory.facts("mei")
     session.talk("anew", "0", parentUuid=None)
-    load(session.text, "bo")
-    assert texts_of(memory, "bo") == [["anew", "0"]]
+    load(session.text)
+    assert texts_of(memory) == [["anew", "0"]]
 
 
 @pytest.mark.parametrize("copied_as", ["s1", "s2"])
@@ -148,6 +148,8 @@ def test_a_resumed_transcript_does_not_store_the_earlier_one_again(memory, load,
     reports = [load(each.text) for each in (session, resumed, resumed, session)]
     assert [(report.added, report.already_there) for report in reports] == [(2, 0), (2, 2), (0, 4), (0, 2)]
     assert texts_of(memory) == [["one", "1"], ["two", "2"]]
+    added = [load(each.text, "bo", space="shop").added for each in (session, resumed)]
+    assert [*added, load(resumed.text, "bo").added] == [2, 2, 0]
 
 
 def test_a_transcript_that_is_read_while_it_is_written_ends_up_whole(memory, load, session, caplog):

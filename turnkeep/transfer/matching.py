@@ -13,6 +13,7 @@ import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -55,7 +56,7 @@ class StagedConversation:
 
     def __init__(self, conversation: Conversation, spool: Spool, skipped: Skipped) -> None:
         self.rows: Rows = Spooled(spool)
-        self.place, self.known_ids = conversation.place, conversation.known_ids
+        self.place, self._known_ids = conversation.place, conversation.known_ids
         self.has_own_ids = True
         self._hashes = array("Q")
         self._first_time: float | None = None
@@ -77,6 +78,10 @@ class StagedConversation:
             self.rows.append(row)
             self._first_time = self._first_time or written
         self._first_time = conversation.started_at or self._first_time or time.time()
+
+    @cached_property
+    def known_ids(self) -> set[str | None]:
+        return set(self._known_ids)
 
     def names(self) -> Iterator[str]:
         """A name for each opening of the conversation, shortest first."""
@@ -127,6 +132,14 @@ class ThreadMatcher:
         for thread_id in sorted(family, key=lambda thread_id: thread_id != name):
             if (shared := self._shared_ids(family[thread_id], rows)) is not None:
                 return Match(shared, True, thread_id)
+        return None
+
+    def by_other_branch(self, name: str, staged: StagedConversation) -> Match | None:
+        """The thread of that name which holds another branch of a chat whose very first message was edited."""
+        for thread_id, key in self._candidates(name, staged.place).items():
+            unique = [each for each in staged.known_ids if each and len(each) >= _UUID_CHARACTERS]
+            if any(self._archive.by_ids(key, unique)):
+                return Match(0, False, thread_id)
         return None
 
     def by_opening(self, names: Iterable[str], rows: Rows, place: Place) -> Match | None:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from turnkeep.archive.late_indexing import LateIndexing, batches
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import UsageError
-from turnkeep.learning.own_words import holds_secret
 from turnkeep.learning.readers import PLAIN
+from turnkeep.learning.secrets import holds_secret
 from turnkeep.limits import MAX_FACT_CHARACTERS
 from turnkeep.results import ImportReport
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
@@ -156,12 +156,13 @@ class ImportRun:
     def _add_named(self, staged: StagedConversation, name: str) -> str:
         rows, place, matcher = staged.rows, staged.place, self.matcher
         match = matcher.by_ids(name, rows, place) if staged.has_own_ids else matcher.by_opening([name], rows, place)
+        match = match or matcher.by_other_branch(name, staged)
         is_whole = match and match.shared == len(rows)
         if match and is_whole and matcher.is_in(match.thread_id, place):
             self._already_there += match.shared
             return match.thread_id
         # A copy with nothing new may be an older one, so its branch counts for nothing.
-        known_ids = set(staged.known_ids) if match and not is_whole else None
+        known_ids = staged.known_ids if match and not is_whole else None
         thread = self._store(match.thread_id if match else matcher.free_id(name, plain=True), staged, known_ids)
         matcher.offer(thread)
         return thread.id

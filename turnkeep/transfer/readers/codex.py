@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
+from uuid import NAMESPACE_OID, uuid5
 
 from turnkeep.errors import UsageError
 from turnkeep.transfer.readers.conversation import (
@@ -63,8 +64,9 @@ def read_lines(records: Iterable[Entry], spool: Spool, skipped: Skipped) -> Conv
             if item.get("type") == "thread_rolled_back" and isinstance(turns := item.get("num_turns"), int):
                 for _ in range(min(turns, len(turn_starts))):
                     log.last = turn_starts.pop()
-            written = seconds_of(stamp := record.get("timestamp") or header.get("timestamp"))
-            log.add(place, f"{stamp}/{number}", written, said)  # the file only grows, so the number stays
+            written = seconds_of(record.get("timestamp") or header.get("timestamp"))
+            key = uuid5(NAMESPACE_OID, f"{header.get('id')} {int(written or 0)} {number}")  # the file only grows
+            log.add(place, str(key), written, said)
     if skipped[REPEATED] and not has_messages:
         raise UsageError("this rollout has Codex's events, but not the response items that hold its messages")
     return log.conversation("codex", id_in(header, "id"))

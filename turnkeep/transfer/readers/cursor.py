@@ -22,7 +22,7 @@ _REDACTED = re.compile(r"\[REDACTED\][ \t]*$", re.MULTILINE)  # stands for reaso
 
 
 def claims(record: dict[str, Any]) -> bool:
-    is_message = record.keys() == {"role", "message"} and isinstance(record["message"], dict)
+    is_message = "role" in record and "content" not in record and isinstance(record.get("message"), dict)
     return is_message or record.get("type") == "turn_ended"
 
 
