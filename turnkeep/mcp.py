@@ -21,7 +21,8 @@ _INSTRUCTIONS = (
 )
 _SEARCH_DESCRIPTION = (
     "Search the saved notes, the facts about the user and the stored conversations, by meaning and by keyword. "
-    "It gives the closest, which may be beside the point. This conversation is there only if it has been imported."
+    "Ask a whole question. It gives the closest, which may be beside the point. This conversation is there only if "
+    "it has been imported."
 )
 _SAVE_DESCRIPTION = (
     "Save a short note for later conversations: a decision, how a project is set up, or something that the user "

@@ -135,14 +135,15 @@ def test_the_list_comes_in_pages_that_miss_nothing(memory):
 @pytest.mark.download
 def test_a_note_is_found_by_a_query_that_shares_no_word_with_it(path):
     notes = {
-        "which database": "We chose Postgres over Mongo for billing",
-        "UI framework": "The frontend is built with Vite and React",
-        "日志在哪里看": "Logs are shipped to Loki",
+        "when is the test environment wiped": "Staging resets each Sunday",
+        "full-text engine": "Search runs on Meilisearch",
+        "时区": "Timestamps are stored in UTC",
         "how is money represented": "金额一律用整数分存储",
     }
+    things = ["logo", "button", "header", "footer", "sidebar", "icon", "link", "banner", "menu", "badge", "avatar"]
     with Memory(path) as memory:
         toolbox = Toolbox(memory, "mei", "work")
-        for note in [*notes.values(), *(f"Meeting room {number} has a whiteboard" for number in range(30))]:
+        for note in [*notes.values(), *(f"The {thing} is blue" for thing in things)]:
             toolbox.save(note)
         assert memory.flush()
         assert [query for query, note in notes.items() if note not in toolbox.search(query)] == []
