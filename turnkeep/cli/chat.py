@@ -86,15 +86,20 @@ def ui(user: str, db: str | None, port: int, no_browser: bool, **model_flags: An
 @space_option
 @db_option
 @click.option("--env-file", metavar="FILE", help="A file of settings. The current folder's .env is not read.")
-def mcp(user: str, space: str | None, db: str | None, env_file: str | None) -> None:
+@click.option("--project", is_flag=True, help="Use the open project's space, as `turnkeep hooks` does.")
+def mcp(user: str, space: str | None, db: str | None, env_file: str | None, project: bool) -> None:
     """Serve the memory tools over MCP, on standard input and output."""
+    if project and space is not None:
+        raise click.UsageError("give --space or --project, not both")
     # A client starts this in whatever project is open, whose .env could name any server to send the archive to.
     click.get_current_context().with_resource(settings_file(env_file))
     os.environ["PYTHON_DOTENV_DISABLED"] = "1"  # pymilvus loads one on import
 
+    from turnkeep.hooks.projects import current_space
     from turnkeep.mcp import build_server
     from turnkeep.tools import Toolbox
 
+    space = current_space() if project else space
     memory = open_memory(db, creates=True, embeds=True)
     services = services_of(memory)
     services.backlog.wake(services.catalog.partition(user, space))  # refuses a bad user or space before a client waits
