@@ -10,6 +10,7 @@ import click
 
 from turnkeep.cli.chat import chat, mcp, ui
 from turnkeep.cli.doctor import doctor
+from turnkeep.cli.hooks import hook, hooks, import_projects
 from turnkeep.cli.learning import learn
 from turnkeep.cli.memories import facts, forget, history, prefs, profile, search, threads
 from turnkeep.cli.terminal import complain
@@ -23,6 +24,7 @@ INTERRUPTED = 130
     "turnkeep",
     commands=[
         *(chat, ui, mcp),
+        *(hooks, hook, import_projects),
         *(search, threads, history, profile, facts, prefs, learn, forget),
         *(import_, export, doctor, backup, migrate),
     ],
