@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from turnkeep.archive.late_indexing import LateIndexing, batches
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import UsageError
-from turnkeep.learning.own_words import holds_secret
 from turnkeep.learning.readers import PLAIN
+from turnkeep.learning.secrets import holds_secret
 from turnkeep.limits import MAX_FACT_CHARACTERS
 from turnkeep.results import ImportReport
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
