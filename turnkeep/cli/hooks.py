@@ -14,7 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 import click
 
 from turnkeep.cli.learning import configured_model, learn_after_asking, require_consent
-from turnkeep.cli.options import db_option, open_memory, services_of, user_option, yes_option
+from turnkeep.cli.options import db_option, open_memory, user_option, yes_option
 from turnkeep.cli.terminal import complain, counted, note, progress_bar, show, show_json
 from turnkeep.errors import TurnkeepError, UsageError
 from turnkeep.hooks.projects import current_space, first_folder, project_of, space_of
@@ -189,9 +189,7 @@ def _start_text(memory: Memory, user_id: str, space: str, *, with_last_session: 
 
 def _read_for_decisions(db: str | None, user_id: str, space: str) -> None:
     from turnkeep.hooks.decisions import read_recent
-    from turnkeep.models.chat import model_from_env, policy_from_env
+    from turnkeep.models.chat import model_from_env
 
     if model := model_from_env():
-        services = services_of(memory := open_memory(db, memory_model=model))
-        services.learner.readers.default = services.models.of(model, policy_from_env())  # the budget that a chat has
-        read_recent(memory, user_id, space)
+        read_recent(open_memory(db, memory_model=model), user_id, space)
