@@ -25,7 +25,8 @@ from turnkeep.memory import services_of
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_format_is_detected_recalled_and_learned_from(memory, load, name):
     report = load(FORMATS[name]("我对花生过敏", "记住了"))
-    assert (report.format, report.threads, report.added, report.skipped) == (name.split()[0], 1, 2, {})
+    header = {"text or record of the program's own": 1} if name in ("codex", "gemini-cli lines") else {}
+    assert (report.format, report.threads, report.added, report.skipped) == (name.split()[0], 1, 2, header)
     assert [(row.role, row.text) for row in rows_of(memory)[0]] == [("user", "我对花生过敏"), ("assistant", "记住了")]
     assert "花生" in memory.recall("mei", "花生", max_tokens=200).text
     assert any("花生" in fact.text for fact in memory.facts("mei"))
@@ -53,9 +54,9 @@ def test_chatgpt_gives_the_current_branch_as_the_user_saw_it(memory, load):
     assert report.skipped == {
         "message on another branch": 1,
         "hidden message": 1,
-        "attachment or image": 1,
         "reasoning or built-in tool step": 3,
     }
+    assert report.trimmed == {"attachment or image": 1}
 
 
 def test_chatgpt_without_a_current_node_gives_the_newest_branch(memory, load):
@@ -121,7 +122,7 @@ UNSUPPORTED = "```\nThis block is not supported on your current device yet.\n```
 def test_an_applications_markup_leaves_its_replies_but_not_the_users_words(memory, load, name, written, shown, steps):
     report = load(FORMATS[name](written, written))
     assert texts_of(memory) == [[written, shown]]
-    assert report.skipped == ({"reasoning or built-in tool step": steps} if steps else {})
+    assert (report.skipped, report.trimmed) == ({}, {"reasoning or built-in tool step": steps} if steps else {})
 
 
 @pytest.mark.parametrize("name", ["chatgpt", "claude", "open-webui", "librechat"])
@@ -185,11 +186,8 @@ def test_open_webui_gives_the_current_branch_without_reasoning(memory, load):
     messages["other"] = {**messages["m1"], "content": "regenerated", "timestamp": MARCH_15 + 9}
     report = load([record, open_webui("c2", "secret", user="someone else")], "5b1e")
     assert texts_of(memory, "5b1e") == [["question", "answer", "more", "end"]]
-    assert report.skipped == {
-        "message on another branch": 1,
-        "reasoning or built-in tool step": 1,
-        "message of another user": 1,
-    }
+    assert report.skipped == {"message on another branch": 1, "message of another user": 1}
+    assert report.trimmed == {"reasoning or built-in tool step": 1}
 
 
 def test_librechat_gives_the_newest_branch(memory, load):
@@ -197,7 +195,11 @@ def test_librechat_gives_the_newest_branch(memory, load):
     content = [{"type": "think", "think": "hmm"}, None, {"type": "text", "text": {"value": "second try"}}]
     again = {**record["messages"][1], "messageId": "again", "content": content, "createdAt": "2024-03-16T00:00:00Z"}
     record["messages"].insert(1, again)
-    assert load(record).skipped == {"message on another branch": 1, "reasoning or built-in tool step": 1}
+    report = load(record)
+    assert (report.skipped, report.trimmed) == (
+        {"message on another branch": 1},
+        {"reasoning or built-in tool step": 1},
+    )
     assert texts_of(memory) == [["question", "second try"]]
 
 
@@ -228,7 +230,7 @@ def test_claude_gives_the_current_branch_without_thinking(memory, load):
     first["parent_message_uuid"] = second["parent_message_uuid"] = "m0"
     report = load([{**conversation, "chat_messages": [question, second, first], "current_leaf_message_uuid": "m3"}])
     assert texts_of(memory) == [["question", "second try"]]
-    assert sum(report.skipped.values()) == 3
+    assert (sum(report.skipped.values()), sum(report.trimmed.values())) == (1, 2)
 
 
 @pytest.mark.parametrize("conversation", [chatgpt("c1", "a", "b", "c"), claude("c1", "a", "b", "c")])
