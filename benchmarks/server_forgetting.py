@@ -4,11 +4,13 @@ Each function takes `new_url`, which gives an empty database. `python -m benchma
 """
 
 import multiprocessing
+import os
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import timedelta
 from random import Random
 
 from langchain_core.messages import AIMessage, HumanMessage
@@ -19,7 +21,8 @@ from turnkeep.forgetting import steps
 from turnkeep.memory import services_of
 
 SECRET = "zebra4711"
-_SPAWN = multiprocessing.get_context("spawn")
+_PROCESSES = multiprocessing.get_context("forkserver")  # which imports once for all of them
+_PROCESSES.set_forkserver_preload(["__main__", __name__])
 
 
 def _timed(work, *arguments, **options):
@@ -34,7 +37,7 @@ def _said(random, characters):
 
 
 def _chat(memory, name, ready, stop):
-    """Ten turns each for one new user after another. Returns their times, but for the first, which loads much."""
+    """Ten turns each for one new user after another. Returns when each ended and its time, but for the first."""
 
     def turn(user):
         with memory.turn(user, user, "When is the ferry?") as turn:
@@ -42,7 +45,8 @@ def _chat(memory, name, ready, stop):
 
     times = []
     while not stop.wait(0.05):
-        times.append(_timed(turn, f"{name}{len(times) // 10}")[0])
+        seconds, _ = _timed(turn, f"{name}{len(times) // 10}")
+        times.append((time.time(), seconds))
         ready.set()
     return times[1:]
 
@@ -53,29 +57,40 @@ def _chat_elsewhere(url, ready, stop, results):
 
 
 def large_forget(new_url: Callable[[], str], megabytes: int = 20) -> None:
-    """One user has 5 kB messages in threads of 2 MB, and all of them match."""
+    """One user has 5 kB messages in threads of 2 MB, and all of them match. SQLite's rewrite is timed apart."""
     url, random = new_url(), Random(1)
-    with Memory(url, embeddings=None) as memory, ThreadPoolExecutor() as pool:
+    with Memory(url, embeddings=None, purge_within=timedelta(hours=1)) as memory, ThreadPoolExecutor() as pool:
         services = services_of(memory)
         for number in range(megabytes // 2):  # stored as an import is, less the index, which the forget builds anew
             with services.db.transaction():
                 thread = services.threads.claim("mei", f"t{number}")
                 said = [(AIMessage if n % 2 else HumanMessage)(_said(random, 5000), id=str(n)) for n in range(400)]
                 services.writer.store(thread, services.writer.rows_for(thread, said, from_turn=False), None)
-        near_ready, far_ready, stop, results = _SPAWN.Event(), _SPAWN.Event(), _SPAWN.Event(), _SPAWN.Queue()
-        _SPAWN.Process(target=_chat_elsewhere, args=(url, far_ready, stop, results), daemon=True).start()
+        near_ready, far_ready, stop, results = (
+            _PROCESSES.Event(),
+            _PROCESSES.Event(),
+            _PROCESSES.Event(),
+            _PROCESSES.Queue(),
+        )
+        _PROCESSES.Process(target=_chat_elsewhere, args=(url, far_ready, stop, results), daemon=True).start()
         chatting = pool.submit(_chat, memory, "near", near_ready, stop)
         try:
             assert near_ready.wait(120) and far_ready.wait(120)
             seconds, erasure = _timed(memory.forget, "mei", text=SECRET)
+            erased_at = time.time()
+            assert services.purger.flush()
         finally:
             stop.set()
         near, far = chatting.result(), results.get(timeout=120)
     size = sum(len(message.text.encode()) for message in erasure.messages) / 10**6
+    slowest = [max(took for at, took in turns if at <= erased_at) for turns in (near, far)]
     print(
-        f"a forget over {size:.0f} MB of matches took {seconds:.0f} s; the slowest turn of other users: "
-        f"{max(near):.2f} s of {len(near)} in its process, {max(far):.2f} s of {len(far)} in another (target: < 2 s)"
+        f"a forget over {size:.0f} MB of matches took {seconds:.0f} s; the slowest of {len(near) + len(far):,} turns "
+        f"of other users: {slowest[0]:.2f} s in its process, {slowest[1]:.2f} s in another (target: under 2 s)"
     )
+    if "://" not in url:
+        longest = max((took for at, took in near + far if at > erased_at), default=0)
+        print(f"during the rewrite of the file's {os.path.getsize(url) / 10**6:.0f} MB: {longest:.2f} s")
 
 
 def many_spaces(new_url: Callable[[], str], spaces: int = 200) -> None:
@@ -166,8 +181,8 @@ def killed_forgets(new_url: Callable[[], str], kills: int = 25) -> None:
 @contextmanager
 def _forgetting(url, user, number):
     """A process that has just begun a forget, and is killed when the block ends."""
-    ours, theirs = _SPAWN.Pipe()
-    child = _SPAWN.Process(target=_forget_until_killed, args=(url, user, _target(user, number), theirs))
+    ours, theirs = _PROCESSES.Pipe()
+    child = _PROCESSES.Process(target=_forget_until_killed, args=(url, user, _target(user, number), theirs))
     child.start()
     theirs.close()
     try:
