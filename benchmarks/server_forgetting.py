@@ -142,7 +142,7 @@ def _all_of(memory, user):
 
 def _forget_until_killed(url, user, target, pipe):
     steps.STEP_SECONDS, steps.PAUSE_SECONDS = 0.005, 0  # many steps in a short time
-    with Memory(url, embeddings=None) as memory:
+    with Memory(url, embeddings=None, workers=0) as memory:
         memory.forget(user, **target, dry_run=True)  # loads what a forget needs
         pipe.send("starting")
         pipe.send(_timed(memory.forget, user, **target)[0])
@@ -171,6 +171,7 @@ def killed_forgets(new_url: Callable[[], str], kills: int = 25) -> None:
             is_finished = left == finished[number % len(_TARGETS)]
             assert is_finished or (left == untouched and not was_half_done), f"{user} is half erased"
             assert _all_of(memory, "bystander") == untouched
+            durations[number % len(_TARGETS)] /= 2 if is_finished and not was_half_done else 1  # that kill came late
             tally["resumed" if was_half_done else "over" if is_finished else "not begun"] += 1
     print(
         f"{kills} forgets killed: {tally['resumed']} half done and finished by the next reader, "
