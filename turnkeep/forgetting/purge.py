@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from datetime import timedelta
 
-from turnkeep.errors import TurnkeepError
+from turnkeep.errors import StorageError, TurnkeepError
 from turnkeep.stores.database import Database
 
 log = logging.getLogger("turnkeep")
@@ -66,7 +66,7 @@ class Purger:
         """Purge now if it is owed. False if that failed; it then stays owed."""
         try:
             self._db.purge(_BACKGROUND_PATIENCE_SECONDS)
-        except TurnkeepError as error:
+        except StorageError as error:
             log.warning("purging failed and will be retried: %s", error)
             return False
         return True
