@@ -45,8 +45,9 @@ class Embedder(Protocol):
     space: str
     """Names the model. Vectors are only ever compared within one space."""
 
-    usable: bool
-    """False once the model has proved impossible to get."""
+    @property
+    def usable(self) -> bool:
+        """False for a while after the model could not be had."""
 
     def prepare(self) -> bool:
         """Wait until the model can embed documents, however long that takes. False if it cannot be had."""
