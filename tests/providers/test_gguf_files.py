@@ -1,4 +1,4 @@
-"""Choosing and fetching a file. The hub's two network calls are replaced; its cache is the real one."""
+"""Choosing and fetching a file. The two network calls are replaced; the hub's cache is the real one."""
 
 import errno
 import sys
@@ -24,7 +24,7 @@ class Hub:
             raise self.failure
         return self.files
 
-    def hf_hub_download(self, repository, name):
+    def download(self, repository, name):
         self.fetched.append(name)
         path = self.snapshot / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ def hub(tmp_path, monkeypatch):
     hub, scan = Hub(tmp_path / "cache"), huggingface_hub.scan_cache_dir
     monkeypatch.setattr(huggingface_hub, "scan_cache_dir", lambda: scan(tmp_path / "cache"))
     monkeypatch.setattr(huggingface_hub, "list_repo_files", hub.list_repo_files)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub.hf_hub_download)
+    monkeypatch.setattr("turnkeep.models.download.download", hub.download)
     return hub
 
 
@@ -53,7 +53,7 @@ def test_one_model_is_fetched_and_then_needs_no_network(hub, suffix, fetched):
 
 
 def test_a_split_model_that_was_half_fetched_is_finished(hub):
-    hub.hf_hub_download("maker/m-GGUF", SPLIT[0])
+    hub.download("maker/m-GGUF", SPLIT[0])
     gguf_file("maker/m-GGUF:Q6_K")
     assert SPLIT[1] in hub.fetched
 

@@ -66,7 +66,7 @@ def test_recall_does_not_wait_for_a_download_and_a_failed_one_warns_once(db, mon
         raise OSError("no network")
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *args, **options: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", download)
     shelf = Shelf(db, embedder=default_embedder(Settings()))
     shelf.say("我对花生过敏")
     flushing = threading.Thread(target=shelf.flush, daemon=True)

@@ -48,11 +48,13 @@ def _cached(repository: str, wanted: str | None) -> Path | None:
 
 
 def _downloaded(repository: str, wanted: str | None) -> Path:
-    import huggingface_hub as hub
+    from huggingface_hub import list_repo_files
+
+    from turnkeep.models.download import download
 
     try:
-        names = hub.list_repo_files(repository)
-        paths = [hub.hf_hub_download(repository, part) for part in _chosen(names, wanted)]
+        names = list_repo_files(repository)
+        paths = [download(repository, part) for part in _chosen(names, wanted)]
     except Exception as error:
         raise ModelError(f"cannot download {repository}: {_why_not(error)}, or name a .gguf file on disk") from error
     if paths:
@@ -65,6 +67,8 @@ def _downloaded(repository: str, wanted: str | None) -> Path:
 def _why_not(error: Exception) -> str:
     if (status := status_of(error)) in (401, 403, 404):
         return f"the hub answered HTTP {status}; check the name, and HF_TOKEN if the model is gated"
+    if isinstance(error, ModelError):
+        return f"{error}; try again"
     if isinstance(error, OSError) and (error.filename or error.errno == errno.ENOSPC):
         return f"{error.strerror}; set HF_HOME to a writable folder with room"
     return f"the hub did not deliver it ({type(error).__name__}); check the network, set HF_ENDPOINT to a mirror"

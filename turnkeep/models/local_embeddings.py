@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from turnkeep.arrays import Floats
+from turnkeep.backoff import Backoff
 from turnkeep.errors import ModelError
 from turnkeep.models.native import native_code
 
@@ -32,10 +33,16 @@ _loaded: dict[tuple[str, ...], "Bert"] = {}  # one copy serves every Memory in t
 
 class LocalEmbedder:
     def __init__(self) -> None:
-        self.space, self.usable = MODEL, True
+        self.space = MODEL
         self._bert: Bert | None = None
         self._downloading = threading.Lock()
+        self._backoff = Backoff(first=120.0, longest=3600.0)
+        self._has_warned = False
         self._queries = _Queries()
+
+    @property
+    def usable(self) -> bool:
+        return self._bert is not None or self._backoff.ready
 
     def prepare(self) -> bool:
         with self._downloading:
@@ -69,15 +76,16 @@ class LocalEmbedder:
                 if paths := _on_disk() or (download and _downloaded()):
                     self._bert = _shared(paths)
             except Exception as error:
-                self._give_up(error)
+                self._note_failure(error)
         return self._bert
 
-    def _give_up(self, error: Exception) -> None:
+    def _note_failure(self, error: Exception) -> None:
         with _loading:
-            was_usable, self.usable = self.usable, False
-        if was_usable:
+            self._backoff.failed()
+            had_warned, self._has_warned = self._has_warned, True
+        if not had_warned:
             log.warning(
-                "recall is using keywords alone, as %s could not be loaded (%s): check the connection to the "
+                "recall is using keywords alone until %s can be loaded (%s): check the connection to the "
                 "Hugging Face Hub, or set HF_ENDPOINT to a mirror or EMBEDDING_MODEL to a hosted model",
                 MODEL,
                 type(error).__name__,
@@ -124,9 +132,9 @@ def _on_disk() -> tuple[str, ...]:
 
 
 def _downloaded() -> tuple[str, ...]:
-    from huggingface_hub import hf_hub_download  # `snapshot_download` has a thread pool, which would hold up the exit
+    from turnkeep.models.download import download
 
-    return tuple(hf_hub_download(MODEL, name, revision=REVISION) for name in _FILES)
+    return tuple(download(MODEL, name, REVISION) for name in _FILES)
 
 
 def _shared(paths: tuple[str, ...]) -> "Bert":
