@@ -8,7 +8,7 @@ from typing import BinaryIO
 import huggingface_hub as hub
 from filelock import FileLock
 from huggingface_hub import constants
-from huggingface_hub.utils import build_hf_headers, tqdm
+from tqdm import tqdm
 
 from turnkeep.errors import ModelError
 
@@ -56,14 +56,16 @@ def _fetch(url: str, size: int, blob: Path) -> None:
 
 
 def _append_rest(url: str, size: int, file: BinaryIO) -> None:
-    headers = {**build_hf_headers(), "Accept-Encoding": "identity", "Range": f"bytes={file.tell()}-"}
+    headers = {"Accept-Encoding": "identity", "Range": f"bytes={file.tell()}-"}
+    if not constants.HF_HUB_DISABLE_IMPLICIT_TOKEN and (token := hub.get_token()):
+        headers["Authorization"] = f"Bearer {token}"  # the client drops it at a redirect to another host
     with hub.get_session().stream("GET", url, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT) as response:
         hub.hf_raise_for_status(response)
         if response.status_code != 206:  # a mirror that knows no ranges sends it all
             file.seek(0)
             file.truncate()
-        name = url.rpartition("/")[2]
-        with tqdm(desc=name, initial=file.tell(), total=size, unit="B", unit_scale=True, disable=None) as progress:
+        name, is_quiet = url.rpartition("/")[2], constants.HF_HUB_DISABLE_PROGRESS_BARS or None  # None: if no terminal
+        with tqdm(desc=name, initial=file.tell(), total=size, unit="B", unit_scale=True, disable=is_quiet) as progress:
             for chunk in response.iter_bytes():
                 progress.update(file.write(chunk))
                 file.flush()  # the process may end at any moment
