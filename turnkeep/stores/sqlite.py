@@ -14,6 +14,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.sqlite import SqliteStore
 
 from turnkeep.errors import StorageError, TurnkeepError, UsageError
+from turnkeep.interrupts import uninterrupted
 from turnkeep.stores.database import Database, Row, statements
 
 APPLICATION_ID = 0x746B6570  # "tkep"
@@ -118,7 +119,7 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        with self._lock:
+        with uninterrupted(), self._lock:
             if self._closed:
                 raise UsageError(_CLOSED)
             try:

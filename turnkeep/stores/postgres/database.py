@@ -17,6 +17,7 @@ from psycopg.adapt import Dumper
 
 from turnkeep.arrays import Floats
 from turnkeep.errors import StorageError
+from turnkeep.interrupts import uninterrupted
 from turnkeep.stores.database import Database, Row
 from turnkeep.stores.postgres.connection import Connection
 from turnkeep.stores.postgres.pool import Pool
@@ -156,6 +157,7 @@ class PostgresDatabase(Database):
     def transaction(self) -> Iterator[None]:
         with self._explained(), ExitStack() as stack:
             if not getattr(self._held, "connection", None):
+                stack.enter_context(uninterrupted())
                 stack.enter_context(self._holding(stack.enter_context(self._pool.connection())))
             with self._connection.atomic():
                 yield
