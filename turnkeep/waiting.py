@@ -10,13 +10,19 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import closing, suppress
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
+
+from turnkeep.interrupts import uninterrupted
 
 Result = TypeVar("Result")
 
 _THREADS = {"database": 8, "search": 8, "network": 40}  # a search may wait on an embedding client with no async form
+
+served_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("turnkeep_loop", default=None)
+"""Inside `in_thread`, the event loop that waits for the work."""
 
 
 class Wait(NamedTuple):
@@ -53,13 +59,14 @@ def within(seconds: float, call: Callable[[], Result]) -> Result:
 
 
 def run_sync(task: Task[Result], perform: Callable[[Wait], Any] = lambda wait: wait.blocking()) -> Result:
-    step = _advance(task.send, None)
-    while isinstance(step, Wait):
-        try:
-            resume = partial(_advance, task.send, perform(step))
-        except Exception as error:
-            resume = partial(_advance, task.throw, error)
-        step = resume()
+    with closing(task):  # after Ctrl-C, a notebook's traceback would keep it waiting, with all that it holds
+        step = _advance(task.send, None)
+        while isinstance(step, Wait):
+            try:
+                resume = partial(_advance, task.send, perform(step))
+            except Exception as error:
+                resume = partial(_advance, task.throw, error)
+            step = resume()
     result: Result = step.value
     return result
 
@@ -80,20 +87,27 @@ def run_in_background(task: Task[Result]) -> Result:
 
 
 async def run_async(task: Task[Result]) -> Result:
-    step = await in_thread(partial(_advance, task.send, None))
-    while isinstance(step, Wait):
-        try:
-            resume = partial(_advance, task.send, await step.awaitable())
-        except Exception as error:
-            resume = partial(_advance, task.throw, error)
-        step = await in_thread(resume)
+    try:
+        step = await in_thread(partial(_advance, task.send, None))
+        while isinstance(step, Wait):
+            try:
+                resume = partial(_advance, task.send, await step.awaitable())
+            except Exception as error:
+                resume = partial(_advance, task.throw, error)
+            step = await in_thread(resume)
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        with suppress(ValueError):  # it is still in a step, if it was cancelled twice
+            await in_thread(task.close)
+        raise
     result: Result = step.value
     return result
 
 
 async def in_thread(work: Callable[[], Result], pool: str = "database") -> Result:
     """Do blocking work in one of turnkeep's own threads. A cancelled caller waits for it to end."""
-    future = asyncio.get_running_loop().run_in_executor(_pool(pool, os.getpid()), copy_context().run, work)
+    loop, context = asyncio.get_running_loop(), copy_context()
+    context.run(served_loop.set, loop)
+    future = loop.run_in_executor(_pool(pool, os.getpid()), context.run, work)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
@@ -101,6 +115,7 @@ async def in_thread(work: Callable[[], Result], pool: str = "database") -> Resul
         raise
 
 
+@uninterrupted()
 def _advance(resume: Callable[[Any], Wait], value: Any) -> Wait | StopIteration:
     try:
         return resume(value)

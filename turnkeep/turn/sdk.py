@@ -68,6 +68,7 @@ class SdkTurn:
     def __enter__(self) -> Self:
         self._enter()
         try:
+            enter_block(self._turn)
             run_sync(self._open())
         except BaseException as error:
             self._turn.close(failure=error)
@@ -75,11 +76,16 @@ class SdkTurn:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._leave(error)
+        try:
+            self._leave(error)
+        except KeyboardInterrupt:  # it may have come just before the closing began
+            self._turn.close()
+            raise
 
     async def __aenter__(self) -> Self:
         self._enter()
         try:
+            enter_block(self._turn)
             await run_async(self._open())
         except BaseException as error:
             await in_thread(partial(self._turn.close, failure=error))
@@ -101,7 +107,6 @@ class SdkTurn:
         if self._is_entered:
             raise UsageError("a turn is entered once: call memory.turn again for the next one")
         self._turn, self._is_entered = self._new_turn(), True
-        enter_block(self._turn)
 
     def _open(self) -> Task[None]:
         self._turn.given = self._input

@@ -19,6 +19,7 @@ from turnkeep.archive.summarizer import SECONDS_PER_TURN, Summarizer
 from turnkeep.attachments.reading import has_unread_files, with_files_read
 from turnkeep.backlog import Backlog
 from turnkeep.errors import Superseded, TurnkeepError
+from turnkeep.interrupts import uninterrupted
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.readers import PLAIN, Handlers, MemoryModel, Reader, Reading
 from turnkeep.messages import checked_message
@@ -262,7 +263,7 @@ class Turn:
             find = partial(self._finder.find, self.window, self.plan, self.agent.namespaces, timezone)
             with Operation("recall", self._traced) as traced:
                 yield from self._finder.catch_up(self.window, self.plan, self._backlog.wake)
-                found: RecalledContext = yield Wait(find, partial(in_thread, find, self._finder.pool))
+                found: RecalledContext = yield Wait(uninterrupted()(find), partial(in_thread, find, self._finder.pool))
                 counts = {"hits": len(found.hits), "facts": len(found.fact_ids)}
                 counts["tokens.recalled"] = self.plan.count(found.text)
                 traced.count({f"turnkeep.{name}": count for name, count in counts.items()})
@@ -351,6 +352,7 @@ class Turn:
     def is_archived(self, reply: BaseMessage) -> bool:
         return reply.id not in self.thread.shown
 
+    @uninterrupted()
     def close(self, unsaved_reply: BaseMessage | None = None, failure: BaseException | None = None) -> None:
         """Let the thread go and start the slow work. `unsaved_reply` is what the user saw of a run that was stopped."""
         was_closed, self.is_closed = self.is_closed, True
