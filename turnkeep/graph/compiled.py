@@ -67,6 +67,13 @@ class MemoryGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         input = _checked_input(input)
         run, config = self._open(config, options)
+        try:
+            yield from self._stream(run, input, config, options)
+        except KeyboardInterrupt as error:  # it may have come just before the closing began
+            run.close(error)
+            raise
+
+    def _stream(self, run: Run, input: Any, config: RunnableConfig, options: dict[str, Any]) -> Iterator[Any]:
         with ExitStack() as stack:
             _OPEN_STREAMS.add(stack)
             stack.callback(_OPEN_STREAMS.discard, stack)

@@ -3,17 +3,20 @@
 A lease is a row with an expiry, renewed by one daemon thread for as long as its holder is at work.
 """
 
+import math
 import os
 import socket
 import threading
 import time
 import uuid
+from asyncio import AbstractEventLoop
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
 from turnkeep.errors import Superseded, TurnkeepError
 from turnkeep.stores.database import Database
+from turnkeep.waiting import served_loop
 
 LEASE_SECONDS = 15.0
 IDLE_SECONDS = 4.0
@@ -35,9 +38,11 @@ class Lease:
         self.idle_since: float | None = None
         self.renewed_at = 0.0
         self._leases = leases
+        self._loop: AbstractEventLoop | None = None
+        self._loop_ran_at = 0.0
 
     def try_acquire(self) -> bool:
-        self.idle_since = None
+        self.idle_since, self._loop, self._loop_ran_at = None, served_loop.get(), time.monotonic()
         return self._leases.take(self)
 
     def acquire(self) -> None:
@@ -49,6 +54,12 @@ class Lease:
     def is_held(self) -> bool:
         return self._leases.holder(self.name) == self.holder
 
+    def is_idle(self, now: float) -> bool:
+        """Whether its holder has long been paused, or its event loop stopped, as Ctrl-C leaves `run_until_complete`."""
+        if not self._loop or self._loop.is_running():
+            self._loop_ran_at = now
+        return now - min(self.idle_since or now, self._loop_ran_at) > IDLE_SECONDS
+
     def pause(self) -> None:
         self.idle_since = time.monotonic()
 
@@ -57,7 +68,7 @@ class Lease:
         self.idle_since = None
 
     def release(self) -> None:
-        self.pause()  # should a cancelled try still succeed, it lapses
+        self.idle_since = -math.inf  # should giving up fail, or a cancelled try still succeed, it lapses at once
         self._leases.give_up(self)
 
 
@@ -99,11 +110,11 @@ class Leases:
         return True
 
     def give_up(self, lease: Lease) -> None:
-        self._held.discard(lease)
-        with suppress(TurnkeepError), self._db.transaction():  # if this fails, the lease runs out by itself
+        with suppress(TurnkeepError), self._db.transaction():
             self._db.query("DELETE FROM leases WHERE name = ? AND holder = ?", lease.name, lease.holder)
             sql = "DELETE FROM tombstones WHERE lease = ? AND NOT EXISTS (SELECT 1 FROM leases WHERE name = ?)"
             self._db.query(sql, lease.name, lease.name)
+            self._held.discard(lease)
 
     def add_pending_redaction(self, name: str, redaction: str) -> None:
         """Leave word for the holder of a lease, if it has one."""
@@ -150,8 +161,7 @@ class Leases:
 
     def _renew(self, lease: Lease) -> None:
         sql = "UPDATE leases SET expires_at = {} WHERE name = ? AND holder = ?"
-        now, idle_since = time.monotonic(), lease.idle_since
-        if idle_since is not None and now - idle_since > IDLE_SECONDS:
+        if lease.is_idle(now := time.monotonic()):
             if lease.renewed_at:
                 lease.renewed_at = 0.0
                 self._db.query(sql.format(0), lease.name, lease.holder)

@@ -11,6 +11,7 @@ from turnkeep.archive.intake import Input, Intake, Opening
 from turnkeep.archive.notes import with_progress
 from turnkeep.archive.reconcile import Reconciler, Window
 from turnkeep.archive.writer import summary_lines
+from turnkeep.errors import Superseded
 from turnkeep.forgetting.expiry import Expiry
 from turnkeep.forgetting.purge import Purger
 from turnkeep.forgetting.redaction import PendingRedactions, Redaction
@@ -54,7 +55,7 @@ class HeldThread:
         self._db, self._threads, self._intake, self._reconciler = db, threads, intake, reconciler
         self._checkpoints, self._pending, self._expiry, self._purger = checkpoints, pending, expiry, purger
         self.lease = leases.lease(turn_lease(thread_id))
-        self.is_held = self._had_forgotten = False
+        self.is_held = self._is_released = self._had_forgotten = False
         self.erasures = 0
         """How many erasures have reached the thread since the turn began."""
         self.shown: dict[str | None, dict[str, Any]] = {}
@@ -74,7 +75,11 @@ class HeldThread:
                 thread = self._claim()
                 if self.is_held or self.lease.try_acquire():
                     self.is_held, self.window = True, Window(thread, [], {}, {})
-                    return self._store(thread, input, reader) if input else Opening(self.window)
+                    if not self._is_released:
+                        return self._store(thread, input, reader) if input else Opening(self.window)
+            if self._is_released:  # the run was stopped, and left this step behind in another thread
+                self.release()
+                raise Superseded
             yield pause_for(next(waits))
 
     def follow(self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None, reader: Reader) -> None:
@@ -121,6 +126,7 @@ class HeldThread:
         )
 
     def release(self) -> None:
+        self._is_released = True
         if self.is_held:
             self.is_held = False
             try:

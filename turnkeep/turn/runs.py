@@ -47,6 +47,9 @@ class Run(BaseCallbackHandler):
 
     run_inline = True
 
+    stops_with_graph = False
+    """Whether `stop` is called when the graph winds up. After Ctrl-C, it would else wait for the whole reply."""
+
     def __init__(self, new_turn: NewTurn, turn: Turn, run_id: UUID | None) -> None:
         self.new_turn, self.turn, self.id = new_turn, turn, run_id
         self.system_prompts: dict[object, str] = {}
@@ -168,6 +171,8 @@ def joined_run(new_turn: NewTurn, config: RunnableConfig) -> Iterator[Run]:
             run = _JoinedRun.of(new_turn, config, graph_run.id)
             graph_run.add_handler(run, inherit=True)
             graph_run.add_handler(_RunEnd(run), inherit=False)
+        if not run.stops_with_graph:
+            run.stops_with_graph = True
             graph_run.before_exit(run.stop)
     if isinstance(graph_run.input, Mapping):
         run.turn.given = graph_run.input.get("messages")
