@@ -161,7 +161,7 @@ def test_a_cache_without_links_has_one_copy(hub):
 
 
 SERVER = """
-import time, numpy, turnkeep.models.bert
+import time, types, numpy, turnkeep.models.bert
 from turnkeep import Memory
 
 class Bert:
@@ -172,7 +172,7 @@ turnkeep.models.bert.Bert, clock = Bert, time.monotonic
 with Memory(":memory:") as memory:
     memory.add("mei", "t", [{"role": "user", "content": "I am allergic to peanuts"}])
     for hours in (0, 0, 1, 2):
-        turnkeep.backoff.time = type("Later", (), {"monotonic": lambda: clock() + 3600 * hours})
+        turnkeep.backoff.time = types.SimpleNamespace(time=time.time, monotonic=lambda: clock() + 3600 * hours)
         print("flushed:", memory.flush(), "waiting:", min(memory.stats().backlog, 1))
 """
 
