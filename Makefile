@@ -6,7 +6,7 @@ BIN := .venv/bin
 chat: .venv/base
 	@$(BIN)/turnkeep chat $(ARGS)
 
-ui: .venv/base
+ui: .venv/serve
 	@$(BIN)/turnkeep ui $(ARGS)
 
 serve: .venv/dev
@@ -31,6 +31,7 @@ $(BIN)/python:
 	@$(BIN)/python -m pip install --quiet -e . >&2
 	@touch $@
 
-.venv/dev .venv/ci: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e '.[$(@F)]'
-	@touch $@ .venv/base
+.venv/serve .venv/dev .venv/ci: pyproject.toml | $(BIN)/python
+	@echo "Installing turnkeep[$(@F)] into .venv ..." >&2
+	@$(BIN)/python -m pip install --quiet -e '.[$(@F)]' >&2
+	@touch $@ .venv/base .venv/serve
