@@ -13,6 +13,7 @@ from turnkeep.errors import UsageError
 from turnkeep.limits import check_count
 from turnkeep.memory import Memory
 from turnkeep.policy import DEFAULT_POLICY, Policy
+from turnkeep.server import memory_routes
 from turnkeep.server.errors import ErrorReply, answer_error
 from turnkeep.server.gate import MAX_BODY_BYTES, Access, Gate, UserOf
 
@@ -71,6 +72,7 @@ def build_app(
     app.state.memory = memory
     app.add_middleware(Gate, access)
     app.get("/health")(health)
+    app.include_router(memory_routes.router)
     return app
 
 
