@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
 
 from turnkeep.archive.diff import ArchiveCursor, Cause, messages_after
 from turnkeep.archive.reconcile import Draft, Reconciler, Window
-from turnkeep.archive.resending import Overlap, may_repeat, overlap, repeats, without_forgotten
+from turnkeep.archive.resending import Overlap, is_edit, may_repeat, overlap, repeats, without_forgotten
 from turnkeep.errors import UsageError
 from turnkeep.learning.readers import Reader
 from turnkeep.messages import checked_messages
@@ -30,7 +31,8 @@ class Input(NamedTuple):
     given: object = None
     """The input as the caller gave it, where the front end can tell."""
     cause: Cause = "turn"
-    is_transcript: bool = False
+    is_transcript: bool | None = False
+    """None if the caller has not said, so that only an exact match with the thread can tell."""
     keeps_answer: bool = True
     """False for a caller that will ask the model in any case, so that a retry replaces its answer."""
 
@@ -112,26 +114,25 @@ class Intake:
         return [*state[: at + 1], *results, *state[at + 1 :]]
 
     def _without_repeats(
-        self, draft: Draft, first: int, stored: Mapping[str, StoredMessage], is_transcript: bool, reader: Reader
+        self, draft: Draft, first: int, stored: Mapping[str, StoredMessage], is_transcript: bool | None, reader: Reader
     ) -> Draft:
         """Leave out the input that repeats the thread. Of a transcript, also replace what the client has dropped."""
         given = [message for message in draft.new[first:] if message.type != "system"]
         rows, from_start = [row for row in draft.rows if row.role != "system"], False
+        if is_transcript is None and len(given) == 1 and not stored:  # it may ask again for the thread's first reply
+            questions = [row for row in rows if row.role == "user"]
+            is_only = len(questions) == 1 and not draft.thread.window_start
+            is_transcript = is_only and repeats(given[0], questions[0])
         # A lone question can only be the retry of the last one.
         if given and (len(given) > 1 or stored or is_transcript):
-            rows, from_start = self._rows_for(draft.thread, given, is_transcript)
-        matched, doubtful = (
-            overlap(
-                given,
-                rows,
-                from_start=from_start,
-                is_transcript=is_transcript,
-                sent_by_id=stored,
-                final_result=draft.thread.final_result,
-            )
-            if given
-            else Overlap([])
+            rows, from_start = self._rows_for(draft.thread, given, bool(is_transcript))
+        match = partial(
+            overlap, given, rows, from_start=from_start, sent_by_id=stored, final_result=draft.thread.final_result
         )
+        matched, doubtful = match(is_transcript=is_transcript is not False) if given else Overlap([])
+        if is_transcript is None and given:
+            is_transcript = is_edit(given, rows, matched, from_start=from_start)
+            matched, doubtful = (matched, doubtful) if is_transcript else match(is_transcript=False)
         rest = without_forgotten(given[len(matched) :], rows)
         had_forgotten = any(row.is_forgotten for row in matched) or rest != given[len(matched) :]
 

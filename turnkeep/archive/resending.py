@@ -57,6 +57,32 @@ def overlap(
     return Overlap(matched, max(reach - len(matched), 0) if has_copies else 0)
 
 
+def is_edit(
+    given: Sequence[BaseMessage], rows: Sequence[StoredMessage], matched: Sequence[StoredMessage], *, from_start: bool
+) -> bool:
+    """Whether input can only be a transcript whose tail, after the `matched` rows, stands in place of the thread's.
+
+    It cannot if it may as well be the thread's last few messages, or the thread with some messages left out.
+    """
+    if not matched:
+        return False
+    said = [row for row in rows if not (row.role == "tool" or row.calls_tools)]
+    dropped = [row for row in said if row.key > matched[-1].key]
+    earlier = [message for message in given[:-1] if not (message.type == "tool" or _calls(message))]
+    has_one_place = (from_start and matched[0] == rows[0]) or sum(repeats(given[0], row) for row in rows) == 1
+    if not (has_one_place and dropped):
+        return has_one_place
+    answered = said[:-1] if said[-1].role == "user" and repeats(given[-1], said[-1]) else said
+    if len(earlier) <= len(answered) and all(map(repeats, reversed(earlier), reversed(answered))):
+        return False
+    questions = [row for row in dropped if row.role == "user"]
+    if not any(row.role == "assistant" for row in matched):  # one question is too little to give up others for
+        return not questions
+    rest = [message for message in given[len(matched) : -1] if message.type == "human"]
+    later = {row.text for row in questions[1:]}
+    return len(rest) >= len(questions) or not any(storable(text_of(message)) in later for message in rest)
+
+
 def _in_order(
     messages: Sequence[BaseMessage], rows: Sequence[StoredMessage], is_transcript: bool, sent_by_id: Collection[str]
 ) -> Iterator[_Match]:

@@ -150,10 +150,15 @@ class Turn:
                 self._learner.queue.name_endpoint(self.window.thread.partition, holder, by.endpoint)
 
     def open(
-        self, messages: Sequence[BaseMessage], cursor: ArchiveCursor | None = None, *, keeps_answer: bool = True
+        self,
+        messages: Sequence[BaseMessage],
+        cursor: ArchiveCursor | None = None,
+        *,
+        keeps_answer: bool = True,
+        detects_edits: bool = False,
     ) -> Task[None]:
         """Check that the thread is the user's, wait until no other turn holds it, and store the input."""
-        is_transcript = self.plan.policy.input_is_transcript
+        is_transcript = None if detects_edits else self.plan.policy.input_is_transcript
         messages = yield from _files_read(messages, cursor)
         input = Input(messages, cursor, self.given, self._cause, is_transcript, keeps_answer)
         window, is_retry, _ = yield from self.thread.open(input, self._reader)
