@@ -40,6 +40,7 @@ class Settings:
     database: str = field(default="~/.turnkeep/memory.db", repr=False)  # a URL may hold a password
     vector_index: str | None = field(default=None, repr=False)
     max_prompt_tokens: int | None = None
+    server_key: str | None = field(default=None, repr=False)
 
     @classmethod
     def load(cls) -> "Settings":
@@ -67,6 +68,7 @@ class Settings:
             database=sources.database() or cls.database,
             vector_index=get("TURNKEEP_VECTOR_INDEX"),
             max_prompt_tokens=int(budget) if budget else None,
+            server_key=get("TURNKEEP_API_KEY"),
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import click
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from turnkeep.graph.compiled import MemoryGraph
     from turnkeep.memory import Memory
+    from turnkeep.policy import Policy
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -101,11 +102,15 @@ def mcp(user: str, space: str | None, db: str | None, env_file: str | None) -> N
     build_server(Toolbox(memory, user, space)).run()
 
 
-def _build_agent(
-    memory: Memory, max_prompt_tokens: int | None, local: str | None, memory_by: str | None
-) -> tuple[MemoryGraph, str | None]:
-    """Build the graph that the flags and the environment ask for. Returns its model's name too, if it has one."""
-    from turnkeep.graph.build import build_graph
+class Models(NamedTuple):
+    model: BaseChatModel | None
+    name: str | None
+    policy: Policy
+    memory_model: BaseChatModel | None
+
+
+def chosen_models(max_prompt_tokens: int | None, local: str | None, memory_by: str | None) -> Models:
+    """The models and the policy that the flags and the environment ask for."""
     from turnkeep.models.chat import model_from_env, name_of, policy_from_env
     from turnkeep.policy import Policy
 
@@ -122,6 +127,14 @@ def _build_agent(
     if max_prompt_tokens is not None:
         policy = replace(policy, max_prompt_tokens=max_prompt_tokens)
     by_model = memory_by == "model" if memory_by else local is None  # small models invent facts
-    graph = build_graph(model, memory, policy=policy, memory_model=model if by_model else None)
+    return Models(model, name, policy, model if by_model else None)
+
+
+def _build_agent(memory: Memory, **model_flags: Any) -> tuple[MemoryGraph, str | None]:
+    """Build the graph that the flags and the environment ask for. Returns its model's name too, if it has one."""
+    from turnkeep.graph.build import build_graph
+
+    model, name, policy, memory_model = chosen_models(**model_flags)
+    graph = build_graph(model, memory, policy=policy, memory_model=memory_model)
     services_of(memory).backlog.wake(None)
     return graph, name
