@@ -13,8 +13,10 @@ from turnkeep.errors import UsageError
 from turnkeep.limits import check_count
 from turnkeep.memory import Memory
 from turnkeep.policy import DEFAULT_POLICY, Policy
+from turnkeep.server import chat
 from turnkeep.server.errors import ErrorReply, answer_error
 from turnkeep.server.gate import MAX_BODY_BYTES, Access, Gate, UserOf
+from turnkeep.server.turns import Turns
 
 
 def create_app(
@@ -68,9 +70,10 @@ def build_app(
         generate_unique_id_function=lambda route: route.name,
         telemetry={"logs": False, "auto_configure": False},  # its records quote requests
     )
-    app.state.memory = memory
+    app.state.memory, app.state.turns = memory, Turns(memory, model, policy, memory_model)
     app.add_middleware(Gate, access)
     app.get("/health")(health)
+    app.include_router(chat.router)
     return app
 
 

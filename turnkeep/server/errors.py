@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from turnkeep.errors import ModelError, OwnershipError, StorageError, Superseded, UsageError
-from turnkeep.models.failures import explain
+from turnkeep.models.failures import explain, is_overflow, status_of
 
 log = logging.getLogger("turnkeep")
 
@@ -68,6 +68,22 @@ def refusal_for(error: Exception) -> Refusal:
             return Refusal(status, code, explain(error))
     log.error("a request failed: %s", type(error).__name__)  # its words could quote the user
     return Refusal(500, "internal_error", f"the server failed with {type(error).__name__}: try again")
+
+
+def model_refusal(error: Exception) -> Refusal:
+    """Say what a client is told of its model's error. A status that would blame the client's key or URL becomes 502."""
+    status, kinds = status_of(error), " ".join(kind.__name__ for kind in type(error).__mro__)
+    log.warning("the model failed: %s", f"HTTP {status}" if status else type(error).__name__)
+    if is_overflow(error):
+        return Refusal(400, "context_length_exceeded", explain(error))
+    if status in (400, 413, 422):
+        return Refusal(400, "model_refused", explain(error))
+    if status == 429:
+        wait = getattr(getattr(error, "response", None), "headers", {}).get("retry-after")
+        return Refusal(429, "model_rate_limited", explain(error), headers={"Retry-After": wait} if wait else None)
+    if status in (408, 504) or "Timeout" in kinds:
+        return Refusal(504, "model_timeout", explain(error))
+    return Refusal(502, "model_unreachable" if "Connect" in kinds else "model_failed", explain(error))
 
 
 async def answer_error(request: Request, error: Exception) -> Response:
