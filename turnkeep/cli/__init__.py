@@ -12,6 +12,7 @@ from turnkeep.cli.chat import chat, mcp, ui
 from turnkeep.cli.doctor import doctor
 from turnkeep.cli.learning import learn
 from turnkeep.cli.memories import facts, forget, history, prefs, profile, search, threads
+from turnkeep.cli.serve import serve
 from turnkeep.cli.terminal import complain
 from turnkeep.cli.transfer import backup, export, import_, migrate
 from turnkeep.errors import TurnkeepError
@@ -22,7 +23,7 @@ INTERRUPTED = 130
 @click.group(
     "turnkeep",
     commands=[
-        *(chat, ui, mcp),
+        *(chat, ui, serve, mcp),
         *(search, threads, history, profile, facts, prefs, learn, forget),
         *(import_, export, doctor, backup, migrate),
     ],
