@@ -32,7 +32,7 @@ async def _refuse_query(request: Request) -> None:
 
 _NO_QUERY, _ALL_USERS = Depends(_refuse_query), Depends(for_all_users)
 
-router = APIRouter(prefix="/v1")
+router = APIRouter(prefix="/v1", tags=["memory"])
 
 
 @router.get("/users", dependencies=[_ALL_USERS])
