@@ -152,7 +152,7 @@ class Preferences:
         for last in lasts:
             if last and last.key in keys and last.quote:
                 parts, _ = self._read(user_id, last.name)
-                if parts.get(last.part) == last.value:
+                if _is_same(parts.get(last.part), last.value):
                     before = self._changes.last(last)
                     self._write(user_id, last.name, {**parts, last.part: before.value if before else None})
 
@@ -168,6 +168,11 @@ class Preferences:
             self._store.put(user_namespace(user_id, "prefs"), name, {"data": _joined(name, values)}, index=False)
         else:
             self._store.delete(user_namespace(user_id, "prefs"), name)
+
+
+def _is_same(held: object, stated: object) -> bool:
+    """Whether a value is still the one that was stated, though it may have been typed again by hand."""
+    return held == stated or (isinstance(held, str) and normalised(held) == normalised(str(stated)))
 
 
 def _written_at(item: Item) -> datetime:
