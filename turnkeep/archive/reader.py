@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage
 
 from turnkeep.archive.notes import has_notes
 from turnkeep.archive.summary import is_extracts
-from turnkeep.archive.writer import TranscriptWriter
+from turnkeep.archive.writer import TranscriptWriter, is_original
 from turnkeep.errors import UsageError
 from turnkeep.learning.learner import Learner
 from turnkeep.learning.own_words import own_words
@@ -72,9 +72,9 @@ class ArchiveReader:
         partition = self._threads.partition(user_id)
         return self._learner.preference_sources(partition) if partition else []
 
-    def titles(self, thread_ids: Iterable[str]) -> dict[str, str]:
+    def by_ids(self, thread_ids: Iterable[str]) -> dict[str, Thread]:
         threads = filter(None, map(self._threads.by_id, set(thread_ids)))
-        return {thread.id: thread.title for thread in self._describe_all([*threads])}
+        return {thread.id: thread for thread in self._describe_all([*threads])}
 
     def history(
         self, thread: StoredThread, limit: int | None, before: str | None, *, for_a_model: bool = False
@@ -134,6 +134,27 @@ class ArchiveReader:
         start = record.get("window_start") or key
         rows = [*self._task_before(thread, start), *self._archive.active(thread.key, start, key)]
         return [row for row in rows if row.role != "system"], record.get("shortened", [])
+
+    def question_of(self, reply: Entry) -> StoredMessage | None:
+        """Find the user's message that began a reply's turn, or the stub that is left of it if it was forgotten."""
+        row = reply.message
+        while before := self._archive.parent(row):
+            if before.role == "user":
+                return before
+            if before.status == ERASED and row.role != "tool":  # a stub has no role, so its neighbours tell
+                call = self._archive.parent(before)
+                if not (call and call.calls_tools):
+                    return before
+            row = before
+        return None
+
+    def searchable(self, partition: int) -> Iterator[Hit]:
+        """Read the messages that recall may find, each whole, from the most recently used thread on."""
+        for thread in self._threads.in_partition(partition):
+            for row in self._archive.active(thread.key):
+                if is_original(row) and not row.hidden:
+                    span = (0, len(row.text))
+                    yield Hit("message", thread.id, row.id, row.role, row.name, row.written, row.text, 0, row.key, span)
 
     def _record(self, reply: int | None) -> dict[str, Any]:
         return self._archive.contexts([reply]).get(reply, {}) if reply else {}
