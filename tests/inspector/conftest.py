@@ -4,7 +4,6 @@ from contextlib import ExitStack
 import pytest
 
 from tests.inspector.client import Client
-from turnkeep import build_graph
 
 
 @pytest.fixture
@@ -12,7 +11,7 @@ def launch(memory):
     with ExitStack() as stack:
 
         def launch(model=None, user="mei", **options):
-            client = Client(memory, build_graph(model, memory, **{"memory_model": None, **options}), user)
+            client = Client(memory, model, user, **options)
             stack.callback(client.stop)
             return client
 
@@ -57,8 +56,8 @@ def visit(chromium, launch):
             page.on(
                 "console", lambda said: "Failed to load" in said.text or said.type != "error" or faults.append(said)
             )
-            page.on("request", lambda sent: sent.url.startswith(client.access.origin) or faults.append(sent))
-            page.goto(url or client.access.url)
+            page.on("request", lambda sent: sent.url.startswith(client.inspector.origin) or faults.append(sent))
+            page.goto(url or client.inspector.url)
             return page
 
         yield visit

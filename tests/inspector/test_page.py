@@ -75,15 +75,15 @@ def test_a_message_that_was_not_stored_goes_back_in_the_box(client, visit, expec
 
 
 def test_the_token_leaves_the_address_and_is_needed(client, visit, expect):
-    for url in (client.access.url, client.access.single_use_url()):
+    for url in (client.inspector.url, client.inspector.single_use_url()):
         page = visit(client, url)
         expect(box(page)).to_be_visible()
         assert not re.search("token|ticket", page.url)
         page.reload()
         expect(box(page)).to_be_visible()
-    page = visit(client, client.access.origin)
+    page = visit(client, client.inspector.origin)
     expect(page.get_by_text("This page needs its token")).to_be_visible()
-    page.goto(client.access.url)
+    page.goto(client.inspector.url)
     expect(box(page)).to_be_visible()
 
 

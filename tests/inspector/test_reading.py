@@ -110,9 +110,10 @@ def test_a_tool_round_shows_the_call_its_result_and_a_failure(launch, memory, vi
     replies = iter([calling("locate", {"city": "成都"}), "It is in Sichuan."])
     failed = ToolMessage("timed out", tool_call_id="call_0", status="error")
     memory.add("mei", "t1", [("user", "Where is Atlantis?"), calling("locate", {"city": "Atlantis"}), failed])
-    page = visit(launch(StrictModel(reply=lambda _: next(replies)), tools=[locate]))
-    expect(page.locator("[data-role=tool]")).to_contain_text("The tool failed.")
-    send(page, "And 成都?")
+    client = launch(StrictModel(reply=lambda _: next(replies)), tools=[locate])
+    say(client.graph, "And 成都?")
+    page = visit(client)
+    expect(page.locator("[data-role=tool]").first).to_contain_text("The tool failed.")
     expect(stored(page).last).to_have_text("It is in Sichuan.")
     expect(page.locator(".call").last).to_have_text('Calls locate {"city": "成都"}')
     expect(page.locator("[data-role=tool]").last).to_contain_text(
@@ -324,17 +325,19 @@ def test_the_focus_stays_nearby_on_the_memory_page(client, memory, visit, expect
         expect(page.locator("li", has_text=near).get_by_role("button", name="Forget this fact")).to_be_focused()
 
 
-def test_adding_a_preference_that_exists_asks_first(client, memory, visit, expect):
+@pytest.mark.parametrize("name", ["nickname", "Nickname"])
+def test_adding_a_preference_that_exists_asks_first(client, memory, visit, expect, name):
     memory.set_preference("mei", "nickname", "Mei")
     page = visit(client)
     go(page, "Memory")
     press(page, "Add preference")
-    page.keyboard.type("nickname")
+    page.keyboard.type(name)
     page.get_by_label("Value").press_sequentially("May\n")
     expect(page.get_by_role("alert")).to_have_text("This is already set to Mei. Replace it?")
     assert memory.preferences("mei") == {"nickname": "Mei"}
     press(page, "Replace")
     expect(page.locator(".preferences")).to_contain_text("May")
+    assert memory.preferences("mei") == {"nickname": "May"}
 
 
 def learn(url, said, **fact):
@@ -528,7 +531,7 @@ def test_drafts_outlast_a_reload_but_not_forgetting(client, memory, visit, expec
     expect(page.get_by_role("checkbox")).to_be_checked()
     assert page.evaluate("[...Object.keys(localStorage), ...Object.keys(sessionStorage)]") == ["token"]
 
-    client.post("forget", text="Zoe", dry_run=False)  # as another tab would
+    client.ask("forget", text="Zoe", dry_run=False)  # as another tab would
     page.reload()
     go(page, "my sister")
     expect(box(page)).to_have_value("Ask […]")

@@ -1,14 +1,15 @@
-import json
+from datetime import UTC, datetime
 
 import pytest
+import time_machine
 from langchain_core.messages import ToolMessage
 
 from tests.fakes import StrictModel, calling, say, script, summarising, texts
 from tests.inspector.browser import Pausing
-from tests.inspector.client import numbered
+from tests.inspector.client import error, numbered, streamed
 from tests.providers.server import Failure, Provider
-from turnkeep import Policy
-from turnkeep.inspector.routes import PAGE
+from turnkeep import Memory, Policy
+from turnkeep.inspector.routes import PAGE, PageRoutes, Search
 from turnkeep.inspector.views import MOST_LISTED, SHOWN_CHARACTERS
 from turnkeep.memory import services_of
 
@@ -23,16 +24,13 @@ def test_only_the_reply_is_streamed(launch):
     summarizer = StrictModel(reply=summarising("First they counted to three."))
     client = launch(StrictModel(reply=lambda _: "one two three"), memory_model=summarizer, policy=Policy.summary())
     client.chat("first")
-    *so_far, last = client.chat("second")
-    assert all("one two three".startswith(text) for text in field("text", so_far))
-    assert (so_far[-1]["tree"], last) == ([["p", {}, ["one two three"]]], {"done": True})
+    assert streamed(client.chat("second")) == "one two three"
     assert client.call("thread", thread_id="t1")["thread"]["summary"] == "First they counted to three."
 
 
 def test_without_a_model_the_reply_quotes_memory(client):
     client.chat("我对花生过敏")
-    *_, reply, _ = client.chat("我对什么过敏？", thread="t2")
-    assert "我对花生过敏" in reply["text"]
+    assert "我对花生过敏" in streamed(client.chat("我对什么过敏？", thread="t2"))
     assert client.call("turn", thread_id="t2", message_id=client.messages("t2")[-1]["id"])["only_quotes"]
 
 
@@ -40,33 +38,34 @@ def test_a_providers_failure_is_explained_and_a_retry_asks_once(launch, memory):
     with Provider() as provider:
         provider.script = [Failure(401)]
         client = launch(provider.model())
-        assert "check OPENAI_API_KEY" in client.chat("hello")[-1]["error"]
-        assert client.chat("hello")[-1] == {"done": True}
+        assert "check OPENAI_API_KEY" in error(client.chat("hello", id="q"))
+        assert streamed(client.chat("hello", id="q")) == "Noted, thank you."
     assert texts(memory.history("mei", "t1")) == ["hello", "Noted, thank you."]
 
 
 def test_a_reply_goes_on_when_the_page_goes_away_and_no_second_one_begins(launch, memory):
     model = Pausing()
     client = launch(model)
-    with client.open("POST", "/api/chat", json.dumps({"thread_id": "t1", "text": "hello"})) as events:
-        events.readline()
+    with client.begin_chat("hello") as answer:
+        next(answer.iter_lines())
+    assert "still being written" in error(client.chat("again"))
     assert client.call("thread", thread_id="t1")["answering"]
-    assert "still being written" in client.post("chat", thread_id="t1", text="again").error
-    model.finish.set()
-    assert client.post("follow", thread_id="t1").body.endswith(b'{"done":true}\n')
+    with client.http.stream("GET", "/inspector/follow?thread_id=t1") as answer:
+        model.finish.set()
+        answer.read()
+    assert streamed(answer) == "First half, second half."
     assert texts(memory.history("mei", "t1")) == ["hello", "First half, second half."]
 
 
 def test_a_reply_under_way_does_not_show_what_is_then_forgotten(launch, memory):
-    model = Pausing(first="Your code is zx4417, ")
+    model = Pausing(first="Your code is zx4417, ", second="yes, zx4417.")
     client = launch(model)
-    with client.open("POST", "/api/chat", json.dumps({"thread_id": "t1", "text": "My code is zx4417."})) as events:
-        assert any(b"zx4417" in line for line in events)
-    client.call("forget", text="zx4417", dry_run=False)
-    with client.open("POST", "/api/follow", json.dumps({"thread_id": "t1"})) as events:
-        first = events.readline()
+    with client.begin_chat("My code is zx4417.") as answer:
+        assert any("zx4417" in line for line in answer.iter_lines())
+    client.call("forget", text="zx4417")
+    with client.http.stream("GET", "/inspector/follow?thread_id=t1") as answer:
         model.finish.set()
-        assert b"zx4417" not in first + events.read()
+        assert b"zx4417" not in answer.read()
     assert "zx4417" not in str(client.messages()) and len(client.messages()) == 2
 
 
@@ -78,23 +77,18 @@ def test_another_users_data_is_out_of_reach(client, memory):
         "page": {"side": "later", "key": 0},
         "message": {"message_id": "m"},
         "turn": {"message_id": "m"},
-        "chat": {"text": "hello"},
-        "rename": {"title": "mine"},
+        "save_draft": {"text": "hello"},
         "forget": {"dry_run": False},
     }.items():
-        assert "another user" in client.post(route, thread_id="theirs", **arguments).error
-    assert client.post("save_fact", text="I live in Rome", replaces=fact.id).status == 400
+        assert "another user" in error(client.ask(route, thread_id="theirs", **arguments))
+    assert "another user" in error(client.chat("hello", thread="theirs"))
+    for route in ("/v1/users", "/v1/stats", "/v1/users/other/export"):
+        assert client.http.get(route).status_code == 403
+    assert client.ask("save_fact", text="I live in Rome", replaces=fact.id).status_code == 400
     assert not any(client.call("forget", fact_id=fact.id, dry_run=False)["counts"].values())
     assert client.call("search", query="Oslo") == {"hits": [], "facts": []}
-    assert client.call("threads")["threads"] == client.call("profile")["facts"] == []
+    assert client.call("profile")["facts"] == []
     assert memory.facts("other") == [fact]
-
-
-def test_threads_are_listed_newest_first_up_to_a_limit(client, memory):
-    for name in "abc":
-        memory.add("mei", name, [("user", f"about {name}")])
-    two, three = client.call("threads", limit=2), client.call("threads", limit=3)
-    assert (field("title", two["threads"]), two["more"], three["more"]) == (["about c", "about b"], True, False)
 
 
 @pytest.mark.parametrize("size", [1, PAGE, PAGE + 1, 3 * PAGE])
@@ -123,7 +117,7 @@ def test_a_link_to_a_forgotten_message_opens_the_threads_end(client, memory):
     memory.add("mei", "t1", numbered(3))
     memory.forget("mei", message_id="m1")
     assert field("id", client.messages(around="m1")) == ["m0", "m2"]
-    assert client.post("message", thread_id="t1", message_id="m1").status == 400
+    assert client.ask("message", thread_id="t1", message_id="m1").status_code == 400
     assert client.call("thread", thread_id="never") == {"thread": None, "answering": False}
 
 
@@ -180,7 +174,7 @@ def test_a_turn_shows_what_was_sent_until_its_source_is_forgotten(launch, memory
     assert client.call("turn", thread_id="t1", message_id=first["id"]) is None
 
     client.call("forget", thread_id="house", dry_run=False)
-    assert b"doormat" not in client.post("turn", thread_id="t1", message_id=reply["id"]).body
+    assert b"doormat" not in client.ask("turn", thread_id="t1", message_id=reply["id"]).content
 
 
 def test_a_preference_lists_the_messages_that_set_it(client, memory):
@@ -188,7 +182,7 @@ def test_a_preference_lists_the_messages_that_set_it(client, memory):
     say(client.graph, "以后请用中文回答", thread="t2")
     (language,) = client.call("profile")["preferences"]
     assert [(each["thread_id"], each["current"]) for each in language["history"]] == [("t2", True), ("t1", False)]
-    client.call("remove_preference", key="language")
+    client.http.delete("/v1/users/mei/preferences/language")
     (language,) = client.call("profile")["preferences"]
     assert (language["text"], field("current", language["history"]), memory.preferences("mei")) == (
         None,
@@ -197,27 +191,10 @@ def test_a_preference_lists_the_messages_that_set_it(client, memory):
     )
 
 
-@pytest.mark.parametrize(
-    "value", ["中文", "12", "", " x", ["a", "b"], ["a\nb"], ["a", ""], [], [1], False, 2**63 + 1, {"size": [1.5]}]
-)
-def test_saving_a_preference_unedited_leaves_it_as_it_was(client, memory, value):
-    memory.set_preference("mei", "thing", value)
-    (shown,) = client.call("profile")["preferences"]
-    client.call("save_preference", key="thing", text=shown["text"], form=shown["form"], replace=True)
-    assert repr(memory.preferences("mei")) == repr({"thing": value})
-
-
 def test_a_preference_set_in_another_space_shows_its_source(client, memory):
     say(client.graph, "Please reply in English from now on.", space="work")
     (language,) = client.call("profile")["preferences"]
     assert field("thread_id", language["history"]) == ["t1"]
-
-
-def test_a_bad_preference_is_refused(client, memory):
-    assert "not a time zone" in client.post("save_preference", key="timezone", text="Mars").error
-    for text in ("{", "NaN", " "):
-        assert client.post("save_preference", key="size", text=text, form="json").status == 400
-    assert memory.preferences("mei") == {}
 
 
 def test_a_corrected_fact_becomes_history(client):
@@ -244,7 +221,7 @@ def test_a_correction_keeps_the_kind_and_the_last_day_unless_they_change(client,
     assert [(fact.kind, fact.valid_until) for fact in memory.facts("mei")] == [("event", None)]
     assert saved("I have a cold", until="2020-01-31")["lapsed"]
     for wrong in ({"until": "soon"}, {"kind": "rumour"}):
-        assert client.post("save_fact", text="Trip", **wrong).status == 400
+        assert client.ask("save_fact", text="Trip", **wrong).status_code == 400
 
 
 def test_a_passage_that_forgetting_moved_is_not_shown_cut_in_the_wrong_place(launch, memory):
@@ -271,3 +248,80 @@ def test_a_preview_changes_nothing_and_matches_the_erasure(client, memory):
     assert set(texts(memory.history("mei", "t1"))) == {text}
     assert client.call("forget", text="zx4417", dry_run=False) == preview
     assert "zx4417" not in str(client.messages())
+
+
+def test_a_preview_names_each_thread_and_space(client, memory):
+    memory.add("mei", "t1", [("user", "Zoe is my sister.")])
+    memory.add("mei", "t2", [("user", "Post it to Zoe.")], space="parcels")
+    places = {(each["thread"], each["space"]) for each in client.call("forget", text="Zoe", dry_run=True)["messages"]}
+    assert places == {("Zoe is my sister.", None), ("Post it to Zoe.", "parcels")}
+    whole = client.call("forget", space="parcels", dry_run=True)["threads"]
+    assert whole == [{"thread": "Post it to Zoe.", "space": "parcels"}]
+
+
+@pytest.mark.parametrize(("zone", "found"), [("Pacific/Auckland", "kiln"), ("America/Denver", "glaze")])
+def test_a_search_for_yesterday_means_the_browsers(client, memory, zone, found):
+    for text, at in (("glaze", "2025-11-25T00:00:00Z"), ("kiln", "2025-11-25T20:00:00Z")):
+        memory.add("mei", text, [{"role": "user", "content": f"The {text} is ready.", "created_at": at}])
+    now = datetime(2025, 11, 26, 12 if found == "kiln" else 1, tzinfo=UTC)
+    with time_machine.travel(now):
+        assert field("thread_id", client.call("search", query="yesterday", timezone=zone)["hits"]) == [found]
+
+
+SAID = ["My number is 13812345678.", "我对花生过敏。", "Zoe lives in Leeds.", "I adopted a puppy.", "İstanbul is far."]
+
+
+@pytest.mark.parametrize(
+    ("query", "said"), [("1234", SAID[0]), ("過敏", SAID[1]), ("LEED zoe", SAID[2]), ("istan", SAID[4])]
+)
+def test_a_search_finds_part_of_a_word_in_any_case_or_script(client, memory, query, said):
+    memory.add("mei", "t1", [("user", text) for text in SAID])
+    memory.add_fact("mei", said)
+    found = client.call("search", query=query)
+    assert found["hits"][0]["text"] == said and field("text", found["hits"]).count(said) == 1
+    assert said in field("text", found["facts"])
+
+
+def test_a_search_shows_the_place_in_a_long_message_and_nothing_that_is_set_aside(client, memory):
+    say(client.graph, "Don't remember this: my code is 777123456.", "aside")
+    say(client.graph, "My code is 888123456.", "private", private=True)
+    memory.add("mei", "work", [("user", "My code is 999123456.")], space="work")
+    memory.add("mei", "long", [("user", text := "Sand is dry. " * 500 + "Dial 555123456.")])
+    (hit,) = client.call("search", query="1234")["hits"]
+    assert hit["text"] == text[slice(*hit["span"])] and hit["text"].endswith("555123456.") and len(hit["text"]) < 300
+
+
+@pytest.mark.download
+def test_a_search_by_meaning_finds_nothing_for_a_name_that_was_never_said(path):
+    with Memory(path) as memory:
+        memory.add("mei", "t1", [("user", text) for text in SAID])
+        assert memory.flush()
+        routes = PageRoutes(memory, "mei")
+        for name in ("Bartholomew", "Chloe", "王小明"):
+            assert routes.search(Search(query=name)) == {"hits": [], "facts": []}
+        assert routes.search(Search(query="dog"))["hits"][0]["text"] == "I adopted a puppy."
+
+
+@pytest.mark.parametrize("edited", [["hiking", "jazz"], ["jazz", "Hiking"], "Hiking, jazz"])
+def test_forgetting_a_fact_takes_it_out_of_interests_that_were_edited(client, memory, edited):
+    client.chat("I love hiking.")
+    client.http.put("/v1/users/mei/preferences/interests", json={"value": edited})
+    client.call("forget", fact_id=memory.facts("mei")[0].id)
+    assert memory.preferences("mei") == {"interests": ["jazz"]}
+
+
+@pytest.mark.parametrize(
+    ("forgotten", "question"), [("q", ""), ("call", "Where?"), ("result", "Where?"), ("a", "Where?")]
+)
+def test_a_reply_is_never_given_another_question_for_its_own(launch, memory, forgotten, question):
+    def locate() -> str:
+        """Find it."""
+        return "Sichuan"
+
+    client = launch(StrictModel(reply=script("Hello.", calling("locate", {}), "There.")), tools=[locate])
+    for text in ("Good morning.", "Where?"):
+        say(client.graph, text)
+    ids = dict(zip(("first", "a", "q", "call", "result", "reply"), field("id", client.messages()), strict=True))
+    memory.forget("mei", message_id=ids[forgotten])
+    turn = client.call("turn", thread_id="t1", message_id=ids["reply"])
+    assert (turn["question"], turn["question_forgotten"]) == (question, not question)

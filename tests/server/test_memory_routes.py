@@ -189,7 +189,8 @@ def operations(api):
 def test_one_user_reaches_no_other_by_any_route(api, memory):
     memory.add("other", "theirs", [("user", "I live in Oslo")])
     as_mei = {"Authorization": "", "X-User": "mei"}
-    assert len(routes := operations(api)) > 20
+    routes = operations(api)
+    assert len(routes) > 20
     for method, path in routes:
         theirs = path.format(user="other", thread="theirs", key="k")
         assert refusal(api.request(method, theirs, json={}, headers=as_mei)) == (403, "wrong_user"), path

@@ -74,11 +74,17 @@ def chat(
 @model_options
 def ui(user: str, db: str | None, port: int, no_browser: bool, **model_flags: Any) -> None:
     """Open the memory inspector in a browser."""
-    from turnkeep.inspector.server import serve
+    from turnkeep.server.running import listen  # first, since it names the extra if that is missing
 
-    memory = open_memory(db, creates=True, embeds=True)
-    graph, _ = _build_agent(memory, **model_flags)
-    serve(memory, graph, user, port=port, open_browser=not no_browser)
+    # isort: split
+    from turnkeep.inspector.server import Inspector
+
+    with listen(port) as listener:
+        memory = open_memory(db, creates=True, embeds=True)
+        model, _, policy, memory_model = chosen_models(**model_flags)
+        inspector = Inspector(memory, user, listener, model=model, policy=policy, memory_model=memory_model)
+        services_of(memory).backlog.wake(None)
+        inspector.serve(open_browser=not no_browser)
     finish_reading(memory, user)
 
 

@@ -1,110 +1,96 @@
-"""Runs the turns that the page starts. A turn outlives the request that began it, so any tab can follow or stop it."""
+"""Lets a turn outlive the request that began it, so that any tab can follow or stop it."""
 
 import asyncio
-import threading
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+import sys
+from collections.abc import AsyncIterator
+from urllib.parse import unquote
 
-from langchain_core.messages import AIMessage
+from fastapi import Request
+from fastapi.responses import StreamingResponse
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from turnkeep.errors import UsageError
-from turnkeep.graph.compiled import MemoryGraph
+from turnkeep.server.errors import Refusal
 
-_REFRESH_SECONDS = 0.05
-_CHARACTERS_PER_SECOND = 50_000  # a long reply is shown less often, as each showing parses all of it
+_TAKE_BACK = b'data: {"hidden": true}\n\n'
 
 
-@dataclass
 class LiveReply:
-    """A reply that is being written."""
+    """Is the client of one request for a completion, and repeats the answer to whoever asks."""
 
-    text: str = ""
-    has_begun: bool = False
-    """Whether the question has been stored."""
-    is_hidden: bool = False
-    error: Exception | None = None
-    task: asyncio.Task[None] | None = None
-    ended: threading.Event = field(default_factory=threading.Event)
+    def __init__(self, app: ASGIApp, scope: Scope, body: bytes) -> None:
+        self.stopped = asyncio.Event()
+        self._unread: list[Message] = [{"type": "http.request", "body": body}]
+        self._start: Message = {}
+        self._events: list[bytes] = []
+        self._is_hidden = False
+        self._news = asyncio.Event()
+        self.task = asyncio.ensure_future(app(scope, self._receive, self._send))
+        self.task.add_done_callback(lambda _: self._announce())
 
-    def follow(self) -> Iterator[str]:
-        """Yield the text so far whenever it has changed, until the turn ends. Raises what the turn raised."""
-        shown, has_ended = None, False
-        while not has_ended:
-            has_ended = self.ended.wait(_REFRESH_SECONDS + len(shown or "") / _CHARACTERS_PER_SECOND)
-            text = "" if self.is_hidden else self.text
-            if self.has_begun and text != shown:
-                yield (shown := text)
-        if self.error:
-            raise self.error
-
-
-class Replies:
-    """One user's turns under way, by thread id. They run on an event loop, where a waiting one can be cancelled."""
-
-    def __init__(self, graph: MemoryGraph, user_id: str) -> None:
-        self._graph, self._user_id = graph, user_id
-        self._live: dict[str, LiveReply] = {}
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="turnkeep-inspector", daemon=True)
-        self._thread.start()
-
-    def __len__(self) -> int:
-        return len(self._live)
-
-    def get(self, thread_id: str) -> LiveReply | None:
-        return self._live.get(thread_id)
-
-    def start(self, thread_id: str, question: str, options: dict[str, Any]) -> LiveReply:
-        """Begin a turn. `options` go into the run's `configurable`."""
-        reply = LiveReply()
-        if self._live.setdefault(thread_id, reply) is not reply:
-            raise UsageError("a reply is still being written in this thread: wait for it, or stop it")
-        asyncio.run_coroutine_threadsafe(self._run(reply, thread_id, question, options), self._loop)
-        return reply
-
-    def stop(self, thread_id: str) -> None:
-        """Cancel a thread's turn. What was written so far is stored, marked as cut."""
-        if (reply := self.get(thread_id)) and reply.task:
-            self._loop.call_soon_threadsafe(_cancel_once, reply.task)
+    async def response(self) -> StreamingResponse:
+        """The answer, from its start. Raises what the route raised."""
+        while not (self._start or self.task.done()):
+            await self._news.wait()
+        if not self._start:
+            self.task.result()
+        headers = {"Content-Type": Headers(scope=self._start).get("Content-Type", "text/event-stream")}
+        return StreamingResponse(self._repeated(), self._start["status"], headers)
 
     def hide(self) -> None:
-        """Show no more of the replies under way until they are stored, since they may repeat forgotten text."""
-        for reply in list(self._live.values()):
-            reply.is_hidden = True
+        """Show no more of the text until it is stored, since it may repeat what has just been forgotten."""
+        self._is_hidden, self._events = True, [b""] * len(self._events) + [_TAKE_BACK]
+        self._announce()
 
-    def close(self) -> None:
-        """Wait for the turns under way, so that their replies are stored."""
-        for reply in list(self._live.values()):
-            reply.ended.wait()
-        if not self._loop.is_closed():
-            asyncio.run_coroutine_threadsafe(self._loop.shutdown_asyncgens(), self._loop).result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+    async def _repeated(self) -> AsyncIterator[bytes]:
+        sent = 0
+        while sent < len(self._events) or not self.task.done():
+            if sent == len(self._events):
+                await self._news.wait()
+            unsent, sent = self._events[sent:], len(self._events)
+            yield b"".join(unsent)
 
-    async def _run(self, reply: LiveReply, thread_id: str, question: str, options: dict[str, Any]) -> None:
-        reply.task = asyncio.current_task()
-        configurable = {**options, "user_id": self._user_id, "thread_id": thread_id}
-        events = self._graph.astream(
-            {"messages": [("user", question)]}, {"configurable": configurable}, stream_mode=["messages", "updates"]
-        )
-        try:
-            async for mode, event in events:
-                reply.has_begun = True
-                if mode == "updates" and "tools" in event:
-                    reply.text = ""  # that message is stored, and the next one begins
-                elif mode == "messages":
-                    message, origin = event
-                    if isinstance(message, AIMessage) and origin.get("langgraph_node") == "respond":
-                        reply.text += message.text
-        except Exception as error:
-            reply.error = error
-        finally:
-            del self._live[thread_id]
-            reply.ended.set()
+    async def _receive(self) -> Message:
+        if self._unread:
+            return self._unread.pop()
+        await self.stopped.wait()
+        return {"type": "http.disconnect"}
+
+    async def _send(self, message: Message) -> None:
+        self._start = self._start or message
+        events = message.get("body", b"").splitlines(keepends=True)
+        self._events += (event for event in events if not (self._is_hidden and b'"choices"' in event))
+        self._announce()
+
+    def _announce(self) -> None:
+        self._news.set()
+        self._news = asyncio.Event()
 
 
-def _cancel_once(task: asyncio.Task[None]) -> None:
-    if not task.cancelling():  # a second time would interrupt the storing of the reply
-        task.cancel()
+class OutlivingReplies:
+    """A middleware that runs each completion as a `LiveReply`, and keeps it in `live` by its thread's id."""
+
+    def __init__(self, app: ASGIApp, live: dict[str, LiveReply]) -> None:
+        self._app, self._live = app, live
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, lambda: self._once_stored(receive), send)
+        if scope["path"] != "/v1/chat/completions":
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        thread_id, body = unquote(request.headers.get("X-Thread-Id", "")), await request.body()
+        if thread_id in self._live:
+            raise Refusal(409, "thread_busy", "a reply is still being written in this thread: wait for it, or stop it")
+        reply = self._live[thread_id] = LiveReply(self._app, scope, body)
+        reply.task.add_done_callback(lambda _: self._live.pop(thread_id))
+        response = await reply.response()
+        return await response(scope, receive, send)
+
+    async def _once_stored(self, receive: Receive) -> Message:
+        """Hold back the server's shutdown until the turns under way have ended."""
+        message = await receive()
+        if self._live:
+            print("Waiting for a reply to finish, so that it is stored.", file=sys.stderr, flush=True)
+            await asyncio.wait([reply.task for reply in self._live.values()])
+        return message

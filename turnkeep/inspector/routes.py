@@ -1,20 +1,20 @@
-"""What the page can ask for. No route takes a user: it is fixed at launch."""
+"""What the page needs beyond the API: views of what is stored, drafts, and the replies under way."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, ValidationError, validate_call
+from fastapi import APIRouter, Body, Query, Response
+from pydantic import Field
 
-from turnkeep.archive.reader import ArchiveReader, summary_kind
+from turnkeep.archive.reader import summary_kind
 from turnkeep.errors import UsageError
-from turnkeep.forgetting.expiry import Catalog
 from turnkeep.forgetting.matcher import TextMatcher
 from turnkeep.inspector.fact_form import save_fact, zone_for
 from turnkeep.inspector.markdown import parse
-from turnkeep.inspector.replies import LiveReply, Replies
+from turnkeep.inspector.replies import LiveReply
+from turnkeep.inspector.search import Words
 from turnkeep.inspector.views import (
-    Form,
     Json,
     describe_erasure,
     describe_facts,
@@ -22,88 +22,84 @@ from turnkeep.inspector.views import (
     describe_message,
     describe_past_hits,
     describe_preferences,
-    editable,
-    parse_preference,
 )
 from turnkeep.learning.preferences import zone_of
 from turnkeep.limits import checked_id
-from turnkeep.memory import Memory
-from turnkeep.results import Fact, FactKind, Thread
+from turnkeep.memory import Memory, services_of
+from turnkeep.results import Fact, FactKind
+from turnkeep.server.memory_shapes import Forgetting, Keywords
+from turnkeep.text import encodable
 
-ROUTES: dict[str, Callable[["Routes", Json], object]] = {}
 PAGE = 50
 
 Place = Annotated[int, Field(ge=0, le=2**62)]
-Mark = Annotated[list[Place], Field(min_length=2, max_length=2)]
+Mark = Annotated[tuple[Place, Place] | None, Query()]
 
 _SEARCH_TOKENS = 3000
 _QUESTION_CHARACTERS = 200
 
 
-def route(method: Callable[..., object]) -> Callable[..., object]:
-    """Serve a method at /api/<its name>, with its arguments checked against its signature."""
-    checked = validate_call(config=ConfigDict(strict=True))(method)
-
-    def call(routes: "Routes", arguments: Json) -> object:
-        if "self" in arguments:
-            raise UsageError("the request's 'self' is wrong: there is no such argument")
-        try:
-            return checked(routes, **arguments)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise UsageError(f"the request's {next(iter(fault['loc']), 'text')!r} is wrong: {fault['msg']}") from None
-
-    ROUTES[f"/api/{method.__name__}"] = call
-    return method
+class Search(Keywords):
+    query: str
+    space: str = ""
+    timezone: str | None = None
 
 
-@dataclass(frozen=True)
-class Routes:
-    memory: Memory
-    catalog: Catalog
-    reader: ArchiveReader
-    user_id: str
-    replies: Replies
-    _drafts: dict[str, Json] = field(default_factory=dict)
-    """Unsent messages, by thread. Here they outlast a reload, reach no disk, and can be forgotten."""
+class FactForm(Keywords):
+    text: str
+    replaces: str | None = None
+    space: str = ""
+    kind: FactKind | None = None
+    until: str | None = None
+    timezone: str | None = None
 
-    @route
-    def threads(self, limit: Place = 100, space: str | None = None) -> Json:
-        """List the user's spaces, and the threads of one: `space` if it exists, or else the one used last."""
-        spaces = self.reader.spaces(self.user_id)
-        if space not in spaces:
-            space = spaces[0]
-        found = self.memory.threads(self.user_id, limit=limit + 1, space=space)
-        threads = [*map(_describe_thread, found[:limit])]
-        return {
-            "user": self.user_id,
-            "spaces": sorted(spaces),
-            "space": space,
-            "threads": threads,
-            "more": len(found) > limit,
-        }
 
-    @route
-    def thread(self, thread_id: str, around: str | None = None, mark: Mark | None = None) -> Json:
+class Draft(Keywords):
+    thread_id: str
+    text: str
+    private: bool = False
+
+
+class PageRoutes:
+    """No route takes a user: it is fixed at launch. A user's text comes in a body, so that no URL holds any."""
+
+    def __init__(self, memory: Memory, user_id: str) -> None:
+        services = services_of(memory)
+        self.memory, self.catalog, self.reader, self.user_id = memory, services.catalog, services.reader, user_id
+        self.replies: dict[str, LiveReply] = {}
+        self._drafts: dict[str, Draft] = {}  # here they outlast a reload, reach no disk, and can be forgotten
+
+    def router(self) -> APIRouter:
+        router = APIRouter(include_in_schema=False)
+        for view in (self.session, self.thread, self.page, self.message, self.turn, self.profile, self.drafts):
+            router.get(f"/{view.__name__}")(view)
+        router.get("/follow")(self.follow)
+        for action in (self.stop, self.markdown, self.search, self.save_fact, self.forget, self.save_draft):
+            router.post(f"/{action.__name__}")(action)
+        return router
+
+    def session(self, timezone: str | None = None) -> Json:
+        """Name the user and their spaces, the one used last first. A time zone is given back if it is known."""
+        known = timezone if zone_of(timezone) else None
+        return {"user": self.user_id, "spaces": self.reader.spaces(self.user_id), "timezone": known}
+
+    def thread(self, thread_id: str, around: str | None = None, mark: Mark = None) -> Json:
         """Open a thread at its last page, or around a message. `mark` is the span to highlight in that message."""
         reader = self.reader
         # Read first: a turn that ends meanwhile is then either in the page or still reported.
-        live = {"answering": bool(self.replies.get(thread_id))}
+        live = {"answering": thread_id in self.replies}
         if not (thread := self.catalog.thread(self.user_id, thread_id)):
             return {"thread": None, **live}
-        described = reader.describe(thread)
-        outline = {**_describe_thread(described), "summary": thread.summary, "kind": summary_kind(thread.summary)}
+        outline = {**vars(reader.describe(thread)), "space": thread.space, "kind": summary_kind(thread.summary)}
         if around is None or not (target := reader.entry(thread, checked_id(around, "message_id"))):
             entries, earlier = reader.entries_before(thread, None, PAGE)
             messages = [describe_message(entry, whole=entry is entries[-1] and entry.has_context) for entry in entries]
             return {"thread": outline, "messages": messages, "earlier": earlier, **live}
         before, earlier = reader.entries_before(thread, target.message.key, PAGE // 2)
         after, later = reader.entries_after(thread, target.message.key, PAGE // 2)
-        marked = describe_message(target, (mark[0], mark[1]) if mark else None)
-        messages = [*map(describe_message, before), marked, *map(describe_message, after)]
+        messages = [*map(describe_message, before), describe_message(target, mark), *map(describe_message, after)]
         return {"thread": outline, "messages": messages, "earlier": earlier, "later": later, **live}
 
-    @route
     def page(self, thread_id: str, side: Literal["earlier", "later"], key: Place) -> Json:
         reader = self.reader
         if not (thread := self.catalog.thread(self.user_id, thread_id)):
@@ -111,7 +107,6 @@ class Routes:
         entries, more = (reader.entries_before if side == "earlier" else reader.entries_after)(thread, key, PAGE)
         return {"messages": [*map(describe_message, entries)], side: more}
 
-    @route
     def message(self, thread_id: str, message_id: str) -> Json:
         """Give the whole of a message that was folded."""
         thread = self.catalog.thread(self.user_id, thread_id)
@@ -119,11 +114,6 @@ class Routes:
             raise UsageError("that message is no longer stored: reload the page")
         return describe_message(entry, whole=True)
 
-    @route
-    def rename(self, thread_id: str, title: str) -> None:
-        self.memory.update_thread(self.user_id, thread_id, title=title)
-
-    @route
     def turn(self, thread_id: str, message_id: str, timezone: str | None = None) -> Json | None:
         """Say what the model was sent for a reply. Its sources are shown as they are now."""
         reader, thread = self.reader, self.catalog.thread(self.user_id, thread_id)
@@ -132,48 +122,43 @@ class Routes:
         if not (context := reader.context(thread, message_id)):
             return None
         window, shortened = reader.window_of(thread, reply)
-        asked = max((index for index, row in enumerate(window) if row.role == "user"), default=0)
+        question = reader.question_of(reply)
+        earlier = [row for row in window if question and row.key < question.key]
         return {
             "budget": context.budget,
             "parts": context.parts,
-            "question": window[asked].text[:_QUESTION_CHARACTERS] if window else "",
-            "window": {"size": asked, "first": window[0].id} if asked else None,
-            "question_shortened": bool(window) and window[asked].id in shortened,
-            "tool_rounds": sum(row.calls_tools for row in window[asked:]),
+            "question": question.text[:_QUESTION_CHARACTERS] if question else "",
+            "question_forgotten": question is not None and question.role != "user",
+            "window": {"size": len(earlier), "first": earlier[0].id} if earlier else None,
+            "question_shortened": question is not None and question.id in shortened,
+            "tool_rounds": sum(row.calls_tools for row in window[len(earlier) :]),
             "hits": describe_past_hits(self.reader, context.hits),
             "facts": self._describe_facts(context.facts, timezone),
             "only_quotes": reply.message.only_quotes,
         }
 
-    @route
-    def chat(
-        self, thread_id: str, text: str, timezone: str | None = None, space: str = "", private: bool = False
-    ) -> Iterator[Json]:
-        """Begin a turn, and follow it. `timezone` is the browser's; `space` and `private` are for a new thread."""
-        self.catalog.thread(self.user_id, thread_id)  # refuses another user's
-        if not text.strip():
-            raise UsageError("the message is empty: type something")
-        options = {"timezone": timezone if zone_of(timezone) else None, "space": space, "private": private}
-        return _events(self.replies.start(thread_id, text, options))
+    async def follow(self, thread_id: str) -> Response:
+        """Repeat the answer of the completion that is under way in a thread."""
+        return await reply.response() if (reply := self.replies.get(thread_id)) else Response()
 
-    @route
-    def follow(self, thread_id: str) -> Iterator[Json]:
-        reply = self.replies.get(thread_id)
-        return _events(reply) if reply else iter(())
+    async def stop(self, thread_id: Annotated[str, Body(embed=True)]) -> None:
+        """End a thread's turn. What was written so far is stored, marked as cut."""
+        if reply := self.replies.get(thread_id):
+            reply.stopped.set()
 
-    @route
-    def stop(self, thread_id: str) -> None:
-        self.replies.stop(thread_id)
+    def markdown(self, text: Annotated[str, Body(embed=True)]) -> Json:
+        return {"tree": parse(encodable(text))}
 
-    @route
-    def search(self, query: str, space: str = "", timezone: str | None = None) -> Json:
-        hits = self.memory.recall(self.user_id, query, max_tokens=_SEARCH_TOKENS, space=space).hits
-        words = query.casefold().split()
-        known = self.memory.facts(self.user_id, space=space) if words else []
-        facts = [fact for fact in known if all(word in fact.text.casefold() for word in words)]
-        return {"hits": describe_hits(self.reader, hits), "facts": self._describe_facts(facts, timezone)}
+    def search(self, form: Search) -> Json:
+        """Find what holds every word that was typed, and then what else recall finds."""
+        user_id, space, words = self.user_id, form.space, Words(form.query)
+        now = datetime.now(zone) if (zone := zone_of(form.timezone)) else None
+        recalled = self.memory.recall(user_id, form.query, max_tokens=_SEARCH_TOKENS, now=now, space=space).hits
+        partition = self.catalog.partition(user_id, space)
+        hits = words.passages(recalled, self.reader.searchable(partition) if partition else ())
+        facts = [fact for fact in self.memory.facts(user_id, space=space) if words.are_in(fact.text)]
+        return {"hits": describe_hits(self.reader, hits), "facts": self._describe_facts(facts, form.timezone)}
 
-    @route
     def profile(self, space: str = "", timezone: str | None = None) -> Json:
         facts = self._describe_facts(self.memory.facts(self.user_id, history=True, space=space)[::-1], timezone)
         values, sources = self.memory.preferences(self.user_id), self.reader.preference_sources(self.user_id)
@@ -183,89 +168,36 @@ class Routes:
     def _describe_facts(self, facts: Sequence[Fact], timezone: str | None) -> list[Json]:
         return describe_facts(self.reader, facts, zone_for(self.memory, self.user_id, timezone))
 
-    @route
-    def save_fact(
-        self,
-        text: str,
-        replaces: str | None = None,
-        space: str = "",
-        kind: FactKind | None = None,
-        until: str | None = None,
-        timezone: str | None = None,
-    ) -> Json:
+    def save_fact(self, form: FactForm) -> Fact:
         """Add or correct a fact. `until` is its last day, or "never". A correction keeps what is left out."""
-        zone = zone_for(self.memory, self.user_id, timezone)
-        fact = save_fact(
-            self.memory, self.user_id, text, replaces=replaces, space=space, kind=kind, until=until, zone=zone
-        )
-        return {"id": fact.id}
+        zone = zone_for(self.memory, self.user_id, form.timezone)
+        return save_fact(self.memory, self.user_id, **form.model_dump(exclude={"timezone"}), zone=zone)
 
-    @route
-    def save_preference(self, key: str, text: str, form: Form = "text", replace: bool = False) -> Json:
-        """Save a preference. One that is already set is reported instead, unless `replace` is given."""
-        value = parse_preference(text, form)
-        if not replace and key in (current := self.memory.preferences(self.user_id)):
-            return {"existing": editable(current[key])["text"]}
-        self.memory.set_preference(self.user_id, key, value)
-        return {}
+    def forget(self, target: Annotated[Forgetting, Body()]) -> Json:
+        """Forget as the API does, and in the drafts and the replies under way too. Says it briefly."""
+        erasure = self.memory.forget(self.user_id, **target)
+        if not target.get("dry_run"):
+            for reply in list(self.replies.values()):
+                reply.task.get_loop().call_soon_threadsafe(reply.hide)
+            self._forget_in_drafts(target, erasure.threads)
+        return describe_erasure(erasure, self.reader)
 
-    @route
-    def remove_preference(self, key: str) -> None:
-        self.memory.set_preference(self.user_id, key, None)
-
-    @route
-    def forget(
-        self,
-        dry_run: bool,
-        text: str | None = None,
-        fact_id: str | None = None,
-        message_id: str | None = None,
-        thread_id: str | None = None,
-        everything: bool = False,
-        space: str | None = None,
-        related: bool = False,
-    ) -> Json:
-        target: dict[str, Any] = {"text": text, "fact_id": fact_id, "message_id": message_id, "thread_id": thread_id}
-        named = {name: value for name, value in target.items() if value is not None}
-        named |= {"everything": True} if everything else {}
-        erasure = self.memory.forget(self.user_id, **named, space=space, dry_run=dry_run, related=related)
-        if not dry_run:
-            self.replies.hide()
-            self._forget_in_drafts(text, erasure.threads, all_of_them=everything or not named)
-        return describe_erasure(erasure, self.reader.titles({each.thread_id for each in erasure.related}))
-
-    def _forget_in_drafts(self, text: str | None, thread_ids: Sequence[str], *, all_of_them: bool) -> None:
+    def _forget_in_drafts(self, target: Forgetting, thread_ids: Sequence[str]) -> None:
+        takes_all = not target.keys() & {"text", "fact_id", "message_id", "thread_id"} or target.get("everything")
         for thread_id, draft in list(self._drafts.items()):
-            if all_of_them or thread_id in thread_ids:
+            if takes_all or thread_id in thread_ids:
                 self._drafts.pop(thread_id, None)
-            elif text:
-                draft["text"] = TextMatcher([text]).cut_from(draft["text"])
+            elif "text" in target:
+                draft.text = TextMatcher([target["text"]]).cut_from(draft.text)
 
-    @route
     def drafts(self) -> list[Json]:
         return [
-            {**draft, "id": thread_id, "is_new": not self.catalog.thread(self.user_id, thread_id)}
-            for thread_id, draft in list(self._drafts.items())
+            {**dict(draft), "is_new": not self.catalog.thread(self.user_id, draft.thread_id)}
+            for draft in list(self._drafts.values())
         ]
 
-    @route
-    def save_draft(self, thread_id: str, text: str, private: bool = False) -> None:
-        self.catalog.thread(self.user_id, thread_id)  # refuses another user's
-        self._drafts.pop(thread_id, None)
-        if text:
-            self._drafts[thread_id] = {"text": text, "private": private}
-
-
-def _describe_thread(thread: Thread) -> Json:
-    return {
-        "id": thread.id,
-        "title": thread.title,
-        "at": thread.updated_at,
-        "size": thread.message_count,
-        "space": thread.space or "",
-        "private": thread.private,
-    }
-
-
-def _events(reply: LiveReply) -> Iterator[Json]:
-    return ({"text": text, "tree": parse(text)} for text in reply.follow())
+    def save_draft(self, draft: Draft) -> None:
+        self.catalog.thread(self.user_id, draft.thread_id)  # refuses another user's
+        self._drafts.pop(draft.thread_id, None)
+        if draft.text:
+            self._drafts[draft.thread_id] = draft.model_copy(update={"text": encodable(draft.text)})

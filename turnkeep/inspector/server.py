@@ -1,66 +1,112 @@
-"""Runs the inspector's server: for one user, on loopback, until Ctrl-C."""
+"""Runs the inspector: the API for one user, with the page and its views, on loopback."""
 
-import logging
+import mimetypes
+import secrets
+import socket
 import sys
 import threading
 import webbrowser
-from contextlib import suppress
-from functools import partial
-from socketserver import ThreadingTCPServer
-from typing import Any
+from importlib.resources import files
 
-from turnkeep.errors import UsageError
-from turnkeep.graph.compiled import MemoryGraph
-from turnkeep.inspector.handler import LOOPBACK, Access, Handler
-from turnkeep.inspector.replies import Replies
-from turnkeep.inspector.routes import Routes
+from fastapi import Request
+from fastapi.staticfiles import StaticFiles
+from langchain_core.language_models import BaseChatModel
+from starlette.datastructures import MutableHeaders
+from starlette.middleware import Middleware
+from starlette.types import Message, Receive, Scope, Send
+
+from turnkeep.inspector.replies import OutlivingReplies
+from turnkeep.inspector.routes import PageRoutes
 from turnkeep.limits import checked_id
-from turnkeep.memory import Memory, services_of
+from turnkeep.memory import Memory
+from turnkeep.policy import Policy
+from turnkeep.server.app import build_app
+from turnkeep.server.errors import Refusal
+from turnkeep.server.gate import Access, bears
+from turnkeep.server.running import LOOPBACK, origin_of, run
 from turnkeep.text import printable
 
-log = logging.getLogger("turnkeep")
+MAX_BODY_BYTES = 1_000_000
+
+_STATIC = files("turnkeep.inspector") / "static"
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+}
 
 
-def serve(memory: Memory, graph: MemoryGraph, user_id: str, *, port: int = 0, open_browser: bool = True) -> None:
-    """Print the page's address and serve it until Ctrl-C. Port 0 picks a free one."""
-    with Inspector(memory, graph, user_id, port) as inspector:
-        with suppress(KeyboardInterrupt):
-            print(f"Inspecting the memory of {printable(str(user_id))}. Ctrl-C stops.", file=sys.stderr)
-            print(inspector.access.url, flush=True)
-            if open_browser:  # in a thread, since some browsers hold the call until they quit
-                address = inspector.access.single_use_url()
-                threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-            inspector.serve_forever()
-        if len(inspector.replies):
-            print("Waiting for a reply to finish, so that it is stored.", file=sys.stderr, flush=True)
+class Inspector:
+    """An app that admits only its own page, which holds this launch's token, and only to one user's memory.
+
+    The token travels in a URL's fragment, which no request or referrer carries, and then in a header.
+    A cookie would be sent to every other port of this machine.
+    """
+
+    def __init__(
+        self,
+        memory: Memory,
+        user_id: str,
+        listener: socket.socket,
+        *,
+        model: BaseChatModel | None,
+        policy: Policy,
+        memory_model: BaseChatModel | None,
+    ) -> None:
+        self._user_id, self._listener = checked_id(user_id, "user_id"), listener
+        self.origin, self.token = origin_of(listener), secrets.token_urlsafe(32)
+        self.url = f"{self.origin}/#token={self.token}"
+        self._ticket: str | None = None
+        names, port = (LOOPBACK, "localhost"), listener.getsockname()[1]
+        access = Access(
+            user_of=self._user_of,
+            hosts={f"{name}:{port}" for name in names} | set(names if port == 80 else ()),
+            open_paths={"/", "/inspector/token", *(f"/{file.name}" for file in _STATIC.iterdir())},
+            max_body_bytes=MAX_BODY_BYTES,
+        )
+        routes = PageRoutes(memory, self._user_id)
+        self._app = app = build_app(memory, model, access, policy=policy, memory_model=memory_model)
+        app.user_middleware.append(Middleware(OutlivingReplies, routes.replies))  # last, so behind the gate
+        app.include_router(routes.router(), prefix="/inspector")
+        app.post("/inspector/token")(self._redeem)
+        mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
+        app.mount("/", StaticFiles(directory=str(_STATIC), html=True))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await self._app(scope, receive, send_with_policy)
+
+    def serve(self, *, open_browser: bool) -> None:
+        """Print the page's address, and serve it until Ctrl-C."""
+        print(f"Inspecting the memory of {printable(self._user_id)}. Ctrl-C stops.", file=sys.stderr)
+        print(self.url, flush=True)
+        if open_browser:  # in a thread, since some browsers hold the call until they quit
+            threading.Thread(target=webbrowser.open, args=(self.single_use_url(),), daemon=True).start()
+        run(self, self._listener)
+
+    def single_use_url(self) -> str:
+        """Make an address that works once, for a browser's command line, which other accounts can read."""
+        self._ticket = secrets.token_urlsafe(32)
+        return f"{self.origin}/#ticket={self._ticket}"
+
+    async def _user_of(self, request: Request) -> str:
+        if not bears(request, self.token):
+            raise _no_token()
+        return self._user_id
+
+    async def _redeem(self, request: Request) -> dict[str, str]:
+        if not (self._ticket and bears(request, self._ticket)):
+            raise _no_token()
+        self._ticket = None
+        return {"token": self.token}
 
 
-class Inspector(ThreadingTCPServer):
-    """The HTTP server. `ThreadingHTTPServer` would add only a look-up of the host's name, which can take seconds."""
-
-    daemon_threads = True
-    allow_reuse_address = sys.platform != "win32"  # there, it would share a port that is in use
-    request_queue_size = 64
-
-    def __init__(self, memory: Memory, graph: MemoryGraph, user_id: str, port: int = 0) -> None:
-        user_id = checked_id(user_id, "user_id")
-        if isinstance(port, bool) or not isinstance(port, int) or not 0 <= port <= 65535:
-            raise UsageError(f"the port must be a number from 1 to 65535, or 0 for any free one, not {port!r}")
-        self.replies = Replies(graph, user_id)
-        try:
-            super().__init__((LOOPBACK, port), Handler)
-        except OSError as error:
-            raise UsageError(f"cannot listen on port {port}: {error.strerror}; choose another port") from None
-        self.access = Access(self.server_address[1])
-        services = services_of(memory)
-        routes = Routes(memory, services.catalog, services.reader, user_id, self.replies)
-        self.RequestHandlerClass = partial(Handler, self.access, routes)
-
-    def server_close(self) -> None:
-        super().server_close()
-        self.replies.close()
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """Log only the error's type, since the stock traceback could quote a request."""
-        if not isinstance(error := sys.exception(), OSError):
-            log.error("the inspector dropped a request: %s", type(error).__name__)
+def _no_token() -> Refusal:
+    return Refusal(401, "not_signed_in", "this page has no valid token: open the address that `turnkeep ui` printed")

@@ -1,12 +1,11 @@
 """Turns messages, erasures and preferences into the JSON that the page shows."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import tzinfo
-from typing import Any, Literal
+from typing import Any
 
 from turnkeep.archive.reader import ArchiveReader, Entry
-from turnkeep.errors import UsageError
 from turnkeep.inspector.fact_form import day_of
 from turnkeep.inspector.markdown import MAX_MARKDOWN_CHARACTERS, Span, parse, parse_passage
 from turnkeep.learning.preferences import PreferenceSource, parts_of
@@ -15,8 +14,6 @@ from turnkeep.results import ErasedMessage, Erasure, Fact, Hit
 from turnkeep.text import FORGOTTEN, sentences
 
 Json = dict[str, Any]
-Form = Literal["text", "lines", "json"]
-"""How a preference's value is written in its editor."""
 
 SHOWN_CHARACTERS = 4000
 MOST_LISTED = 50
@@ -69,7 +66,7 @@ def _describe_call(call: Json) -> Json:
 
 def describe_hits(reader: ArchiveReader, hits: Sequence[Hit]) -> list[Json]:
     """Describe recalled passages, each with its thread's title."""
-    titles = reader.titles(hit.thread_id for hit in hits)
+    titles = {thread.id: thread.title for thread in reader.by_ids(hit.thread_id for hit in hits).values()}
     return [
         {
             **vars(hit),
@@ -118,19 +115,25 @@ def sentence_around(quote: str, text: str) -> str:
     return ("…" if 0 < near >= start - 1 else "") + text[start:stop] + ("…" if len(text) > far <= stop + 1 else "")
 
 
-def describe_erasure(erasure: Erasure, titles: Mapping[str, str]) -> Json:
-    """Count all that an erasure changes, and list as much of it as a person can review."""
+def describe_erasure(erasure: Erasure, reader: ArchiveReader) -> Json:
+    """Count all that an erasure changes, and list as much of it as a person can review, with where each thing is."""
+    messages, related = erasure.messages[:MOST_LISTED], erasure.related[:MOST_LISTED]
+    whole = erasure.threads[:MOST_LISTED]
+    threads = reader.by_ids([*whole, *(each.thread_id for each in messages), *(each.thread_id for each in related)])
+
+    def place(thread_id: str) -> Json:
+        thread = threads.get(thread_id)
+        return {"thread": (thread and thread.title) or thread_id, "space": thread and thread.space}
+
     return {
         "counts": {kind: len(items) for kind, items in vars(erasure).items()},
-        "messages": [_change(message) for message in erasure.messages[:MOST_LISTED]],
+        "threads": [*map(place, whole)],
+        "messages": [place(message.thread_id) | _change(message) for message in messages],
         "facts": [fact.text for fact in erasure.facts[:MOST_LISTED]],
         "preferences": erasure.preferences[:MOST_LISTED],
         "restored": [fact.text for fact in erasure.restored[:MOST_LISTED]],
         "near_matches": erasure.near_matches[:MOST_LISTED],
-        "related": [
-            {"thread": titles.get(each.thread_id) or each.thread_id, "text": _excerpt(each.text, 0)}
-            for each in erasure.related[:MOST_LISTED]
-        ],
+        "related": [place(each.thread_id) | {"text": _excerpt(each.text, 0)} for each in related],
     }
 
 
@@ -161,24 +164,14 @@ def describe_preferences(values: Json, sources: Sequence[PreferenceSource]) -> l
     ]
 
 
-def parse_preference(text: str, form: Form) -> Any:
-    if not (text := text.strip()):
-        raise UsageError("the value is empty: type one, or remove the preference")
-    if form == "text":
-        return text
-    if form == "lines":
-        return [item for line in text.split("\n") if (item := line.strip())]
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f'that is not JSON ({error}): write it like {{"size": 2}}, true or "text"') from None
-
-
 def editable(value: Any) -> Json:
     """Write a value in the plainest form that reads back unchanged. JSON goes as text: JavaScript rounds integers."""
-    if isinstance(value, str) and value and value == value.strip():
+    if _is_plain(value):
         return {"form": "text", "text": value}
-    lines = "\n".join(map(str, value)) if isinstance(value, list) else ""
-    if lines.strip() and parse_preference(lines, "lines") == value:
-        return {"form": "lines", "text": lines}
+    if isinstance(value, list) and value and all(_is_plain(item) and "\n" not in item for item in value):
+        return {"form": "lines", "text": "\n".join(value)}
     return {"form": "json", "text": json.dumps(value, ensure_ascii=False)}
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, str) and value == value.strip() != ""

@@ -1,10 +1,10 @@
 // The shell: signing in, the sidebar, and which view the address names.
 
-import { addressHasSecret, call, signIn } from "./api.js";
+import { addressHasSecret, session, signIn, view } from "./api.js";
 import { loadDrafts } from "./composer.js";
 import { closeDialogs, drawer } from "./dialogs.js";
-import { el, empty, failure, fill, iconButton, loading } from "./dom.js";
-import { newThread, place, threadHref } from "./links.js";
+import { el, empty, failure, fill, iconButton, loading, timezone } from "./dom.js";
+import { newThread, place, rewrite, space, threadHref, viewHref } from "./links.js";
 import { memoryView } from "./memory.js";
 import { searchView } from "./search.js";
 import { Sidebar } from "./sidebar.js";
@@ -29,6 +29,7 @@ function draw({ afresh = false } = {}) {
     history.replaceState(null, "", sidebar.latest ? threadHref(sidebar.latest) : newThread.href());
     here = place();
   }
+  rewrite({ space: space.name });
   closeDialogs();
   sidebar.mark(here);
   const current = main.firstChild;
@@ -41,12 +42,22 @@ function draw({ afresh = false } = {}) {
   setTimeout(() => main.contains(document.activeElement) || (typing || main).focus()); // once a drawer has closed
 }
 
+/** Draw a new address, in the space that it names. */
+async function arrive() {
+  const { space: named = space.name } = place();
+  if (named !== space.name) {
+    space.name = named;
+    await sidebar.refresh();
+  }
+  draw();
+}
+
 function onKey(event) {
   const held = event.ctrlKey || event.metaKey;
   const asked = held ? event.key === "k" : event.key === "/" && !event.target.closest("input, textarea");
   if (!asked || event.target.closest("dialog")) return;
   event.preventDefault();
-  location.hash = "#/search";
+  location.hash = viewHref("search");
   main.querySelector("[type=search]")?.focus();
 }
 
@@ -56,7 +67,9 @@ async function start() {
   try {
     await signIn();
     await loadDrafts();
-    sidebar.show(await call("threads"));
+    Object.assign(session, await view("session", { timezone }));
+    space.name = place().space;
+    sidebar.show(await sidebar.read());
   } catch (error) {
     const advice = el("p", t`Open the address that ${el("code", "turnkeep ui")} printed. It changes at each launch.`);
     const locked = error.status === 401 && empty(t`This page needs its token`, advice);
@@ -64,7 +77,7 @@ async function start() {
     return;
   }
   fill(document.body, el("div.shell", sidebar.element, main), el("div.toast", { role: "status" }));
-  addEventListener("hashchange", () => addressHasSecret() || draw());
+  addEventListener("hashchange", () => addressHasSecret() || arrive());
   addEventListener("keydown", onKey);
   addEventListener("click", ({ target }) => target.closest("a")?.href === location.href && draw());
   addEventListener("changed", async ({ detail }) => {

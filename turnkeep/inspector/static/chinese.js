@@ -106,6 +106,7 @@ export default {
     "尚未设置模型，所以这条回复只是引用记忆。如果有模型，它会收到以下内容。",
   "The question was too long to send whole. The model got its start and its end.":
     "问题太长，无法完整发送。模型只收到了开头和结尾。",
+  "The question for this reply has been forgotten.": "这条回复对应的问题已被遗忘。",
   "Sent to the model": "发给模型的内容",
   "{} of {} tokens": "{} / {} token",
   "{}: {} tokens": "{}：{} token",
@@ -192,6 +193,8 @@ export default {
   "One item a line.": "每行一项。",
   "As JSON.": "JSON 格式。",
   "This is already set to {}. Replace it?": "这项偏好已设为{}。要替换吗？",
+  "The value is empty: type one, or remove the preference.": "内容为空：请填写，或删除这项偏好。",
+  "That is not JSON: write it like {}.": "这不是有效的 JSON。示例：{}。",
   "Replace": "替换",
   "Preference saved.": "偏好已保存。",
   "Remove this preference": "移除这项偏好",
@@ -211,8 +214,8 @@ export default {
   "Search memory": "搜索记忆",
   "A word, a question, or “last week”": "一个词、一个问题，或者“上周”",
   "Search past messages": "搜索过去的消息",
-  "Passages are found and ranked by the same recall that a turn uses. Private threads are left out.":
-    "查找和排序片段的方式，与回复时的回忆相同。不包括私密对话。",
+  "It finds your words anywhere in a message, and then what else a turn would recall. Private threads are left out.":
+    "先列出包含这些文字的消息，再列出回复时会想起的其他内容。不包括私密对话。",
   "Nothing found": "没有找到",
   "Try other words, or fewer.": "换个说法，或者少用几个词试试。",
 
@@ -248,6 +251,7 @@ export default {
   "They are kept as they are.": "它们会原样保留。",
   "They will be deleted whole.": "它们将被整条删除。",
   "Delete the related messages too": "同时删除相关消息",
+  "Space {}": "空间 {}",
   "(no text)": "（没有文字）",
   "and {} more": "另有 {} 项",
   "Forgot {}.": "已遗忘 {}。",

@@ -21,13 +21,13 @@ export default {
   "{} failed with HTTP {} ({}): try again later": "{} 出错了，HTTP {}（{}）：请稍后重试。",
   "{} refused the request with HTTP {} ({}): check the model's settings":
     "{} 拒绝了请求，HTTP {}（{}）：请检查模型的设置。",
+  "this page has no valid token: open the address that `turnkeep ui` printed":
+    "此页面的访问令牌已失效：请打开 turnkeep ui 输出的地址。",
   "that thread is no longer stored: reload the page": "这个对话已不存在：请刷新页面。",
   "that message is no longer stored: reload the page": "这条消息已不存在：请刷新页面。",
   "a reply is still being written in this thread: wait for it, or stop it":
     "这个对话还有回复没写完：请稍等，或先停止它。",
   "that is over the limit of {} bytes: shorten or split it": "内容超过了 {} 字节的上限：请缩短或拆分。",
-  "the value is empty: type one, or remove the preference": "内容为空：请填写，或删除这项偏好。",
-  "that is not JSON ({}): write it like {}": "这不是有效的 JSON（{}）。示例：{}。",
   "{} is not a day: write it like 2027-03-01": "{} 不是有效的日期：请写成 2027-03-01 这样的形式。",
   "{} is not a time zone: use a name such as Asia/Shanghai, or UTC+8":
     "{} 不是时区：请写成 Asia/Shanghai 或 UTC+8 这样的形式。",

@@ -1,6 +1,6 @@
 // The message box, and the unsent drafts. The server keeps a copy in its memory; the browser stores none.
 
-import { call } from "./api.js";
+import { post, view } from "./api.js";
 import { el, icon, iconButton, isComposing } from "./dom.js";
 import { newThread } from "./links.js";
 import { t } from "./words.js";
@@ -8,6 +8,8 @@ import { t } from "./words.js";
 const drafts = new Map();
 const unsaved = new Set();
 let saving = Promise.resolve();
+
+export const isBlank = (text) => /^[\s\p{Cc}\p{Default_Ignorable_Code_Point}]*$/u.test(text);
 
 /** Saves run one at a time, so that an old text never overtakes a newer one. */
 export function saveDraft(id, text = drafts.get(id) ?? "") {
@@ -17,7 +19,7 @@ export function saveDraft(id, text = drafts.get(id) ?? "") {
   saving = saving.then(() => {
     unsaved.delete(id);
     const draft = { thread_id: id, text: drafts.get(id), private: id === newThread.id && newThread.private };
-    return call("save_draft", draft).catch(() => {}); // the box still has it
+    return post("save_draft", draft).catch(() => {}); // the box still has it
   });
 }
 
@@ -25,11 +27,11 @@ export const draftsSaved = () => saving;
 
 /** Take the server's drafts in place of the page's: at the start, and once something has been forgotten. */
 export async function loadDrafts() {
-  const kept = await call("drafts").catch(() => []);
+  const kept = await view("drafts").catch(() => []);
   drafts.clear();
   for (const draft of kept) {
-    drafts.set(draft.id, draft.text);
-    if (draft.is_new) Object.assign(newThread, { id: draft.id, private: draft.private });
+    drafts.set(draft.thread_id, draft.text);
+    if (draft.is_new) Object.assign(newThread, { id: draft.thread_id, private: draft.private });
   }
 }
 
@@ -42,11 +44,12 @@ export function composer(threadId, { send, stop, typed }) {
     "data-first": true,
   });
   const submit = el("button.primary.icon", { title: t`Send (Enter)`, "aria-label": t`Send` }, icon("send"));
-  const halt = iconButton("stop", t`Stop`, () => (stop(), input.focus()));
+  // Stop takes the place of Send, so the second click of a double one lands on it.
+  const halt = iconButton("stop", t`Stop`, ({ detail }) => (detail > 1 || stop(), input.focus()));
   const element = el("form.composer", { autocomplete: "off" }, input, halt, submit);
 
   function resize() {
-    submit.disabled = !input.value.trim();
+    submit.disabled = isBlank(input.value);
     input.style.height = "auto";
     if (input.value) input.style.height = `${input.scrollHeight}px`;
   }
@@ -73,7 +76,7 @@ export function composer(threadId, { send, stop, typed }) {
   });
   element.addEventListener("submit", (event) => {
     event.preventDefault();
-    if (input.value.trim() && send(input.value)) set("");
+    if (!isBlank(input.value) && send(input.value)) set("");
     input.focus();
   });
   halt.classList.add("primary", "stop");

@@ -8,6 +8,7 @@ const ICONS = {
   down: "M12 5v14M6 13l6 6 6-6",
   close: "M6 6l12 12M18 6L6 18",
   edit: "M4 20l1-4L16.5 4.5a2.1 2.1 0 013 3L8 19zM14.5 6.5l3 3",
+  fold: "M9 6l6 6-6 6",
   forget: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13M10 11v5M14 11v5",
   memory: "M12 12a4 4 0 100-8 4 4 0 000 8zM4.5 20a7.5 6 0 0115 0",
   menu: "M4 7h16M4 12h16M4 17h16",
@@ -97,7 +98,8 @@ export function roving(container, selector) {
   const items = () => [...container.querySelectorAll(selector)];
   const stopAt = (chosen) => {
     for (const item of items()) {
-      for (const control of [item, ...item.querySelectorAll("a, button")]) control.tabIndex = item === chosen ? 0 : -1;
+      const controls = item.querySelectorAll("a, button, .wide, [data-role=tool] > .text"); // what scrolls is a stop too
+      for (const control of [item, ...controls]) control.tabIndex = item === chosen ? 0 : -1;
     }
   };
   container.addEventListener("focusin", ({ target }) => target.closest(selector) && stopAt(target.closest(selector)));

@@ -1,6 +1,6 @@
 // Facts, each with the words that it came from.
 
-import { call } from "./api.js";
+import { post } from "./api.js";
 import { field, formDialog, toast } from "./dialogs.js";
 import { button, day, el, iconButton, time, timezone } from "./dom.js";
 import { forget } from "./forget.js";
@@ -44,7 +44,7 @@ export function editFact(fact) {
         ...(until.value !== before.until && { until: until.value || "never" }),
       };
       if (input.value === before.text && !Object.keys(changes).length) return;
-      await call("save_fact", { text: input.value, replaces: fact?.id, space: space.name, timezone, ...changes });
+      await post("save_fact", { text: input.value, replaces: fact?.id, space: space.name, timezone, ...changes });
       toast(t`Fact saved.`);
       changed({ view: true });
     },

@@ -1,6 +1,6 @@
 // Forgetting always shows first what would go.
 
-import { call } from "./api.js";
+import { post } from "./api.js";
 import { draftsSaved, loadDrafts } from "./composer.js";
 import { field, formDialog, toast } from "./dialogs.js";
 import { el, load } from "./dom.js";
@@ -18,7 +18,7 @@ export function forget(title, target, after) {
     danger: true,
     async submit() {
       await draftsSaved();
-      const erased = await call("forget", { ...target, related: related.checked, dry_run: false });
+      const erased = await post("forget", { ...target, related: related.checked, dry_run: false });
       await loadDrafts();
       dispatchEvent(new Event("forgot"));
       toast(t`Forgot ${countedAll(erased.counts)}.`);
@@ -33,7 +33,7 @@ export function forget(title, target, after) {
   const draw = () =>
     load(preview, async () => {
       confirm.disabled = related.disabled = true;
-      const erasure = await call("forget", { ...target, related: related.checked, dry_run: true });
+      const erasure = await post("forget", { ...target, related: related.checked, dry_run: true });
       const erased = countedAll(erasure.counts);
       confirm.disabled = !erased;
       related.disabled = false;
@@ -76,12 +76,15 @@ function report(erasure, choice) {
       ]
     );
   };
-  const change = ({ before, after }) => [
+  const where = ({ thread, space }) => el("small.text", thread, space && ` · ${t`Space ${space}`}`);
+  const change = ({ before, after, ...place }) => [
+    where(place),
     el("del.text", before || t`(no text)`),
     after != null && el("ins.text", after),
   ];
-  const inThread = ({ thread, text }) => [el("small", thread), el("span.text", text || t`(no text)`)];
+  const inThread = ({ text, ...place }) => [where(place), el("span.text", text || t`(no text)`)];
   return [
+    list(t`Threads`, "threads", where),
     list(t`Related messages`, "related", inThread, choice),
     list(t`Facts`, "facts", (text) => el("del.text", text)),
     list(t`Earlier facts that become current again`, "restored", (text) => el("ins.text", text)),

@@ -3,13 +3,15 @@
 import { el, icon, time } from "./dom.js";
 import { t } from "./words.js";
 
-export function threadHref(id, extras = {}) {
-  const given = Object.entries({ id, ...extras }).filter(([, value]) => value != null);
-  return `#/thread?${new URLSearchParams(given)}`;
+/** The space whose threads, facts and passages are shown. The default one is named "". Every address says which. */
+export const space = { name: undefined };
+
+export function viewHref(view, fields = {}) {
+  const given = Object.entries({ space: space.name, ...fields }).filter(([, value]) => value != null);
+  return `#/${view}?${new URLSearchParams(given)}`;
 }
 
-/** The space whose threads, facts and passages are shown. The default one is named "". */
-export const space = { name: undefined };
+export const threadHref = (id, extras = {}) => viewHref("thread", { id, ...extras });
 
 const freshId = () => `web-${crypto.randomUUID().slice(-12)}`;
 
@@ -17,7 +19,7 @@ const freshId = () => `web-${crypto.randomUUID().slice(-12)}`;
 export const newThread = {
   id: freshId(),
   private: false,
-  href: () => threadHref(newThread.id),
+  href: () => threadHref(newThread.id, { private: newThread.private ? 1 : null }),
   hold: (id) => id === newThread.id || Object.assign(newThread, { id, private: false }),
   release: (id) => id === newThread.id && Object.assign(newThread, { id: freshId(), private: false }),
 };
@@ -25,6 +27,12 @@ export const newThread = {
 export function place() {
   const [, view = "", query = ""] = location.hash.match(/^#\/(\w*)\??(.*)$/) ?? [];
   return { ...Object.fromEntries(new URLSearchParams(query)), view };
+}
+
+/** Change some fields of the address, with no new step in the browser's history. */
+export function rewrite(changes) {
+  const { view, ...fields } = place();
+  if (view) history.replaceState(null, "", viewHref(view, { ...fields, ...changes }));
 }
 
 /** Tell the shell that stored data changed. `view` asks it to draw the current view again too. */

@@ -1,6 +1,6 @@
 // The page that answers "what does it know about me?".
 
-import { call } from "./api.js";
+import { view } from "./api.js";
 import { button, el, icon, load, rememberScroll, timezone } from "./dom.js";
 import { editFact, factList } from "./facts.js";
 import { askWhatToForget, forget } from "./forget.js";
@@ -14,7 +14,7 @@ export function memoryView(_, header) {
 
   function reload() {
     label.textContent = space.name;
-    return load(column, async () => sections(await call("profile", { space: space.name, timezone })));
+    return load(column, async () => sections(await view("profile", { space: space.name, timezone })));
   }
 
   const scroller = el("div.scroller", column);

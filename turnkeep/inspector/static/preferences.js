@@ -1,6 +1,6 @@
 // Preferences, each with the messages that set it.
 
-import { call } from "./api.js";
+import { api, view } from "./api.js";
 import { field, formDialog, toast } from "./dialogs.js";
 import { el, fill, iconButton } from "./dom.js";
 import { forget } from "./forget.js";
@@ -9,22 +9,44 @@ import { t } from "./words.js";
 
 const HINTS = { lines: t`One item a line.`, json: t`As JSON.` };
 
+/** A value as JSON. What was typed as JSON is sent as it is, since JavaScript would round its integers. */
+function encoded(typed, form) {
+  const text = typed.trim();
+  if (!text) throw new Error(t`The value is empty: type one, or remove the preference.`);
+  const lines = text.split("\n").map((line) => line.trim());
+  if (form !== "json") return JSON.stringify(form === "lines" ? lines.filter(Boolean) : text);
+  try {
+    JSON.parse(text);
+  } catch {
+    const example = '{"size": 2}';
+    throw new Error(t`That is not JSON: write it like ${example}.`);
+  }
+  return text;
+}
+
+/** Find the preference that a name stands for: "Nickname" is nickname, and "Time zone" is timezone. */
+async function named(name) {
+  const bare = (key) => key.replace(/[\s_-]/g, "").toLowerCase();
+  const held = (await view("profile")).preferences.filter(({ text }) => text != null);
+  return held.find(({ key }) => key === name) ?? held.find(({ key }) => bare(key) === bare(name));
+}
+
 export function editPreference(preference) {
   const { key = "", text = "", form = "text" } = preference ?? {};
-  const name = el("input", { required: true, autocomplete: "off", placeholder: "language" });
+  const name = el("input", { required: true, pattern: ".*\\S.*", autocomplete: "off", placeholder: "language" });
   const isLong = form !== "text" || text.includes("\n");
   const value = el(isLong ? "textarea" : "input", { required: true, autocomplete: "off", rows: isLong && 5 });
   [name.value, value.value] = [key, text];
   const warning = el("div");
-  let replace = Boolean(preference);
+  let replaced = preference;
 
   /** Ask before overwriting a preference that the user may not know of. */
   function askToReplace(existing) {
-    replace = existing !== undefined;
-    confirm.textContent = replace ? t`Replace` : t`Save`;
+    replaced = existing;
+    confirm.textContent = existing ? t`Replace` : t`Save`;
     fill(
       warning,
-      replace && el("p.notice", { role: "alert" }, t`This is already set to ${el("q.text", existing)}. Replace it?`),
+      existing && el("p.notice", { role: "alert" }, t`This is already set to ${el("q.text", existing.text)}. Replace it?`),
     );
   }
 
@@ -40,16 +62,13 @@ export function editPreference(preference) {
         ],
     action: t`Save`,
     async submit() {
-      const { existing } = await call("save_preference", {
-        key: key || name.value.trim(),
-        text: value.value,
-        form,
-        replace,
-      });
-      if (existing !== undefined) {
+      const body = `{"value": ${encoded(value.value, form)}}`;
+      const existing = !replaced && (await named(name.value.trim()));
+      if (existing) {
         askToReplace(existing);
         return false;
       }
+      await api("PUT", ["preferences", replaced?.key ?? name.value.trim()], { body });
       toast(t`Preference saved.`);
       changed({ view: true });
     },
@@ -68,7 +87,7 @@ function remove({ key, history }) {
     action: t`Remove`,
     danger: true,
     async submit() {
-      await call("remove_preference", { key });
+      await api("DELETE", ["preferences", key]);
       toast(t`Preference removed.`);
       changed({ view: true });
     },

@@ -1,6 +1,6 @@
-// Searching memory with the recall that a turn uses.
+// Searching the messages and facts of a space.
 
-import { call } from "./api.js";
+import { post } from "./api.js";
 import { button, el, empty, icon, load, rememberScroll, timezone } from "./dom.js";
 import { forgetText } from "./forget.js";
 import { hitList } from "./hits.js";
@@ -48,9 +48,9 @@ async function found(text) {
   if (!text)
     return empty(
       t`Search past messages`,
-      el("p", t`Passages are found and ranked by the same recall that a turn uses. Private threads are left out.`),
+      el("p", t`It finds your words anywhere in a message, and then what else a turn would recall. Private threads are left out.`),
     );
-  const { hits, facts } = await call("search", { query: text, space: space.name, timezone });
+  const { hits, facts } = await post("search", { query: text, space: space.name, timezone });
   if (!hits.length && !facts.length) return empty(t`Nothing found`, el("p", t`Try other words, or fewer.`));
   return [
     el(

@@ -1,8 +1,8 @@
 // Navigation, and the user's threads.
 
-import { call, stored } from "./api.js";
+import { api, session, stored, view } from "./api.js";
 import { button, el, failure, fill, icon, iconButton, keepingFocus, roving, time } from "./dom.js";
-import { changed, newThread, place, space, threadHref } from "./links.js";
+import { changed, newThread, place, rewrite, space, threadHref, viewHref } from "./links.js";
 import { counted, t } from "./words.js";
 
 const PAGE = 100;
@@ -21,6 +21,8 @@ export class Sidebar {
   #list = el("div.threads");
   #stopAt = roving(this.#list, "a");
   #new = el("a", icon("plus"), t`New thread`);
+  #search = el("a", icon("search"), t`Search`, el("kbd", { "aria-hidden": "true" }, "/"));
+  #memory = el("a", icon("memory"), t`Memory`);
 
   /** The id of the thread that was used last. */
   latest;
@@ -34,27 +36,30 @@ export class Sidebar {
     { "aria-label": t`Navigation` },
     el("div.brand", el("img", { src: "/icon.svg", alt: "" }), "turnkeep"),
     el("label.spaces", el("small", t`Space`), this.#spaces),
-    el(
-      "div.places",
-      this.#new,
-      el("a", { href: "#/search" }, icon("search"), t`Search`, el("kbd", { "aria-hidden": "true" }, "/")),
-      el("a", { href: "#/memory" }, icon("memory"), t`Memory`),
-    ),
+    el("div.places", this.#new, this.#search, this.#memory),
     el("h2", t`Threads`),
     this.#list,
     el("footer", el("p", el("small", t`User`), this.#user), iconButton("theme", t`Switch light and dark`, switchTheme)),
   );
 
-  show({ user, spaces, space: name, threads, more }) {
+  /** List the threads of the chosen space if it exists, or else of the one used last. */
+  async read() {
+    const { spaces } = await view("session");
+    const name = spaces.includes(space.name) ? space.name : spaces[0];
+    return { spaces, name, ...(await api("GET", ["threads"], { query: { space: name, limit: this.#limit } })) };
+  }
+
+  show({ spaces, name, threads, has_more: more }) {
     fill(
       this.#spaces,
-      spaces.map((each) => el("option", { value: each }, each || t`Default`)),
+      spaces.toSorted().map((each) => el("option", { value: each }, each || t`Default`)),
     );
     this.#spaces.value = space.name = name;
+    rewrite({ space: name });
     this.#spaces.parentElement.hidden = spaces.length < 2;
     this.latest = threads[0]?.id;
-    this.#user.textContent = this.#user.title = user;
-    const link = ({ id, title, at, size, private: isPrivate }) =>
+    this.#user.textContent = this.#user.title = session.user;
+    const link = ({ id, title, updated_at: at, message_count: size, private: isPrivate }) =>
       el(
         "a",
         { href: threadHref(id) },
@@ -78,7 +83,7 @@ export class Sidebar {
   async refresh() {
     try {
       const asked = space.name;
-      const listed = await call("threads", { limit: this.#limit, space: asked });
+      const listed = await this.read();
       if (asked === space.name) keepingFocus(this.#list, () => this.show(listed));
     } catch (error) {
       fill(
@@ -91,13 +96,15 @@ export class Sidebar {
   #switchSpace() {
     space.name = this.#spaces.value;
     this.#limit = PAGE;
-    if (place().view === "thread") history.replaceState(null, "", "/"); // which opens the space's latest thread
+    const { view: shown, id } = place();
+    if (shown !== "thread" || id === newThread.id) rewrite({ space: space.name });
+    else history.replaceState(null, "", "/"); // which opens the space's latest thread
     changed({ view: true });
   }
 
-  mark({ view, id }) {
-    const current = view === "thread" ? threadHref(id) : `#/${view}`;
-    this.#new.href = newThread.href();
+  mark({ view: shown, id }) {
+    const current = shown !== "thread" ? viewHref(shown) : id === newThread.id ? newThread.href() : threadHref(id);
+    [this.#new.href, this.#search.href, this.#memory.href] = [newThread.href(), viewHref("search"), viewHref("memory")];
     for (const link of this.element.querySelectorAll("a")) {
       link.ariaCurrent = link.getAttribute("href") === current ? "page" : null;
     }

@@ -1,11 +1,11 @@
 // A thread: its transcript and the chat, beside the panel that explains a reply.
 
-import { call, stream } from "./api.js";
-import { composer, saveDraft } from "./composer.js";
+import { api, complete, follow, post, view } from "./api.js";
+import { composer, isBlank, saveDraft } from "./composer.js";
 import { field, formDialog, toast } from "./dialogs.js";
-import { button, el, empty, failure, fill, icon, iconButton, loading, timezone } from "./dom.js";
+import { button, el, empty, failure, fill, icon, iconButton, loading } from "./dom.js";
 import { forget } from "./forget.js";
-import { changed, newThread, space, threadHref } from "./links.js";
+import { changed, newThread, rewrite, space, threadHref } from "./links.js";
 import { isWhole, liveElement } from "./message.js";
 import { Transcript } from "./transcript.js";
 import { TurnPanel } from "./turn.js";
@@ -54,14 +54,14 @@ class Chat {
     this.id = here.id;
     this.panel = panel;
     this.composer = composer(this.id, {
-      send: (text) => this.#trySending(text),
-      stop: () => call("stop", { thread_id: this.id }).catch((error) => toast(error.message)),
+      send: (content) => this.#trySending({ id: crypto.randomUUID(), content }),
+      stop: () => post("stop", { thread_id: this.id }).catch((error) => toast(error.message)),
       typed: () => this.#isNew && newThread.hold(this.id),
     });
     this.transcript = new Transcript(this.id, {
       explain: ({ id }) => this.#explain(id),
       forget: (message) => this.#forgetMessage(message),
-      readWhole: ({ id }) => call("message", { thread_id: this.id, message_id: id }),
+      readWhole: ({ id }) => view("message", { thread_id: this.id, message_id: id }),
       drawn: () => this.#markPlace(),
     });
     this.latest = button([icon("down"), t`Latest`], () => this.#toLatest());
@@ -87,15 +87,16 @@ class Chat {
     const back = () => (location.hash = threadHref(of, { turn }));
     fill(this.#jumps, isSource && button([icon("back"), t`Back to the reply`], back), this.latest);
     try {
-      const page = await call("thread", { thread_id: this.id, around, mark });
+      const page = await view("thread", { thread_id: this.id, around, mark });
       if (this.#left.signal.aborted) return;
+      if (here.private && !page.thread?.message_count) Object.assign(newThread, { id: this.id, private: true });
       this.#show(page, around, mark, isSource && [of, turn]);
       const found = this.transcript.find(message);
       if (message && !found) toast(t`That message is no longer in the thread.`);
       found?.classList.add("target");
       found?.focus({ preventScroll: true });
       if (summary && page.thread?.summary) showSummary(page.thread);
-      if (page.answering && !this.#answering) this.#follow("follow");
+      if (page.answering && !this.#answering) this.#follow();
       else this.#noteIfUnanswered(page);
     } catch (error) {
       this.transcript.showInstead(failure(error, () => this.#open(here)));
@@ -110,10 +111,10 @@ class Chat {
   /** Draw a page of the thread. `explained` names the reply for the panel, by default the nearest one. */
   #show(page, target, mark, explained) {
     const { thread } = page;
-    this.#isNew = !thread?.size;
+    this.#isNew = !thread?.message_count;
     if (!this.#isNew) newThread.release(this.id);
     if (!this.#isNew && thread.space !== space.name) {
-      space.name = thread.space;
+      rewrite({ space: (space.name = thread.space) });
       changed();
     }
     this.#showHeader(thread);
@@ -133,7 +134,7 @@ class Chat {
       fill(this.#tools);
       return fill(this.#title, el("h1", t`New thread`));
     }
-    const about = [thread.private && t`Private`, thread.space, counted(thread.size, "messages")];
+    const about = [thread.private && t`Private`, thread.space, counted(thread.message_count, "messages")];
     const details = el("small", about.filter(Boolean).join(" · "), " · ", el("code.text", this.id));
     fill(this.#title, el("h1.text", thread.title || this.id), details);
     fill(
@@ -161,77 +162,85 @@ class Chat {
   #noteIfUnanswered({ messages, later }) {
     const last = messages?.at(-1);
     if (this.#answering || later || last?.role !== "user" || last.zone === "added") return;
-    const again = isWhole(last) && button(t`Ask again`, () => this.#trySending(last.text, { isStored: true }), "link");
+    const question = asQuestion(last);
+    const again = question && button(t`Ask again`, () => this.#trySending(question, { isStored: true }), "link");
     const following = this.transcript.isAtEnd;
     fill(this.transcript.live, el("p.unanswered", t`No reply is stored for this message.`, again));
     if (following) this.transcript.toEnd();
   }
 
-  #trySending(text, { isStored = false } = {}) {
+  #trySending(question, { isStored = false } = {}) {
     if (this.#answering) {
       toast(t`A reply is still being written.`);
       return false;
     }
-    this.#follow("chat", { text, isStored });
+    this.#follow(question, isStored);
     return true;
   }
 
-  /** Show a turn as it runs, and then as it was stored. The route `chat` begins it; `follow` joins one under way. */
-  async #follow(route, { text, isStored = true } = {}) {
+  /** Show a turn as it runs, and then as it was stored. A `question` begins it; with none, it is under way already. */
+  async #follow(question, isStored = true) {
     const { transcript } = this;
     const { signal } = this.#left;
-    const place = { space: space.name, private: this.id === newThread.id && newThread.private };
     this.composer.setAnswering((this.#answering = true));
-    if (text) {
+    const place = { space: space.name };
+    if (question) {
       await this.#opened; // which tells whether the thread is new
       if (!transcript.holdsEnd) await this.#toLatest();
-      if (!signal.aborted) history.replaceState(null, "", threadHref(this.id));
+      if (!signal.aborted) rewrite({ message: null, mark: null, turn: null, of: null, summary: null });
     }
+    place.private = this.id === newThread.id && newThread.private;
     if (!transcript.items.length) transcript.showInstead([]);
     const reply = liveElement("assistant");
     const wasAtEnd = transcript.isAtEnd;
-    fill(transcript.live, !isStored && liveElement("user", text), reply);
-    if (text || wasAtEnd) transcript.toEnd();
+    fill(transcript.live, !isStored && liveElement("user", question.content), reply);
+    if (question || wasAtEnd) transcript.toEnd();
 
-    let error, hasBegun;
-    const asking = text && { text, timezone, ...((this.#isNew || place.private) && place) };
-    const update = (sofar) => {
+    const update = formatting((sofar) => {
       const following = transcript.isAtEnd;
       reply.update(sofar);
       if (following) transcript.toEnd();
-      if (hasBegun) return;
-      hasBegun = true; // the question is stored, so a new thread is new no longer
-      newThread.release(this.id);
-      changed();
-    };
+    });
+    let error;
     // The view that asked listens to the end even once it is left, so that a failure is never silent.
-    const events = stream(route, { thread_id: this.id, ...asking }, update, text ? undefined : signal);
-    await events.catch((thrown) => (error = thrown));
+    const turn = question
+      ? complete(this.id, question, this.#isNew || place.private ? place : {}, update)
+      : follow(this.id, update, signal);
+    if (this.#isNew) this.#listOnceStored(turn);
+    await turn.catch((thrown) => (error = thrown));
     changed();
-    if (signal.aborted) {
-      if (text && error && !hasBegun) this.composer.restore(text);
-      return text && error && toast(t`A reply failed: ${error.message}`);
-    }
-    const page = await call("thread", { thread_id: this.id }).catch((thrown) => void (error ??= thrown));
-    if (signal.aborted) return;
+    if (signal.aborted && !question) return;
+    const page = await view("thread", { thread_id: this.id }).catch((thrown) => void (error ??= thrown));
+    const asked = page?.messages?.findLast(({ role }) => role === "user");
+    isStored = !question || Boolean(page?.messages?.some(({ id }) => id === question.id));
+    if (!isStored) this.composer.restore(question.content);
+    if (page?.thread?.message_count) newThread.release(this.id);
+    if (signal.aborted) return question && error && toast(t`A reply failed: ${error.message}`);
     this.composer.setAnswering((this.#answering = false));
-    this.#settle(page, error, text);
-    if (!error) this.#announcer.textContent = reply.lastChild.textContent;
+    this.#settle(page, error, question ?? asQuestion(asked), isStored);
+    if (!error) this.#announcer.textContent = this.transcript.items.at(-1)?.querySelector(":scope > .text")?.textContent;
   }
 
-  /** Put the stored turn in the place of the live one. A question that was not stored goes back in the box. */
-  #settle(page, error, text) {
+  /** List a new thread as soon as its question is stored, which may be long before the reply's first word. */
+  async #listOnceStored(turn) {
+    const ended = turn.catch(() => {}).then(() => true);
+    while (!(await Promise.race([ended, new Promise((resolve) => setTimeout(resolve, 150))]))) {
+      const page = await view("thread", { thread_id: this.id }).catch(() => ({}));
+      if (!page.thread?.message_count) continue;
+      newThread.release(this.id);
+      return changed();
+    }
+  }
+
+  /** Put the stored turn in the place of the live one. */
+  #settle(page, error, question, isStored) {
     const { transcript } = this;
-    const asked = page?.messages?.findLast(({ role }) => role === "user");
-    text ??= asked && isWhole(asked) ? asked.text : "";
-    const isStored = Boolean(asked) && asked.length === [...text].length && text.startsWith(asked.text);
-    if (error && !isStored) this.composer.restore(text);
     const retry = () => {
-      this.composer.withdraw(text);
-      this.#trySending(text, { isStored });
+      this.composer.withdraw(question.content);
+      this.#trySending(question, { isStored });
     };
     const draw = () => {
-      fill(transcript.live, error && failure(error, Boolean(text) && retry));
+      fill(transcript.live, error && failure(error, question && retry));
       if (page) this.#show(page);
       if (!error) this.#noteIfUnanswered(page);
     };
@@ -248,8 +257,7 @@ class Chat {
     input.value = thread.title;
     const save = async () => {
       if (input.value === thread.title) return;
-      await call("rename", { thread_id: this.id, title: input.value });
-      thread.title = (await call("thread", { thread_id: this.id })).thread.title;
+      thread.title = (await api("PATCH", ["threads", this.id], { body: { title: input.value } })).title;
       this.#title.firstChild.textContent = thread.title || this.id;
       changed();
     };
@@ -271,17 +279,40 @@ class Chat {
   }
 }
 
+/** A stored message as a question to send again, if it can be sent just as it is. */
+const asQuestion = (message) =>
+  message && isWhole(message) && !isBlank(message.text) && !message.attachments.length
+    ? { id: message.id, content: message.text }
+    : null;
+
+/** Make a function that takes a growing text, and passes it to `show` with its Markdown as often as that is cheap. */
+function formatting(show) {
+  let latest, shown, busy;
+  return async (text) => {
+    latest = text;
+    if (busy) return;
+    for (busy = true; shown !== latest; await new Promise((resolve) => setTimeout(resolve, 50 + shown.length / 50))) {
+      const { tree } = await post("markdown", { text: (shown = latest) }).catch(() => ({}));
+      if (latest.startsWith(shown)) show({ text: shown, tree });
+    }
+    busy = false;
+  };
+}
+
 function showSummary({ summary, kind }) {
   const [title, hint] = SUMMARIES[kind];
   formDialog({ title, body: [el("p.hint", hint), el("p.text", summary)] });
 }
 
 function welcome(threadId) {
+  const isPrivate = threadId === newThread.id && newThread.private;
+  if (isPrivate) rewrite({ private: 1 });
   const onchange = ({ target }) => {
     Object.assign(newThread, { id: threadId, private: target.checked });
+    rewrite({ private: target.checked ? 1 : null });
     saveDraft(threadId);
   };
-  const box = el("input", { type: "checkbox", checked: threadId === newThread.id && newThread.private, onchange });
+  const box = el("input", { type: "checkbox", checked: isPrivate, onchange });
   return empty(
     t`Start a conversation`,
     el(

@@ -1,11 +1,11 @@
 // The panel that answers "why did it say that?".
 
-import { call } from "./api.js";
+import { view } from "./api.js";
 import { closeDialogs, drawer } from "./dialogs.js";
 import { el, empty, iconButton, load, rememberScroll, time, timezone } from "./dom.js";
 import { factDetails, factText } from "./facts.js";
 import { hitList } from "./hits.js";
-import { sourceLink, statedLink, threadHref } from "./links.js";
+import { sourceLink, statedLink, threadHref, viewHref } from "./links.js";
 import { counted, number, t } from "./words.js";
 
 /** The parts of a prompt, in the order that they are sent, each with what it is. */
@@ -40,7 +40,7 @@ export class TurnPanel {
     if (this.shows(threadId, replyId)) return;
     this.#shown = [threadId, replyId];
     await load(this.#body, async () => {
-      const turn = await call("turn", { thread_id: threadId, message_id: replyId, timezone });
+      const turn = await view("turn", { thread_id: threadId, message_id: replyId, timezone });
       if (turn) return explanation(threadId, replyId, turn);
       return empty(t`Nothing to explain`, el("p", t`That reply is no longer stored.`));
     });
@@ -73,7 +73,7 @@ function explanation(threadId, replyId, turn) {
   const used = Object.values(parts).reduce((sum, size) => sum + size, 0);
   const details = {
     window: window && sourceLink(hrefOf(threadId, { message: window.first }), counted(window.size, "earlier")),
-    profile: parts.profile > 0 && sourceLink("#/memory", t`see it in Memory`),
+    profile: parts.profile > 0 && sourceLink(viewHref("memory"), t`see it in Memory`),
     summary: parts.summary > 0 && sourceLink(hrefOf(threadId, { summary: 1 }), t`read it as it is now`),
     question: turn.tool_rounds > 0 && t`with ${counted(turn.tool_rounds, "rounds")}`,
   };
@@ -92,6 +92,7 @@ function explanation(threadId, replyId, turn) {
     parts.recalled && !facts.length ? t`What was recalled has since been forgotten.` : t`No passage was recalled.`;
   return [
     Boolean(question) && el("blockquote.text", question),
+    turn.question_forgotten && notice(t`The question for this reply has been forgotten.`),
     turn.only_quotes && notice(t`No model is set, so this reply quotes memory. A model would have been sent this.`),
     turn.question_shortened && notice(t`The question was too long to send whole. The model got its start and its end.`),
     section(
