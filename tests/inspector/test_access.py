@@ -173,7 +173,7 @@ def test_a_port_or_a_user_that_cannot_be_used_is_named(client, capsys):
 LAUNCHER = """
 import asyncio, select, signal, sys, webbrowser
 from langchain_core.language_models import FakeListChatModel
-from turnkeep import Memory
+from turnkeep import Memory, services
 from turnkeep.cli import main
 from turnkeep.models import chat
 
@@ -186,6 +186,7 @@ class Waiting(FakeListChatModel):
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 webbrowser.open = lambda url: print(url, flush=True)
 chat.model_from_env = lambda: Waiting(responses=["kept"])
+services.open_embedder = lambda *_: None
 assert not main(["ui", "--user", "mei", "--memory-by", "rules"])
 with Memory(embeddings=None) as memory:
     print([message.text for message in memory.history("mei", "t1")])
