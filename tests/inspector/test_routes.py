@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 import time_machine
+from langchain_core.embeddings import Embeddings
 from langchain_core.messages import ToolMessage
 
 from tests.fakes import StrictModel, calling, say, script, summarising, texts
@@ -86,7 +87,7 @@ def test_another_users_data_is_out_of_reach(client, memory):
         assert client.http.get(route).status_code == 403
     assert client.ask("save_fact", text="I live in Rome", replaces=fact.id).status_code == 400
     assert not any(client.call("forget", fact_id=fact.id, dry_run=False)["counts"].values())
-    assert client.call("search", query="Oslo") == {"hits": [], "facts": []}
+    assert client.call("search", query="Oslo") == {"hits": [], "similar": [], "facts": []}
     assert client.call("profile")["facts"] == []
     assert memory.facts("other") == [fact]
 
@@ -291,15 +292,26 @@ def test_a_search_shows_the_place_in_a_long_message_and_nothing_that_is_set_asid
     assert hit["text"] == text[slice(*hit["span"])] and hit["text"].endswith("555123456.") and len(hit["text"]) < 300
 
 
-@pytest.mark.download
-def test_a_search_by_meaning_finds_nothing_for_a_name_that_was_never_said(path):
-    with Memory(path) as memory:
+class AllAlike(Embeddings):
+    """Finds any name close to any other, as real models do."""
+
+    def embed_documents(self, texts):
+        return [*map(self.embed_query, texts)]
+
+    def embed_query(self, text):
+        return [1.0, 0.0] if any(name in text for name in ("Zoe", "Chloe", "王小明", "sister")) else [0.0, 1.0]
+
+
+def test_a_name_that_was_never_said_is_not_found_though_another_is_close(path):
+    with Memory(path, embeddings=AllAlike()) as memory:
         memory.add("mei", "t1", [("user", text) for text in SAID])
         assert memory.flush()
-        routes = PageRoutes(memory, "mei")
-        for name in ("Bartholomew", "Chloe", "王小明"):
-            assert routes.search(Search(query=name)) == {"hits": [], "facts": []}
-        assert routes.search(Search(query="dog"))["hits"][0]["text"] == "I adopted a puppy."
+        search = PageRoutes(memory, "mei").search
+        for name in ("Chloe", "王小明"):
+            found = search(Search(query=name))
+            assert found["hits"] == [] and SAID[2] in field("text", found["similar"])
+        for query in ("Zoe and Chloe", "Where is my sister?"):
+            assert SAID[2] in field("text", search(Search(query=query))["hits"])
 
 
 @pytest.mark.parametrize("edited", [["hiking", "jazz"], ["jazz", "Hiking"], "Hiking, jazz"])

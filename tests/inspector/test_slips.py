@@ -94,10 +94,11 @@ def test_sixty_tool_rounds_are_one_row_and_a_few_tab_stops(client, memory, visit
 
     def tab_stops():
         box(page).focus()
-        for count in range(200):
+        page.keyboard.press("Shift+Tab")
+        count = 0
+        while page.evaluate("document.activeElement.closest('.chat .scroller') !== null"):
             page.keyboard.press("Shift+Tab")
-            if not page.evaluate("document.activeElement.closest('.chat .scroller') !== null"):
-                break
+            count += 1
         return count
 
     expect(row).to_have_text(re.compile("^60 tool rounds *read$"))
@@ -119,7 +120,7 @@ def test_why_this_reply_says_that_its_question_is_gone(launch, memory, visit, ex
         say(client.graph, text)
     page = visit(client)
     press(page.locator(".message", has_text="second question"), "Forget this message")
-    expect(page.locator(".preview small").first).to_have_text("first question")  # the thread's title
+    expect(page.locator(".preview small").first).to_have_text("Thread: first question")
     press(page, "Forget")
     expect(page.locator(".panel .notice")).to_have_text("The question for this reply has been forgotten.")
     expect(page.locator(".panel blockquote")).to_have_count(0)

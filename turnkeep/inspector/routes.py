@@ -157,7 +157,8 @@ class PageRoutes:
         partition = self.catalog.partition(user_id, space)
         hits = words.passages(recalled, self.reader.searchable(partition) if partition else ())
         facts = [fact for fact in self.memory.facts(user_id, space=space) if words.are_in(fact.text)]
-        return {"hits": describe_hits(self.reader, hits), "facts": self._describe_facts(facts, form.timezone)}
+        found = {"similar" if words.are_missing_from(hits) else "hits": describe_hits(self.reader, hits)}
+        return {"hits": [], "similar": [], **found, "facts": self._describe_facts(facts, form.timezone)}
 
     def profile(self, space: str = "", timezone: str | None = None) -> Json:
         facts = self._describe_facts(self.memory.facts(self.user_id, history=True, space=space)[::-1], timezone)

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import islice
 
+from turnkeep.recall.query import read_query
+from turnkeep.recall.terms import terms
 from turnkeep.results import Hit
 from turnkeep.text import simplified
 
@@ -15,6 +18,7 @@ class Words:
     """The words of a query, in any letter case and either Chinese script."""
 
     def __init__(self, query: str) -> None:
+        self._query = query
         self._words = [*dict.fromkeys(_folded(query).split())]
 
     def are_in(self, text: str) -> bool:
@@ -29,6 +33,13 @@ class Words:
         holding += map(self._excerpt, islice(missed, _MOST_ADDED))
         shown = {(hit.kind, hit.key) for hit in holding}
         return holding + [hit for hit in recalled if (hit.kind, hit.key) not in shown]
+
+    def are_missing_from(self, hits: Sequence[Hit]) -> bool:
+        """Whether hits are only the nearest things to words that were never said, as any name is near to some other."""
+        asked, wanted = read_query(self._query, datetime.now(UTC)), set(terms(self._query))
+        if asked.is_personal or asked.names_a_time or asked.is_overview:  # an answer need have none of its words
+            return False
+        return not any(self.are_in(hit.text) or wanted.intersection(terms(hit.text)) for hit in hits)
 
     def _excerpt(self, whole: Hit) -> Hit:
         word = max(self._words, key=len)

@@ -216,6 +216,7 @@ export default {
   "Search past messages": "搜索过去的消息",
   "It finds your words anywhere in a message, and then what else a turn would recall. Private threads are left out.":
     "先列出包含这些文字的消息，再列出回复时会想起的其他内容。不包括私密对话。",
+  "Passages that may be related": "可能相关的片段",
   "Nothing found": "没有找到",
   "Try other words, or fewer.": "换个说法，或者少用几个词试试。",
 
@@ -251,7 +252,8 @@ export default {
   "They are kept as they are.": "它们会原样保留。",
   "They will be deleted whole.": "它们将被整条删除。",
   "Delete the related messages too": "同时删除相关消息",
-  "Space {}": "空间 {}",
+  "Space: {}": "空间：{}",
+  "Thread: {}": "对话：{}",
   "(no text)": "（没有文字）",
   "and {} more": "另有 {} 项",
   "Forgot {}.": "已遗忘 {}。",

@@ -76,7 +76,8 @@ function report(erasure, choice) {
       ]
     );
   };
-  const where = ({ thread, space }) => el("small.text", thread, space && ` · ${t`Space ${space}`}`);
+  const where = ({ thread, space }) =>
+    el("small.text", space && `${t`Space: ${space}`} · `, t`Thread: ${thread}`);
   const change = ({ before, after, ...place }) => [
     where(place),
     el("del.text", before || t`(no text)`),

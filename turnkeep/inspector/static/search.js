@@ -50,8 +50,10 @@ async function found(text) {
       t`Search past messages`,
       el("p", t`It finds your words anywhere in a message, and then what else a turn would recall. Private threads are left out.`),
     );
-  const { hits, facts } = await post("search", { query: text, space: space.name, timezone });
-  if (!hits.length && !facts.length) return empty(t`Nothing found`, el("p", t`Try other words, or fewer.`));
+  const { hits, similar, facts } = await post("search", { query: text, space: space.name, timezone });
+  const guesses =
+    similar.length > 0 && el("details.similar", el("summary", t`Passages that may be related`), hitList(similar));
+  if (!hits.length && !facts.length) return [empty(t`Nothing found`, el("p", t`Try other words, or fewer.`)), guesses];
   return [
     el(
       "div.heading",
@@ -60,5 +62,6 @@ async function found(text) {
     ),
     facts.length > 0 && factList(facts),
     hitList(hits),
+    guesses,
   ];
 }
