@@ -29,4 +29,7 @@ def test_a_wheel_and_a_git_url_both_give_a_working_chat(tmp_path):
         package = Path(run(python, "-c", "import turnkeep; print(turnkeep.__file__)").strip()).parent
         assert package.is_relative_to(tmp_path)
         assert (package / "py.typed").exists() and (package / "inspector" / "static" / "index.html").exists()
+        for command in ("serve", "ui"):
+            refused = subprocess.run([turnkeep, command], capture_output=True, text=True, timeout=120)
+            assert refused.returncode == 1 and "pip install '.[serve]'" in refused.stderr
         run(pip, "uninstall", "--yes", "turnkeep")

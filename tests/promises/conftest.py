@@ -1,7 +1,10 @@
 """Every test here runs against every front end, but one marked `langgraph` needs a graph's own features."""
 
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
+import openai
 import pytest
 from langchain.agents import create_agent
 from langchain_core.runnables import ensure_config
@@ -11,7 +14,9 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
 from tests.fakes import tokens
-from turnkeep import MemoryNodes, MemoryState, Policy, build_graph
+from tests.promises.over_http import Host, HttpLoop, other_processes
+from tests.server.serving import KEY
+from turnkeep import Memory, MemoryNodes, MemoryState, Policy, build_graph
 from turnkeep.middleware import MemoryMiddleware
 from turnkeep.policy import policy_for_run
 
@@ -58,10 +63,74 @@ class SdkLoop:
                 turn.add(*[await self.tools[call["name"]].ainvoke(call, config) for call in reply.tool_calls])
 
 
+NOT_OVER_HTTP = (
+    # There, system messages are their request's prompt, and the thread keeps none. See tests/server.
+    "test_random_conversations",
+    "test_a_threads_system_messages_join_the_first_and_outlast_cuts",
+    "test_a_failed_input_of_several_messages_is_kept_once",
+    "test_only_what_is_new_is_added",
+    "test_a_client_need_not_know_of_tool_rounds_and_may_change_its_system_message",
+    # A client's tool runs between two requests, so no turn is inside another.
+    "test_a_sub_agent_answers_within_its_budget_and_is_not_the_user",
+    "test_a_sub_agents_long_turn_keeps_its_task_and_stores_nothing",
+    "test_an_agent_on_another_thread_is_stored_in_the_place_of_the_turn_that_called_it",
+    # The model shares the caller's event loop, or the input is of a Python type. See tests/server.
+    "test_waiting_turns_hold_no_threads",
+    "test_cancelling_a_run_cancels_its_request",
+    "test_a_bad_space_or_flag_is_refused",
+)
+NOT_IN_OTHER_PROCESSES = ()
+
+
 def pytest_generate_tests(metafunc):
-    if "build" in metafunc.fixturenames:
-        has_no_graph = [] if metafunc.definition.get_closest_marker("langgraph") else ["sdk"]
-        metafunc.parametrize("build", ["graph", "middleware", "nodes", *has_no_graph], indirect=True)
+    if "build" not in metafunc.fixturenames:
+        return
+    ends, name = ["graph", "middleware", "nodes"], metafunc.function.__name__
+    if not metafunc.definition.get_closest_marker("langgraph"):
+        ends.append("sdk")
+        if name not in NOT_OVER_HTTP:
+            ends.append("http")
+            if name not in NOT_IN_OTHER_PROCESSES and "url" in metafunc.fixturenames:
+                ends.append(pytest.param("two_servers", marks=pytest.mark.services))
+    metafunc.parametrize("build", ends, indirect=True)
+
+
+@pytest.fixture(scope="session")
+def client():
+    with openai.OpenAI(base_url="http://127.0.0.1/unset", api_key=KEY, max_retries=0) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def host():
+    with closing(Host()) as host:
+        yield host
+
+
+@pytest.fixture(scope="session")
+def other_hosts():
+    with other_processes(2) as found:
+        yield found
+
+
+@pytest.fixture
+def http(host):
+    yield lambda memory, model, **options: [host.mount(memory, model, **options)]
+    host.clear()
+
+
+@pytest.fixture
+def two_servers(other_hosts, url, monkeypatch):
+    """Two more processes open the test's database. `flush` waits for their backlogs too."""
+    (hosts, relayed), flush = other_hosts, Memory.flush
+    monkeypatch.setattr(Memory, "flush", lambda memory: all([*(host.flush() for host in hosts), flush(memory)]))
+
+    def mount(memory, model, memory_model, policy):
+        return [host.mount(url, relayed(model), memory_model=relayed(memory_model), policy=policy) for host in hosts]
+
+    yield mount
+    for host in hosts:
+        host.clear()
 
 
 @pytest.fixture
@@ -72,6 +141,9 @@ def build(request):
             return build_graph(model, memory, tools=tools, policy=policy, memory_model=memory_model)
         if request.param == "sdk":
             return SdkLoop(model, memory, tools, policy=policy, memory_model=memory_model)
+        if request.param in ("http", "two_servers"):
+            mount = partial(request.getfixturevalue(request.param), memory, model, memory_model=memory_model)
+            return HttpLoop(request.getfixturevalue("client"), mount, model, tools, policy)
         if request.param == "nodes":
             return own_graph(MemoryNodes(model, memory, tools=tools, policy=policy, memory_model=memory_model), memory)
         middleware = MemoryMiddleware(memory, policy=policy, memory_model=memory_model)

@@ -1,7 +1,9 @@
 """`turnkeep serve`: memory over HTTP."""
 
 import ipaddress
+import logging
 import secrets
+import sys
 from typing import Any
 
 import click
@@ -9,6 +11,7 @@ import click
 from turnkeep.cli.chat import chosen_models, model_options
 from turnkeep.cli.options import db_option, open_memory, services_of
 from turnkeep.cli.terminal import note
+from turnkeep.errors import TurnkeepError
 from turnkeep.settings import Settings
 
 
@@ -22,6 +25,7 @@ def serve(host: str, port: int, db: str | None, **model_flags: Any) -> None:
     from turnkeep.server import create_app
     from turnkeep.server.running import listen, origin_of, run
 
+    logging.getLogger("turnkeep").addFilter(_without_users_text)
     set_key = Settings.load().server_key
     key = set_key or f"tk-{secrets.token_urlsafe(32)}"
     with listen(port, host) as listener:
@@ -36,3 +40,14 @@ def serve(host: str, port: int, db: str | None, **model_flags: Any) -> None:
             note("No TURNKEEP_API_KEY is set, so the key below lasts until the server stops.")
         print(f"{origin_of(listener)}/v1", *[f"TURNKEEP_API_KEY={key}"] * (not set_key), sep="\n", flush=True)
         run(app, listener)
+
+
+def _without_users_text(record: logging.LogRecord) -> bool:
+    """Keep out of a server's log the names of users' files, and a provider's own words, which may quote a request."""
+    from turnkeep.attachments.reading import with_files_read
+    from turnkeep.models.failures import explain
+    from turnkeep.server.errors import kind_of
+
+    if isinstance(error := sys.exception(), Exception) and not isinstance(error, TurnkeepError):
+        record.msg, record.args = record.getMessage().replace(explain(error), kind_of(error)), ()
+    return record.funcName != with_files_read.__name__

@@ -66,14 +66,14 @@ def refusal_for(error: Exception) -> Refusal:
     for kind, status, code in _OWN_ERRORS:
         if isinstance(error, kind):
             return Refusal(status, code, explain(error))
-    log.error("a request failed: %s", type(error).__name__)  # its words could quote the user
+    log.error("a request failed: %s", kind_of(error))
     return Refusal(500, "internal_error", f"the server failed with {type(error).__name__}: try again")
 
 
 def model_refusal(error: Exception) -> Refusal:
     """Say what a client is told of its model's error. A status that would blame the client's key or URL becomes 502."""
     status, kinds = status_of(error), " ".join(kind.__name__ for kind in type(error).__mro__)
-    log.warning("the model failed: %s", f"HTTP {status}" if status else type(error).__name__)
+    log.warning("the model failed: %s", kind_of(error))
     if is_overflow(error):
         return Refusal(400, "context_length_exceeded", explain(error))
     if status in (400, 413, 422):
@@ -84,6 +84,11 @@ def model_refusal(error: Exception) -> Refusal:
     if status in (408, 504) or "Timeout" in kinds:
         return Refusal(504, "model_timeout", explain(error))
     return Refusal(502, "model_unreachable" if "Connect" in kinds else "model_failed", explain(error))
+
+
+def kind_of(error: Exception) -> str:
+    """What a log may say of an error, whose words could quote a user."""
+    return f"HTTP {status}" if (status := status_of(error)) else type(error).__name__
 
 
 async def answer_error(request: Request, error: Exception) -> Response:
