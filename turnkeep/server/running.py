@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import sys
 import threading
 from contextlib import suppress
 
@@ -31,9 +32,16 @@ def origin_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self.server_state.tasks:
+            print("Waiting for a reply to finish, so that it is stored.", file=sys.stderr, flush=True)
+        await super().shutdown(sockets)
+
+
 def server_for(app: ASGIApp) -> uvicorn.Server:
     """Make a server that logs no request, since a path names a user."""
-    return uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none"))
+    return _Server(uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none"))
 
 
 def run(app: ASGIApp, listener: socket.socket) -> None:
