@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
+import orjson
 from langgraph.store.base import BaseStore, Item, Op, PutOp, Result
 
 from turnkeep.errors import UsageError
@@ -47,10 +48,11 @@ def checked_value(value: Any) -> Any:
     check_depth({"data": value}, "the preference")  # as it is stored
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+        orjson.dumps(stored := map_strings(json.loads(text), storable))  # as the store will: no integer past 64 bits
     except (TypeError, ValueError) as error:
         raise UsageError(f"a preference must be a JSON value, such as a string or a list: {error}") from None
     check_length(text, MAX_QUERY_CHARACTERS, "the preference")
-    return map_strings(json.loads(text), storable)
+    return stored
 
 
 def unwrapped(value: dict[str, Any]) -> Any:
