@@ -39,7 +39,7 @@ def ids(items):
     return [item["id"] for item in items]
 
 
-def test_messages_come_back_as_they_were_added_and_can_be_added_elsewhere(api):
+def test_messages_come_back_as_they_were_added(api):
     messages = [
         {"id": "a", "role": "user", "name": "Mei", "content": [{"type": "text", "text": "Where?"}, PICTURE]},
         {"id": "b", "role": "assistant", "name": None, "content": "", "tool_calls": [CALL]},
@@ -51,6 +51,12 @@ def test_messages_come_back_as_they_were_added_and_can_be_added_elsewhere(api):
         assert got(api.post("/users/mei/threads/t1/messages", json={"messages": messages})) == {"added": added}
     assert got(api.get("/users/mei/threads/t1/messages")) == {"messages": messages, "has_more": False}
     assert got(api.get("/users/mei/threads/never/messages")) == {"messages": [], "has_more": False}
+
+
+def test_a_block_that_no_model_could_be_sent_is_still_read_back(api):
+    odd = [{"type": "image_url", "source": "elsewhere"}, {"type": "file"}]
+    got(api.post("/users/mei/threads/t1/messages", json={"messages": [{"role": "user", "content": odd}]}))
+    assert got(api.get("/users/mei/threads/t1/messages"))["messages"][0]["content"] == odd
 
 
 def test_an_id_may_hold_any_character(api, memory):
@@ -117,6 +123,7 @@ def test_facts_and_preferences_reach_the_profile(api):
     assert got(api.get("/users/mei/preferences")) == {"preferences": {"nickname": "小梅"}}
     profile = got(api.get("/users/mei/profile"))["text"]
     assert "heparin" in profile and "小梅" in profile
+    assert refusal(api.put("/users/mei/preferences/size", json={"value": [10**30]})) == (400, "invalid_request")
     assert got(api.delete("/users/mei/preferences/nickname")) == {"preferences": {}}
 
 

@@ -1,7 +1,6 @@
 """Lets a turn outlive the request that began it, so that any tab can follow or stop it."""
 
 import asyncio
-import sys
 from collections.abc import AsyncIterator
 from urllib.parse import unquote
 
@@ -74,9 +73,7 @@ class OutlivingReplies:
         self._app, self._live = app, live
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._app(scope, lambda: self._once_stored(receive), send)
-        if scope["path"] != "/v1/chat/completions":
+        if scope.get("path") != "/v1/chat/completions":
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
         thread_id, body = unquote(request.headers.get("X-Thread-Id", "")), await request.body()
@@ -85,12 +82,5 @@ class OutlivingReplies:
         reply = self._live[thread_id] = LiveReply(self._app, scope, body)
         reply.task.add_done_callback(lambda _: self._live.pop(thread_id))
         response = await reply.response()
-        return await response(scope, receive, send)
-
-    async def _once_stored(self, receive: Receive) -> Message:
-        """Hold back the server's shutdown until the turns under way have ended."""
-        message = await receive()
-        if self._live:
-            print("Waiting for a reply to finish, so that it is stored.", file=sys.stderr, flush=True)
-            await asyncio.wait([reply.task for reply in self._live.values()])
-        return message
+        await response(scope, receive, send)
+        return await reply.task  # though the page has gone, so that the server waits for it when it stops

@@ -96,7 +96,7 @@ def history(
     """Read a thread's transcript, oldest first."""
     found = memory.history(user, thread, limit=_one_more(page), before=page.before)
     latest, has_more = _latest(found, page)
-    return shapes.Messages([*map(shapes.Message.of, latest)], has_more)
+    return shapes.Messages([*map(shapes.StoredMessage.of, latest)], has_more)
 
 
 @router.post(f"{_THREAD}/messages", dependencies=[_NO_QUERY])

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from turnkeep.formats import chat
 from turnkeep.limits import checked_time
 from turnkeep.messages import CREATED_AT, role_of
 from turnkeep.results import Fact, FactKind, Hit, Thread, User
+from turnkeep.server.protocol import calls_of
 
 MOST = 1_000_000
 """Of a page's items, or of a recall's tokens."""
@@ -115,27 +115,30 @@ class Forgetting(TypedDict, total=False):
     related: bool
 
 
-class Message(BaseModel):
-    """A message in the shape of Chat Completions, with its id and its time."""
+class StoredMessage(BaseModel):
+    """A message in the shape of Chat Completions, with its id and its time. Its content is as it was stored."""
 
     id: str
     role: Literal["system", "user", "assistant", "tool"]
     name: str | None
-    content: str | list[dict[str, Any]] | None
+    content: str | list[str | dict[str, Any]]
     tool_calls: list[dict[str, Any]] | None = None
     tool_call_id: str | None = None
     created_at: datetime
 
     @classmethod
     def of(cls, message: BaseMessage) -> Self:
-        (written,) = chat.write([message], ())["messages"]
-        own = {"id": message.id, "role": role_of(message), "name": message.name}
-        return cls(**written | own, created_at=message.additional_kwargs[CREATED_AT])
+        fields = {"id": message.id, "role": role_of(message), "name": message.name, "content": message.content}
+        if isinstance(message, AIMessage) and (calls := calls_of(message)):
+            fields["tool_calls"] = calls
+        if isinstance(message, ToolMessage):
+            fields["tool_call_id"] = message.tool_call_id
+        return cls.model_validate({**fields, "created_at": message.additional_kwargs[CREATED_AT]})
 
 
 @dataclass(frozen=True)
 class Messages:
-    messages: list[Message]
+    messages: list[StoredMessage]
     has_more: bool
 
 
