@@ -76,8 +76,9 @@ def is_edit(
     if len(earlier) <= len(answered) and all(map(repeats, reversed(earlier), reversed(answered))):
         return False
     questions = [row for row in dropped if row.role == "user"]
-    if not any(row.role == "assistant" for row in matched):  # one question is too little to give up others for
-        return not questions
+    if not any(row.role == "user" != after.role for row, after in pairwise(matched)):
+        # A greeting or a question may begin any input: with no whole exchange, only a reply is replaced.
+        return not questions or (len(questions) == 1 and repeats(given[-1], questions[0]))
     rest = [message for message in given[len(matched) : -1] if message.type == "human"]
     later = {row.text for row in questions[1:]}
     return len(rest) >= len(questions) or not any(storable(text_of(message)) in later for message in rest)
