@@ -95,7 +95,8 @@ def other_processes(count):
 
     def relayed(model):
         MODELS[id(model)] = model
-        return model and RelayedModel(relay=relay, key=id(model), model_name=model.model_name, profile=model.profile)
+        known = model and model.model_dump(include={"model_name", "profile"})
+        return model and RelayedModel(relay=relay, key=id(model), reply=None, **known)
 
     with ExitStack() as stack:
         managers = [stack.enter_context(Manager(ctx=multiprocessing.get_context("spawn"))) for _ in range(count)]

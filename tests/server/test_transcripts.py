@@ -69,6 +69,13 @@ def test_the_first_reply_can_be_regenerated(connect, memory):
     assert thread(memory) == ["q1", "a2"] and "a1" not in model.prompt
 
 
+def test_a_fixed_greeting_before_each_question_replaces_no_question(connect, memory):
+    client = connect(numbering())
+    for question in ("q1", "q1", "q2"):
+        send(client, ["at your service", question])
+    assert [text for text in thread(memory) if text != "at your service"] == ["q1", "a2", "q2", "a3"]
+
+
 def test_a_client_can_say_what_it_sends(connect, memory):
     client = connect(numbering())
     for said in (["q1"], ["q1"], ["q1", "a1", "x"]):

@@ -22,6 +22,7 @@ _OWN_ERRORS = (
     (ModelError, 502, "model_failed"),
     (StorageError, 503, "storage_failed"),
 )
+_NOT_JSON = "the body must be a JSON object in UTF-8, sent as Content-Type: application/json"
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
@@ -59,6 +60,8 @@ def refusal_for(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, HTTPException):
+        if isinstance(error.__cause__, UnicodeDecodeError | RecursionError):  # FastAPI could not parse the body
+            return Refusal(400, "invalid_json", _NOT_JSON)
         code = "invalid_request" if error.status_code == 400 else HTTPStatus(error.status_code).name.lower()
         return Refusal(error.status_code, code, str(error.detail), headers=error.headers)
     if isinstance(error, RequestValidationError):
@@ -101,7 +104,7 @@ def _invalid(error: RequestValidationError) -> Refusal:
     if source == "body" and (fault["type"] == "json_invalid" or not path):
         if fault["type"] == "value_error":
             return Refusal(400, "invalid_request", fault["msg"].removeprefix("Value error, "))
-        return Refusal(400, "invalid_json", "the body must be a JSON object, sent as Content-Type: application/json")
+        return Refusal(400, "invalid_json", _NOT_JSON)
     param = ".".join(map(str, path))[:200]
     cause = "is missing" if fault["type"] == "missing" else f"is wrong: {fault['msg'].removeprefix('Value error, ')}"
     return Refusal(400, "invalid_request", f"{param!r} in the request's {source} {cause}", param)
