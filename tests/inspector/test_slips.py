@@ -69,6 +69,31 @@ def test_trying_again_stores_the_question_once(launch, memory, visit, expect, qu
     assert texts(memory.history("mei", memory.threads("mei")[0].id)) == [question, "Yes.", question, "Here now."]
 
 
+def test_typing_a_failed_question_again_stores_it_once(launch, visit, expect):
+    page = visit(launch(StrictModel(reply=script(TimeoutError(), "Here now."))))
+    send(page, "hello")
+    expect(page.get_by_role("alert")).to_be_visible()
+    send(page, "hello")
+    expect(stored(page)).to_have_text(["hello", "Here now."])
+
+
+def test_a_question_forgotten_while_it_is_answered_does_not_come_back_as_a_draft(launch, visit, expect):
+    model = Pausing()
+    client = launch(model)
+    page = visit(client)
+    send(page, "My code is zx4417.")
+    expect(live(page).last).to_have_text("First half,")
+    go(page, "Memory")
+    press(page, "Forget everything…")
+    press(page, "Forget")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    with page.expect_response("**/inspector/thread?*"):
+        model.finish.set()
+    go(page, "New thread")
+    expect(page.get_by_text("Start a conversation")).to_be_visible()
+    assert client.call("drafts") == []
+
+
 def test_a_blank_message_is_not_sent(client, memory, visit, expect):
     page = visit(client)
     for blank in (" \n ", "\u3000", "\u200b\ufeff"):

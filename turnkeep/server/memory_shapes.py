@@ -128,12 +128,14 @@ class StoredMessage(BaseModel):
 
     @classmethod
     def of(cls, message: BaseMessage) -> Self:
-        fields = {"id": message.id, "role": role_of(message), "name": message.name, "content": message.content}
+        fields: dict[str, Any] = {"id": message.id, "name": message.name, "content": message.content}
         if isinstance(message, AIMessage) and (calls := calls_of(message)):
             fields["tool_calls"] = calls
         if isinstance(message, ToolMessage):
             fields["tool_call_id"] = message.tool_call_id
-        return cls.model_validate({**fields, "created_at": message.additional_kwargs[CREATED_AT]})
+        return cls.model_validate(
+            {**fields, "role": role_of(message), "created_at": message.additional_kwargs[CREATED_AT]}
+        )
 
 
 @dataclass(frozen=True)

@@ -65,9 +65,11 @@ export const post = (route, body) => json("POST", `/inspector/${route}`, { body 
 
 /** Send the user's message, and call `onText` with the reply so far. Sent again with its id, it is stored once. */
 export async function complete(threadId, message, { space, private: isPrivate }, onText) {
-  const named = { "Thread-Id": threadId, Space: space, Private: isPrivate, Timezone: session.timezone, Transcript: false };
-  const given = Object.entries(named).filter(([, value]) => value != null);
-  const headers = Object.fromEntries(given.map(([name, value]) => [`X-${name}`, encodeURIComponent(value)]));
+  const place = { "Thread-Id": threadId, Space: space, Private: isPrivate };
+  const given = Object.entries({ ...place, Timezone: session.timezone, Transcript: false });
+  const headers = Object.fromEntries(
+    given.filter(([, value]) => value != null).map(([name, value]) => [`X-${name}`, encodeURIComponent(value)]),
+  );
   const body = { messages: [{ role: "user", ...message }], stream: true };
   return readReply(await request("POST", "/v1/chat/completions", { body, headers }), onText);
 }

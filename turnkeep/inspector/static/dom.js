@@ -98,7 +98,7 @@ export function roving(container, selector) {
   const items = () => [...container.querySelectorAll(selector)];
   const stopAt = (chosen) => {
     for (const item of items()) {
-      const controls = item.querySelectorAll("a, button, .wide, [data-role=tool] > .text"); // what scrolls is a stop too
+      const controls = item.querySelectorAll("a, button, .wide, [data-role=tool] > .text"); // or what scrolls
       for (const control of [item, ...controls]) control.tabIndex = item === chosen ? 0 : -1;
     }
   };

@@ -54,7 +54,7 @@ class Chat {
     this.id = here.id;
     this.panel = panel;
     this.composer = composer(this.id, {
-      send: (content) => this.#trySending({ id: crypto.randomUUID(), content }),
+      send: (content) => this.#sendTyped(content),
       stop: () => post("stop", { thread_id: this.id }).catch((error) => toast(error.message)),
       typed: () => this.#isNew && newThread.hold(this.id),
     });
@@ -169,6 +169,13 @@ class Chat {
     if (following) this.transcript.toEnd();
   }
 
+  /** The words of a question that is still unanswered ask it again, and are not stored twice. */
+  #sendTyped(content) {
+    const last = this.transcript.holdsEnd && this.transcript.items.at(-1)?.message;
+    const isStored = last?.role === "user" && last.text === content && Boolean(asQuestion(last));
+    return this.#trySending({ id: isStored ? last.id : crypto.randomUUID(), content }, { isStored });
+  }
+
   #trySending(question, { isStored = false } = {}) {
     if (this.#answering) {
       toast(t`A reply is still being written.`);
@@ -183,13 +190,13 @@ class Chat {
     const { transcript } = this;
     const { signal } = this.#left;
     this.composer.setAnswering((this.#answering = true));
-    const place = { space: space.name };
+    const { name } = space;
     if (question) {
       await this.#opened; // which tells whether the thread is new
       if (!transcript.holdsEnd) await this.#toLatest();
       if (!signal.aborted) rewrite({ message: null, mark: null, turn: null, of: null, summary: null });
     }
-    place.private = this.id === newThread.id && newThread.private;
+    const place = { space: name, private: this.id === newThread.id && newThread.private };
     if (!transcript.items.length) transcript.showInstead([]);
     const reply = liveElement("assistant");
     const wasAtEnd = transcript.isAtEnd;
@@ -201,7 +208,8 @@ class Chat {
       reply.update(sofar);
       if (following) transcript.toEnd();
     });
-    let error;
+    let error, hasForgotten;
+    addEventListener("forgot", () => (hasForgotten = true), { once: true });
     // The view that asked listens to the end even once it is left, so that a failure is never silent.
     const turn = question
       ? complete(this.id, question, this.#isNew || place.private ? place : {}, update)
@@ -213,12 +221,12 @@ class Chat {
     const page = await view("thread", { thread_id: this.id }).catch((thrown) => void (error ??= thrown));
     const asked = page?.messages?.findLast(({ role }) => role === "user");
     isStored = !question || Boolean(page?.messages?.some(({ id }) => id === question.id));
-    if (!isStored) this.composer.restore(question.content);
+    if (!isStored && !hasForgotten) this.composer.restore(question.content); // unless it is gone on purpose
     if (page?.thread?.message_count) newThread.release(this.id);
     if (signal.aborted) return question && error && toast(t`A reply failed: ${error.message}`);
     this.composer.setAnswering((this.#answering = false));
     this.#settle(page, error, question ?? asQuestion(asked), isStored);
-    if (!error) this.#announcer.textContent = this.transcript.items.at(-1)?.querySelector(":scope > .text")?.textContent;
+    if (!error) this.#announcer.textContent = transcript.items.at(-1)?.querySelector(":scope > .text")?.textContent;
   }
 
   /** List a new thread as soon as its question is stored, which may be long before the reply's first word. */

@@ -154,7 +154,7 @@ export class Transcript {
     this.#stopAt(stops.find((stop) => stop.tabIndex === 0) ?? stops.at(-1));
     this.actions.drawn();
     // Folded rounds take no room, so there may be nothing to scroll.
-    if (items.some((item) => item.hidden)) requestAnimationFrame(() => this.element.isConnected && this.#readNearEdges());
+    if (this.element.isConnected && items.some((item) => item.hidden)) setTimeout(() => this.#readNearEdges());
   }
 
   /** Put one row in the place of each run of tool rounds that reach the model in the same way. */
