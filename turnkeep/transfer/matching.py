@@ -13,23 +13,23 @@ import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from turnkeep.archive.late_indexing import batches
 from turnkeep.limits import MAX_ID_CHARACTERS
 from turnkeep.messages import time_of
 from turnkeep.stores.archive import REPLACED, Archive, StoredMessage
 from turnkeep.stores.threads import StoredThread, Threads
-from turnkeep.transfer.readers.conversation import Conversation, Place, Skipped
+from turnkeep.transfer.readers.conversation import REPEATED, Conversation, Place, Skipped
 from turnkeep.transfer.readers.spool import Spool, Spooled
 
 Rows = Spooled[StoredMessage]
 
 MADE_UP = "import-"
 """Starts the ids that are hashes, of threads and of messages."""
-
-REPEATED = "second copy of a message"
 
 _UUID_CHARACTERS = 32
 _SUFFIX = re.compile(r"~[0-9a-f]{8}$")
@@ -56,7 +56,7 @@ class StagedConversation:
 
     def __init__(self, conversation: Conversation, spool: Spool, skipped: Skipped) -> None:
         self.rows: Rows = Spooled(spool)
-        self.place, self.known_ids = conversation.place, conversation.known_ids
+        self.place, self._known_ids = conversation.place, conversation.known_ids
         self.has_own_ids = True
         self._hashes = array("Q")
         self._first_time: float | None = None
@@ -79,6 +79,10 @@ class StagedConversation:
             self._first_time = self._first_time or written
         self._first_time = conversation.started_at or self._first_time or time.time()
 
+    @cached_property
+    def known_ids(self) -> set[str | None]:
+        return set(self._known_ids)
+
     def names(self) -> Iterator[str]:
         """A name for each opening of the conversation, shortest first."""
         return (f"{MADE_UP}{opening:016x}" for opening in self._hashes)
@@ -97,6 +101,7 @@ class ThreadMatcher:
     def __init__(self, threads: Threads, archive: Archive, user_id: str) -> None:
         self._threads, self._archive, self._user_id = threads, archive, user_id
         self._families: dict[str, dict[str, tuple[int, Place]]] = {}
+        self._withheld: list[str] = []
         self._tries: dict[str, Iterator[int]] = defaultdict(itertools.count)
         for partition in threads.partitions(user_id):
             for thread in reversed(threads.in_partition(partition.key)):
@@ -110,6 +115,13 @@ class ThreadMatcher:
     def withhold(self, thread_id: str) -> None:
         """Keep later conversations from matching a thread: two in one file are two threads, however alike."""
         self._families.setdefault(_family(thread_id), {}).pop(thread_id, None)
+        self._withheld.append(thread_id)
+
+    def release(self) -> None:
+        """End a file: the next may be a copy of it."""
+        while self._withheld:
+            if thread := self._threads.find(self._user_id, self._withheld.pop()):
+                self.offer(thread)
 
     def knows(self, name: str) -> bool:
         return _family(name) in self._families
@@ -120,6 +132,14 @@ class ThreadMatcher:
         for thread_id in sorted(family, key=lambda thread_id: thread_id != name):
             if (shared := self._shared_ids(family[thread_id], rows)) is not None:
                 return Match(shared, True, thread_id)
+        return None
+
+    def by_other_branch(self, name: str, staged: StagedConversation) -> Match | None:
+        """The thread of that name which holds another branch of a chat whose very first message was edited."""
+        for thread_id, key in self._candidates(name, staged.place).items():
+            unique = [each for each in staged.known_ids if each and len(each) >= _UUID_CHARACTERS]
+            if any(self._archive.by_ids(key, unique)):
+                return Match(0, False, thread_id)
         return None
 
     def by_opening(self, names: Iterable[str], rows: Rows, place: Place) -> Match | None:
@@ -143,6 +163,32 @@ class ThreadMatcher:
             if not self._threads.by_id(thread_id):
                 return thread_id
 
+    def is_in(self, thread_id: str, place: Place) -> bool:
+        """Whether a thread is at least as secluded as a place, and so need not move."""
+        _, here = self._families[_family(thread_id)][thread_id]
+        return here.private or bool((here.space or not place.space) and not place.private)
+
+    def beside_stored(
+        self, key: int, rows: Iterable[StoredMessage]
+    ) -> Iterator[tuple[StoredMessage, StoredMessage | None]]:
+        """Pair each row with the one that a thread has under its id."""
+        for batch in batches(rows):
+            stored = {row.id: row for row in self._archive.by_ids(key, [row.id for row in batch])}
+            yield from ((row, stored.get(row.id)) for row in batch)
+
+    def copied(self, name: str, rows: Rows, place: Place) -> int:
+        """Count the opening rows that other threads of the space have, as a resumed chat repeats an earlier one."""
+        own = dict(self._families.get(_family(name), {}).values())
+        space = place.space or next((here.space for here in own.values()), None)
+        partition, count = self._threads.partition(self._user_id, space or ""), 0
+        while partition and count < len(rows) and len(rows[count].id) >= _UUID_CHARACTERS:
+            holders = self._archive.threads_with(partition, rows[count].id)
+            if not holders or own.keys() & holders:
+                break
+            pairs = self.beside_stored(holders[0], rows.after(count))
+            count += sum(1 for _ in itertools.takewhile(lambda pair: pair[1], pairs))
+        return count
+
     def _candidates(self, name: str, place: Place) -> dict[str, int]:
         """The keys of a family's threads, by id, less those that are settled outside the conversation's space."""
         family = self._families.get(_family(name), {}).items()
@@ -153,8 +199,8 @@ class ThreadMatcher:
         if not rows or not any(self._archive.everything(key)):
             return 0
         shared, alike, beyond_chance = 0, True, False
-        for row in rows:
-            if stored := self._archive.find(key, row.id):
+        for row, stored in self.beside_stored(key, rows):
+            if stored:
                 shared += 1
                 alike = alike and _alike(stored, row)
                 is_unique = len(row.id) >= _UUID_CHARACTERS
