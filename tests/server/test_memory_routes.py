@@ -183,7 +183,8 @@ def test_an_upload_is_only_ever_read_as_a_files_bytes(api, memory, tmp_path):
     assert "--data-binary" in api.post("/users/mei/import", files={"file": path.read_bytes()}).text
     assert memory.threads("mei") == []
     chinese = json.dumps([{"role": "user", "content": "你好"}], ensure_ascii=False).encode("gbk")
-    assert got(api.post("/users/mei/import?encoding=gbk", content=chinese))["added"] == 1
+    assert got(api.post("/users/mei/import?encoding=gbk&space=old", content=chinese))["added"] == 1
+    assert [thread.title for thread in memory.threads("mei", space="old")] == ["你好"]
 
 
 def operations(api):

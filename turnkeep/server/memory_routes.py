@@ -189,13 +189,13 @@ def import_file(
     memory: ServedMemory,
     user: User,
     upload: Annotated[bytes, Depends(_upload)],
-    options: Annotated[shapes.FileEncoding, Query()],
+    options: Annotated[shapes.Importing, Query()],
 ) -> ImportReport:
     """Import a file of chats, such as ChatGPT's export, or restore turnkeep's own. The body is the file."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "upload")).write_bytes(upload)
         try:
-            return memory.import_file(user, path, encoding=options.encoding)
+            return memory.import_file(user, path, **dict(options))
         except TurnkeepError as error:
             raise type(error)(str(error).replace(str(path), "the upload")) from None
 

@@ -52,7 +52,7 @@ class WhichReply(Parameters):
     """Left out, the thread's latest reply."""
 
 
-class FileEncoding(Parameters):
+class Importing(InSpace):
     encoding: str | None = None
     """Left out, it is told from the bytes."""
 
