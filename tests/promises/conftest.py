@@ -1,4 +1,7 @@
-"""Every test here runs against every front end, but one marked `langgraph` needs a graph's own features."""
+"""Every test here runs against every front end, but one marked `langgraph` needs a graph's own features.
+
+Over HTTP it runs against a server in this process, and against two other processes that take its requests in turn.
+"""
 
 from contextlib import closing
 from dataclasses import replace
@@ -79,7 +82,14 @@ NOT_OVER_HTTP = (
     "test_cancelling_a_run_cancels_its_request",
     "test_a_bad_space_or_flag_is_refused",
 )
-NOT_IN_OTHER_PROCESSES = ()
+NOT_IN_OTHER_PROCESSES = (
+    # They give their Memory options, or their model an async form, which cannot follow to another process.
+    "test_a_backlog_whose_model_is_gone_goes_to_the_memorys_own_or_nowhere",
+    "test_expired_threads_and_facts_are_never_shown",
+    "test_a_private_thread_that_expires_is_still_private_and_in_its_space",
+    "test_async_turns_on_different_threads_do_not_queue_for_a_small_pool",
+    "test_an_async_only_model_answers_and_summarises",
+)
 
 
 def pytest_generate_tests(metafunc):

@@ -1,11 +1,13 @@
 """The promises over HTTP: a client's tool loop on OpenAI's SDK, and servers in this process or in others."""
 
 import itertools
+import logging
 import multiprocessing
 import threading
 import uuid
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from logging.handlers import QueueHandler
 from multiprocessing.managers import BaseManager
 from typing import Any
 from urllib.parse import quote
@@ -32,7 +34,9 @@ MODELS = {}
 class Host:
     """One server that takes any number of apps, each at a path of its own, since stopping a server is slow."""
 
-    def __init__(self):
+    def __init__(self, relay=None):
+        if relay:
+            logging.getLogger("turnkeep").addHandler(QueueHandler(relay))
         self._apps, self._memories, self._stack = {}, {}, ExitStack()
         self._origin = self._stack.enter_context(serving(self))
 
@@ -61,10 +65,13 @@ class Host:
 
 
 class Relay:
-    """Lets another process call a test's model, which stays here with its script and its requests."""
+    """Lets another process call a test's model, which stays here with its script and its requests, and log here."""
 
     def invoke(self, key, messages, options):
         return MODELS[key].invoke(messages, **options)
+
+    def put_nowait(self, record):
+        logging.getLogger("turnkeep").handle(record)
 
 
 class RelayedModel(StrictModel):
@@ -100,7 +107,7 @@ def other_processes(count):
 
     with ExitStack() as stack:
         managers = [stack.enter_context(Manager(ctx=multiprocessing.get_context("spawn"))) for _ in range(count)]
-        yield [manager.Host() for manager in managers], relayed
+        yield [manager.Host(relay) for manager in managers], relayed
 
 
 class Failures(BaseCallbackHandler):

@@ -254,6 +254,8 @@ def test_the_clients_time_zone_dates_the_turn(connect):
         ({"messages": [{"role": "user"}]}, "message 1"),
         ({"messages": [{"role": "system", "content": "Rule. " * 2000}, user("Hi")]}, "max_prompt_tokens"),
         ({"tools": [{"type": "mcp", "server_label": "files"}]}, "tools.0.type"),
+        ({"messages": [user([{"type": "text", "text": "Hi"}, {"type": []}])]}, "1.type"),
+        ({"messages": [user([{"type": "input_audio", "input_audio": {"data": ""}}])]}, "input_audio.data"),
         ({"n": 2}, "'n'"),
         ({"functions": [{"name": "weather"}]}, "functions"),
         ({"headers": {"X-Thread-Id": openai.omit}}, "X-Thread-Id"),

@@ -99,7 +99,7 @@ async def answer_error(request: Request, error: Exception) -> Response:
 
 
 def _invalid(error: RequestValidationError) -> Refusal:
-    fault = error.errors()[0]
+    fault = max(error.errors(), key=lambda fault: len(fault["loc"]))  # of a union's forms, the one that got furthest
     source, *path = fault["loc"]
     if source == "body" and (fault["type"] == "json_invalid" or not path):
         if fault["type"] == "value_error":

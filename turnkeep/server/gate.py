@@ -55,7 +55,7 @@ class Access:
             raise Refusal(401, "invalid_api_key", advice, headers=challenge)
         is_async = inspect.iscoroutinefunction(self.user_of)
         found = self.user_of(request) if is_async else await run_in_threadpool(self.user_of, request)
-        if (user := await found if inspect.isawaitable(found) else found) is None:
+        if (user := await found if inspect.isawaitable(found) else found) in (None, ""):
             raise Refusal(401, "not_signed_in", "the request names nobody: sign in first", headers=challenge)
         return checked_id(user, "what user_of returns")
 

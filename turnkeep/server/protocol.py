@@ -22,9 +22,18 @@ class _Open(BaseModel):
     model_config = ConfigDict(extra="allow")
 
 
+class Audio(_Open):
+    data: str = Field(min_length=1)
+
+
+class Block(_Open):
+    type: str
+    input_audio: Audio | None = None
+
+
 class Message(_Open):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[Json] | None = None
+    content: str | list[Block] | None = None
 
 
 class Function(_Open):

@@ -20,10 +20,12 @@ def listen(port: int, host: str = LOOPBACK) -> socket.socket:
     if not host.strip():
         raise UsageError("the host is empty: leave it out, or give 0.0.0.0 to listen on every address")
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:  # a name that cannot be encoded is a TypeError
         cause = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise UsageError(f"cannot listen on port {port} of {host}: {cause}; choose another port or host") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does that only for its own sockets
+    return listener
 
 
 def origin_of(listener: socket.socket) -> str:
@@ -33,7 +35,17 @@ def origin_of(listener: socket.socket) -> str:
 
 def server_for(app: ASGIApp) -> uvicorn.Server:
     """Make a server that logs no request, since a path names a user."""
-    return uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none"))
+    config = uvicorn.Config(
+        app,
+        loop="asyncio",  # named, so that it runs the same whatever else is installed
+        http="h11",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than clients keep a connection, so that none is closed as they send on it
+    )
+    return uvicorn.Server(config)
 
 
 def run(app: ASGIApp, listener: socket.socket) -> None:
