@@ -15,6 +15,7 @@ from turnkeep.cli.options import (
     open_memory,
     require_existing,
     services_of,
+    space_option,
     user_option,
     yes_option,
 )
@@ -24,6 +25,7 @@ from turnkeep.results import ImportReport
 from turnkeep.settings import Settings
 
 _OWNERS = "--user takes those that name nobody; for those that name several, give user_of to import_checkpoints."
+_FILES_SHOWN = 20
 _TABLES_SHOWN = {
     "users": "Users",
     "threads": "Threads",
@@ -37,6 +39,7 @@ _TABLES_SHOWN = {
 
 @click.command("import")
 @user_option
+@space_option
 @db_option
 @json_option
 @click.argument("file")
@@ -45,9 +48,17 @@ _TABLES_SHOWN = {
 @click.option("--learn", is_flag=True, help="Then have the model read this user's unread messages, after an estimate.")
 @yes_option
 def import_(
-    user: str, db: str | None, as_json: bool, file: str, encoding: str | None, no_embed: bool, learn: bool, yes: bool
+    user: str,
+    space: str | None,
+    db: str | None,
+    as_json: bool,
+    file: str,
+    encoding: str | None,
+    no_embed: bool,
+    learn: bool,
+    yes: bool,
 ) -> None:
-    """Import chats from a file, or restore an export.
+    """Import chats from a file or a folder, or restore an export.
 
     The threads in a LangGraph SqliteSaver's file go to the users that they name. --user takes those that name nobody.
     """
@@ -56,10 +67,14 @@ def import_(
     if model := configured_model() if learn else None:
         require_consent(yes)
     if is_sqlite(path := Path(file).expanduser()):
+        if space:
+            raise UsageError("a checkpointer's threads keep their own spaces: leave out --space")
         report = _import_saver_file(path, user, db)
     else:
         with progress_bar("Importing", "B") as progress:
-            report = open_memory(db, creates=True).import_file(user, file, progress=progress, encoding=encoding)
+            report = open_memory(db, creates=True).import_file(
+                user, file, space=space, progress=progress, encoding=encoding
+            )
     show(json.dumps(dataclasses.asdict(report)) if as_json else _described(report))
     if model:
         memory = open_memory(db)
@@ -125,13 +140,24 @@ def _import_saver_file(path: Path, user: str, db: str | None) -> ImportReport:
 
 
 def _described(report: ImportReport) -> str:
-    lines = [f"Imported {counted(report.added, 'message')} into {counted(report.threads, 'thread')} ({report.format})."]
+    stored = f"{counted(report.added - report.notes, 'message')} into {counted(report.threads, 'thread')}"
+    notes = f", and {counted(report.notes, 'note')}" if report.notes else ""
+    lines = [f"Imported {stored}{notes} ({report.format})."]
     if report.encoding not in (None, "utf-8"):
         lines.append(f"Read as {report.encoding}. If the text looks wrong, forget those threads and give --encoding.")
     if report.already_there:
-        lines.append(f"Already there: {counted(report.already_there, 'message')}.")
-    if report.skipped:
-        lines += ["Skipped:", *(f"{count:>8,}  {reason}" for reason, count in report.skipped.items())]
+        lines.append(
+            f"Already there: {counted(report.already_there, 'note' if report.format == 'mcp-memory' else 'message')}."
+        )
+    for heading, counts in {"Skipped:": report.skipped, "Left out of the messages:": report.trimmed}.items():
+        if counts:
+            lines += [heading, *(f"{count:>8,}  {reason}" for reason, count in counts.items())]
+    if report.unread:
+        lines.append(f"Not read: {counted(len(report.unread), 'file')}.")
+        # Those that were tried come last, and tell most.
+        lines += [f"  {name}: {cause}" for name, cause in list(report.unread.items())[-_FILES_SHOWN:]]
+        if len(report.unread) > _FILES_SHOWN:
+            lines.append("  --json lists them all.")
     if report.unowned:
         names = ", ".join(report.unowned[:10]) + (", …" if len(report.unowned) > 10 else "")
         lines.append(f"Left out for want of one owner: {names}. {_OWNERS}")

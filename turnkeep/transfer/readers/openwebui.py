@@ -1,31 +1,31 @@
-"""Open WebUI's "Export Chats". Each chat is a tree under `chat.history`, or in older files under `history`."""
+"""Open WebUI's "Export Chats", and that of Qwen Chat, which is built on it.
+
+Each chat is a tree under `chat.history`, or in older files under `history`.
+"""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
 from typing import Any
 
-from langchain_core.messages import BaseMessage
-
+from turnkeep.errors import UsageError
 from turnkeep.transfer.readers.conversation import (
     ATTACHMENT,
+    HOSTS,
+    SIDE_CHAIN,
+    WORKINGS,
     Conversation,
-    Entries,
-    Entry,
-    Node,
     Skipped,
     as_array,
     as_object,
-    current_branch,
-    entries_at,
     folded,
     id_in,
-    message_of,
     text_in,
     title_in,
     without_workings,
 )
-from turnkeep.transfer.readers.jsonstream import at
+from turnkeep.transfer.readers.records import Entries, Entry, entries_at, some_have
 from turnkeep.transfer.readers.times import seconds_of
+from turnkeep.transfer.readers.tree import Node, Said, read_tree
 
 _WORKINGS = re.compile(
     r'<details\s+type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>\s*|\Z)'
@@ -35,8 +35,10 @@ _WORKINGS = re.compile(
 
 
 def entries_in(record: dict[str, Any]) -> Entries | None:
-    chat = _chat(record)
-    return entries_at(chat, "history", "messages") or entries_at(record, "chat", "messages")
+    entries = entries_at(_chat(record), "history", "messages") or entries_at(record, "chat", "messages")
+    if entries is None and _is_qwen(flat := entries_at(record, "messages")):
+        return flat
+    return entries
 
 
 def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversation:
@@ -45,8 +47,20 @@ def read(record: dict[str, Any], entries: Entries, skipped: Skipped) -> Conversa
     started = seconds_of(record.get("created_at") or chat.get("timestamp"))
     title = title_in(record, "title") or title_in(chat, "title")
     name = id_in(record, "id") or id_in(chat, "id")
-    known_ids = (_node(entry).id for entry in entries)
-    return Conversation("open-webui", name, started, _messages(entries, leaf, skipped), title, known_ids)
+    form, said_in = (
+        "qwen" if _is_qwen(entries) else "open-webui",
+        (lambda _: SIDE_CHAIN) if _is_internal(record) else _said,
+    )
+    return read_tree(form, name, entries, _node, said_in, skipped, leaf=leaf, started=started, title=title)
+
+
+def _is_qwen(entries: Entries | None) -> bool:
+    return some_have(entries, lambda raw: "content_list" in raw)
+
+
+def _is_internal(raw: dict[str, Any]) -> bool:
+    """Whether a chat is a sub-agent's, or a message is a sub-agent's report or a timer."""
+    return isinstance(raw.get("meta"), dict) and bool(raw["meta"].get("internal"))
 
 
 def _chat(record: dict[str, Any]) -> dict[str, Any]:
@@ -55,22 +69,28 @@ def _chat(record: dict[str, Any]) -> dict[str, Any]:
 
 def _node(entry: Entry) -> Node:
     raw = as_object(entry.value, "a message")
-    return Node(entry.key or id_in(raw, "id") or entry.place, id_in(raw, "parentId"), seconds_of(raw.get("timestamp")))
+    return Node(entry.key or id_in(raw, "id"), id_in(raw, "parentId"), seconds_of(raw.get("timestamp")))
 
 
-def _messages(entries: Entries, leaf: str | None, skipped: Skipped) -> Iterator[BaseMessage]:
-    for entry, node in current_branch(entries, _node, leaf, skipped):
-        raw = entry.value
-        with at(entry.place):
-            role, text = folded(raw.get("role")), "\n".join(filter(None, map(text_in, _parts(raw))))
-            if role == "assistant":
-                text = without_workings(text, _WORKINGS, skipped)
-            skipped[ATTACHMENT] += len(as_array(raw.get("files") or [], "its files"))
-            yield from message_of(role, text, entry.key or id_in(raw, "id"), node.written, skipped)
+def _said(raw: dict[str, Any]) -> Said | str:
+    if _is_internal(raw):
+        return HOSTS
+    cut = Counter({ATTACHMENT: len(as_array(raw.get("files") or [], "its files"))})
+    role, text = folded(raw.get("role")), "\n".join(filter(None, map(text_in, _parts(raw, cut))))
+    return Said(role, without_workings(text, _WORKINGS, cut) if role == "assistant" else text, cut)
 
 
-def _parts(raw: dict[str, Any]) -> list[Any]:
-    """A reply's words are its `content`, or else among its `output`, in the form of OpenAI's Responses API."""
+def _parts(raw: dict[str, Any], cut: Skipped) -> list[Any]:
+    """A reply's words are its `answer` phases, its `content`, or among its `output`, as in OpenAI's Responses API."""
+    if not raw.keys() & {"content", "content_list", "output", "error"}:
+        raise UsageError("this message has no content")
+    phases = [as_object(phase, "a phase") for phase in as_array(raw.get("content_list") or [], "its content_list")]
+    if not all("phase" in phase for phase in phases):
+        raise UsageError("an item of its content_list has no phase")
+    answers = [phase.get("content", {"type": "text"}) for phase in phases if phase["phase"] == "answer"]
+    cut[WORKINGS] += len(phases) - len(answers)
+    if any(answers):
+        return answers
     if content := raw.get("content"):
         return content if isinstance(content, list) else [content]
     items = [as_object(item, "an output item") for item in as_array(raw.get("output") or [], "its output")]
