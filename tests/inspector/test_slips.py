@@ -69,6 +69,31 @@ def test_trying_again_stores_the_question_once(launch, memory, visit, expect, qu
     assert texts(memory.history("mei", memory.threads("mei")[0].id)) == [question, "Yes.", question, "Here now."]
 
 
+def test_typing_a_failed_question_again_stores_it_once(launch, visit, expect):
+    page = visit(launch(StrictModel(reply=script(TimeoutError(), "Here now."))))
+    send(page, "hello")
+    expect(page.get_by_role("alert")).to_be_visible()
+    send(page, "hello")
+    expect(stored(page)).to_have_text(["hello", "Here now."])
+
+
+def test_a_question_forgotten_while_it_is_answered_does_not_come_back_as_a_draft(launch, visit, expect):
+    model = Pausing()
+    client = launch(model)
+    page = visit(client)
+    send(page, "My code is zx4417.")
+    expect(live(page).last).to_have_text("First half,")
+    go(page, "Memory")
+    press(page, "Forget everything…")
+    press(page, "Forget")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    with page.expect_response("**/inspector/thread?*"):
+        model.finish.set()
+    go(page, "New thread")
+    expect(page.get_by_text("Start a conversation")).to_be_visible()
+    assert client.call("drafts") == []
+
+
 def test_a_blank_message_is_not_sent(client, memory, visit, expect):
     page = visit(client)
     for blank in (" \n ", "\u3000", "\u200b\ufeff"):
@@ -94,10 +119,11 @@ def test_sixty_tool_rounds_are_one_row_and_a_few_tab_stops(client, memory, visit
 
     def tab_stops():
         box(page).focus()
-        for count in range(200):
+        page.keyboard.press("Shift+Tab")
+        count = 0
+        while page.evaluate("document.activeElement.closest('.chat .scroller') !== null"):
             page.keyboard.press("Shift+Tab")
-            if not page.evaluate("document.activeElement.closest('.chat .scroller') !== null"):
-                break
+            count += 1
         return count
 
     expect(row).to_have_text(re.compile("^60 tool rounds *read$"))
@@ -119,7 +145,7 @@ def test_why_this_reply_says_that_its_question_is_gone(launch, memory, visit, ex
         say(client.graph, text)
     page = visit(client)
     press(page.locator(".message", has_text="second question"), "Forget this message")
-    expect(page.locator(".preview small").first).to_have_text("first question")  # the thread's title
+    expect(page.locator(".preview small").first).to_have_text("Thread: first question")
     press(page, "Forget")
     expect(page.locator(".panel .notice")).to_have_text("The question for this reply has been forgotten.")
     expect(page.locator(".panel blockquote")).to_have_count(0)

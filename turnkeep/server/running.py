@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import sys
 import threading
 from contextlib import suppress
 
@@ -33,6 +34,13 @@ def origin_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self.server_state.tasks:
+            print("Waiting for a reply to finish, so that it is stored.", file=sys.stderr, flush=True)
+        await super().shutdown(sockets)
+
+
 def server_for(app: ASGIApp) -> uvicorn.Server:
     """Make a server that logs no request, since a path names a user."""
     config = uvicorn.Config(
@@ -45,7 +53,7 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
         server_header=False,
         timeout_keep_alive=75,  # longer than clients keep a connection, so that none is closed as they send on it
     )
-    return uvicorn.Server(config)
+    return _Server(config)
 
 
 def run(app: ASGIApp, listener: socket.socket) -> None:
