@@ -256,6 +256,7 @@ def test_the_clients_time_zone_dates_the_turn(connect):
         ({"tools": [{"type": "mcp", "server_label": "files"}]}, "tools.0.type"),
         ({"messages": [user([{"type": "text", "text": "Hi"}, {"type": []}])]}, "1.type"),
         ({"messages": [user([{"type": "input_audio", "input_audio": {"data": ""}}])]}, "input_audio.data"),
+        ({"extra_body": {"thinking": json.loads('{"a":' * 120 + "1" + "}" * 120)}}, "levels deep"),
         ({"n": 2}, "'n'"),
         ({"functions": [{"name": "weather"}]}, "functions"),
         ({"headers": {"X-Thread-Id": openai.omit}}, "X-Thread-Id"),

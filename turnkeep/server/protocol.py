@@ -4,8 +4,9 @@ import json
 from typing import Annotated, Any, Literal
 
 from langchain_core.messages import AIMessage
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from turnkeep.limits import check_depth
 from turnkeep.messages import CUT
 from turnkeep.prompt.reasoning import REASONING
 
@@ -95,6 +96,12 @@ class ChatRequest(Sampling, CompatibleSampling):
     logprobs: Literal[False] | None = None
     modalities: list[Literal["text"]] | None = None
     functions: Annotated[list[Json], Field(max_length=0)] | None = Field(None, description="Use `tools`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_too_deep(cls, body: object) -> object:
+        check_depth(body, "the body")
+        return body
 
 
 class Reply(BaseModel):

@@ -1,23 +1,20 @@
 """Runs a client's request as one `Turn`, against the server's model."""
 
+import sys
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from types import EllipsisType
-from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 from langchain_core.messages.ai import add_ai_message_chunks
-from langchain_core.runnables import Runnable
-from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from turnkeep.archive.reconcile import clipped
 from turnkeep.errors import UsageError
 from turnkeep.formats.reading import read_replies
-from turnkeep.limits import check_depth
 from turnkeep.memory import Memory, services_of
 from turnkeep.messages import CUT, text_of
 from turnkeep.models.chat import adapted, name_of
@@ -26,8 +23,9 @@ from turnkeep.prompt.assembly import DEFAULT_SYSTEM_PROMPT, Prompt
 from turnkeep.prompt.cache_marks import cache_setting, marked_for
 from turnkeep.prompt.pairing import turns_of
 from turnkeep.server.errors import model_refusal
-from turnkeep.server.protocol import ChatRequest, CompatibleSampling, Json, Sampling
-from turnkeep.text import FORGOTTEN, HIDDEN, encodable, map_strings, storable
+from turnkeep.server.model_settings import settings_of, with_settings
+from turnkeep.server.protocol import ChatRequest, Json
+from turnkeep.text import FORGOTTEN, HIDDEN, storable
 from turnkeep.turn.agent import AgentConfig, RequestOverhead, checked_model
 from turnkeep.turn.context import RecalledContext
 from turnkeep.turn.keyless import keyless_reply
@@ -78,7 +76,7 @@ class ServedTurn:
             await run_async(self._open())
             reply = await self._ask(show) if self._turns.model else self._quote(show)
         except BaseException as error:
-            await in_thread(partial(self._give_up, keeps_pieces=not isinstance(error, Exception)))
+            await in_thread(partial(self._give_up, error))
             raise
         return await in_thread(partial(self._finish, reply))
 
@@ -88,11 +86,11 @@ class ServedTurn:
         said = [message for message in given if message.type != "system"]
         if not said or said[-1].type == "ai":
             raise UsageError("there is nothing to answer: end the messages with the user's, or with a tool's result")
-        settings = _checked_settings(request)
+        settings = settings_of(request)
         system_prompt = "\n\n".join(text_of(message) for message in given if message.type == "system")
         overhead = replace(self._turns.overhead, tool_schemas=settings.get("tools", ()))
         turn.configure(self._turns.agent, replace(overhead, system_prompt=system_prompt or overhead.system_prompt))
-        self._model = self._turns.model and _with_settings(self._turns.model, settings)
+        self._model = self._turns.model and with_settings(self._turns.model, settings)
         yield from self._store(said)
         turn.cut()
         yield from turn.summarize()
@@ -158,12 +156,12 @@ class ServedTurn:
         try:
             self._turn.add(reply := self._noted(reply))
         finally:
-            self._turn.close()
+            self._turn.close(failure=sys.exception())
         return reply
 
-    def _give_up(self, *, keeps_pieces: bool) -> None:
-        seen = "".join(piece.text for piece in self._pieces) * keeps_pieces
-        self._turn.close(self._noted(AIMessage(seen, response_metadata={CUT: True})) if seen else None)
+    def _give_up(self, error: BaseException) -> None:
+        seen = "" if isinstance(error, Exception) else "".join(piece.text for piece in self._pieces)
+        self._turn.close(self._noted(AIMessage(seen, response_metadata={CUT: True})) if seen else None, error)
 
 
 def _with_results(window: Sequence[BaseMessage], said: Sequence[BaseMessage]) -> list[BaseMessage] | None:
@@ -192,36 +190,3 @@ def _differs(given: BaseMessage, stored: BaseMessage) -> bool:
     """Whether a result has changed. One that was forgotten, whole or in part, must not come back."""
     text = text_of(stored)
     return text != storable(text_of(given)) and text != HIDDEN and FORGOTTEN not in text
-
-
-def _checked_settings(request: ChatRequest) -> Json:
-    """The request's tools and sampling settings, safe to encode."""
-    names = (*Sampling.model_fields, *CompatibleSampling.model_fields, "tools", "tool_choice", "parallel_tool_calls")
-    check_depth([vars(tool.function) | (tool.function.model_extra or {}) for tool in request.tools or ()], "a tool")
-    settings: Json = map_strings(request.model_dump(include=set(names), exclude_none=True), encodable)
-    return settings
-
-
-def _with_settings(model: BaseChatModel, settings: Json) -> Runnable[Any, AIMessage]:
-    sampling = {name: settings[name] for name in Sampling.model_fields if name in settings}
-    if isinstance(stop := sampling.get("stop"), str):
-        sampling["stop"] = [stop]
-    if "max_completion_tokens" in sampling:  # LangChain's name for it, with every provider
-        sampling["max_tokens"] = sampling.pop("max_completion_tokens")
-    if isinstance(inner := getattr(model, "bound", model), BaseChatOpenAI) and not inner.use_responses_api:
-        # As a plain argument, a response format would bring in the SDK's parser, which raises on a cut reply.
-        sampling.pop("response_format", None)
-        if body := {
-            name: settings[name] for name in (*CompatibleSampling.model_fields, "response_format") if name in settings
-        }:
-            sampling["extra_body"] = {**(inner.extra_body or {}), **body}
-    if not settings.get("tools"):
-        return model.bind(**sampling) if sampling else model
-    choice = settings.get("tool_choice")
-    options = {
-        "tool_choice": choice["function"]["name"]
-        if isinstance(choice, dict)
-        else {"required": "any"}.get(str(choice), choice)
-    }
-    options |= {name: settings[name] for name in ("parallel_tool_calls",) if name in settings}
-    return model.bind_tools(settings["tools"], **options).bind(**sampling)
