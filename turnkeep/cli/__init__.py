@@ -14,6 +14,7 @@ from turnkeep.cli.hooks import hook, hooks, import_projects
 from turnkeep.cli.learning import learn
 from turnkeep.cli.memories import facts, forget, history, prefs, profile, search, threads
 from turnkeep.cli.operating import spaces, stats, users, work
+from turnkeep.cli.serve import serve
 from turnkeep.cli.terminal import complain
 from turnkeep.cli.transfer import backup, export, import_, migrate
 from turnkeep.errors import TurnkeepError
@@ -24,7 +25,7 @@ INTERRUPTED = 130
 @click.group(
     "turnkeep",
     commands=[
-        *(chat, ui, mcp),
+        *(chat, ui, serve, mcp),
         *(hooks, hook, import_projects),
         *(search, threads, history, profile, facts, prefs, learn, forget),
         *(import_, export, doctor, backup, migrate),

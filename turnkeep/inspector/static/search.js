@@ -1,6 +1,6 @@
-// Searching memory with the recall that a turn uses.
+// Searching the messages and facts of a space.
 
-import { call } from "./api.js";
+import { post } from "./api.js";
 import { button, el, empty, icon, load, rememberScroll, timezone } from "./dom.js";
 import { forgetText } from "./forget.js";
 import { hitList } from "./hits.js";
@@ -48,10 +48,12 @@ async function found(text) {
   if (!text)
     return empty(
       t`Search past messages`,
-      el("p", t`Passages are found and ranked by the same recall that a turn uses. Private threads are left out.`),
+      el("p", t`It finds your words anywhere in a message, and then what else a turn would recall. Private threads are left out.`),
     );
-  const { hits, facts } = await call("search", { query: text, space: space.name, timezone });
-  if (!hits.length && !facts.length) return empty(t`Nothing found`, el("p", t`Try other words, or fewer.`));
+  const { hits, similar, facts } = await post("search", { query: text, space: space.name, timezone });
+  const guesses =
+    similar.length > 0 && el("details.similar", el("summary", t`Passages that may be related`), hitList(similar));
+  if (!hits.length && !facts.length) return [empty(t`Nothing found`, el("p", t`Try other words, or fewer.`)), guesses];
   return [
     el(
       "div.heading",
@@ -60,5 +62,6 @@ async function found(text) {
     ),
     facts.length > 0 && factList(facts),
     hitList(hits),
+    guesses,
   ];
 }
