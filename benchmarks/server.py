@@ -8,7 +8,6 @@ message. The reply model answers at once. `steady_load` has the default embeddin
 
 import argparse
 import json
-import multiprocessing
 import re
 import statistics
 import tempfile
@@ -24,6 +23,7 @@ from random import Random
 from langchain_core.language_models import FakeListChatModel, SimpleChatModel
 
 from benchmarks.scale_parts import SyntheticVectors, scratch_schema, sentence
+from benchmarks.server_forgetting import PROCESSES, killed_forgets, large_forget, many_spaces
 from turnkeep import Memory, build_graph
 from turnkeep.memory import services_of
 
@@ -96,11 +96,9 @@ def _add_until_killed(url, first, acknowledge):
 def killed_work(new_url, kills=25):
     """Kill a process at random while it stores, reads and embeds. The next one must finish the work, and only once."""
     url, random, added, interrupted = new_url(), Random(2), set(), 0
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["turnkeep.memory", "turnkeep.graph.build"])
     for kill in range(kills):
-        heard, acknowledge = processes.Pipe(duplex=False)
-        child = processes.Process(target=_add_until_killed, args=(url, kill * 100_000, acknowledge))
+        heard, acknowledge = PROCESSES.Pipe(duplex=False)
+        child = PROCESSES.Process(target=_add_until_killed, args=(url, kill * 100_000, acknowledge))
         child.start()
         heard.poll(120)
         time.sleep(random.uniform(0.1, 1))
@@ -158,7 +156,9 @@ def many_users(new_url, sizes=(10_000, 100_000)):
             print(f"{memory.stats().threads:,} users: {'; '.join(results)}")
 
 
-CASES = {case.__name__: case for case in (steady_load, killed_work, many_users)}
+CASES = {
+    case.__name__: case for case in (steady_load, large_forget, many_spaces, killed_work, killed_forgets, many_users)
+}
 
 
 def main():

@@ -21,8 +21,8 @@ from turnkeep.forgetting import steps
 from turnkeep.memory import services_of
 
 SECRET = "zebra4711"
-_PROCESSES = multiprocessing.get_context("forkserver")  # which imports once for all of them
-_PROCESSES.set_forkserver_preload(["__main__", __name__])
+PROCESSES = multiprocessing.get_context("forkserver")  # which imports once for all of them
+PROCESSES.set_forkserver_preload([__name__, "turnkeep.graph.build"])
 
 
 def _timed(work, *arguments, **options):
@@ -67,12 +67,12 @@ def large_forget(new_url: Callable[[], str], megabytes: int = 20) -> None:
                 said = [(AIMessage if n % 2 else HumanMessage)(_said(random, 5000), id=str(n)) for n in range(400)]
                 services.writer.store(thread, services.writer.rows_for(thread, said, from_turn=False), None)
         near_ready, far_ready, stop, results = (
-            _PROCESSES.Event(),
-            _PROCESSES.Event(),
-            _PROCESSES.Event(),
-            _PROCESSES.Queue(),
+            PROCESSES.Event(),
+            PROCESSES.Event(),
+            PROCESSES.Event(),
+            PROCESSES.Queue(),
         )
-        _PROCESSES.Process(target=_chat_elsewhere, args=(url, far_ready, stop, results), daemon=True).start()
+        PROCESSES.Process(target=_chat_elsewhere, args=(url, far_ready, stop, results), daemon=True).start()
         chatting = pool.submit(_chat, memory, "near", near_ready, stop)
         try:
             assert near_ready.wait(120) and far_ready.wait(120)
@@ -182,8 +182,8 @@ def killed_forgets(new_url: Callable[[], str], kills: int = 25) -> None:
 @contextmanager
 def _forgetting(url, user, number):
     """A process that has just begun a forget, and is killed when the block ends."""
-    ours, theirs = _PROCESSES.Pipe()
-    child = _PROCESSES.Process(target=_forget_until_killed, args=(url, user, _target(user, number), theirs))
+    ours, theirs = PROCESSES.Pipe()
+    child = PROCESSES.Process(target=_forget_until_killed, args=(url, user, _target(user, number), theirs))
     child.start()
     theirs.close()
     try:
