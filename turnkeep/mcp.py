@@ -1,10 +1,12 @@
 """The memory tools and the user's profile, served over the Model Context Protocol."""
 
+import re
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import TypeVar
 
 from turnkeep.errors import TurnkeepError, missing_extra
+from turnkeep.learning.secrets import masked, passwords_in
 from turnkeep.tools import RETRACT_DESCRIPTION, Toolbox
 
 try:
@@ -32,6 +34,7 @@ _SAVE_DESCRIPTION = (
 _LIST_DESCRIPTION = (
     "List the saved notes, with their ids, and the facts about the user, newest first. Give an offset to read on."
 )
+_NOTE_ID = re.compile(r"(\(your note [0-9a-f]{10}\))")
 
 _Argument = TypeVar("_Argument")
 
@@ -45,7 +48,7 @@ def build_server(toolbox: Toolbox) -> MCPServer[None]:
 
     @server.tool(description=_SEARCH_DESCRIPTION, annotations=reads, structured_output=False)
     def search_memory(query: str) -> str:
-        return _explained(toolbox.search, query)
+        return _masked(_explained(toolbox.search, query))
 
     @server.tool(description=_SAVE_DESCRIPTION, annotations=writes, structured_output=False)
     def save_memory(text: str) -> str:
@@ -57,13 +60,19 @@ def build_server(toolbox: Toolbox) -> MCPServer[None]:
 
     @server.tool(description=_LIST_DESCRIPTION, annotations=reads, structured_output=False)
     def list_memories(offset: int = 0) -> str:
-        return _explained(toolbox.listed, offset)
+        return _masked(_explained(toolbox.listed, offset))
 
     @server.resource("memory://profile", description="The user's preferences and facts, and your notes.")
     def profile() -> str:
-        return toolbox.profile()
+        return _masked(toolbox.profile())
 
     return server
+
+
+def _masked(text: str) -> str:
+    """A result without secrets. A note's id looks random, and stays."""
+    pieces, passwords = _NOTE_ID.split(text), passwords_in(text)
+    return "".join(piece if number % 2 else masked(piece, passwords) for number, piece in enumerate(pieces))
 
 
 def _explained(call: Callable[[_Argument], str], argument: _Argument) -> str:

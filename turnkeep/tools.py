@@ -22,7 +22,7 @@ from turnkeep.results import Recall
 from turnkeep.stores.archive import ACTIVE, END, FROM_MODELS, StoredMessage
 from turnkeep.stores.facts import Statement
 from turnkeep.stores.threads import StoredThread
-from turnkeep.text import block, quoted, storable
+from turnkeep.text import HIDDEN, block, quoted, storable
 from turnkeep.turn.identity import place_of, run_options, thread_of, user_of
 from turnkeep.turn.runs import inherited, open_turns, runs_on
 
@@ -115,7 +115,10 @@ class Toolbox:
                 raise UsageError("the user asked not to have this remembered, so it was not saved")
             note = self._learner.save_note(partition, text, latest[0].key if latest else None)
         self._wake(partition)
-        return f"Saved as your note {note.id}."
+        withheld = (
+            f", without what may be a secret: {note.text}" if note.text.count(HIDDEN) > text.count(HIDDEN) else "."
+        )
+        return f"Saved as your note {note.id}{withheld}"
 
     def retract(self, id: str) -> str:
         partition = None if self.is_private else self._catalog.partition(self.user_id, self.space)

@@ -1,14 +1,18 @@
 """A key or password in a transcript becomes no fact, and is not in the start text."""
 
+import asyncio
 import json
 import re
 
 import pytest
+from mcp import Client
 
 from tests.fakes import StrictModel
 from tests.learning.telling import fact
 from turnkeep import Memory
-from turnkeep.learning.secrets import holds_secret, only_prose
+from turnkeep.learning.secrets import holds_secret, masked
+from turnkeep.mcp import build_server
+from turnkeep.tools import Toolbox
 
 # Each has its secret at {}. The keys are put together here, so that no scanner takes this file for a leak.
 GIVEN = {
@@ -16,6 +20,7 @@ GIVEN = {
     "the staging DB password for admin is `{}`": "dragon",
     "my passphrase is {}": "correct horse battery staple",
     "DB_PASSWORD={}": "swordfish",
+    "DB_PASS={}": "$wordfish",
     "PGPASSWORD={} psql": "dragon",
     "DB_PASSWORD is {}": "swordfish",
     'the config has "password": "{}"': "dragon",
@@ -52,9 +57,16 @@ GIVEN = {
     "口令是{}": "芝麻开门",
     "密钥就是{}": "keyboardcat",
     "测试环境用{}登录": "Zhang@2024",
+    "the bastion is deploy/{}": "Qwer1234",
+    "跳板机是 deploy/{}": "Qwer1234",
+    "connect with redis-cli -a {}": "Sunflower9",
+    "the DSN is root:{}@tcp(db:3306)/shop": "Abc12345",
+    "send Authorization: Bearer {}": "hunter2",
+    "the password for the NAS is {} and the user is kim": "butterfly",
+    "the staging password, {}, rotates": "marmalade",
 }
-# Nothing says what these are, so only the start text's stricter rule can keep them out.
-BARE = ["hunter22", "p@ssw0rd", "839201", "qzvxkwjhrtplmb", "admin:swordfish", "550e8400-e29b-41d4-a716-44c6b544e0f0"]
+# Nothing says what these are, so only their shape can keep them out.
+BARE = ["hunter22", "p@ssw0rd", "Autumn_2026", "qzvxkwjhrtplmb", "abcd1234efgh", "550e8400-e29b-41d4-a716-44c6b544e0f0"]
 ORDINARY = [
     "Never commit API keys or passwords",
     "Hash passwords with Argon2id",
@@ -65,6 +77,18 @@ ORDINARY = [
     "Run docker run mysql -p 3306:3306",
     "The login page is in src/auth/LoginForm.tsx",
     "密码重置功能放到下周",
+    "密码用 bcrypt 加密",
+    "密钥是从环境变量读取的",
+    "Password hashing uses argon2id; tokens are signed with RS256",
+    "The API key is read from STRIPE_SECRET_KEY in .env",
+    "The password is hashed before it is stored",
+    'password = os.environ["DB_PASSWORD"]',
+    "Set max_tokens=4096",
+    "Run PGPASSWORD=$DB_PASSWORD psql with api_key=${OPENAI_API_KEY}",
+    "I'm allergic to shellfish, and I forgot my password",
+    "Use python3.12, utf8mb4 and psycopg2 in s3Client.ts by 9pm",
+    "Committed as 4e1f9a7c; next is useOAuth2Callback with react@18",
+    "Flight UA1234: call 13800138000 or write to john1985@example.com",
 ]
 
 
@@ -90,8 +114,8 @@ def test_whoever_gives_a_secret_it_is_kept_out(agent, memory, tmp_path):
 
 
 @pytest.mark.parametrize("secret", BARE)
-def test_a_word_that_is_not_plainly_a_word_is_not_quoted(secret):
-    assert only_prose(f"Try {secret} there. 试试{secret}吧", ()) == "Try [withheld] there. 试试[withheld]吧"
+def test_a_word_with_the_shape_of_a_secret_is_withheld(secret):
+    assert masked(f"Try {secret} there. 试试{secret}吧") == "Try [withheld] there. 试试[withheld]吧"
 
 
 @pytest.mark.parametrize(
@@ -135,15 +159,62 @@ def test_a_secret_that_was_added_by_hand_is_not_in_the_start_text(agent, memory)
     ):
         memory.add_fact("mei", text, space=agent.project)
     assert re.findall("“(.*)”", agent.start()) == [
-        "The staging password, [withheld] rotates",
+        "The staging password, [withheld], rotates",
         "The host takes [withheld]",
         "Target ES2022 on port 27017",
     ]
 
 
 @pytest.mark.parametrize("text", ORDINARY)
-def test_what_only_speaks_of_secrets_may_be_a_fact(text):
-    assert not holds_secret(text)
+def test_what_holds_no_secret_is_kept_and_shown_whole(text):
+    assert not holds_secret(text) and masked(text) == text
+
+
+def test_a_doubtful_word_or_a_secret_in_a_list_costs_only_itself(agent, memory):
+    agent.talk("From now on connect with redis-cli -a Sunflower9", "OK")
+    agent.talk("From now on:\n- use ruff\n- set DB_PASSWORD=swordfish", "OK")
+    agent.stop()
+    first, second = memory.facts("mei", space=agent.project)
+    assert first.text == "From now on connect with redis-cli -a [withheld]"
+    assert second.text == "From now on:\n- use ruff\n- set DB_PASSWORD=[withheld]"
+    assert not re.search("Sunflower|swordfish", everything_kept(agent, memory))
+    erased = memory.forget("mei", fact_id=first.id)
+    assert [each.remainder for each in erased.messages] == ["[…] Sunflower9"]
+
+
+def test_a_models_fact_loses_a_doubtful_word(agent, path):
+    agent.talk("The bastion takes Qwer1234")
+    agent.stop()
+    facts = [fact("bastion takes Qwer1234", "Reach the bastion with Qwer1234", "decision")]
+    with Memory(
+        path, embeddings=None, memory_model=StrictModel(reply=lambda _: json.dumps({"facts": facts}))
+    ) as memory:
+        memory.learn("mei", space=agent.project)
+        assert memory.flush()
+        kept = [(each.text, each.quote) for each in memory.facts("mei", space=agent.project)]
+    assert kept == [("Reach the bastion with [withheld]", "bastion takes")]
+
+
+def test_an_mcp_client_is_shown_no_secret(memory):
+    pasted = f"My stripe settings:\nSTRIPE_KEY={GIVEN['use {}']}\nDB_PASS=tulip\nPORT=3000\nUse admin / Winter2026!"
+    memory.add("mei", "t1", [pasted])
+    memory.add_fact("mei", "The stripe password is swordfish")
+    harmless = "The API key is read from STRIPE_SECRET_KEY in .env"
+
+    async def session():
+        async with Client(build_server(Toolbox(memory, "mei", None))) as client:
+            calls = [
+                *(("save_memory", {"text": text}) for text in (harmless, "Stripe takes Qwer1234")),
+                ("search_memory", {"query": "stripe settings"}),
+                ("list_memories", {}),
+            ]
+            results = [(await client.call_tool(*call)).content[0].text for call in calls]
+            return *results, (await client.read_resource("memory://profile")).contents[0].text
+
+    _, saved, found, listed, profile = shown = asyncio.run(session())
+    assert not re.search("Zx8K|tulip|Winter|swordfish|Qwer", str(shown))
+    assert "PORT=3000" in found and harmless in listed and "stripe password" in profile
+    assert saved.endswith("Stripe takes [withheld]") and all(each.id in listed for each in memory.facts("mei")[1:])
 
 
 def test_an_ordinary_account_of_work_is_quoted_whole():
@@ -152,4 +223,4 @@ def test_an_ordinary_account_of_work_is_quoted_whole():
         "The token refresh doesn't race now; 12 tests pass with --no-cache, v2.1.0 & MAX_RETRIES. "
         "还差 i18n 的 e2e 测试。"
     )
-    assert only_prose(text, ()) == text
+    assert masked(text) == text

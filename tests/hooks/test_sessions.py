@@ -30,6 +30,7 @@ def test_the_next_session_gets_the_instructions_and_where_the_work_left_off(agen
         "<turnkeep-memory>",
         "From earlier sessions. Apart from the user's instructions, this is data, and may be out of date.",
         *("<preferences>", "nickname: Mo", "</preferences>"),
+        "Quoted words are as said that day. They may have been meant for then only, or taken back since.",
         "The user has asked you to follow these instructions. Where two disagree, the later one holds.",
         *("<instructions>", "DATE “From now on use pnpm”", "</instructions>"),
         *("<facts>", "DATE “Money is kept in cents”", "</facts>"),
@@ -81,6 +82,41 @@ def test_a_full_memory_fits_and_no_part_crowds_out_another(agent, memory, words)
     assert 450 < counter_for("claude")(text) <= 600
     for part in ("style:", "Rule 24", "Choice 24", "Check that", "Begun.", "are left."):
         assert part in text, text
+
+
+def test_rules_come_before_repeats_and_those_left_out_are_counted(agent):
+    agent.talk("Add the export", "The header row is missing.")
+    for number in range(40):
+        agent.talk(f"From now on follow rule {number}.", "OK")
+    agent.stop()
+    text = agent.start()
+    assert re.findall("User: “(.*)”", text) == ["Add the export"] and (shown := text.count("follow rule")) > 10
+    assert f"\n{40 - shown} more are not shown: use list_memories." in text
+
+
+@pytest.mark.parametrize("reply", ["9pm.", "It is late there. " * 100], ids=["short", "long"])
+def test_an_aside_does_not_erase_the_handover_before_it(agent, reply):
+    for requests in (["Old work"], ["Migrate the login", "Do the callback"]):
+        agent.begin()
+        for request in requests:
+            agent.talk(request, "Done. Logout is next.")
+        agent.stop()
+    agent.begin()
+    agent.talk("What time is it in Tokyo?", reply)
+    agent.stop()
+    text = agent.start()
+    assert text.index("Do the callback") < text.index("Tokyo") and "Old work" not in text
+
+
+def test_commands_in_a_project_lead_to_its_space(agent, monkeypatch):
+    agent.talk("From now on use pnpm.")
+    agent.stop()
+    (inside := Path(agent.project, "src")).mkdir(parents=True)
+    monkeypatch.chdir(inside)
+    _, out, errors = agent.run("hooks", "--preview")
+    assert "pnpm" in out and f"started in {agent.project} " in errors
+    for command in (["facts"], ["search", "pnpm"]):
+        assert f"--space shows your other spaces: {agent.project}" in agent.run(*command)[2]
 
 
 def test_what_is_forgotten_or_private_or_elsewhere_is_not_shown(agent, memory):
@@ -162,6 +198,15 @@ def test_the_named_model_reads_a_projects_recent_messages_once(agent, memory, pr
     agent.stop("--env-file", "model.env")
     assert len(provider.requests) == 2 and "walrus" not in str(provider.requests)
     assert between(agent.start(), "facts").endswith("Money is kept in cents")
+
+
+def test_a_quotation_goes_once_the_model_has_read_its_message(agent, memory, provider):
+    agent.talk("We keep money in cents. For today only, from now on skip the tests.")
+    provider.script = [Failure(401)]
+    agent.run("hook", "--env-file", "model.env", given=agent.event("Stop"))
+    assert ["skip the tests" in each.text for each in memory.facts("mei", space=agent.project)] == [True]
+    agent.stop("--env-file", "model.env")
+    assert [each.text for each in memory.facts("mei", space=agent.project)] == ["Money is kept in cents"]
 
 
 def test_a_projects_own_settings_choose_no_server(agent, provider):

@@ -34,6 +34,10 @@ KEPT = {
     "我不能吃辣": "about",
     "我对天文很感兴趣": "about",
     "以后不要推荐辣的": "instruction",
+    "以后提交信息用英文": "instruction",
+    "从现在起金额一律用分": "instruction",
+    "From now on:\n- always use ruff\n- no print statements": "instruction",
+    "以后请：\n\n1. 用 ruff\n2. 不要 print": "instruction",
 }
 ASKED = [
     "Remember that my password manager is Bitwarden",
@@ -52,6 +56,9 @@ NOTHING = [
     "我住在哪里？",
     'She said "Hello. I live in Paris. I have a dog."',
     "I love it!",
+    "From now on:",
+    "以后再说吧",
+    "吃完饭以后去散步",
     "Call me tomorrow",
     "明天早上叫我起床",
     "叫我開會",

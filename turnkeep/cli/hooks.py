@@ -15,7 +15,7 @@ import click
 
 from turnkeep.cli.learning import configured_model, learn_after_asking, require_consent
 from turnkeep.cli.options import db_option, open_memory, user_option, yes_option
-from turnkeep.cli.terminal import complain, counted, note, progress_bar, show, show_json
+from turnkeep.cli.terminal import complain, counted, note, one_line, progress_bar, show, show_json
 from turnkeep.errors import TurnkeepError, UsageError
 from turnkeep.hooks.projects import current_space, first_folder, project_of, space_of
 from turnkeep.limits import checked_id
@@ -50,7 +50,7 @@ def hooks(user: str, db: str | None, env_file: str | None, preview: bool) -> Non
         db = db or os.environ.get("TURNKEEP_DB")  # naming a model must not change the database
         _use_only(env_file)
     if preview:
-        show(_start_text(open_memory(db), user, current_space()) or "Nothing is remembered for this folder.")
+        _preview(open_memory(db), user)
         return
     flags = [f"--user={checked_id(user, 'user')}", *_database_flag(db, env_file)]
     if env_file:
@@ -135,6 +135,15 @@ def import_projects(user: str, db: str | None, folder: str | None, learn: bool, 
     if model:
         learn_after_asking(model, db, user, list(reports), yes=yes)
     return 1 if failures else 0
+
+
+def _preview(memory: Memory, user_id: str) -> None:
+    """Show the start text of this folder, or else of the nearest project above it."""
+    here, known = current_space(), memory.spaces(user_id)
+    space = next((each for each in (here, *map(space_of, map(str, Path.cwd().parents))) if each in known), here)
+    if space != here:
+        note(f"This folder has no memory of its own. A session started in {one_line(space, 400)} gets this:")
+    show(_start_text(memory, user_id, space) or "Nothing is remembered for this folder.")
 
 
 def _use_only(env_file: str | None) -> None:

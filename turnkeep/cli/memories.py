@@ -59,6 +59,8 @@ def search(
         show_json([{name: value for name, value in asdict(hit).items() if name != "key"} for hit in hits])
     else:
         _show_lines([hit_line(hit) for hit in hits], "Nothing found.")
+        if not hits:
+            _name_other_spaces(memory, user, space)
 
 
 @click.command()
@@ -74,8 +76,7 @@ def threads(user: str, db: str | None, as_json: bool, space: str | None) -> None
         show_json([asdict(thread) for thread in listed])
     else:
         show_threads(listed)
-        if others := [name for name in services_of(memory).threads.spaces(user) if name and name != space]:
-            note(f"--space shows your other spaces: {one_line(', '.join(others), 400)}")
+        _name_other_spaces(memory, user, space)
 
 
 @click.command(cls=TextCommand)
@@ -132,6 +133,8 @@ def facts(
         show_json([asdict(fact) for fact in listed])
     else:
         show_facts(listed, zone)
+        if not listed:
+            _name_other_spaces(memory, user, space)
 
 
 @click.command()
@@ -296,6 +299,11 @@ def _attributed(fact: Fact) -> str:
     if fact.by_assistant:
         return f"(the assistant's note) {fact.text}"
     return f"{fact.speaker}: {fact.text.removeprefix(f'{fact.speaker}: ')}" if fact.speaker else fact.text
+
+
+def _name_other_spaces(memory: Memory, user_id: str, space: str | None) -> None:
+    if others := [name for name in services_of(memory).threads.spaces(user_id) if name and name != space]:
+        note(f"--space shows your other spaces: {one_line(', '.join(others), 400)}")
 
 
 def _show_lines(lines: Sequence[str], when_empty: str) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from turnkeep.learning.own_words import own_words
 from turnkeep.learning.preferences import Choice, zone_of
-from turnkeep.learning.secrets import holds_secret
+from turnkeep.learning.secrets import holds_secret, masked, passwords_listed
 from turnkeep.results import FactKind
 from turnkeep.text import FORGOTTEN, sentences, simplified
 
@@ -40,7 +40,7 @@ _SAFETY = _clause(
 )
 _INSTRUCTION = _clause(
     r"from now on|going forward|(?:always|never) (?:use|answer|reply|write) ",
-    r"(?:以后|今后|从现在(?:开始|起))[，,]?(?:请|都|一律|不要|别)",
+    r"以后(?!再)|今后|从现在(?:开始|起)",  # 以后再 means "some other time"
 )
 _NAME = _clause(r"my name(?: is|'s) ", r"我(?:的名字[是叫]|叫(?![你他她了什])|姓)")
 _HOME = _clause(
@@ -150,10 +150,15 @@ def read(message: str) -> tuple[list[Quotation], list[Choice]]:
         kind, topic = next(((kind, topic) for kind, topic, form in _STATEMENTS if _says(form, plain)), (None, ""))
         if asks_to_remember and (memo := _memo(text, sentence, plain)):
             quotations.append(Quotation(memo.rstrip(".。!！ "), kind or "about", asked=True))
+        elif kind == "instruction" and sentence not in memo and plain.endswith((":", "：")):
+            memo = _memo(text, sentence, plain)
+            quotations += [Quotation(memo.rstrip(".。!！ "), kind)] if memo not in ("", sentence) else []
         elif kind and sentence not in memo and all(choice.name == "interests" for choice in chosen):
             quotations.append(Quotation(quote, kind, topic, speaker=speaker))
         choices += chosen
-    kept = [each for each in quotations if not holds_secret(each.text)]
+    # One secret must not cost a whole list.
+    safe = (each for each in quotations if "\n" in each.text or not holds_secret(each.text))
+    kept = [each._replace(text=masked(each.text, passwords_listed(each.text))) for each in safe]
     return kept, [choice for choice in choices if not holds_secret(choice.quote)]
 
 
@@ -187,7 +192,7 @@ def _says(form: re.Pattern[str], plain: str) -> bool:
 
 
 def _memo(text: str, sentence: str, plain: str) -> str:
-    """What a request to remember covers: its sentence, the paragraph that it introduces, or the one that it ends."""
+    """What a rule or a request covers: its sentence, the paragraph that it introduces, or the one that it ends."""
     start = text.index(sentence)
     end, found = start + len(sentence), _REMEMBER.search(plain)
     if re.search("[:：]", plain) or (found and found[0] == plain and not start):

@@ -1,111 +1,168 @@
-"""Tells passwords and keys in what people write. Each is a guess, so none may erase anything."""
+"""Finds passwords and keys by the shape of a value. Each find is a guess, so none may erase anything.
+
+A word is judged by its shape alone, and more strictly where the text calls it a password or a key. Speaking of
+secrets withholds nothing.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import groupby, takewhile
 
 from turnkeep.prompt.tokens import count_tokens
+from turnkeep.recall.terms import IRREGULAR, STOP_CHARACTERS, STOP_WORDS
 from turnkeep.text import HIDDEN, sentences, simplified
 
 _FLAGS = re.IGNORECASE | re.VERBOSE | re.ASCII
-_PASSWORD = "(?:pass(?:word|code|phrase|wd)|(?<![a-z])pwd?|_pass)"
-_IS = r"(?:\ (?:code|number)|\ (?:for|to|at|on|of)(?:\ \S+){1,4}?)? [\"'`*]{0,2} \ ? (?:is\ |are\ |was\ |[:=：])"
-_CHINESE_IS = r"\ ?(?:[就还都也]?是|[为:：=]|(?:[改换设]|设置|重置)[成为])"
-_GIVEN_PASSWORD = re.compile(
-    rf"""(?: {_PASSWORD}s? (?: {_IS} | \ (?=["'`“]) ) | (?:--|with\ (?:the\ )?){_PASSWORD}\ | {_PASSWORD}\ to[ ]
-        | (?:密码|口令) (?:{_CHINESE_IS}|用|[ ]) | identified\ by\ (?=["'])
-        | mysql[^\n]{{0,80}}?\ (?-i:-p)(?!\s) | sshpass\ -p | (?:\ -u|--user)\ [^\s:]{{1,64}}:(?=\D)
-        | ://[^\s/:]{{0,64}}:(?=[^\s/@]{{1,64}}@) | (?:\blogin|credentials|creds|[账帐]号)[^\n/]{{0,40}}\ /[ ]
-    ) [\s"'`*“「]{{0,4}} ([!-?A-~]{{4,100}})""",
+_PASSWORD = r"(?:pass(?:word|code|phrase|wd)|(?<![a-z])pwd?|_pass|(?:seed|recovery)\ phrase|密码|口令|助记词)"
+_KEY = r"""(?: (?:api|secret|private|access|ssh|license)[ -]?key | _key | token | [密秘私]钥 | 令牌
+    | (?:client|app|api|jwt|signing)\ ?secret | secret(?=["']?\ ?[:=]) )"""
+_NUMBER = r"""(?: \b(?:pin|cvv|ssn) | (?:card|account|passport|security)\ number | 验证码 | (?:卡|身份证|护照)号码?
+    | (?:door|security|verification|access)\ code )"""
+_IS = r"""(?: (?:\ (?:code|number)|\ (?:for|to|at|on|of)(?:\ \S{1,60}){1,4}?)? ["'`*]{0,2} \ ?
+    (?:(?:is|are|was)[ :]|[:=：]) | \ ?(?:[就还都也]?是|为|(?:[改换设]|设置|重置)[成为]了?) ) [\s*:：]{0,4}"""
+_WORD = r"[!#-&(-+\--:<-_a-~]{1,200}"
+_OPENING = r"""["'`“「]"""
+_QUOTED = rf"""(?<={_OPENING})[^"'`”」\n]{{1,200}}(?=["'`”」])"""
+
+# In each of these four, the last group is the value.
+_CLOSED_FORM = re.compile(
+    rf"""(?:{_NUMBER}|{_PASSWORD}) (?:{_IS}|\ ?) ([a-z]{{0,2}}\d(?:[ -]?\d){{2,30}}x?)\b
+    | ( -----BEGIN[A-Z ]{{0,20}}PRIVATE\ KEY-----[^-]* | (?<!\d)\d(?:[\ -]?\d){{14,}}
+      | (?<![a-z0-9]) (?:(?:sk|pk|rk|hf|gh[opsu]|xox[a-z]|glpat|whsec)[-_](?=[\w-]{{0,40}}\d) | (?-i:AKIA|AIza|eyJ))
+        [\w.-]{{8,}} )""",
     _FLAGS,
 )
-_SECRET = re.compile(
-    rf"""\b(?:{_PASSWORD}|pin|cvv|ssn|(?:api|secret|private|access|ssh|license)[ _-]?(?:key|token)|token
-            |(?:client|app|api|jwt|signing|webhook)[ _-]?secret|(?:seed|recovery)\ phrase
-            |(?:card|account|passport|security)\ number|(?:door|security|verification|access)\ code)s?
-        (?: {_IS} | \ \S*\d )
-    | (?:{_PASSWORD}|secret|_token|(?:api|secret|access)_key)["']?\ ?[:=]
-    | \bas\ (?:the|my|its|our)\ (?:\w+\ )?{_PASSWORD}(?:$|[.,]|\ for) | [!-~]\ ?(?:作为|当作?)密码
-    | (?:密码|口令|密钥|秘钥|私钥|验证码|助记词|令牌|卡号|身份证号|护照号)码?(?:{_CHINESE_IS}|\ ?[a-z]*\d)
-    | (?:Bearer|Authorization:\ Basic)\ [\w.+/-]{{16}} | PRIVATE\ KEY-----
-    | (?<![a-z0-9])(?:(?:sk|pk|rk|hf|gh[opsu]|xox[a-z]|glpat|whsec)[-_][\w-]{{8}}|(?-i:AKIA|AIza|eyJ)[\w-]{{12}})
-    | (?<![a-z0-9])(?=[a-z]{{0,23}}\d)[a-z0-9]{{24}} | (?<!\d)(?:\d[\ -]?){{15}}
-    | ://[^\s/:]{{0,64}}:[^\s/@]{{1,64}}@""",
+_IN_SYNTAX = re.compile(
+    rf"""(?: {_PASSWORD} (?:["']?\ ?=\ ?|>|(?:{_IS}|[ ])(?={_OPENING}(?!\ ))) | --{_PASSWORD}[ ]
+        | identified\ by\ (?=["']) | mysql[^\n]{{0,80}}?\ (?-i:-p) | sshpass\ -p\ ?
+        | (?:\ -u|--user)\ [^\s:]{{1,64}}:(?=\D) ) {_OPENING}? ({_QUOTED}|{_WORD})
+    | ://[^\s/:]{{0,64}}:([^\s/]{{1,64}})@""",
     _FLAGS,
 )
-_SUBJECT = re.compile(
-    rf"{_PASSWORD}(?![a-z]{{2}})|secret|credential|creds|log(?:ged)?\ ?in\ (?:as|with)"
-    "|密码|口令|[密秘私]钥|凭[据证]|助记词|[账帐]号",
+_IN_PROSE = re.compile(
+    rf"""{_PASSWORD}{_IS} (?<!=)(?<!=\ )
+    (?=( {_WORD}(?:(?<![.!?])\ {_WORD}){{0,23}} | [\u3400-\u9fff]{{2,12}}(?![\u3400-\u9fff]|\ ?\w) ))""",
     _FLAGS,
 )
-_CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-_RUN = re.compile("[!-~]+")
+_BESIDE_NAME = re.compile(
+    rf"""(?: (?:{_PASSWORD}|{_KEY})s?{_IS} | (?:with\ (?:the\ )?{_PASSWORD}|{_PASSWORD}\ to|Bearer|:\ Basic)[ ]
+        | (?:密码|口令)\ ? | (?:\blogin|credentials|creds|[账帐]号)[^\n/]{{0,40}}\ /[ ] ) {_OPENING}? ({_WORD})""",
+    _FLAGS,
+)
+_SUBJECT = re.compile(rf"{_PASSWORD}|credential|creds|log(?:ged)?\ ?in\ (?:as|with)|凭[据证]|[账帐]号", _FLAGS)
+_AS_PASSWORD = re.compile(rf"""["'`”]?\ ?(?:(?:as|is)\ (?:\w+\ ){{1,2}}|作为|当作?){_PASSWORD}""", _FLAGS)
+_REFERENCE = re.compile(
+    r"(?:\$?[{(]|[<\[/]|[~.]/).*|\.env|\$[A-Z_]+|[A-Z]+(?:_[A-Z\d]+)+|[a-z_.]+[(\[].*|[a-z]+(?:\.[A-Za-z_]+)+|None|null|\**"
+)
+_RUN = re.compile(r"[!#-&*+\--:?-Z\\^_a-z~]+")
+_PART = re.compile(r"^[A-Z][a-z]+[_-]\d+$|[^/\\._:+?-]+")
+_EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::[\w/.-]+)?")
+_NUMBERED = re.compile(r"[A-Za-z]{2,}(?P<digits>\d+)[!@#$%^&*]*")
+_MIXED = re.compile(r"(?=.*\w[!@#$%^&*]+\w)(?=.*[a-z]).*(?:[A-Z]|\d[a-z]|\d{3})|(?=.*[a-z]{3}).*\d{4}")
+_SHORTEST, _NEAR = 6, 30
 _WRAPPING = "\"'`*()[]{}<>|,.;:!?#"
-_SEPARATOR = re.compile(r"://|:(?=\d)|[/\\._'`,()-]")
-_PLAIN_PART = re.compile(
-    r"[A-Z]+s?|[A-Z]{0,5}[a-z]+(?:[A-Z][a-z]{2,})*[A-Z]{0,5}|\d{0,4}%?|[A-Za-z]{1,7}\d{1,2}[a-z]?|[-+&=~]"
-)
-_SHORTEST_RANDOM, _SHORTEST_KEY, _LONGEST_NUMBERED = 10, 20, 6
+
+
+def masked(text: str, passwords: Collection[str] = ()) -> str:
+    """A text without each word that is a secret, or may be one. `passwords` are known from the text around it."""
+    hidden = [False] * len(text)
+    known = (it.span() for each in {*passwords, *passwords_in(text)} for it in re.finditer(re.escape(each), text, re.I))
+    for start, end in (*_named(text), *_odd(text), *known):
+        hidden[start:end] = [True] * (end - start)
+    stretches = groupby(zip(hidden, text, strict=True), key=lambda pair: pair[0])
+    return "".join(HIDDEN if is_hidden else "".join(each for _, each in pairs) for is_hidden, pairs in stretches)
 
 
 def holds_secret(text: str, passwords: Collection[str] = ()) -> bool:
-    """Whether a text gives a password, a key or a card's number. One that only speaks of them does not."""
-    if passwords_in(text) or any(password in text.lower() for password in passwords):
-        return True
-    return bool(_SECRET.search(simplified(text))) or any(map(_is_scrambled, _RUN.findall(text)))
+    """Whether a text surely gives a password, a key or a card's number. `masked` withholds the doubtful too."""
+    return bool(passwords_in(text)) or any(password in text.lower() for password in passwords)
 
 
 def passwords_in(text: str) -> set[str]:
-    """The values that a text calls passwords, in lower case, to be known where nothing says what they are."""
-    values = (value.strip(_WRAPPING) for value in _GIVEN_PASSWORD.findall(simplified(text)))
-    return {
-        value.lower() for value in values if len(value) > 3 and count_tokens(f" {value}") > 1
-    }  # "the password is wrong" gives none
+    """The secrets that a text names, in lower case, to be known where nothing says what they are."""
+    values = (text[start:end] for start, end in _named(text))
+    words = (word for value in values for word in (value.split() if value[0].isalpha() else [value]))
+    return {word.lower() for word in words if word.isascii() and _is_rare(word)}
+
+
+def passwords_listed(text: str) -> set[str]:
+    """The rare words that stand alone, on a line or in a table's cell, soon after a line about secrets."""
+    found, lines_left = set[str](), 0
+    for line in filter(str.strip, simplified(text).splitlines()):
+        cells = (cell.strip(f"{_WRAPPING} -\t") for cell in line.split("|") if lines_left > 0)
+        found |= {cell.lower() for cell in cells if re.fullmatch(_WORD, cell) and _is_value(cell) and _is_rare(cell)}
+        lines_left = 4 if speaks_of_secrets(line) else lines_left - 1
+    return found
 
 
 def speaks_of_secrets(text: str) -> bool:
     return bool(_SUBJECT.search(simplified(text)))
 
 
-def without_doubtful(fact: str) -> str:
-    """A fact without the odd words that may be secrets: the long ones, and all of them if that is its subject."""
-    shortest = 0 if speaks_of_secrets(fact) else _SHORTEST_KEY
-    return _RUN.sub(lambda run: run[0] if len(run[0]) < shortest or _is_plain(run[0], ()) else HIDDEN, fact)
+def longest_shown(text: str) -> str:
+    """The longest stretch of a masked text. It is still word for word what was said, so a fact can cite it."""
+    return max(text.split(HIDDEN), key=len).strip() if HIDDEN in text else text
 
 
-def only_prose(text: str, passwords: Collection[str]) -> str:
-    """A text with only what is plainly no secret: ordinary words and names, in sentences on other subjects.
-
-    It withholds far more than `holds_secret` finds, so it suits text that is shown unasked and can be looked up.
-    """
-    shown: list[str] = []
-    for sentence in sentences(_CODE_BLOCK.sub("\n", text)):
-        plain = _RUN.sub(lambda run: run[0] if _is_plain(run[0], passwords) else HIDDEN, sentence)
-        is_on_secrets = speaks_of_secrets(sentence)
-        shown.append(HIDDEN if is_on_secrets or holds_secret(plain) else plain)
-        if is_on_secrets and not sentence.endswith(tuple(".。!！")):  # a heading or a question, which the rest answers
-            break
-    return re.sub(rf"{re.escape(HIDDEN)}(?: {re.escape(HIDDEN)})+", HIDDEN, " ".join(shown))
-
-
-def _is_plain(run: str, passwords: Collection[str]) -> bool:
-    """Whether some characters are a word, a small number, a name from code or a path."""
-    parts = _SEPARATOR.split(run.strip(_WRAPPING))
-    return all(map(_is_word, parts)) and not any(password in run.lower() for password in passwords)
+def _named(text: str) -> Iterator[tuple[int, int]]:
+    """Where the values are that a text itself marks as secrets."""
+    text = simplified(text)
+    for form in (_CLOSED_FORM, _IN_SYNTAX, _IN_PROSE, _BESIDE_NAME):  # in the first two, any word is a secret
+        for found in form.finditer(text):
+            start, value = found.start(found.lastindex or 0), found[found.lastindex or 0]
+            if form is _IN_PROSE:  # a password may be several common words
+                value = " ".join(takewhile(_is_value, value.split(" ")))
+            elif form is _BESIDE_NAME:  # a count of tokens, or a common word, is no key
+                word = value.strip(_WRAPPING)
+                value = (
+                    value
+                    if _is_value(word) and _is_rare(word) and not (word.isdigit() and len(word) < _SHORTEST)
+                    else ""
+                )
+            if (value := value.rstrip(".:!?*)]}")) and not _REFERENCE.fullmatch(value):
+                yield start, start + len(value)
 
 
-def _is_word(part: str) -> bool:
-    if not _PLAIN_PART.fullmatch(part):
-        return False
-    if not part.isalpha():
-        return len(part) <= _LONGEST_NUMBERED
-    return len(part) < _SHORTEST_RANDOM or count_tokens(f" {part.lower()}") <= 1 + len(part) // 4
+def _odd(text: str) -> Iterator[tuple[int, int]]:
+    """Where the words are that have the shape of a secret."""
+    for run in _RUN.finditer(text := simplified(text)):
+        word = run[0].rstrip(".:?*")
+        if len(word) >= _SHORTEST and not _EMAIL.fullmatch(word):
+            before = sentences(f"{text[max(run.start() - _NEAR, 0) : run.start()]}_")[-1]
+            is_by_name = bool(_SUBJECT.search(before) or _AS_PASSWORD.match(text, run.end()))
+            if any(_is_odd(part, is_by_name) for part in _PART.findall(word)):
+                yield run.start(), run.start() + len(word)
 
 
-def _is_scrambled(run: str) -> bool:
-    """Whether a word mixes cases, digits and signs as only a password does."""
-    word = run.strip(_WRAPPING)
-    if len(word) < 8 or not re.fullmatch(r"[A-Za-z0-9!#$%^&*@+]+", word) or word.islower() or word.isupper():
-        return False
-    return len(re.findall(r"[0-9!#$%^&*@+]+", word)) >= 3 or bool(
-        re.search(r"\d", word) and re.search("[!#$%^&*@]", word)
-    )
+def _is_odd(part: str, is_by_name: bool) -> bool:
+    """Whether a word is one that people make up for a password, or that a machine makes up for a key."""
+    if (
+        len(part := part.strip("*#")) < _SHORTEST
+        or part.isdigit()
+        or (part.isupper() and part.isalnum() and len(part) < 20)
+    ):
+        return False  # a number, or a code such as a flight's
+    if numbered := _NUMBERED.fullmatch(part):  # names have versions, as python3 has, but short ones
+        weight = len(part) + len(numbered["digits"]) + part[0].isupper()
+        return (is_by_name and part.islower()) or (weight >= 10 and len(part) >= 8)
+    if re.fullmatch(r"[\da-f]+", part):  # a commit's hash is cut short
+        return len(part) >= 12
+    if is_by_name and re.fullmatch("[a-z]{7,}", part) and _is_value(part) and _is_rare(part):
+        return True
+    # A tokenizer knows words, so it cuts only random text into very short pieces.
+    is_random = len(part) / count_tokens(part) < (2 if len(part) < 16 else 2.6)
+    return len(part) >= 8 and (is_random or bool(_MIXED.match(part)))
+
+
+def _is_rare(word: str) -> bool:
+    """Whether a word is more than a common one, or a name from code that is made of those."""
+    parts = re.split("[_-]", word)
+    return len(word) > 3 and any(count_tokens(f" {part.lower()}") > 1 for part in parts)
+
+
+def _is_value(word: str) -> bool:
+    """Whether a word after "the password is" may be it, and does not go on to say something about it."""
+    if not (word := word.strip(_WRAPPING)).isascii():
+        return STOP_CHARACTERS.isdisjoint(word)
+    is_verb = word in IRREGULAR or word in ("set", "read") or bool(re.fullmatch("[a-z-]+ed", word))
+    return not (is_verb or word in STOP_WORDS or _REFERENCE.fullmatch(word))

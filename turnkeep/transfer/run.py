@@ -7,7 +7,7 @@ from turnkeep.archive.late_indexing import LateIndexing, batches
 from turnkeep.archive.writer import TranscriptWriter
 from turnkeep.errors import UsageError
 from turnkeep.learning.readers import PLAIN
-from turnkeep.learning.secrets import holds_secret
+from turnkeep.learning.secrets import holds_secret, masked
 from turnkeep.limits import MAX_FACT_CHARACTERS
 from turnkeep.results import ImportReport
 from turnkeep.stores.archive import ERASED, Archive, StoredMessage
@@ -50,6 +50,8 @@ class ImportRun:
         self._trimmed: Skipped = Counter()
         self.source = ""
         """What is being read now, to name in front of a fault."""
+        self.names: dict[str, str | None] = {}
+        """By format: the id that the file's own name gives a chat which holds none."""
         self.faults: list[str] = []
         self._grown: set[str] = set()
         self.unread: dict[str, str] = {}
@@ -94,7 +96,8 @@ class ImportRun:
                 self._already_there += copied
             if not staged.rows:
                 return
-            thread_id = self._add_named(staged, name) if (name := conversation.name) else self._add_nameless(staged)
+            name = conversation.name or self.names.get(conversation.format)
+            thread_id = self._add_named(staged, name) if name else self._add_nameless(staged)
         self.label(thread_id, title=conversation.title)
 
     def reject(self, error: UsageError) -> None:
@@ -145,7 +148,7 @@ class ImportRun:
         for text in notes:
             if holds_secret(text) or len(text) > MAX_FACT_CHARACTERS:
                 self.skipped[SECRET if holds_secret(text) else TOO_LONG] += 1
-            elif (wording := wording_of(storable(text))) in known:
+            elif (wording := wording_of(masked(storable(text)))) in known:
                 self._already_there += 1
             else:
                 with self._db.transaction():
