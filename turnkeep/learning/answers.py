@@ -8,7 +8,7 @@ from turnkeep.learning.learner import Learner
 from turnkeep.learning.own_words import own_words
 from turnkeep.learning.preferences import Choice, zone_of
 from turnkeep.learning.request import Answer, Citation, Material, NewFact, ProfileSentence, Update, located
-from turnkeep.learning.secrets import holds_secret, passwords_in
+from turnkeep.learning.secrets import holds_secret, longest_shown, masked, passwords_in
 from turnkeep.prompt.tokens import count_tokens
 from turnkeep.recall.terms import terms
 from turnkeep.stores.archive import FROM_OTHER_THREADS, FROM_RECALL, Archive, StoredMessage
@@ -77,7 +77,8 @@ class AnswerWriter:
         for _, (row, _) in sorted(self._material.numbered(), key=lambda line: abs(line[0] - item.message)):
             if (row.role == "user" or may_be_reply) and (quote := located(item.quote, own_words(row.text))):
                 is_sound = quote in row.text and FORGOTTEN not in quote and not self._is_secret(quote)
-                return _Cited(row, quote) if is_sound and row.key not in self._private else None
+                quote = longest_shown(masked(quote))
+                return _Cited(row, quote) if quote and is_sound and row.key not in self._private else None
         return None
 
     def _add(self, fact: NewFact, number: int) -> Statement | None:
@@ -97,7 +98,7 @@ class AnswerWriter:
             )
         is_users = row.role == "user"
         new = Statement(
-            *(0, self._partition, "", row.key, row.created_at, " ".join(fact.text.split()), quote),
+            *(0, self._partition, "", row.key, row.created_at, masked(" ".join(fact.text.split())), quote),
             speaker=(row.name or "") if is_users else "",
             source="model",
             kind=fact.kind,
@@ -180,7 +181,7 @@ class AnswerWriter:
                 until = min((fact.valid_until for fact in facts if fact.valid_until), default=None)
                 names = ", ".join(sorted({fact.speaker for fact in facts if fact.speaker not in each.text}))
                 text = f"({names}) {each.text}" if names else each.text
-                sentences.append(Sentence(text, [fact.fact_id for fact in facts], until))
+                sentences.append(Sentence(masked(text), [fact.fact_id for fact in facts], until))
         if sentences:
             self._learner.profiles.write(self._partition, sentences)
 

@@ -12,7 +12,7 @@ from turnkeep.errors import UsageError
 from turnkeep.learning import plain
 from turnkeep.learning.preferences import Choice, Preferences, local_time, parts_of
 from turnkeep.learning.readers import DEFAULT, PLAIN, MemoryModel, Readers
-from turnkeep.learning.secrets import holds_secret
+from turnkeep.learning.secrets import holds_secret, longest_shown, masked
 from turnkeep.learning.timeline import Timeline
 from turnkeep.limits import MAX_FACT_CHARACTERS, check_length
 from turnkeep.recall.recaller import Recaller
@@ -56,12 +56,13 @@ class Learner:
         quotations, choices = plain.read(row.text) if row.status == ACTIVE else ([], [])
         made = {fact.quote: fact for fact in self.facts_store.made_in([row.key])} if quotations else {}
         for number, (text, kind, topic, asked, speaker) in enumerate(quotations):
-            said = (0, thread.partition, "", row.key, row.created_at, text, text, speaker or row.name or "")
+            cited = longest_shown(text)
+            said = (0, thread.partition, "", row.key, row.created_at, text, cited, speaker or row.name or "")
             new = Statement(*said, "user", kind, int(asked), topic)
             new = new._replace(topic=STAND_IN) if stands_in and new.is_standing else new
-            if (old := made.get(text)) and old.topic == STAND_IN != new.topic:
+            if (old := made.get(cited)) and old.topic == STAND_IN != new.topic:
                 self.facts_store.update(old._replace(topic=topic))
-            elif (new.is_standing or not only_standing) and not any(_overlap(text, quote) for quote in made):
+            elif (new.is_standing or not only_standing) and not any(_overlap(cited, quote) for quote in made):
                 self.timeline.state(new, (thread.user_id, thread.id, row.id, number))
         if choices and not (only_standing or self.changes.made_in([row.key])):
             for choice in choices:
@@ -126,7 +127,7 @@ class Learner:
         """Keep a note that the assistant wrote in the turn of a message."""
         if holds_secret(text := _checked(text)):
             raise UsageError("the note looks like a password, key or card number, and those are not kept: leave it out")
-        note = Statement(0, partition, "", message_key, time.time(), text, "", source="assistant", kind="note")
+        note = Statement(0, partition, "", message_key, time.time(), masked(text), "", source="assistant", kind="note")
         return self._fact(self.timeline.state(note, uuid.uuid4().hex))
 
     def retract(self, partition: int, fact_id: str) -> None:
