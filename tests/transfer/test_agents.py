@@ -123,6 +123,33 @@ def test_gemini_cli_gives_what_was_typed_and_follows_changes_and_rewinds(memory,
     assert_only(memory, "Fix the build", "Fixed", "See @a.md")
 
 
+def test_gemini_clis_patches_give_messages_their_text_in_place(memory, load):
+    records = gemini_cli("c1", "one", "", "two", "partial")
+    first, second = records[2]["id"], records[4]["id"]
+    records += [
+        {"$patch": {"id": second, "content": [{"text": "whole"}]}},
+        {"$patch": {"updates": [{"id": first, "content": "late"}, {"id": second, "toolCalls": []}, {"id": "gone"}]}},
+        {"$patch": {"removeIds": [first]}},
+    ]
+    assert load(lines(records)).skipped == {HOSTS: 4}
+    assert_only(memory, "one", "late", "two", "whole")
+
+
+def test_cursors_sessions_are_told_apart_by_their_files(memory, tmp_path):
+    def write(name, *texts):
+        (folder := tmp_path / "agent-transcripts" / name).mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.jsonl").write_text(FORMATS["cursor"](*texts))
+        return memory.import_file("mei", folder.parent).added
+
+    assert [write("a", "one", "1"), write("b", "one", "1", "two", "2"), write("a", "one", "1", "three")] == [2, 4, 1]
+    assert {each.id: each.message_count for each in memory.threads("mei")} == {"a": 3, "b": 4}
+
+
+def test_a_stray_line_is_not_reported_as_the_whole_file(load, caplog):
+    assert load(f"Exporting session: c1\n{FORMATS['opencode']('one', '1')}").added == 2
+    assert "skipped one part of " in caplog.text
+
+
 def test_opencode_leaves_out_synthetic_parts_summaries_and_what_was_undone(memory, load):
     record = opencode("c1", "Fix the build", "Fixed", "", PIRATE, PIRATE, "Aye")
     question, _, compaction, summary, *_ = record["messages"]
@@ -198,7 +225,7 @@ def test_a_known_file_in_an_unknown_shape_is_refused_with_the_cause(memory, load
         "DB_PASSWORD=hunter2",
         "export STRIPE_API_KEY=hunter2",
         'the config has "client_secret": "hunter2"',
-        "we send Authorization: Bearer h4nter-2xQ.9fLm-Tz81",
+        "we send Authorization: Bearer hunter2",
         "the database is at postgres://app:hunter2@db/app",
     ],
 )

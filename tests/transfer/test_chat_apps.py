@@ -93,11 +93,12 @@ def test_takeout_gives_questions_and_plain_replies_oldest_first(memory, load):
         activity("Prompted\u00a0Note: and then?", html, 3),
         activity("送信したメッセージ: 元気?", "<p>はい</p>", 2, header="Gemini アプリ", **linked),
         activity("Prompted first", at=1),
+        activity("已提问 你好", "<p>好</p>", 5, **linked),
     ]
     others = {"Takeout/My Activity/Search/MyActivity.json": [activity("Searched for tea", header="Search")]}
     report = load(zipped({"Takeout/My Activity/Gemini Apps/MyActivity.json": entries, **others}))
     plain = "Plan\n\nTea & cake\n\n- one\n\n- two\n\nif a < b:\n    go()\n\n1 | 2\n3"
-    assert texts_of(memory) == [["first", "Note: and then?", plain], ["元気?", "はい"]]
+    assert texts_of(memory) == [["first", "Note: and then?", plain], ["元気?", "はい", "你好", "好"]]
     assert (report.skipped, [thread.id for thread in threads_of(memory)]) == (
         {HOSTS: 1},
         ["gemini-2024-03-15", "gemini-9d0b"],

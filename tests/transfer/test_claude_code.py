@@ -96,6 +96,27 @@ def test_what_the_user_typed_is_kept_wherever_it_is_written(memory, load, sessio
     assert memory.threads("mei")[0].title == "Login"
 
 
+def test_what_the_user_typed_into_a_dialog_is_kept(memory, load, session):
+    def reject(words, **fields):
+        text = f"The user doesn't want to proceed with this tool use. The tool use was rejected. {words}"
+        session.add("user", [{"type": "tool_result", "content": text, "is_error": True}], **fields)
+        return text
+
+    said = "To tell you how to proceed, the user said:\n"
+    call = session.talk("Add a cache", "Installing")
+    rejection = reject(f"{said}From now on ask first\n\nNote: The user's next message may contain a correction.")
+    reject(f"{said}Use ioredis", parentUuid=call)
+    reject("STOP what you are doing and wait for the user to tell you how to proceed.")
+    reject(f"{said}The user wants to clarify these questions.")
+    session.result(rejection)  # a file that has those words
+    answers = {"Always use cents. Agreed?": "Yes", "Which store?": "(notes only)"}
+    session.result("…", toolUseResult={"answers": answers, "annotations": {"Which store?": {"notes": "Any"}}})
+    assert load(session.text).skipped == {WORKINGS: 3}
+    answered = "> Always use cents. Agreed?\nYes\n\n> Which store?\nAny"
+    assert texts_of(memory) == [["Add a cache", "Installing", "From now on ask first", "Use ioredis", answered]]
+    assert [fact.text for fact in memory.facts("mei")] == ["From now on ask first"]
+
+
 def test_parallel_calls_and_hooks_are_no_branches(memory, load, session):
     session.add("user", "Check both")
     first = session.add("assistant", [{"type": "text", "text": "First"}, CALL])

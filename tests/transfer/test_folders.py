@@ -48,6 +48,11 @@ def test_a_folders_chats_are_imported_and_its_other_files_named(memory, folder):
     assert (again.added, again.already_there) == (0, 8)
 
 
+def test_a_page_in_a_folder_gets_the_advice_that_it_gets_alone(memory, folder):
+    (folder / "MyActivity.html").write_text("<html></html>")
+    assert memory.import_file("mei", folder).unread["MyActivity.html"].endswith("export the chats as JSON")
+
+
 def test_the_command_imports_a_folder_into_a_space(folder, capsys):
     assert main(["import", str(folder), "--user", "mei", "--space", "shop", "--no-embed"]) == 0
     out = capsys.readouterr().out

@@ -24,10 +24,11 @@ from turnkeep.stores.leases import Leases
 from turnkeep.stores.threads import Threads
 from turnkeep.text import printable
 from turnkeep.transfer.merging import Merger
+from turnkeep.transfer.readers import cursor
 from turnkeep.transfer.readers.backup import is_backup, read_backup
 from turnkeep.transfer.readers.conversation import UNREADABLE
 from turnkeep.transfer.readers.detect import conversations_in
-from turnkeep.transfer.readers.files import checked_encoding, documents_in, files_in
+from turnkeep.transfer.readers.files import NOT_JSON, checked_encoding, documents_in, files_in
 from turnkeep.transfer.readers.jsonstream import JsonStream, at
 from turnkeep.transfer.readers.spool import Spool
 from turnkeep.transfer.restore import Restorer
@@ -172,7 +173,7 @@ class Importer:
             raise UsageError(f"{folder} has no file of chats{example}")
 
     def _read_file(self, run: ImportRun, path: Path, encoding: str | None, progress: Progress) -> None:
-        kept, run.faults = run.kept, []
+        kept, run.faults, run.names = run.kept, [], {cursor.FORMAT: cursor.session_of(path)}
         with documents_in(path, encoding) as documents:
             done, total = 0, sum(document.size for document in documents)
             for document in documents:
@@ -189,7 +190,7 @@ class Importer:
         if not stream.peek():
             raise UsageError("the file is empty: export or download it again")
         if stream.peek() == "<":
-            raise UsageError("this is HTML or XML: export the chats as JSON")
+            raise UsageError(NOT_JSON)
         if is_backup(stream):
             if run.space:
                 raise UsageError("this is turnkeep's export, whose threads keep their own spaces: give no space")
@@ -202,7 +203,7 @@ class Importer:
 
 def _warn_of(faults: list[str]) -> None:
     for fault in faults:
-        log.warning("skipped %s", fault)
+        log.warning("skipped one part of %s", fault)
 
 
 def _outcome(report: ImportReport) -> str:

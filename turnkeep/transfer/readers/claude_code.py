@@ -6,7 +6,7 @@ prompt can begin a branch, so everything else is read in the order in which it w
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from turnkeep.transfer.readers.conversation import (
@@ -41,6 +41,11 @@ _NOTICES = (
 _COMMAND = re.compile(
     r"<command-message>[^<]*</command-message>\s*<command-name>([^<]*)</command-name>\s*<command-args>"
 )
+_REJECTED = re.compile(
+    r"The user doesn't want to proceed with this tool use\.[^\n]* the user said:\s"
+    r"(?!The user wants to clarify these questions)(.*?)(?:\n\nNote: The user's next message.*)?",
+    re.DOTALL,
+)
 
 
 def claims(record: dict[str, Any]) -> bool:
@@ -64,7 +69,7 @@ def read_lines(records: Iterable[Entry], spool: Spool, skipped: Skipped) -> Conv
                 written, session = seconds_of(record.get("timestamp")), id_in(record, "sessionid")
                 if copies.has(parent, written, said) or (key and key in turn_of):
                     said = REPEATED
-                elif record["type"] == "user":
+                elif record["type"] == "user" and not _typed_in_dialog(record):
                     turn_ends.append(log.last)
                     if parent:
                         log.last = turn_ends[turn_of.get(parent, -1)]
@@ -106,12 +111,38 @@ def _said(record: dict[str, Any]) -> Said | str:
     if any(map(record.get, ("ismeta", "iscompactsummary", "isvisibleintranscriptonly"))):
         return HOSTS
     if kind == "user":
-        return _typed(message.get("content"), record.get("origin"))
+        return _typed(_typed_in_dialog(record) or message.get("content"), record.get("origin"))
     if record.get("isapierrormessage"):
         return FAILED
     cut: Skipped = Counter()
     text = "\n\n".join(texts_in(message.get("content"), cut))
     return HOSTS if message.get("model") == "<synthetic>" else Said("assistant", text, cut)
+
+
+def _typed_in_dialog(record: dict[str, Any]) -> str:
+    """What a tool's result has from the user: their answers to its questions, or their reason for rejecting it."""
+    content, result = record["message"].get("content"), record.get("tooluseresult")
+    if isinstance(result, dict) and isinstance(result.get("answers"), dict):
+        return "\n\n".join(_answers(result))
+    failed = (
+        (part for part in content if isinstance(part, dict) and part.get("is_error"))
+        if isinstance(content, list)
+        else ()
+    )
+    reasons = (_REJECTED.fullmatch(text) for part in failed if isinstance(text := part.get("content"), str))
+    return "\n\n".join(reason[1] for reason in reasons if reason)
+
+
+def _answers(result: dict[str, Any]) -> Iterator[str]:
+    """Each question is set off as a quotation, since its words are the agent's."""
+    annotations = as_object(result.get("annotations") or {}, "its annotations")
+    for question, answer in result["answers"].items():
+        notes = as_object(annotations.get(question) or {}, "an annotation").get("notes")
+        given = [*(answer if isinstance(answer, list) else [answer]), notes]
+        if words := [str(each) for each in given if each not in (None, "", "(notes only)")]:
+            yield "\n".join([f"> {' '.join(question.split())}", *words])
+    if isinstance(response := result.get("response"), str):
+        yield response
 
 
 def _typed(content: object, origin: object) -> Said | str:

@@ -1,9 +1,10 @@
-"""Cursor's agent transcript, a message a line. It has no ids, and times only in the text of some prompts."""
+"""Cursor's agent transcript, a message a line. It holds no ids, and times only in the text of some prompts."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from turnkeep.errors import UsageError
@@ -15,6 +16,9 @@ from turnkeep.transfer.readers.times import seconds_of
 from turnkeep.transfer.readers.transcript import Log, texts_in, typed_in
 from turnkeep.transfer.readers.tree import Said
 
+FORMAT = "cursor"
+
+_ID, _UUID = re.compile(r"[\w-]{1,100}"), re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _TAGS = "timestamp|rules|user_info|user_rules|attached_files|system_reminder"
 _QUERY_START = re.compile(r"(?:^|(?<=>))[ \t]?<user_query>", re.MULTILINE)
 _TIME = re.compile(r"<timestamp>([^<]{1,100})</timestamp>")
@@ -26,12 +30,18 @@ def claims(record: dict[str, Any]) -> bool:
     return is_message or record.get("type") == "turn_ended"
 
 
+def session_of(path: Path) -> str | None:
+    """The id in a transcript's path, if it still has the name or the folder that Cursor gave it."""
+    is_in_place = path.absolute().parent.name in (path.stem, "agent-transcripts")
+    return path.stem if _UUID.fullmatch(path.stem) or (is_in_place and _ID.fullmatch(path.stem)) else None
+
+
 def read_lines(records: Iterable[Entry], spool: Spool, skipped: Skipped) -> Conversation:
     log = Log(spool, skipped)
     for place, record, *_ in records:
         with at(place):
             log.add(place, None, *_time_and_words(record))
-    return log.conversation("cursor", None)
+    return log.conversation(FORMAT, None)
 
 
 def _time_and_words(record: dict[str, Any]) -> tuple[float | None, Said | str]:

@@ -23,6 +23,8 @@ from turnkeep.transfer.readers.jsonstream import at
 MAX_BYTES = 20 * 10**9
 """Of JSON in one import, counted as it is unpacked."""
 
+NOT_JSON = "this is HTML or XML: export the chats as JSON"
+
 _SQLITE = b"SQLite format 3\0"
 _CHUNK = 2**20
 _CONVERSATIONS = re.compile(r"conversations(-\d+)?\.json", re.IGNORECASE)
@@ -118,6 +120,8 @@ def _why_left_out(path: Path) -> str:
         return "it holds sub-agents' transcripts" if path.name == "subagents" else ""
     if not os.path.isfile(path):
         return "it is not a file that can be read"
+    if path.suffix.lower() == ".html":
+        return NOT_JSON
     return "" if path.suffix.lower() in _SUFFIXES else "it is not named as JSON, a zip or a gzip file"
 
 

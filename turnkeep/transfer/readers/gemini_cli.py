@@ -1,4 +1,4 @@
-"""Gemini CLI's chat: one object, or a header and then a line for each message, change or rewind."""
+"""Gemini CLI's chat: one object, or a header and then a line for each message, change, patch or rewind."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,7 @@ from turnkeep.transfer.readers.conversation import (
 )
 from turnkeep.transfer.readers.jsonstream import at
 from turnkeep.transfer.readers.records import Entries, Entry, entries_at, some_have
-from turnkeep.transfer.readers.spool import Spool
+from turnkeep.transfer.readers.spool import Spool, Spooled
 from turnkeep.transfer.readers.times import seconds_of
 from turnkeep.transfer.readers.transcript import Log, texts_in, typed_in
 from turnkeep.transfer.readers.tree import Said
@@ -38,6 +38,9 @@ _NOTICES = (
 )
 _SCRIPTED_REPLIES = ("Got it. Thanks for the context!", "Got it. Thanks for the additional context!")
 _FILES = "--- Content from referenced files ---"
+
+_Record = tuple[str, dict[str, Any], bool]
+"""A record's place, its fields, and whether it is from a list of the whole history."""
 
 
 def entries_in(record: dict[str, Any]) -> Entries | None:
@@ -63,7 +66,7 @@ def _read(header: dict[str, Any], records: Iterable[Entry], spool: Spool, skippe
     log = Log(spool, skipped)
     before: dict[str | None, str | None] = {}
     first_ids: dict[int, str | None] = {}
-    for place, raw, is_restated in _with_restated(records):
+    for place, raw, is_restated in _patched(_with_restated(records), spool):
         with at(place):
             key, said = id_in(raw, "id"), SIDE_CHAIN if header.get("kind") == "subagent" else _said(raw)
             if isinstance(said, Said) and said.text:
@@ -79,7 +82,24 @@ def _read(header: dict[str, Any], records: Iterable[Entry], spool: Spool, skippe
     return log.conversation("gemini-cli", id_in(header, "sessionid"))
 
 
-def _with_restated(records: Iterable[Entry]) -> Iterator[tuple[str, dict[str, Any], bool]]:
+def _patched(records: Iterable[_Record], spool: Spool) -> Iterable[_Record]:
+    """Give messages the text that later patches have for them. One that a patch removes was still said."""
+    kept: Spooled[_Record] = Spooled(spool)
+    positions: dict[str | None, int] = {}
+    for place, raw, is_restated in records:
+        with at(place):
+            positions[id_in(raw, "id")] = len(kept)
+            kept.append((place, raw, is_restated))
+            patch = as_object(raw.get("$patch") or {}, "its $patch")
+            for update in [patch, *as_array(patch.get("updates") or [], "its updates")]:
+                key, content = id_in(as_object(update, "an update"), "id"), update.get("content")
+                if key and key in positions and any(texts_in(content or "", Counter())):
+                    old_place, old, was_restated = kept[positions[key]]
+                    kept[positions[key]] = old_place, old | {"content": content}, was_restated
+    return kept
+
+
+def _with_restated(records: Iterable[Entry]) -> Iterator[_Record]:
     """A change may list the model's whole history again, under new ids. What it leaves out was still said."""
     for place, value, *_ in records:
         with at(place):

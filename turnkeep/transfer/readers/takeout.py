@@ -23,6 +23,7 @@ _GEMINI = re.compile("gemini|bard", re.IGNORECASE)
 _CHAT = re.compile(r"gemini\.google\.com/(?:u/\d+/)?(?:app|gem/[\w-]+)/([\w-]{1,100})")
 _ASKED = re.compile(r"\s*(?:Prompted|Live Prompt|Asked|Said)(?:\s+|$)")
 _ASKED_IN_ANY_LANGUAGE = re.compile(r"[^:：\n]{1,20}(?::\s|：)\s*")
+_ASKED_IN_CHINESE = re.compile(r"已\w{2}\s+")
 _BREAKS = dict.fromkeys(["p", "pre", "blockquote", "table", "ul", "ol", "hr", *(f"h{n}" for n in range(1, 7))], "\n\n")
 _BREAKS |= {"br": "\n", "div": "\n", "tr": "\n", "li": "\n- ", "td": " | ", "th": " | "}
 
@@ -61,6 +62,7 @@ def _said(raw: dict[str, Any]) -> list[Said] | str:
     label = _ASKED.match(title)
     if not label and (not items or title.startswith(("Created ", "Used "))):  # feedback, a canvas and the like
         return HOSTS
+    label = label or _ASKED_IN_CHINESE.match(title)
     if not label and raw["header"] != "Gemini Apps":
         label = _ASKED_IN_ANY_LANGUAGE.match(title)
     files = Counter({ATTACHMENT: len(as_array(raw.get("attachedfiles") or [], "its attachedFiles"))})
