@@ -112,13 +112,8 @@ def _named(text: str) -> Iterator[tuple[int, int]]:
             start, value = found.start(found.lastindex or 0), found[found.lastindex or 0]
             if form is _IN_PROSE:  # a password may be several common words
                 value = " ".join(takewhile(_is_value, value.split(" ")))
-            elif form is _BESIDE_NAME:  # a count of tokens, or a common word, is no key
-                word = value.strip(_WRAPPING)
-                value = (
-                    value
-                    if _is_value(word) and _is_rare(word) and not (word.isdigit() and len(word) < _SHORTEST)
-                    else ""
-                )
+            elif form is _BESIDE_NAME and not _may_be_key(value.strip(_WRAPPING)):
+                continue
             if (value := value.rstrip(".:!?*)]}")) and not _REFERENCE.fullmatch(value):
                 yield start, start + len(value)
 
@@ -136,11 +131,8 @@ def _odd(text: str) -> Iterator[tuple[int, int]]:
 
 def _is_odd(part: str, is_by_name: bool) -> bool:
     """Whether a word is one that people make up for a password, or that a machine makes up for a key."""
-    if (
-        len(part := part.strip("*#")) < _SHORTEST
-        or part.isdigit()
-        or (part.isupper() and part.isalnum() and len(part) < 20)
-    ):
+    part = part.strip("*#")
+    if len(part) < _SHORTEST or part.isdigit() or (part.isupper() and part.isalnum() and len(part) < 20):
         return False  # a number, or a code such as a flight's
     if numbered := _NUMBERED.fullmatch(part):  # names have versions, as python3 has, but short ones
         weight = len(part) + len(numbered["digits"]) + part[0].isupper()
@@ -152,6 +144,11 @@ def _is_odd(part: str, is_by_name: bool) -> bool:
     # A tokenizer knows words, so it cuts only random text into very short pieces.
     is_random = len(part) / count_tokens(part) < (2 if len(part) < 16 else 2.6)
     return len(part) >= 8 and (is_random or bool(_MIXED.match(part)))
+
+
+def _may_be_key(word: str) -> bool:
+    """A common word is none, and nor is a count of tokens."""
+    return _is_value(word) and _is_rare(word) and not (word.isdigit() and len(word) < _SHORTEST)
 
 
 def _is_rare(word: str) -> bool:
