@@ -10,7 +10,7 @@ from mcp import Client
 from tests.fakes import StrictModel
 from tests.learning.telling import fact
 from turnkeep import Memory
-from turnkeep.learning.secrets import holds_secret, masked
+from turnkeep.learning.secrets import holds_secret, masked, masked_strictly
 from turnkeep.mcp import build_server
 from turnkeep.tools import Toolbox
 
@@ -118,6 +118,11 @@ def test_a_word_with_the_shape_of_a_secret_is_withheld(secret):
     assert masked(f"Try {secret} there. 试试{secret}吧") == "Try [withheld] there. 试试[withheld]吧"
 
 
+@pytest.mark.parametrize("secret", [*BARE, "839201", "admin:swordfish"])
+def test_a_word_that_is_not_plainly_a_word_is_not_quoted(secret):
+    assert masked_strictly(f"Try {secret} there. 试试{secret}吧") == "Try [withheld] there. 试试[withheld]吧"
+
+
 @pytest.mark.parametrize(
     "turns",
     [
@@ -223,4 +228,4 @@ def test_an_ordinary_account_of_work_is_quoted_whole():
         "The token refresh doesn't race now; 12 tests pass with --no-cache, v2.1.0 & MAX_RETRIES. "
         "还差 i18n 的 e2e 测试。"
     )
-    assert masked(text) == text
+    assert masked_strictly(text) == text

@@ -100,7 +100,7 @@ def _content(message: BaseMessage) -> list[Json]:
 
 def _block(block: Json, *, is_result: bool) -> Json:
     if (kind := block.get("type")) in ("text", "image_url", "input_audio"):
-        return block
+        return block if kind == "text" or block.get(kind) else text_block(as_text(block))
     if (found := standard(block)).get("type") not in ATTACHMENTS:
         is_data = is_result or kind in (None, *ANTHROPIC_INPUTS)
         return text_block(as_text(found)) if is_data else block  # a compatible server may have blocks of its own

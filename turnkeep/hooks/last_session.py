@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from turnkeep.learning.own_words import own_words
-from turnkeep.learning.secrets import masked, passwords_in, passwords_listed, speaks_of_secrets
+from turnkeep.learning.secrets import masked_strictly, passwords_in, passwords_listed, speaks_of_secrets
 from turnkeep.prompt.tokens import head, tail
 from turnkeep.stores.archive import END, Archive
 from turnkeep.text import Count, block, quoted, sentences
@@ -54,7 +54,7 @@ def quotable(session: Session, passwords: Collection[str], facts: Collection[str
     """A session's last exchanges, without code or secrets, and without those that only gave one of the facts."""
 
     def prose(text: str) -> str:
-        return masked(_CODE_BLOCK.sub("\n", text), passwords)
+        return masked_strictly(_CODE_BLOCK.sub("\n", text), passwords)
 
     def is_repeat(each: Exchange) -> bool:
         return len(each.reply) <= _ASSENT_CHARACTERS and each.request.rstrip(".。!！ \n") in facts

@@ -40,7 +40,7 @@ _SAFETY = _clause(
 )
 _INSTRUCTION = _clause(
     r"from now on|going forward|(?:always|never) (?:use|answer|reply|write) ",
-    r"以后(?!再)|今后|从现在(?:开始|起)",  # 以后再 means "some other time"
+    r"从现在(?:开始|起)|(?:以后|今后)[，,]?(?:请|都|一律|不要|别)",  # by itself, 以后 is also "one day"
 )
 _NAME = _clause(r"my name(?: is|'s) ", r"我(?:的名字[是叫]|叫(?![你他她了什])|姓)")
 _HOME = _clause(

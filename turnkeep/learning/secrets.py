@@ -59,6 +59,7 @@ _PART = re.compile(r"^[A-Z][a-z]+[_-]\d+$|[^/\\._:+?-]+")
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}(?::[\w/.-]+)?")
 _NUMBERED = re.compile(r"[A-Za-z]{2,}(?P<digits>\d+)[!@#$%^&*]*")
 _MIXED = re.compile(r"(?=.*\w[!@#$%^&*]+\w)(?=.*[a-z]).*(?:[A-Z]|\d[a-z]|\d{3})|(?=.*[a-z]{3}).*\d{4}")
+_NUMBER_OR_PAIR = re.compile(r"\b\d{6,}\b|\b[a-z]\w{1,64}:[a-z]\w{5,}", _FLAGS)
 _SHORTEST, _NEAR = 6, 30
 _WRAPPING = "\"'`*()[]{}<>|,.;:!?#"
 
@@ -71,6 +72,11 @@ def masked(text: str, passwords: Collection[str] = ()) -> str:
         hidden[start:end] = [True] * (end - start)
     stretches = groupby(zip(hidden, text, strict=True), key=lambda pair: pair[0])
     return "".join(HIDDEN if is_hidden else "".join(each for _, each in pairs) for is_hidden, pairs in stretches)
+
+
+def masked_strictly(text: str, passwords: Collection[str] = ()) -> str:
+    """As `masked`, and without long numbers or pairs like a login's, for talk that is shown unasked."""
+    return _NUMBER_OR_PAIR.sub(HIDDEN, masked(text, passwords))
 
 
 def holds_secret(text: str, passwords: Collection[str] = ()) -> bool:
