@@ -129,6 +129,7 @@ def test_broken_transcripts_are_kept_whole_and_sent_well_formed_within_the_budge
     budget = random.choice([300, 450, 800, 2000])
     model = StrictModel(reply=lambda _: words(random), limit=budget)
     client = connect(model, policy=Policy(max_prompt_tokens=budget))
+    said += ["Hello", send(client, ["Hello"])]  # else a later input may repeat the thread's start by chance
     for turn in range(8):
         sent = [message for message in broken_transcript(random, ids) if message.type != "system"]
         sent.append(HumanMessage(f"Q{turn} {words(random)}", id=next(ids)))

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import unquote_to_bytes
 
 from fastapi import APIRouter, Header, Request, Response
@@ -21,6 +21,10 @@ from turnkeep.server.turns import ServedTurn
 router = APIRouter(prefix="/v1", tags=["chat"])
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
+_ON_TRANSCRIPTS = (
+    "True: the messages are the whole thread. False: they replace nothing. "
+    "Left out: only an exact match with the thread counts as an edit."
+)
 
 
 def _decoded(value: str) -> str:
@@ -28,7 +32,11 @@ def _decoded(value: str) -> str:
     return unquote_to_bytes(value.encode("latin-1")).decode(errors="surrogateescape")
 
 
-HeaderText = Annotated[str, AfterValidator(_decoded)]
+def _header(name: str, description: str, example: object) -> Any:
+    return Header(alias=name, description=description, examples=[example])
+
+
+_DECODED = AfterValidator(_decoded)
 
 
 @router.post(
@@ -40,18 +48,11 @@ async def complete_chat(
     request: Request,
     body: ChatRequest,
     caller: Admitted,
-    thread_id: Annotated[HeaderText, Header(alias="X-Thread-Id", description="The conversation. Percent-encoded.")],
-    space: Annotated[HeaderText | None, Header(alias="X-Space", description="A project of that user.")] = None,
-    private: Annotated[bool, Header(alias="X-Private", description="Keep a new thread apart from all memory.")] = False,
-    timezone: Annotated[HeaderText | None, Header(alias="X-Timezone", description="Such as Europe/London.")] = None,
-    is_transcript: Annotated[
-        bool | None,
-        Header(
-            alias="X-Transcript",
-            description="True: the messages are the whole thread. False: replace nothing. Left out: only an exact "
-            "match with the thread counts as an edit.",
-        ),
-    ] = None,
+    thread_id: Annotated[str, _header("X-Thread-Id", "The conversation.", "monday"), _DECODED],
+    space: Annotated[str | None, _header("X-Space", "A project of that user.", "work"), _DECODED] = None,
+    private: Annotated[bool, _header("X-Private", "Keep a new thread apart from all other memory.", False)] = False,
+    timezone: Annotated[str | None, _header("X-Timezone", "The user's.", "Europe/London"), _DECODED] = None,
+    is_transcript: Annotated[bool | None, _header("X-Transcript", _ON_TRANSCRIPTS, False)] = None,
 ) -> Response:
     """Run a turn: store the new message, ask the model with a bounded window and memory, and store the reply."""
     if timezone and not zone_of(timezone):

@@ -84,8 +84,12 @@ class CompatibleSampling(BaseModel):
 class ChatRequest(Sampling, CompatibleSampling):
     """Any other field is ignored."""
 
-    messages: list[Message] = Field(min_length=1, description="The new message alone, or the transcript up to it.")
-    user: str | None = Field(None, description="Whose memory to use. It is not sent to the model.")
+    messages: list[Message] = Field(
+        min_length=1,
+        description="The new message alone, or the transcript up to it.",
+        examples=[[{"role": "user", "content": "I live in Leeds."}]],
+    )
+    user: str | None = Field(None, description="Whose memory to use. It is not sent to the model.", examples=["mei"])
     model: str | None = Field(None, description="Ignored: the server has one model.")
     stream: bool | None = None
     stream_options: StreamOptions | None = None
