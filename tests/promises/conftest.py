@@ -81,6 +81,10 @@ NOT_OVER_HTTP = (
     "test_waiting_turns_hold_no_threads",
     "test_cancelling_a_run_cancels_its_request",
     "test_a_bad_space_or_flag_is_refused",
+    # Ctrl-C reaches the client, and the server sees a disconnect. See tests/server.
+    "test_in_the_model_or_a_tool",
+    "test_at_random_points",
+    "test_a_turn_whose_event_loop_was_stopped_gives_way",
 )
 NOT_IN_OTHER_PROCESSES = (
     # They give their Memory options, or their model an async form, which cannot follow to another process.
