@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from turnkeep import UsageError
+from turnkeep.cli import main
 from turnkeep.settings import Settings
 
 
@@ -38,3 +40,9 @@ def test_a_windows_path_that_dotenv_would_mangle_is_refused(monkeypatch):
     Path(".env").write_text(r'TURNKEEP_DB="C:\new\table.db"')
     with pytest.raises(UsageError, match="single quotes"):
         Settings.load()
+
+
+def test_embeddings_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("EMBEDDING_MODEL", "none")
+    result = CliRunner().invoke(main, ["doctor"])
+    assert "none, so recall is by keywords" in result.output

@@ -8,9 +8,11 @@ from typing import Any
 
 from langchain_core.messages import (
     AIMessage,
+    AIMessageChunk,
     BaseMessage,
     ChatMessage,
     HumanMessage,
+    InvalidToolCall,
     RemoveMessage,
     SystemMessage,
     ToolMessage,
@@ -29,6 +31,8 @@ ROLES: dict[str, type[BaseMessage]] = {
     "tool": ToolMessage,
     "system": SystemMessage,
 }
+BROKEN_CALLS = "invalid_tool_calls"
+"""In `additional_kwargs`, until the message is checked: its calls whose arguments are not JSON."""
 CREATED_AT = "created_at"
 """The key in `additional_kwargs` that carries a message's time, as ISO 8601."""
 
@@ -118,8 +122,10 @@ def converted(item: Any) -> BaseMessage:
     """A message in LangChain's or Chat Completions' shape as LangChain's own, with its size not yet checked."""
     if isinstance(item, ChatMessage):
         item = {"role": item.role, "content": item.content, "id": item.id, "name": item.name}
+    if isinstance(item, AIMessageChunk) and (broken := broken_calls(item)):
+        item = item.model_copy(update={"additional_kwargs": {**item.additional_kwargs, BROKEN_CALLS: broken}})
     if isinstance(item, BaseMessage):
-        return message_chunk_to_message(item)
+        return _with_calls_as_written(message_chunk_to_message(item))
     if isinstance(item, BaseModel):
         if hasattr(item, "choices"):
             raise UsageError("that is a whole response: give its message, as in response.choices[0].message")
@@ -140,9 +146,26 @@ def converted(item: Any) -> BaseMessage:
     except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).splitlines()[0][:160]
         raise UsageError(f"{cause}; a message looks like {{'role': 'user', 'content': 'Hello'}}") from None
-    if isinstance(message, AIMessage) and "invalid_tool_calls" in message.additional_kwargs:
-        message.invalid_tool_calls = message.additional_kwargs.pop("invalid_tool_calls") or []
-    return message
+    return _with_calls_as_written(message)
+
+
+def broken_calls(streamed: AIMessageChunk) -> list[InvalidToolCall]:
+    """A streamed reply's calls whose arguments are not JSON. LangChain would complete half a path and run it."""
+    return [
+        InvalidToolCall(type="invalid_tool_call", id=call["id"], name=call["name"], args=call["args"], error=None)
+        for call in streamed.tool_call_chunks
+        if call["args"] and not _is_json_object(call["args"])
+    ]
+
+
+def _with_calls_as_written(message: BaseMessage) -> BaseMessage:
+    if not (isinstance(message, AIMessage) and BROKEN_CALLS in message.additional_kwargs):
+        return message
+    rest = dict(message.additional_kwargs)
+    broken = rest.pop(BROKEN_CALLS) or []
+    known = [(call.get("id"), call.get("name")) for call in broken if isinstance(call, dict)]
+    sound = [call for call in message.tool_calls if (call["id"], call["name"]) not in known]
+    return message.model_copy(update={"tool_calls": sound, "invalid_tool_calls": broken, "additional_kwargs": rest})
 
 
 def _with_broken_calls_set_aside(item: dict[str, Any]) -> dict[str, Any]:
@@ -155,7 +178,7 @@ def _with_broken_calls_set_aside(item: dict[str, Any]) -> dict[str, Any]:
             broken.append({**fields, "error": None, "type": "invalid_tool_call"})
         else:
             sound.append(call)
-    return {**item, "tool_calls": sound, "invalid_tool_calls": broken} if broken else item
+    return {**item, "tool_calls": sound, BROKEN_CALLS: broken} if broken else item
 
 
 def _is_json_object(arguments: Any) -> bool:

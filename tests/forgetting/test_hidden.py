@@ -6,7 +6,7 @@ import pytest
 from langgraph.types import Command, interrupt
 
 from tests.fakes import StrictModel, calling, config, say, script, text_in, texts
-from tests.promises.conftest import build, pytest_generate_tests  # noqa: F401
+from tests.promises.conftest import build, client, host, http, pytest_generate_tests  # noqa: F401
 from turnkeep import Memory, search_memory
 from turnkeep.history import ChatHistory
 
@@ -39,9 +39,9 @@ class Chat:
         self.model.requests.clear()
         return self.memory.forget("mei", message_id="m")
 
-    def check(self):
+    def check(self, said=SAID):
         assert self.model.requests and not self.model.refusals and SECRET not in str(self.model.requests)
-        assert texts(self.memory.history("mei", "t1"))[:4] == SAID
+        assert texts(self.memory.history("mei", "t1"))[:4] == said
 
 
 @pytest.fixture
@@ -172,7 +172,10 @@ def test_by_the_result_of_a_call_that_was_waiting(chat):
 
 
 @pytest.mark.parametrize("during", [0, 1, 2], ids=["call", "tool", "answer"])
-def test_by_a_turn_in_flight(chat, during):
+def test_by_a_turn_in_flight(chat, during, request):
+    # Over HTTP the answer is then a request of its own, which is shown nothing that it could repeat.
+    answer = "Unknown." if "http" in request.node.callspec.params.values() and during < 2 else SAID[-1]
+
     def at(step, result):
         if step == during:
             chat.forget()
@@ -184,8 +187,8 @@ def test_by_a_turn_in_flight(chat, during):
 
     agent = chat.agent(tools=[track])
     chat.model.reply = lambda asked: (
-        at(2, SAID[-1]) if asked[-1].type == "tool" else at(0, calling("track", {"parcel": SECRET}))
+        at(2, answer) if asked[-1].type == "tool" else at(0, calling("track", {"parcel": SECRET}))
     )
     say(agent, SAID[0])
     say(chat.agent(), "The walrus depot parcel?")
-    chat.check()
+    chat.check([*SAID[:3], answer])

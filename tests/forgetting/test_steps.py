@@ -56,6 +56,7 @@ def fill(memory, user="mei"):
         {"role": "user", "content": f"I like {SECRET}.", "created_at": LONG_AGO},
     ]
     memory.add(user, f"{user}-old", said)
+    memory.add_fact(user, f"The code is {SECRET}")  # a learned fact would withhold it
     memory.add(user, f"{user}-work", [("user", f"Call me {SECRET}"), ("user", "I live in Leeds.")], space="work")
     memory.update_thread(user, f"{user}-work", title=f"About {SECRET}")
     model = StrictModel(reply=script(f"It is {SECRET}.", f"Yes, {SECRET}."))

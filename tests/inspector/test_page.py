@@ -260,6 +260,10 @@ def test_the_keyboard_reaches_any_reply_and_search(launch, visit, expect):
     page.keyboard.type("walrus")
     expect(page.get_by_text("Nothing found")).to_be_visible()
     assert "walrus" not in page.url
+    page.go_back()
+    page.locator("main h1").click()
+    page.keyboard.press("/")
+    expect(page.get_by_role("searchbox")).to_be_focused()
 
 
 def test_a_narrow_screen_has_drawers_and_nothing_overflows(launch, memory, visit, expect):

@@ -57,7 +57,9 @@ def test_a_turn_and_its_recall_are_traced_inside_the_applications_span(memory, s
     assert turn.parent.span_id == request.get_span_context().span_id and recall.parent.span_id == turn.context.span_id
     assert turn.attributes["gen_ai.conversation.id"] == "t1" and recall.attributes["turnkeep.hits"] == 1
     assert turn.attributes["turnkeep.tokens"] == memory.context("mei", "t1").tokens
-    assert 0 < recall.attributes["turnkeep.tokens.recalled"] <= turn.attributes["turnkeep.tokens.recalled"]
+    found, sent = (span.attributes["turnkeep.tokens.recalled"] for span in (recall, turn))
+    assert sent == memory.context("mei", "t1").parts["recalled"] > 0
+    assert abs(found - sent) <= 2  # the block's last token may join the question's first
 
 
 @pytest.mark.parametrize("ask", FRONT_ENDS.values(), ids=FRONT_ENDS)

@@ -225,4 +225,4 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _function(name, arguments):
-    return {"name": name, "arguments": json.dumps(arguments)}
+    return {"name": name, "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}

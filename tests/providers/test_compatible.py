@@ -12,8 +12,9 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_openai import AzureChatOpenAI, ChatOpenAI
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
+from tests.fakes import config
 from tests.providers.server import DEEPSEEK, KEY, OLLAMA, QWEN_THINKING, Failure, Reply, Rules
-from turnkeep import UsageError
+from turnkeep import UsageError, build_graph
 from turnkeep.messages import CUT
 from turnkeep.models import compatible
 from turnkeep.models.chat import adapted
@@ -74,6 +75,20 @@ def test_a_stream_that_ends_without_a_finish_reason_is_marked_as_cut(serve, way)
         (Reply.text, True),
         (Reply.text, False),
     ]
+
+
+@pytest.mark.parametrize("mode", ["values", "messages"])
+def test_a_tool_never_runs_on_arguments_that_were_cut_short(serve, memory, mode):
+    cities, provider = [], serve()
+
+    def visit(city: str) -> str:
+        """Go to a city."""
+        return cities.append(city) or "done"
+
+    provider.script = [Reply("", [("visit", '{"city": "Par')]), Reply("", [("visit", {"city": "Paris"})]), Reply()]
+    graph = build_graph(provider.model(), memory, tools=[visit], memory_model=None)
+    list(graph.stream({"messages": ["Go"]}, config(), stream_mode=mode))
+    assert cities == ["Paris"] and not provider.refusals
 
 
 def test_a_model_that_opts_out_is_used_as_it_is(serve):

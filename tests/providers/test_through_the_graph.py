@@ -169,7 +169,7 @@ def test_a_summariser_with_a_smaller_window_is_shown_everything_in_smaller_piece
 
 
 @pytest.mark.parametrize("failure", [Failure(429), Reply(""), Reply("  \n")], ids=["429", "empty", "blank"])
-def test_a_failing_summariser_leaves_the_old_summary_and_catches_up(serve, memory, failure, caplog):
+def test_a_failing_summariser_leaves_the_old_summary_and_catches_up(serve, memory, failure, caplog, monkeypatch):
     provider = serve(answer=answer)
     graph = graph_on(provider, memory, Policy.summary())
     for number in range(2):
@@ -180,6 +180,7 @@ def test_a_failing_summariser_leaves_the_old_summary_and_catches_up(serve, memor
     assert any(record.name == "turnkeep" for record in caplog.records)
     provider.answer = answer
     provider.requests.clear()
+    monkeypatch.setattr("turnkeep.backoff.Backoff.remaining", 0)  # the model's rest is over
     invoked(graph, note(3))
     assert all(f"Garden{number} " in json.dumps(sent(provider, "summary")) for number in (1, 2))
 

@@ -134,17 +134,24 @@ def test_the_models_error_has_a_status_and_a_retry_asks_once(connect, provider, 
     assert thread(memory)[2:] == ["Well?", "Yes."]
 
 
-def test_a_model_that_is_down_is_a_bad_gateway(connect):
+@pytest.mark.parametrize(
+    ("failure", "code", "cause"),
+    [
+        (httpx.ConnectError, "model_unreachable", "cannot connect"),
+        (httpx.RemoteProtocolError, "model_failed", "broke off"),
+    ],
+)
+def test_a_model_that_is_down_is_a_bad_gateway(connect, failure, code, cause):
     def refuse(request):
-        raise httpx.ConnectError("refused")
+        raise failure("gone")
 
     with Provider() as provider:
         model = provider.model(
             max_retries=0, http_async_client=httpx.AsyncClient(transport=httpx.MockTransport(refuse))
         )
-    with pytest.raises(openai.APIStatusError) as raised:
+    with pytest.raises(openai.APIStatusError, match=cause) as raised:
         ask(connect(model), "Hello")
-    assert (raised.value.status_code, raised.value.code) == (502, "model_unreachable")
+    assert (raised.value.status_code, raised.value.code) == (502, code)
 
 
 def test_an_error_inside_a_stream_reaches_the_client_and_stores_no_reply(connect, provider, memory):
@@ -166,6 +173,36 @@ def test_a_reply_that_ran_out_of_tokens_says_so(connect, provider, stream):
     provider.script = [Reply('{"a": ', finish_reason="length")]
     done = ask(connect(provider.model()), "In JSON", stream=stream, response_format={"type": "json_object"})
     assert done.choices[0].finish_reason == "length"
+
+
+@either_way
+@pytest.mark.parametrize("adapts", [True, False])
+def test_arguments_that_were_cut_short_reach_the_client_as_they_were_written(connect, provider, memory, stream, adapts):
+    provider.script = [Reply("", [("weather", {"city": "Oslo"}), ("weather", '{"city": "Par')])]
+    client = connect(provider.model(metadata={"turnkeep_adapt": adapts}))
+    calls = ask(client, "Weather?", tools=[WEATHER], stream=stream).choices[0].message.tool_calls
+    assert [call.function.arguments for call in calls] == ['{"city": "Oslo"}', '{"city": "Par']
+    assert [call["args"] for call in memory.history("mei", "t1")[-1].tool_calls] == [{"city": "Oslo"}]
+
+
+def test_a_client_does_not_retry_what_only_the_operator_can_mend(connect, provider):
+    provider.answer = lambda body: Failure(401)
+    with pytest.raises(openai.InternalServerError):
+        ask(connect(provider.model()).with_options(max_retries=2), "Hello")
+    assert len(provider.requests) == 1
+
+
+def test_history_says_that_a_reply_was_cut_and_gives_its_reasoning(connect):
+    with Provider(providers.DEEPSEEK) as provider:
+        provider.script = [Reply("Whole."), Reply("Half of", breaks_off=True)]
+        client = connect(provider.model())
+        for question in ("One", "Two"):
+            ask(client, question, stream=True)
+    replies = client.get("/users/mei/threads/t1/messages", cast_to=object)["messages"][1::2]
+    assert [(reply.get("cut"), reply["reasoning_content"]) for reply in replies] == [
+        (None, Reply.reasoning),
+        (True, Reply.reasoning),
+    ]
 
 
 class StallingModel(StrictModel):
@@ -257,6 +294,8 @@ def test_the_clients_time_zone_dates_the_turn(connect):
         ({"messages": [user([{"type": "text", "text": "Hi"}, {"type": []}])]}, "1.type"),
         ({"messages": [user([{"type": "input_audio", "input_audio": {"data": ""}}])]}, "input_audio.data"),
         ({"extra_body": {"thinking": json.loads('{"a":' * 120 + "1" + "}" * 120)}}, "levels deep"),
+        ({"extra_body": {"private": True}}, "X-Private"),
+        ({"extra_body": {"space": "work"}}, "X-Space"),
         ({"n": 2}, "'n'"),
         ({"functions": [{"name": "weather"}]}, "functions"),
         ({"headers": {"X-Thread-Id": openai.omit}}, "X-Thread-Id"),

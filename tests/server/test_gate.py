@@ -115,7 +115,26 @@ def test_a_mounted_app_keeps_each_caller_to_one_user(memory, user_of):
     assert len(model.requests) == 2 and [thread.id for thread in memory.threads("mei")] == ["t1"]
 
 
-@pytest.mark.parametrize("options", [{}, {"api_key": ""}, {"api_key": "two words"}, {"api_key": KEY, "origins": "*"}])
+def test_a_browser_lets_only_a_named_origin_call(memory):
+    with serving(create_app(memory, None, api_key=KEY, origins=["https://app.test"])) as origin:
+        for site, allowed in (("https://app.test", "https://app.test"), ("https://other.test", None)):
+            asking = {"Access-Control-Request-Method": "GET", "Access-Control-Request-Headers": "authorization"}
+            preflight = httpx.options(f"{origin}/v1/models", headers={"Origin": site, **asking})
+            response = httpx.get(f"{origin}/v1/models", headers={"Origin": site, **AUTHORIZED})
+            for each in (preflight, response):
+                assert (each.is_success, each.headers.get("access-control-allow-origin")) == (bool(allowed), allowed)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"api_key": ""},
+        {"api_key": "two words"},
+        {"api_key": KEY, "origins": "*"},
+        {"api_key": KEY, "origins": ["*"]},
+    ],
+)
 def test_an_app_is_never_open_by_mistake(memory, options):
     with pytest.raises(UsageError):
         create_app(memory, None, **options)

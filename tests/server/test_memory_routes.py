@@ -225,3 +225,13 @@ def test_no_route_uses_the_database_on_the_event_loop(path, monkeypatch):
             for method, route in operations(api):
                 api.request(method, route.format(user="mei", thread="t1", key="k"), json={})
     assert on_a_loop and not any(on_a_loop)
+
+
+@pytest.mark.parametrize("header", [{"X-Space": "work"}, {"X-Private": "true"}])
+def test_a_chats_headers_are_refused_rather_than_ignored(api, memory, header):
+    memory.add("mei", "t1", ["Hello"])
+    forgotten = api.post("/users/mei/forget", json={"everything": True}, headers=header)
+    said = {"messages": [{"role": "user", "content": "Between us"}]}
+    added = api.post("/users/mei/threads/t2/messages", json=said, headers=header)
+    assert refusal(forgotten) == refusal(added) == (400, "invalid_request")
+    assert [thread.id for thread in memory.threads("mei")] == ["t1"]

@@ -44,6 +44,7 @@ def thread(memory):
         pytest.param("q1 a1 x", "q1 a1 x", id="edited"),
         pytest.param("q1 a1 q2 another y another z", "q1 a1 q2 another y another z", id="another branch"),
         pytest.param("q1 a1 y a2 q3 a3 q4 a4 x", "q1 a1 y a2 q3 a3 q4 a4 x", id="corrected in place"),
+        pytest.param("q1 a0 q2 a2 q3 a3 q4 a4 x", "q1 a0 q2 a2 q3 a3 q4 a4 x", id="first reply changed"),
         pytest.param("x", "q1 a1 q2 a2 q3 a3 q4 a4 x", id="new message alone"),
         pytest.param("q1", "q1 a1 q2 a2 q3 a3 q4 a4 q1", id="first question alone"),
         pytest.param("q4", "q1 a1 q2 a2 q3 a3 q4 a4 q4", id="last question alone"),

@@ -77,11 +77,14 @@ def is_edit(
         return False
     questions = [row for row in dropped if row.role == "user"]
     if not any(row.role == "user" != after.role for row, after in pairwise(matched)):
-        # A greeting or a question may begin any input: with no whole exchange, only a reply is replaced.
-        return not questions or (len(questions) == 1 and repeats(given[-1], questions[0]))
-    rest = [message for message in given[len(matched) : -1] if message.type == "human"]
+        # A greeting or a question may begin any input: with no whole exchange, only replies are replaced.
+        rest = given[len(matched) :]
+        asked = [message for message in rest if message.type == "human"]
+        is_in_step = len(asked) >= len(questions) and all(map(repeats, asked, questions))
+        return not questions or (is_in_step and (len(rest) == 1 or rest[0].type == "ai"))
+    asked = [message for message in given[len(matched) : -1] if message.type == "human"]
     later = {row.text for row in questions[1:]}
-    return len(rest) >= len(questions) or not any(storable(text_of(message)) in later for message in rest)
+    return len(asked) >= len(questions) or not any(storable(text_of(message)) in later for message in asked)
 
 
 def _in_order(

@@ -85,7 +85,8 @@ def _embeddings() -> str:
     from turnkeep.models.embeddings import default_embedder
 
     settings = Settings.load()
-    embedder = default_embedder(settings)
+    if not (embedder := default_embedder(settings)):
+        return "none, so recall is by keywords"
     if settings.embedding_model:
         return f"{settings.embedding_model} gives {embedder.documents(['ready']).shape[1]} dimensions"
     if embedder.query("ready") is None:

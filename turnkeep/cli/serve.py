@@ -26,6 +26,7 @@ def serve(host: str, port: int, db: str | None, **model_flags: Any) -> None:
     from turnkeep.server.running import listen, origin_of, run
 
     logging.getLogger("turnkeep").addFilter(_without_users_text)
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # it quotes a damaged file's bytes
     set_key = Settings.load().server_key
     key = set_key or f"tk-{secrets.token_urlsafe(32)}"
     with listen(port, host) as listener:

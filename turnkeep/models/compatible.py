@@ -18,12 +18,13 @@ import openai
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import PrivateAttr
 
 from turnkeep.errors import UsageError
-from turnkeep.messages import CUT
+from turnkeep.messages import BROKEN_CALLS, CUT, broken_calls
 from turnkeep.models.failures import is_overflow, status_of
 from turnkeep.models.reasoning_fields import ReasoningReader, reasoning_fields, sign_calls
 from turnkeep.models.secrets import keep_secret, scrub
@@ -56,9 +57,12 @@ class _Stream:
     def __init__(self) -> None:
         self._reasoning = ReasoningReader()
         self._is_unfinished: bool | None = None
+        self._calls: list[AIMessageChunk] = []
 
     def read(self, chunk: ChatGenerationChunk) -> ChatGenerationChunk:
         kept = chunk.message.additional_kwargs
+        if isinstance(chunk.message, AIMessageChunk) and chunk.message.tool_call_chunks:
+            self._calls.append(chunk.message)
         if _DELTA in kept:
             kept |= self._reasoning.read(kept.pop(_DELTA))
             self._is_unfinished = self._is_unfinished is not False and not (chunk.generation_info or {}).get(
@@ -67,10 +71,12 @@ class _Stream:
         return chunk
 
     def end(self) -> Iterator[ChatGenerationChunk]:
-        signed, metadata = self._reasoning.signed(), {CUT: True} if self._is_unfinished else {}
-        if signed or metadata:
+        kept, metadata = self._reasoning.signed(), {CUT: True} if self._is_unfinished else {}
+        if self._calls and (broken := broken_calls(add_ai_message_chunks(*self._calls))):
+            kept = {**kept, BROKEN_CALLS: broken}
+        if kept or metadata:
             yield ChatGenerationChunk(
-                message=AIMessageChunk(content="", additional_kwargs=signed, response_metadata=metadata)
+                message=AIMessageChunk(content="", additional_kwargs=kept, response_metadata=metadata)
             )
 
 

@@ -68,8 +68,10 @@ def open_embedder(embeddings: Embeddings | EllipsisType | None, settings: Settin
     return None if embeddings is None else embedder_for(embeddings)
 
 
-def default_embedder(settings: Settings) -> Embedder:
-    """The hosted `EMBEDDING_MODEL` if one is set, or else the local model."""
+def default_embedder(settings: Settings) -> Embedder | None:
+    """The hosted `EMBEDDING_MODEL` if one is set, or else the local model. With "none", there is none."""
+    if (settings.embedding_model or "").lower() == "none":
+        return None
     if settings.embedding_model:
         return _hosted_embedder(settings.embedding_model, settings)
     if settings.embedding_base_url:

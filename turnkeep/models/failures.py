@@ -69,6 +69,11 @@ def is_outage(error: BaseException) -> bool:
     )
 
 
+def is_broken_off(error: BaseException) -> bool:
+    """Whether the server was reached, and then went away. An SDK may wrap that as a failure to connect."""
+    return any(_is_a(link, "IncompleteStreamError", "RemoteProtocolError", "ReadError") for link in _chain(error))
+
+
 def may_be_the_input(error: BaseException) -> bool:
     """Whether another input might not have failed. Some servers crash or stall on one text, and on no other."""
     return not is_outage(error) or any(status_of(link) == 500 or _is_a(link, "ReadTimeout") for link in _chain(error))
@@ -111,7 +116,7 @@ def _cause_and_cure(error: BaseException) -> str:
         return f"{server} is limiting the rate of requests: wait a moment and try again"
     if status in (408, 504) or _is_a(error, "Timeout"):
         return f"{server} timed out: try again, or give the model a longer timeout"
-    if _is_a(error, "IncompleteStreamError", "RemoteProtocolError", "ReadError"):
+    if is_broken_off(error):
         return f"{server} broke off its answer: try again"
     if _is_a(error, "ConnectionError", "ConnectError"):
         reason = _detail([*_chain(error)][-1])

@@ -6,6 +6,7 @@ from types import EllipsisType
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
 from langchain_core.language_models import BaseChatModel
 from starlette.exceptions import HTTPException
 
@@ -37,7 +38,7 @@ def create_app(
         api_key: Whoever sends it can act for any user.
         user_of: Gives a request's user, or None to refuse it. That request then reaches no other user. May be async.
         memory_model: Writes summaries and extracts facts. Left out, it is `model`; with None, sentences are copied.
-        origins: The origins, besides the app's own, whose pages may call. Their CORS headers are yours to add.
+        origins: The origins, besides the app's own, whose pages may call.
     """
     if api_key is None and user_of is None:
         raise UsageError("the server would be open to anyone: give api_key, user_of or both")
@@ -45,6 +46,8 @@ def create_app(
         raise UsageError("the server's key must be ASCII text with no spaces, since it travels in a header")
     if isinstance(origins, str):
         raise UsageError(f"origins must be a list, such as [{origins!r}]")
+    if "*" in origins:
+        raise UsageError("origins must name each site, such as 'https://chat.example.com'")
     check_count(max_body_bytes, "max_body_bytes", least=1)
     access = Access(api_key, user_of, origins, max_body_bytes=max_body_bytes)
     return build_app(memory, model, access, policy=policy, memory_model=memory_model)
@@ -72,6 +75,10 @@ def build_app(
     )
     app.state.memory, app.state.turns = memory, Turns(memory, model, policy, memory_model)
     app.add_middleware(Gate, access)
+    if access.origins:  # in front of the gate, since a browser's preflight carries no key
+        app.add_middleware(
+            CORSMiddleware, list(access.origins), allow_methods=["*"], allow_headers=["*"], allow_credentials=True
+        )
     app.get("/health")(health)
     app.include_router(memory_routes.router)
     app.include_router(chat.router)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import traceback
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from turnkeep.errors import ModelError, OwnershipError, StorageError, Superseded, UsageError
-from turnkeep.models.failures import explain, is_overflow, status_of
+from turnkeep.models.failures import explain, is_broken_off, is_overflow, status_of
 
 log = logging.getLogger("turnkeep")
 
@@ -56,7 +57,7 @@ class Refusal(HTTPException):
 
 
 def refusal_for(error: Exception) -> Refusal:
-    """Say what a client is told of an error. One that nobody expected is logged by its type alone."""
+    """Say what a client is told of an error. One that nobody expected is logged by its type and place alone."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, HTTPException):
@@ -69,7 +70,8 @@ def refusal_for(error: Exception) -> Refusal:
     for kind, status, code in _OWN_ERRORS:
         if isinstance(error, kind):
             return Refusal(status, code, explain(error))
-    log.error("a request failed: %s", kind_of(error))
+    places = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    log.error("a request failed: %s", " at ".join([kind_of(error), *places[-1:]]))
     return Refusal(500, "internal_error", f"the server failed with {type(error).__name__}: try again")
 
 
@@ -86,7 +88,10 @@ def model_refusal(error: Exception) -> Refusal:
         return Refusal(429, "model_rate_limited", explain(error), headers={"Retry-After": wait} if wait else None)
     if status in (408, 504) or "Timeout" in kinds:
         return Refusal(504, "model_timeout", explain(error))
-    return Refusal(502, "model_unreachable" if "Connect" in kinds else "model_failed", explain(error))
+    if "Connect" in kinds and not is_broken_off(error):
+        return Refusal(502, "model_unreachable", explain(error))
+    is_final = status in (401, 402, 403, 404)  # OpenAI's clients would try a 502 twice more
+    return Refusal(502, "model_failed", explain(error), headers={"X-Should-Retry": "false"} if is_final else None)
 
 
 def kind_of(error: Exception) -> str:

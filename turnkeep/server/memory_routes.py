@@ -30,9 +30,19 @@ async def _refuse_query(request: Request) -> None:
         raise Refusal(400, "invalid_request", f"{name!r:.60} is in the URL's query, and this route takes none", name)
 
 
+async def _refuse_place_headers(request: Request) -> None:
+    """Were it ignored, `X-Space` on a forget of everything would erase all spaces."""
+    if request.headers.get("x-space"):
+        advice = "only a chat completion reads X-Space: give `space` in this route's body or query"
+        raise Refusal(400, "invalid_request", advice, "X-Space")
+    if request.headers.get("x-private", "false").lower() != "false":
+        advice = "only a chat completion reads X-Private: begin a private thread there, and it stays private"
+        raise Refusal(400, "invalid_request", advice, "X-Private")
+
+
 _NO_QUERY, _ALL_USERS = Depends(_refuse_query), Depends(for_all_users)
 
-router = APIRouter(prefix="/v1", tags=["memory"])
+router = APIRouter(prefix="/v1", tags=["memory"], dependencies=[Depends(_refuse_place_headers)])
 
 
 @router.get("/users", dependencies=[_ALL_USERS])

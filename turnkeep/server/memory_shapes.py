@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from turnkeep.limits import checked_time
-from turnkeep.messages import CREATED_AT, role_of
+from turnkeep.messages import CREATED_AT, CUT, role_of
+from turnkeep.prompt.reasoning import REASONING
 from turnkeep.results import Fact, FactKind, Hit, Thread, User
 from turnkeep.server.protocol import calls_of
 
@@ -124,18 +125,22 @@ class StoredMessage(BaseModel):
     content: str | list[str | dict[str, Any]]
     tool_calls: list[dict[str, Any]] | None = None
     tool_call_id: str | None = None
+    refusal: str | None = None
+    reasoning_content: str | None = None
+    cut: bool = Field(False, description="The reply was stopped before its end.")
     created_at: datetime
 
     @classmethod
     def of(cls, message: BaseMessage) -> Self:
+        kept = message.additional_kwargs
         fields: dict[str, Any] = {"id": message.id, "name": message.name, "content": message.content}
-        if isinstance(message, AIMessage) and (calls := calls_of(message)):
-            fields["tool_calls"] = calls
+        if isinstance(message, AIMessage):
+            fields |= {name: text for name in ("refusal", REASONING) if isinstance(text := kept.get(name), str)}
+            rest = {"tool_calls": calls_of(message), "cut": bool(message.response_metadata.get(CUT))}
+            fields |= {name: value for name, value in rest.items() if value}
         if isinstance(message, ToolMessage):
             fields["tool_call_id"] = message.tool_call_id
-        return cls.model_validate(
-            {**fields, "role": role_of(message), "created_at": message.additional_kwargs[CREATED_AT]}
-        )
+        return cls.model_validate({**fields, "role": role_of(message), "created_at": kept[CREATED_AT]})
 
 
 @dataclass(frozen=True)

@@ -103,8 +103,11 @@ class ChatRequest(Sampling, CompatibleSampling):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_not_too_deep(cls, body: object) -> object:
+    def _checked(cls, body: object) -> object:
         check_depth(body, "the body")
+        for name in ("space", "private"):  # were it ignored, the words would be filed where others can recall them
+            if isinstance(body, dict) and body.get(name):
+                raise ValueError(f"{name!r} is in the body: send it as the header X-{name.title()}")
         return body
 
 

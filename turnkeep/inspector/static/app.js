@@ -39,7 +39,8 @@ function draw({ afresh = false } = {}) {
     fill(main, VIEWS.get(here.view)(here, header));
   }
   const typing = matchMedia("(pointer: fine)").matches && main.querySelector("[data-first]");
-  setTimeout(() => main.contains(document.activeElement) || (typing || main).focus()); // once a drawer has closed
+  const isInView = () => document.activeElement !== main && main.contains(document.activeElement);
+  setTimeout(() => isInView() || (typing || main).focus()); // once a drawer has closed
 }
 
 /** Draw a new address, in the space that it names. */
