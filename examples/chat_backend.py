@@ -52,7 +52,7 @@ async def reply_to(user, thread_id, text, private):
                         words.append(word)
                         yield word
             marks = {}
-        finally:  # if the client has left, keep what it saw
+        finally:  # keep what the client saw; a cancelled request could not await `aadd` here
             if words:
                 turn.add({"role": "assistant", "content": "".join(words), "response_metadata": marks})
 

@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from turnkeep import UsageError
 from turnkeep.cli import main
@@ -42,7 +41,6 @@ def test_a_windows_path_that_dotenv_would_mangle_is_refused(monkeypatch):
         Settings.load()
 
 
-def test_embeddings_can_be_turned_off(monkeypatch):
+def test_embeddings_can_be_turned_off(monkeypatch, capsys):
     monkeypatch.setenv("EMBEDDING_MODEL", "none")
-    result = CliRunner().invoke(main, ["doctor"])
-    assert "none, so recall is by keywords" in result.output
+    assert main(["doctor"]) == 0 and "none, so recall is by keywords" in capsys.readouterr().out

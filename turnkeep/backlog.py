@@ -24,7 +24,7 @@ log = logging.getLogger("turnkeep")
 
 FLUSH_ATTEMPTS = 3
 FLUSH_PATIENCE_SECONDS = 60.0
-"""The longest `Retry-After` that a flush waits out."""
+"""How long a flush waits out `Retry-After` while none of its steps succeeds."""
 
 _LEASE_POLL_SECONDS = 1.0
 _FLUSH_POLL_SECONDS = 0.05
@@ -211,6 +211,7 @@ class Backlog:
 
     def _flush(self, job: Job, after_step: Callable[[], None]) -> bool:
         failures: Counter[int] = Counter()
+        stepped_at = time.monotonic()
         with self._changed:
             self._flushes[job.name] += 1
         try:
@@ -222,8 +223,8 @@ class Backlog:
                 has_stepped = False
                 for partition in partitions:
                     try:
-                        if self._step_eagerly(job, partition):
-                            failures[partition], has_stepped = 0, True
+                        if self._step_eagerly(job, partition, waited=time.monotonic() - stepped_at):
+                            failures[partition], has_stepped, stepped_at = 0, True, time.monotonic()
                     except Exception as error:
                         failures[partition] += 1
                         self._note_failure(_Look(job.name, partition), error)
@@ -234,8 +235,8 @@ class Backlog:
             with self._changed:
                 self._flushes[job.name] -= 1
 
-    def _step_eagerly(self, job: Job, partition: int) -> bool:
-        if (delay := job.delay(partition, eager=True)) > FLUSH_PATIENCE_SECONDS:
+    def _step_eagerly(self, job: Job, partition: int, *, waited: float = 0.0) -> bool:
+        if (delay := job.delay(partition, eager=True)) > max(FLUSH_PATIENCE_SECONDS - waited, 0):
             raise ModelError(f"the model's server asked for a pause of {delay:.0f} seconds: try again after that")
         time.sleep(delay)
         with self._pools[job.name].slots:

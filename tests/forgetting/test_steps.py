@@ -18,6 +18,7 @@ from tests.fakes import StrictModel, calling, config, say, script, summarising, 
 from tests.forgetting.stored import everything_in, tables_in
 from turnkeep import Memory, Policy, StorageError, build_graph
 from turnkeep.archive import late_indexing
+from turnkeep.cli import main
 from turnkeep.forgetting import run, steps
 from turnkeep.memory import services_of
 from turnkeep.stores.sqlite import SqliteDatabase
@@ -178,6 +179,14 @@ def test_no_reader_gets_the_text_after_the_first_commit(url, at_pause, reader):
         assert SECRET in str(tables_in(url)["messages"])
         assert SECRET not in repr(READERS[reader](other))
         assert other.flush() and SECRET not in everything_in(url)
+
+
+def test_doctor_finishes_it(url, at_pause, monkeypatch):
+    monkeypatch.setenv("EMBEDDING_MODEL", "none")
+    with opened(url) as memory:
+        fill(memory)
+        assert crash(at_pause, 0, lambda: memory.forget("mei", text=SECRET))
+    assert main(["doctor", "--db", url]) == 0 and SECRET not in everything_in(url)
 
 
 def test_the_record_holds_no_text_and_the_backlog_finishes_it(url, at_pause):

@@ -137,6 +137,34 @@ def test_flush_does_not_wait_out_a_long_retry_after(url, caplog):
     assert "asked for a pause" in caplog.text
 
 
+def test_flush_does_not_wait_out_one_short_retry_after_after_another(url, monkeypatch):
+    def refuse(messages):
+        raise HttpError(429, "0.6")
+
+    monkeypatch.setattr(backlog, "FLUSH_PATIENCE_SECONDS", 1.0)
+    with Memory(url, embeddings=None, memory_model=(model := StrictModel(reply=refuse)), workers=0) as memory:
+        for user in ("mei", "bob", "li"):
+            tell(memory, "hello", user=user)
+        assert not memory.flush() and len(model.requests) < 9 and memory.stats().backlog == 3
+
+
+@pytest.mark.parametrize(("status", "asked"), [(400, ["poison", "dog"]), (503, ["poison"])])
+def test_a_query_that_is_refused_rests_the_embedding_model_only_in_an_outage(url, status, asked):
+    class Choosy(Topics):
+        def embed_query(self, text):
+            vector = super().embed_query(text)
+            if text == "poison":
+                raise HttpError(status)
+            return vector
+
+    with Memory(url, embeddings=(embeddings := Choosy())) as memory:
+        tell(memory, "My puppy is called Bo")
+        assert memory.flush()
+        for query in ("poison", "dog"):
+            memory.recall("mei", query, max_tokens=200)
+    assert embeddings.queries == asked
+
+
 def test_retry_after_may_be_a_date_or_nonsense():
     assert 50 < retry_after(HttpError(429, formatdate(time.time() + 90, usegmt=True))) <= 90
     assert [retry_after(HttpError(429, value)) for value in ("soon", "-5", "nan", None, "1e9")] == [0, 0, 0, 0, 3600]

@@ -107,6 +107,8 @@ def test_doctor_reports_the_backlog_and_what_was_set_aside(url, provider, run):
     assert [run("work", "--once")[0] for _ in range(2)] == [1, 0]
     status, out = run("doctor")
     assert status == 1 and "set aside, as a model kept failing on them: 1;" in out
+    run("work", "--once", "--retry")
+    assert run("doctor")[0] == 1
     provider.answer = lambda body: BEES
     assert run("work", "--once", "--retry")[0] == run("doctor")[0] == 0
     assert "Keeps bees" in run("facts", "--user", "mei")[1]

@@ -37,6 +37,7 @@ class Health:
         return self._db.caution()
 
     def check_backlog(self) -> str:
+        self._threads.wait_for_all_erasures()  # one that was interrupted still has its text on disk
         stats = self._census.stats(None)
         if stats.set_aside:
             raise ModelError(

@@ -22,6 +22,7 @@ from turnkeep.stores.archive import Archive
 from turnkeep.stores.database import Database
 from turnkeep.stores.extraction_queue import PARKED, Queued
 from turnkeep.stores.threads import StoredThread, Threads
+from turnkeep.tracing import traced_step
 from turnkeep.waiting import Task, pause_for
 
 log = logging.getLogger("turnkeep")
@@ -189,6 +190,8 @@ class Extraction(Job):
             raise error
         log.warning("a message that the memory model keeps failing on was set aside: %s", explain(error))
         self._queue.set_aside(keys)
+        if step := traced_step():
+            step.count({"turnkeep.set_aside": 1})
 
     def _stand_in(self, partition: int, keys: Sequence[int]) -> None:
         """Keep the quotations of messages that no model can read just now. They go once one has."""

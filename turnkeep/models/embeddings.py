@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from turnkeep.arrays import Floats
 from turnkeep.backoff import Backoff
 from turnkeep.errors import ModelError, UsageError
-from turnkeep.models.failures import explain, retry_after
+from turnkeep.models.failures import explain, is_outage, retry_after, status_of
 from turnkeep.models.local_embeddings import LocalEmbedder
 from turnkeep.models.secrets import NO_KEY, keep_secret, overriding_headers
 from turnkeep.settings import Settings
@@ -167,6 +167,9 @@ class _LangChainEmbedder:
             model = self._model()
             vector = _unit_vectors([_promptly(lambda: model.embed_query(self._prefixes.query + text))], 1).ravel()
         except Exception as error:
+            if status_of(error) and not is_outage(error):  # one user's query says nothing about the next
+                log.warning("this recall is using keywords alone: %s", self._explained(error))
+                return None
             pause = self._backoff.failed(retry_after=retry_after(error))
             log.warning("recall is using keywords alone for %d seconds: %s", pause, self._explained(error))
             return None

@@ -68,6 +68,8 @@ class EmbeddingJob(Job):
             if refused:
                 self.queue.set_aside(refused)
         self.finished += len(batch)
+        if refused and (step := traced_step()):
+            step.count({"turnkeep.set_aside": len(refused)})
 
     def _vectors_of(self, partition: int, batch: list[int]) -> tuple[dict[int, Floats], set[int]]:
         """The passages' vectors, and the passages that the model will not take."""

@@ -89,8 +89,8 @@ class ExtractionQueue:
         self._set("set_aside = 1", messages)
 
     def retry(self, partition: int | None = None) -> None:
-        """Queue again what was set aside: a partition's, or anyone's."""
-        sql = "UPDATE extraction_queue SET set_aside = 0, failures = 0, queued_at = 0 WHERE set_aside = 1"
+        """Queue again what was set aside: a partition's, or anyone's. One more failure sets it aside again."""
+        sql = "UPDATE extraction_queue SET set_aside = 0, queued_at = 0 WHERE set_aside = 1"
         self._db.query(f"{sql} AND owner = coalesce(?, owner)", partition)
 
     def remove(self, messages: Iterable[int]) -> None:
