@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from logging.handlers import QueueHandler
 from multiprocessing.managers import BaseManager
-from typing import Any
 from urllib.parse import quote
 
 import openai
@@ -29,6 +28,8 @@ from turnkeep.server import create_app
 OWN_ERRORS = {"invalid_request": UsageError, "thread_of_another_user": OwnershipError}
 HEADERS = {"X-Thread-Id": "thread_id", "X-Space": "space", "X-Private": "private", "X-Timezone": "timezone"}
 MODELS = {}
+RELAYS = []
+"""A server process's one proxy. Collecting a second would close the connection that a thread is using."""
 
 
 class Host:
@@ -36,6 +37,7 @@ class Host:
 
     def __init__(self, relay=None):
         if relay:
+            RELAYS.append(relay)
             logging.getLogger("turnkeep").addHandler(QueueHandler(relay))
         self._apps, self._memories, self._stack = {}, {}, ExitStack()
         self._origin = self._stack.enter_context(serving(self))
@@ -75,11 +77,10 @@ class Relay:
 
 
 class RelayedModel(StrictModel):
-    relay: Any
     key: int
 
     def _generate(self, messages, stop=None, run_manager=None, **options):
-        reply = self.relay.invoke(self.key, messages, options)
+        reply = RELAYS[0].invoke(self.key, messages, options)
         return StrictModel(reply=lambda _: reply)._generate(messages)
 
 
@@ -103,7 +104,7 @@ def other_processes(count):
     def relayed(model):
         MODELS[id(model)] = model
         known = model and model.model_dump(include={"model_name", "profile"})
-        return model and RelayedModel(relay=relay, key=id(model), reply=None, **known)
+        return model and RelayedModel(key=id(model), reply=None, **known)
 
     with ExitStack() as stack:
         managers = [stack.enter_context(Manager(ctx=multiprocessing.get_context("spawn"))) for _ in range(count)]
