@@ -13,10 +13,10 @@ import statistics
 import tempfile
 import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import timedelta
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from random import Random
 
@@ -41,12 +41,13 @@ class Reader(SimpleChatModel):
         return json.dumps({"facts": facts})
 
 
-def steady_load(new_url, users=200, every=20, rounds=6):
-    """Each user sends a turn every 20 seconds, and the memory model takes one. Nothing is flushed or hurried."""
-    random, unlearned, delays, backlogs = Random(1), {}, [], []
-    with Memory(new_url()) as memory, ThreadPoolExecutor(32) as pool:
+def _serve(url, users, every, rounds):
+    """One server process under steady load. Gives each turn's time, each fact's delay, the backlogs, and the unread."""
+    random, unlearned, delays, backlogs = Random(users[0]), {}, [], []
+    with Memory(url) as memory, ThreadPoolExecutor(32) as pool:
         graph = build_graph(FakeListChatModel(responses=["Noted."]), memory, memory_model=Reader(seconds=1))
         memory.add("warm", "up", ["Load the embedding model."]), memory.flush()
+        memory.recall("warm", "Which model?", max_tokens=100)
 
         def turn(user, number):
             config, began = {"configurable": {"thread_id": user, "user_id": user}}, time.monotonic()
@@ -55,29 +56,45 @@ def steady_load(new_url, users=200, every=20, rounds=6):
             return time.monotonic() - began
 
         def watch():
+            """In one query, since asking for each user's facts every second would cost more than the load itself."""
             backlogs.append(memory.stats().backlog)
-            waiting = list(unlearned)
-            known = {(user, fact.text) for user in {user for user, _ in waiting} for fact in memory.facts(user)}
+            waiting, sql = list(unlearned), "SELECT user_id, text FROM statements JOIN users u ON u.key = owner"
+            known = set(services_of(memory).db.query(sql))
             delays.extend(time.monotonic() - unlearned.pop(each) for each in waiting if each in known)
 
         turns, start, watching = [], time.monotonic(), pool.submit(int)
-        for number in range(users * rounds):
-            time.sleep(max(start + number * every / users - time.monotonic(), 0))
-            turns.append(pool.submit(turn, f"u{number % users}", number))
-            if number % (users // every) == 0 and watching.done():
+        for number in range(len(users) * rounds):
+            time.sleep(max(start + number * every / len(users) - time.monotonic(), 0))
+            turns.append(pool.submit(turn, users[number % len(users)], number))
+            if number % (len(users) // every) == 0 and watching.done():
                 watching.result()
                 watching = pool.submit(watch)
-        took, third = [each.result() for each in turns], len(backlogs) // 3
-        middle, last = max(backlogs[third : 2 * third]), max(backlogs[2 * third :])
+        took, under_load = [each.result() for each in turns], list(backlogs)
         watching.result()
         while unlearned and time.monotonic() < start + every * rounds + 120:
             time.sleep(1), watch()
-    print(
-        f"steady load: {len(took):,} turns, median {statistics.median(took) * 1000:.0f} ms, slowest {max(took):.2f} s"
-    )
-    print(f"  the backlog's peak was {middle} in the middle third, and {last} in the last")
-    print(f"  a fact took a median of {statistics.median(delays):.1f} s, at most {max(delays):.1f} s")
-    print(f"  facts never learned: {len(unlearned)}")
+    return took, delays, under_load, list(unlearned)
+
+
+def steady_load(new_url, users=200, every=20, rounds=6):
+    """Each user sends a turn every 20 seconds, and the memory model takes one. Nothing is flushed or hurried.
+
+    On PostgreSQL two processes serve half each, and then, as on SQLite, one serves them all.
+    """
+    for processes in (2, 1):
+        if "://" not in (url := new_url()) and processes > 1:
+            continue
+        shares = [[f"u{number}" for number in range(first, users, processes)] for first in range(processes)]
+        with ProcessPoolExecutor(processes, PROCESSES) as pool:
+            serving = [pool.submit(_serve, url, share, every, rounds) for share in shares]
+            results = [each.result() for each in serving]
+        took, delays, _, unlearned = ([*chain(*parts)] for parts in zip(*results, strict=True))
+        third = len(backlogs := results[0][2]) // 3
+        median, slowest = statistics.median(took) * 1000, max(took)
+        print(f"steady load, {processes} serving: {len(took):,} turns, median {median:.0f} ms, slowest {slowest:.2f} s")
+        print(f"  the backlog's peak: {max(backlogs[third:-third])} in the middle third, {max(backlogs[-third:])} last")
+        print(f"  a fact took a median of {statistics.median(delays):.1f} s, at most {max(delays):.1f} s")
+        print(f"  facts never learned: {len(unlearned)}")
 
 
 def _working(url):

@@ -10,6 +10,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -89,9 +90,10 @@ class Backlog:
         *,
         runs: bool = True,
         is_on_hold: Callable[[int], bool] = lambda partition: False,
+        reading: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         """Unless it `runs`, it does nothing until it is flushed. A partition that `is_on_hold` takes up no worker."""
-        self._is_on_hold = is_on_hold
+        self._is_on_hold, self._reading = is_on_hold, reading
         self._lanes, self._leases, self._user_of, self._runs = list(lanes), leases, user_of, runs
         self._jobs = {job.name: job for lane in self._lanes for job in lane.jobs}
         self.sweep, self._closed = OCCASIONAL, False
@@ -182,10 +184,11 @@ class Backlog:
         while look := self._next_look():
             job, began = self._jobs[look.job], time.monotonic()
             try:
-                for partition in job.waiting(look.partition):
-                    if self._is_due(job, partition):
-                        turn = (job.name, self._user_of(partition))
-                        self._pools[job.name].submit(turn, partition, partial(self._step_in_background, job, partition))
+                with self._reading():
+                    for partition in job.waiting(look.partition):
+                        if self._is_due(job, partition):
+                            step = partial(self._step_in_background, job, partition)
+                            self._pools[job.name].submit((job.name, self._user_of(partition)), partition, step)
             except Exception as error:
                 self._note_failure(look, error)
             if look.partition is None:
@@ -202,9 +205,12 @@ class Backlog:
     def _step_in_background(self, job: Job, partition: int) -> None:
         look = _Look(job.name, partition)
         try:
-            if self._is_on_hold(partition):
+            with self._reading():
+                is_on_hold = self._is_on_hold(partition)
+                is_due = not is_on_hold and self._is_due(job, partition)  # its service may have failed meanwhile
+            if is_on_hold:
                 self._schedule(look, _LEASE_POLL_SECONDS)
-            elif self._is_due(job, partition):  # its service may have failed while it was in line
+            elif is_due:
                 self._schedule(look, 0 if self._step(job, partition) else _LEASE_POLL_SECONDS)
         except Exception as error:
             self._note_failure(look, error)

@@ -193,7 +193,12 @@ class Services:
         if embedding := self.recaller.job:
             lanes.append(Lane([embedding], 1 if embeds_locally else width))
         self.backlog = Backlog(
-            lanes, self.leases, self.threads.user_of, runs=workers > 0, is_on_hold=self.threads.is_being_erased
+            lanes,
+            self.leases,
+            self.threads.user_of,
+            runs=workers > 0,
+            is_on_hold=self.threads.is_being_erased,
+            reading=self.db.reading,
         )
 
     def _build_turns(self, keep_checkpoints: int, foreign: BaseCheckpointSaver[Any] | None) -> None:

@@ -105,8 +105,9 @@ class Extraction(Job):
                 self._queue.hurry(some)
 
     def step(self, partition: int) -> None:
-        revision = self._threads.revision(partition)
-        if not (due := self._next(partition)):
+        with self._db.reading():
+            revision, due = self._threads.revision(partition), self._next(partition)
+        if not due:
             return
         reading, entries = due
         room = self._room(reading.by) if reading else 0
@@ -118,13 +119,14 @@ class Extraction(Job):
             self._stand_in(partition, keys := [entry.message for entry in entries])
             (self._queue.remove if reading else self._queue.park)(keys)
             return
-        count, zone = reading.by.count, self._learner.zone(partition, reading.timezone)
-        batch = self._batcher.batch(entries, room, count)
+        with self._db.reading():
+            count, zone = reading.by.count, self._learner.zone(partition, reading.timezone)
+            batch = self._batcher.batch(entries, room, count)
+            stored = map(self._threads.by_key, {line.row.thread for line in batch.lines})
+            threads = {thread.key: thread for thread in stored if thread}
         asked = [entry for entry in entries if entry.message in (*batch.done, *(batch.unfinished or ())[:1])]
         begun = [entry.message for entry in asked if not entry.characters_read]
         material = self._batcher.material(partition, batch.lines, begun, room, count, zone)
-        stored = map(self._threads.by_key, {line.row.thread for line in batch.lines})
-        threads = {thread.key: thread for thread in stored if thread}
         try:
             answer = parsed(self._ask(reading, material, zone, threads)) if threads else None
         except Exception as error:

@@ -73,8 +73,9 @@ class EmbeddingJob(Job):
 
     def _vectors_of(self, partition: int, batch: list[int]) -> tuple[dict[int, Floats], set[int]]:
         """The passages' vectors, and the passages that the model will not take."""
-        twins = self.queue.embedded_twins(batch)
-        texts = self._texts([*batch, *twins])
+        with self._db.reading():
+            twins = self.queue.embedded_twins(batch)
+            texts = self._texts([*batch, *twins])
         stored = self._vectors.get(partition, self._embedder.space, twins) if twins else {}
         by_text = {texts[key]: vector for key, vector in stored.items() if key in texts}
         wanted = {key: texts[key] for key in batch if key in texts}

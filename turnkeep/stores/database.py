@@ -102,6 +102,10 @@ class Database(ABC):
         """All or nothing. A nested transaction is part of the outer one."""
         return self._nested() if self.in_transaction else self._outermost()
 
+    def reading(self) -> AbstractContextManager[None]:
+        """Group some quick reads, where each would otherwise pay for a transaction of its own."""
+        return nullcontext()
+
     def _nested(self) -> AbstractContextManager[None]:
         return nullcontext()
 

@@ -75,14 +75,15 @@ class KeyValueStore(BaseStore):
         puts = [op for op in ops if isinstance(op, PutOp)]
         for put in puts:
             check_depth(put.value, "the value")
-        for prefix in {_prefix_read_by(op)[:2] for op in ops if not isinstance(op, PutOp)}:
-            self._wait_for_erasures_under(prefix)
         writes = {put.namespace[:2] for put in puts}
-        with self.db.transaction() if writes else self.db.session():
-            for namespace in sorted(writes):  # a write comes wholly before or after an erasure
-                if len(namespace) == 2 and namespace[0] == "users" and (partition := self._partition_of(namespace[1])):
-                    self._threads.lock_partition(partition)
-            return self.db.store().batch(ops)
+        with self.db.reading():
+            for prefix in {_prefix_read_by(op)[:2] for op in ops if not isinstance(op, PutOp)}:
+                self._wait_for_erasures_under(prefix)
+            with self.db.transaction() if writes else self.db.session():
+                for namespace in sorted(writes):  # a write comes wholly before or after an erasure
+                    if len(namespace) == 2 and namespace[0] == "users" and (key := self._partition_of(namespace[1])):
+                        self._threads.lock_partition(key)
+                return self.db.store().batch(ops)
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await asyncio.to_thread(self.batch, ops)

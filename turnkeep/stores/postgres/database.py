@@ -155,6 +155,9 @@ class PostgresDatabase(Database):
         """Open a transaction, since reads need its settings too."""
         return self.transaction()
 
+    def reading(self) -> AbstractContextManager[None]:
+        return self.transaction()
+
     @contextmanager
     def _begun(self) -> Iterator[None]:
         with self._explained(), ExitStack() as stack:
