@@ -156,7 +156,7 @@ def test_nothing_of_a_request_is_logged(client, memory, monkeypatch, caplog, cap
     with caplog.at_level(logging.DEBUG, "turnkeep"):
         client.http.get(f"/missing?token={client.inspector.token}")
         assert client.ask("search", query="private words").status_code == 500
-    assert caplog.messages == ["a request failed: RuntimeError"]
+    assert caplog.messages == [f"a request failed: RuntimeError at {__file__}:{broken.__code__.co_firstlineno + 1}"]
     assert capfd.readouterr() == ("", "")
 
 
